@@ -1,0 +1,1 @@
+add_library(base STATIC alloc.c buf.c)
