@@ -1,0 +1,2 @@
+add_subdirectory(json)
+add_subdirectory(view)
