@@ -1,0 +1,20 @@
+/* One stored answer: when it came, how long it is kept, and a few parts that only its owner reads.
+ */
+#pragma once
+
+#include "base/span.h"
+#include "cache/freshness.h"
+
+#define ENTRY_PARTS 4
+
+struct entry {
+    uint64_t id;          /* random, not 0; finds this very answer even after it was replaced */
+    struct moment stored; /* when the upstream answered */
+    struct stamps stamps;
+    uint64_t ttl_ms;   /* as it was then; the store only shows it in listings */
+    uint64_t serve_ms; /* the longest that it can be served by key, stale windows included */
+    uint64_t keep_ms;  /* the longest that it can be found by id; at least serve_ms */
+    struct span endpoint;
+    struct span parts[ENTRY_PARTS];  /* after a lookup, unchecked: read them with entry_part() */
+    uint64_t checksums[ENTRY_PARTS]; /* set by a lookup */
+};

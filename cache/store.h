@@ -1,0 +1,82 @@
+/*
+ * The store: entries and marks in LMDB, in a directory that several processes may share.
+ *
+ * One thread, the owner's, calls everything here. Reads never block and never write. Writes go to
+ * a thread of the store's own, since another process may hold the lock. No fault of the disk
+ * reaches the owner as more than a missing entry, a write that did not happen, and a report.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "cache/entry.h"
+#include "cache/key.h"
+
+struct store;
+
+struct store_options {
+    const char *dir; /* made if missing */
+    uint64_t max_size;
+    void (*report)(void *context, const char *problem); /* on the owner's thread, once a cause */
+    void (*wake)(void *context); /* on any thread: asks the owner to call store_poll() */
+    void *context;
+};
+
+/* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
+ * Call it before the process has other threads. */
+struct store *store_open(const struct store_options *options);
+
+/* Finishes the queued writes within a bound, runs their callbacks, and frees the store. */
+void store_close(struct store *store);
+
+/* Runs the callbacks of finished writes and gives pending reports. */
+void store_poll(struct store *store);
+
+void store_set_max_size(struct store *store, uint64_t max_size);
+
+/* 32 random bytes that every process on this directory shares, and that outlive the entries. */
+const uint8_t *store_secret(const struct store *store);
+
+/*
+ * Reading. Lookups and stamps go between these two calls, which may nest, and see one state of the
+ * store. An entry's spans point into the map and die with the outermost store_read_end().
+ */
+void store_read_begin(struct store *store);
+void store_read_end(struct store *store);
+
+bool store_find(struct store *store, const struct key *key, struct entry *entry);
+bool store_find_id(struct store *store, uint64_t id, struct entry *entry);
+
+/* Checks one part of a found entry against its checksum. False means damage, which the store then
+ * deals with; the caller goes on as after a miss. */
+bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part);
+
+/*
+ * Writing. `done` runs once, later, from store_poll() or store_close(), and the entry's spans must
+ * live until then. When it reports `stored`, the next lookup finds the entry. Without a key, the
+ * entry can be found by id alone. The entry that a key led to before stays findable by its id.
+ */
+void store_put(struct store *store, const struct key *key, const struct entry *entry,
+               void (*done)(void *context, bool stored), void *context);
+
+/*
+ * Marks end any number of entries at the cost of one write. A mark is a named random number; an
+ * entry holds a stamp of its marks, and is ended once that differs from today's. A move holds for
+ * this process at once, even if it can never be written, and for others when it commits.
+ */
+uint64_t store_stamp(struct store *store, const struct key *marks, size_t count);
+
+/* `done` may be NULL; else it runs once, as for store_put(). */
+void store_move_mark(struct store *store, const struct key *mark,
+                     void (*done)(void *context, bool stored), void *context);
+
+/* Moves the mark unless `seen` is what was last observed for it, by any process in any run.
+ * Returns whether it moved. */
+bool store_observe(struct store *store, const struct key *mark, const struct key *seen);
+
+struct store_usage {
+    uint64_t entries, bytes, max_size;
+    uint64_t evictions, failed_writes; /* by this process */
+    bool usable;
+};
+
+struct store_usage store_usage(struct store *store);

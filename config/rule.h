@@ -1,0 +1,39 @@
+/* The rule for an endpoint: every [endpoint] section that matches its name, merged key by key. */
+#pragma once
+
+#include "config/config.h"
+
+struct rule {
+    uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
+    uint64_t max_tokens;
+    enum normalize_mode normalize;
+    bool structured_content, detect_errors, hide;
+    bool ttl_from_star; /* `ttl` came from the glob "*" */
+
+    /* The arrays are the rule's; the strings in them are the configuration's. */
+    struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;
+};
+
+/*
+ * `writes` says that the tool may change things, so that no glob may make it cached. Under
+ * --no-cache every lifetime is 0.
+ */
+void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
+                  bool writes);
+void rule_free(struct rule *rule);
+
+/* Writes the keys that differ from their defaults, as "ttl 5m, invalidate_on tip", for people. */
+void rule_describe(struct buf *out, const struct rule *rule);
+
+/* Whether a name or glob, as section headers and `invalidates` hold them, covers an endpoint. */
+bool rule_name_matches(const char *name_or_glob, const char *endpoint);
+
+/* The endpoint that has this `path`, or NULL. */
+const char *rule_endpoint_at(const struct config *config, struct span path);
+
+/* Whether any section sets a budget. */
+bool rule_any_budget(const struct config *config);
+
+/* Visits each name or glob in each [endpoint] header, with its line (0 for the one of --ttl). */
+void rule_each_name(const struct config *config,
+                    void (*visit)(void *context, const char *name, unsigned line), void *context);

@@ -1,0 +1,45 @@
+/* From a response to an answer. Pure functions, safe on any thread. */
+#pragma once
+
+#include "base/buf.h"
+#include "normalize/answer.h"
+
+/* A compiled PCRE pattern. Threads may share it. */
+struct pattern;
+
+/* NULL if the source is no pattern; `why` then gains the reason and the offset. */
+struct pattern *pattern_new(const char *source, struct buf *why);
+void pattern_free(struct pattern *pattern);
+
+struct patterns {
+    struct pattern **items;
+    size_t count;
+};
+
+struct normalize_rules {
+    bool wrap;          /* keep text whole in `_text` */
+    bool detect_errors; /* look for failures that claim success */
+    struct patterns error_match, no_cache_match;
+};
+
+struct normalized {
+    struct answer answer; /* its spans point into `storage`, never into the response */
+    bool no_cache;        /* no_cache_match matched, or a pattern ran into the match limit */
+    struct buf storage;
+};
+
+/* Reads a response body, which may be any bytes, with the HTTP status that came with it. */
+void normalize_body(struct normalized *out, struct span body, int status,
+                    const struct normalize_rules *rules);
+
+/* Reads the result of an MCP tools/call: an object that passed JS_LENIENT | JS_ANY_DEPTH. */
+void normalize_result(struct normalized *out, struct span result,
+                      const struct normalize_rules *rules);
+
+/* Reads a JSON-RPC error object as a failure, for callers that can only be sent an envelope. */
+void normalize_rpc_error(struct normalized *out, struct span error);
+
+/* Makes a failure of our own. */
+void normalize_failure(struct normalized *out, int code, struct span message);
+
+void normalized_free(struct normalized *normalized);

@@ -1,0 +1,48 @@
+/*
+ * A view is an answer as one caller gets it: an envelope, counted for a model, cut to a budget,
+ * in JSON or Markdown. Pure functions, safe on any thread.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "normalize/answer.h"
+#include "normalize/view/tokens.h"
+
+/* Says where the rest of a cut is, in a few bytes that mean nothing outside this folder. */
+#define VIEW_PLACE_MAX 48
+
+struct view_options {
+    struct span endpoint; /* any bytes */
+    uint64_t timestamp_ms, execution_time_ms;
+    bool stale;
+    bool with_blocks; /* put the answer's non-text blocks in meta.content */
+    bool markdown;
+    struct counter counter;
+    size_t max_tokens; /* 0: no limit */
+
+    /*
+     * Writes the cursor for a place: base64url, about 30 bytes longer than the place before
+     * encoding, and the same each time it is asked. NULL if the answer is not stored, and each cut
+     * then says that its rest is gone.
+     */
+    void (*write_cursor)(void *context, struct span place, struct buf *out);
+    void *context;
+};
+
+struct view {
+    struct buf text; /* owned: the envelope as compact JSON, or as Markdown */
+    size_t tokens;
+    bool truncated;
+    size_t payload_at; /* where `text` holds the answer's payload whole and unchanged, or 0 */
+    size_t minimum;    /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
+};
+
+enum view_status { VIEW_OK, VIEW_BUDGET_TOO_SMALL };
+
+enum view_status view_render(struct view *out, const struct answer *answer,
+                             const struct view_options *options);
+
+/* The next run of a cut, where `place` is one that a view of this same answer gave. */
+enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
+                                 const struct view_options *options);
