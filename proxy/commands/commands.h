@@ -1,0 +1,20 @@
+/* The commands. Each returns the exit status. */
+#pragma once
+
+#include "config/config.h"
+
+enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and EXIT_FAILURE */
+
+/* What the command line said. Strings are borrowed from argv, and NULL where it was silent. */
+struct arguments {
+    struct config_flags flags;
+    bool stdio, connect, json;
+    const char *model_type, *max_tokens, *format;
+    char *const *operands; /* the words after the command's name that are no flags */
+    size_t operand_count;
+};
+
+int command_serve(const struct arguments *arguments);
+int command_check(const struct arguments *arguments);
+int command_normalize(const struct arguments *arguments);
+int command_cache(const struct arguments *arguments);
