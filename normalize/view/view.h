@@ -38,11 +38,19 @@ struct view {
     size_t minimum;    /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
 };
 
-enum view_status { VIEW_OK, VIEW_BUDGET_TOO_SMALL };
+enum view_status { VIEW_OK, VIEW_BUDGET_TOO_SMALL, VIEW_BAD_PLACE };
 
+/*
+ * Sets all of `out`, whose text is empty unless the status is VIEW_OK. A budget that is accepted
+ * here also holds every later run.
+ */
 enum view_status view_render(struct view *out, const struct answer *answer,
                              const struct view_options *options);
 
-/* The next run of a cut, where `place` is one that a view of this same answer gave. */
+/*
+ * The next run of a cut, where `place` is one that a view of this same answer gave. Any other place
+ * gives VIEW_BAD_PLACE or some other stretch of the answer. A place holds no budget, model or
+ * format: those travel in the cursor.
+ */
 enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
                                  const struct view_options *options);
