@@ -1,0 +1,24 @@
+/* Writing to a stream: at once if it takes the bytes, and only the rest is queued. */
+#pragma once
+
+#include <uv.h>
+
+#include "proxy/loop/rope.h"
+
+struct output {
+    uv_stream_t *stream;
+    bool is_socket;
+    size_t copied; /* memory that queued writes hold for this stream alone */
+
+    /* After each queued write; a failed one has a negative status. May be NULL. */
+    void (*on_written)(struct output *output, int status);
+};
+
+/* Sends head, body (which may be NULL) and tail. Returns 0, or a libuv error if the stream is
+ * broken. The output must live until its stream's close callback. */
+int output_send(struct output *output, struct span head, const struct rope *body, struct span tail);
+
+static inline size_t output_queued(const struct output *output)
+{
+    return uv_stream_get_write_queue_size(output->stream);
+}

@@ -1,0 +1,93 @@
+#include "proxy/rpc/message.h"
+
+const char *rpc_pick(struct span object, const char *const *names, struct span *values,
+                     size_t count)
+{
+    const char *repeated = NULL;
+    struct buf scratch = {0};
+    for (size_t i = 0; i < count; i++)
+        values[i] = SPAN_NONE;
+    for (struct js_walk w = js_members(object); js_next(&w);) {
+        struct span name = js_text(w.name, &scratch);
+        size_t i = 0;
+        while (i < count && !span_is(name, names[i]))
+            i++;
+        if (i < count && values[i].p != NULL)
+            repeated = names[i];
+        else if (i < count)
+            values[i] = w.value;
+    }
+    buf_free(&scratch);
+    return repeated;
+}
+
+static bool is_id(struct span id)
+{
+    return js_type(id) == JS_STRING || js_type(id) == JS_NUMBER;
+}
+
+static const char *fault_of(const struct rpc_message *m, struct span version)
+{
+    if (!js_is(version, "2.0"))
+        return "a message must be an object with \"jsonrpc\": \"2.0\"";
+    if (m->method.p == NULL) {
+        if (m->result.p == NULL && js_type(m->error) != JS_OBJECT)
+            return "a message must have a method, a result or an error";
+        return NULL;
+    }
+    if (js_type(m->method) != JS_STRING)
+        return "the method must be a string";
+    if (m->id.p != NULL && !is_id(m->id))
+        return "the id must be a string or a number";
+    if (m->params.p != NULL && js_type(m->params) != JS_OBJECT)
+        return "params must be an object";
+    return NULL;
+}
+
+struct rpc_message rpc_read(struct span value)
+{
+    static const char *const names[] = {"jsonrpc", "id", "method", "params", "result", "error"};
+    struct span v[COUNT(names)];
+    const char *repeated = rpc_pick(value, names, v, COUNT(names));
+    for (size_t i = 3; i < COUNT(names); i++) {
+        if (js_type(v[i]) == JS_NULL && (i != 4 || js_type(v[5]) == JS_OBJECT))
+            v[i] = SPAN_NONE; /* some libraries write an unused member as null */
+    }
+    struct rpc_message m = {
+        .id = v[1], .method = v[2], .params = v[3], .result = v[4], .error = v[5]};
+    m.fault = repeated != NULL ? "a member of the message is repeated" : fault_of(&m, v[0]);
+    if (m.fault != NULL)
+        m.id = is_id(m.id) ? m.id : SPAN_NONE;
+    else if (m.method.p == NULL)
+        m.kind = RPC_RESPONSE;
+    else
+        m.kind = m.id.p != NULL ? RPC_REQUEST : RPC_NOTIFICATION;
+    return m;
+}
+
+void rpc_write_error(struct buf *out, int code, struct span message, struct span data)
+{
+    buf_printf(out, "{\"code\":%d,\"message\":", code);
+    js_quote(out, message);
+    js_add_member(out, "data", data);
+    buf_add_char(out, '}');
+}
+
+void rpc_write_request(struct buf *out, struct span id, struct span method, struct span params)
+{
+    buf_add_string(out, "{\"jsonrpc\":\"2.0\"");
+    js_add_member(out, "id", id);
+    js_add_member(out, "method", method);
+    js_add_member(out, "params", params);
+    buf_add_char(out, '}');
+}
+
+bool rpc_is_complete(struct span result)
+{
+    static const char *const names[] = {"resultType", "task", "content"};
+    struct span v[COUNT(names)];
+    rpc_pick(result, names, v, COUNT(names));
+    if (v[0].p != NULL && !js_is(v[0], "complete"))
+        return false;
+    return js_get(v[1], "taskId").p == NULL || !js_is_empty(v[2]);
+}

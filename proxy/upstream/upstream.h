@@ -1,0 +1,155 @@
+/*
+ * The upstream, made to look like one ideal server that speaks both eras, whatever it is: a child,
+ * Streamable HTTP, HTTP+SSE or a REST bridge. Everything runs on the default loop.
+ *
+ * It mints its own ids and progress tokens, and writes the protocol's `_meta` members itself. Any
+ * method passes through, but these are answered in whatever way the pairing of eras needs:
+ *
+ *   server/discover        for callers of both eras, in place of `initialize`. The result has
+ *                          `capabilities` (those we can carry to this caller), `instructions` and
+ *                          the serverInfo in `_meta`.
+ *   logging/setLevel, resources/subscribe, resources/unsubscribe     for a session
+ *   subscriptions/listen   a call that lasts until it is cancelled; its first notification is the
+ *                          acknowledgment, which always grants toolsListChanged
+ *
+ * A legacy caller is asked for input by on_ask, a modern one by an input_required result.
+ *
+ * No callback runs inside a function of this header, except where it says so. Spans handed to a
+ * callback are compact, strict JSON, and die when it returns. Spans handed in are copied, and may
+ * hold white space.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "proxy/loop/blob.h"
+#include "proxy/rpc/message.h"
+
+struct upstream;
+struct upstream_session;
+struct upstream_call;
+
+/* Who asks. All borrowed. {0} is the proxy itself. */
+struct caller {
+    enum era era;
+    struct span headers;      /* its identity: the forwarded headers, each "name: value\r\n" */
+    struct span capabilities; /* JSON, or absent */
+    struct span info;         /* clientInfo as JSON, or absent */
+    struct span log_level;    /* of a modern request: a JSON string, or absent */
+    struct upstream_session *session; /* of a legacy client that has one */
+};
+
+/* What the upstream says to one client unasked. `method` is a JSON string. */
+struct upstream_listener {
+    /* Progress comes only to a call whose params had a progressToken. The receiver puts its own in
+     * place of the one in `params`, and likewise its own subscriptionId. */
+    void (*on_notification)(void *context, struct span method, struct span params);
+
+    /* Sampling, elicitation, roots or the like, which the caller has declared that it can answer.
+     * Returns whether it reached the client, who answers through upstream_answer(). */
+    bool (*on_ask)(void *context, uint64_t ask, struct span method, struct span params);
+};
+
+/* The upstream as a whole */
+
+struct upstream_hooks {
+    /* It became usable (also anew, after a restart), or stopped being so. */
+    void (*on_health)(void *context, bool usable);
+
+    /* A list_changed or resources/updated notification came, before any client hears it. */
+    void (*on_change)(void *context, struct span method);
+    void *context;
+};
+
+/* NULL if a command cannot be started at all or the settings are unusable; `why` gains the cause.
+ * An address that does not answer is no such case. Keeps no pointer into `config`. */
+struct upstream *upstream_new(const struct upstream_config *config,
+                              const struct upstream_hooks *hooks, struct buf *why);
+
+/* Takes up max_concurrent, max_queued and forward_cancel. */
+void upstream_configure(struct upstream *upstream, const struct upstream_config *config);
+
+/*
+ * Fails every call (503; a subscriptions/listen gets its closing result), now and from now on, ends
+ * the sessions, and stops the child and its descendants within a bound. Then `stopped` runs.
+ */
+void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), void *context);
+
+/* After `stopped`, and once every session is freed. */
+void upstream_free(struct upstream *upstream);
+
+struct upstream_status {
+    bool usable;
+    const char *transport; /* for people: "stdio", "Streamable HTTP", ...; "" while unknown */
+    const char *version;   /* the protocol revision; "" while unknown, and for REST */
+    const char *name;      /* the server's own; "" while unknown */
+    const char *problem;   /* why it is not usable, without secrets; or "" */
+    uint64_t restarts, running, queued;
+};
+
+struct upstream_status upstream_status(const struct upstream *upstream);
+
+/* Tells every session and subscription that the tool list changed. Runs their callbacks. */
+void upstream_announce_tools(struct upstream *upstream);
+
+/* Sessions of legacy clients. Making one is cheap: nothing is sent until it is used. */
+
+struct upstream_session *upstream_session_new(struct upstream *upstream,
+                                              const struct caller *caller, struct span version,
+                                              const struct upstream_listener *listener,
+                                              void *context);
+
+/* Whether the client has a stream open for messages that belong to no call. */
+void upstream_session_listen(struct upstream_session *session, bool listening);
+
+/* Its listener hears no more. Calls that were made on it go on. */
+void upstream_session_free(struct upstream_session *session);
+
+/* A client's response (its `result` or `error`). Ignored unless this session was asked that. */
+void upstream_answer(struct upstream_session *session, uint64_t ask,
+                     const struct rpc_message *response);
+
+/* A client's notification, other than initialized and cancelled. */
+void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
+                     struct span params);
+
+/* Calls */
+
+struct upstream_request {
+    const struct caller *caller;
+    struct span method;       /* plain text */
+    struct span params;       /* a JSON object, or absent; META_OPTIONS is left out on sending */
+    struct span input_schema; /* of the tool that is called, for Mcp-Param headers; or absent */
+    bool urgent;              /* the proxy's own: does not wait for max_concurrent */
+};
+
+struct upstream_reply {
+    enum {
+        REPLY_RESULT,  /* `text` is the result, an object of any depth */
+        REPLY_ERROR,   /* `text` is the JSON-RPC error object */
+        REPLY_BODY,    /* of a tools/call to a REST bridge: any bytes, with their `status` */
+        REPLY_FAILURE, /* no answer: `text` says why for people, and `status` is 502, 503, or, only
+                          if the caller's Authorization was forwarded, 401 or 403 */
+    } kind;
+    struct span text;
+    struct blob *owner; /* holds `text`; take a reference to keep it */
+    int status;
+    struct span challenge; /* WWW-Authenticate, with a 401 or 403 */
+    bool asked;            /* the upstream asked for input on the way, answered or not */
+};
+
+/*
+ * `on_reply` runs exactly once, later, and the call is gone when it does; a full queue or an
+ * upstream that is down is a reply too. There is no timeout here. `listener` may be NULL.
+ */
+struct upstream_call *
+upstream_call(struct upstream *upstream, const struct upstream_request *request,
+              const struct upstream_listener *listener,
+              void (*on_reply)(void *context, const struct upstream_reply *reply), void *context);
+
+/* Ends a call without a reply, and tells the upstream if forward_cancel says so. May be called from
+ * any callback but that call's own on_reply. */
+void upstream_cancel(struct upstream_call *call);
+
+/* Nobody waits any more, but a late reply is welcome: the call stops counting towards
+ * max_concurrent. False, with nothing changed, if it has not been sent yet. */
+bool upstream_let_linger(struct upstream_call *call);
