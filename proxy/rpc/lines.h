@@ -1,12 +1,13 @@
 /* Splits a byte stream into lines of bounded length, as MCP's stdio transport frames messages. */
 #pragma once
 
-#include "base/buf.h"
+#include "proxy/rpc/gather.h"
 
 struct lines {
     size_t limit;
 
-    /* A line without its LF or CRLF. The callee may take the buffer over (blob_take). */
+    /* A line without its LF or CRLF, or a byte-order mark. The callee may take the buffer over
+     * (blob_take). */
     void (*on_line)(void *context, struct buf *line);
 
     /* A line over the limit has ended, and was dropped as it came. `id` is the JSON of its
@@ -14,7 +15,8 @@ struct lines {
     void (*on_too_long)(void *context, struct span id);
     void *context;
 
-    struct lines_state *state; /* private; NULL at first */
+    bool only_response_ids; /* `id` is absent if the line also has a "method" */
+    struct gather line;     /* private; {0} at first */
 };
 
 /* The callbacks may not free `lines`. */
