@@ -8,11 +8,7 @@
 #include <stdint.h>
 
 #include "base/buf.h"
-
-struct strings {
-    char **items; /* ends in NULL if count > 0 */
-    size_t count;
-};
+#include "config/string_list.h"
 
 enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 enum protocol { PROTOCOL_AUTO, PROTOCOL_HTTP, PROTOCOL_SSE, PROTOCOL_REST };
@@ -28,7 +24,8 @@ struct address {
 struct server_config {
     struct address listen;
     char *api_key; /* from api_key or api_key_file */
-    struct strings allow_origin, allow_host;
+    char *api_key_file;
+    struct strings allow_origin, allow_host; /* in lower case; "*" stands for any */
     uint64_t max_request, max_connections, max_sessions;
     uint64_t request_timeout_ms, idle_timeout_ms, drain_timeout_ms;
     enum log_level log_level;
@@ -49,7 +46,8 @@ struct upstream_config {
 };
 
 struct cache_config {
-    char *dir;
+    char *dir; /* never NULL */
+    char *name_space;
     uint64_t max_size;
     bool off;             /* --no-cache */
     uint8_t identity[32]; /* a hash of `namespace`, or else of what makes this upstream itself */
@@ -57,6 +55,7 @@ struct cache_config {
 
 struct tokens_config {
     char *model_type, *cl100k_file, *o200k_file;
+    unsigned cl100k_line, o200k_line; /* for messages about what the files hold */
 };
 
 struct watch_config {
@@ -76,6 +75,7 @@ struct config {
     size_t watch_count;
     struct section *sections;
     size_t section_count;
+    struct strings warnings; /* each "FILE:LINE: what", for whoever starts or checks the proxy */
 };
 
 /* What the command line said. All borrowed, and NULL where it was silent. */
@@ -98,6 +98,12 @@ struct config_checks {
  */
 struct config *config_load(const struct config_flags *flags, char *const *environment,
                            const struct config_checks *checks, struct buf *errors);
+
+/* The same, where `text` is what flags->file holds. */
+struct config *config_parse(struct span text, const struct config_flags *flags,
+                            char *const *environment, const struct config_checks *checks,
+                            struct buf *errors);
+
 void config_free(struct config *config);
 
 /* Adds to `names`, joined by ", ", the keys that differ and that only a restart can change. */

@@ -25,6 +25,8 @@ void rule_free(struct rule *rule);
 /* Writes the keys that differ from their defaults, as "ttl 5m, invalidate_on tip", for people. */
 void rule_describe(struct buf *out, const struct rule *rule);
 
+bool rule_name_is_glob(const char *name);
+
 /* Whether a name or glob, as section headers and `invalidates` hold them, covers an endpoint. */
 bool rule_name_matches(const char *name_or_glob, const char *endpoint);
 

@@ -1,0 +1,157 @@
+#include "config/config.h"
+
+#include "config/environment.h"
+#include "config/file.h"
+#include "config/loader.h"
+
+enum { FILE_MAX = 16 * 1024 * 1024 };
+
+static void apply_flag(struct loader *loader, const char *flag, const char *key_name, void *holder,
+                       const char *text)
+{
+    const struct config_key *key = key_find(span_of(key_name));
+    struct buf why = {0};
+    if (text != NULL && !loader_store(loader, key, holder, span_of(text), &why))
+        loader_refuse(loader, 0, flag, key, span_of(text), buf_span(&why));
+    buf_free(&why);
+}
+
+static void apply_ttl(struct loader *loader, const char *text)
+{
+    struct strings every = {0};
+    strings_add(&every, xstrdup("*"));
+    struct section *section = loader_add_section(loader, every, 0);
+    section->given = key_bit(key_find(SPAN("ttl")));
+    apply_flag(loader, "--ttl", "ttl", &section->rule, text);
+}
+
+static void apply_flags(struct loader *loader, const struct config_flags *flags)
+{
+    struct config *config = loader->config;
+    if (flags->command != NULL || flags->url != NULL) {
+        value_free(&TYPE_COMMAND, &config->upstream.command);
+        value_free(&TYPE_URL, &config->upstream.url);
+    }
+    for (char *const *word = flags->command; word != NULL && *word != NULL; word++)
+        strings_add(&config->upstream.command, xstrdup(*word));
+    apply_flag(loader, "--url", "url", config, flags->url);
+    apply_flag(loader, "--protocol", "protocol", config, flags->protocol);
+    apply_flag(loader, "--listen", "listen", config, flags->listen);
+    apply_flag(loader, "--cache-dir", "dir", config, flags->cache_dir);
+    if (flags->ttl != NULL)
+        apply_ttl(loader, flags->ttl);
+    config->cache.off = flags->no_cache;
+}
+
+static void sort_each_once(struct strings *list)
+{
+    struct strings given = *list;
+    *list = (struct strings){0};
+    strings_sort(&given);
+    for (size_t i = 0; i < given.count; i++)
+        if (!strings_contain(list, given.items[i]))
+            strings_add(list, xstrdup(given.items[i]));
+    strings_free(&given);
+}
+
+/* Fills in what depends on other keys or on the environment. */
+static void complete(struct loader *loader)
+{
+    struct config *config = loader->config;
+    if (loader_line(loader, "forward_cancel") == 0)
+        config->upstream.forward_cancel = config->upstream.url != NULL;
+    if (config->cache.dir == NULL)
+        config->cache.dir = environment_cache_dir(loader->environment);
+    config->tokens.cl100k_line = loader_line(loader, "cl100k_file");
+    config->tokens.o200k_line = loader_line(loader, "o200k_file");
+    sort_each_once(&config->upstream.forward_header);
+    environment_settle(config, loader->environment, &loader->server_variables);
+}
+
+/* Paths in a file start at the file, since a service or a desktop client starts us anywhere. */
+static void read_file(struct loader *loader, const char *name, struct span text)
+{
+    const char *slash = strrchr(name, '/');
+    char *dir = slash != NULL ? span_dup(span_between(name, slash)) : NULL;
+    loader->config->file = xstrdup(name);
+    loader->reading.base_dir = dir;
+    loader_read(loader, text);
+    loader->reading.base_dir = NULL;
+    free(dir);
+    loader_check_file(loader);
+}
+
+struct config *config_parse(struct span text, const struct config_flags *flags,
+                            char *const *environment, const struct config_checks *checks,
+                            struct buf *errors)
+{
+    struct loader loader = {
+        .config = xcalloc(1, sizeof(struct config)),
+        .environment = environment,
+        .reading = {.home = environment_get(environment, SPAN("HOME")), .checks = checks},
+        .errors = errors,
+    };
+    for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
+        keys_preset(kind, loader.config);
+    if (flags->file != NULL)
+        read_file(&loader, flags->file, text);
+    apply_flags(&loader, flags);
+    loader_check_upstream(&loader);
+    if (loader.mistakes == 0) {
+        complete(&loader);
+    } else {
+        config_free(loader.config);
+        loader.config = NULL;
+    }
+    free(loader.mentions);
+    strings_free(&loader.server_variables);
+    return loader.config;
+}
+
+struct config *config_load(const struct config_flags *flags, char *const *environment,
+                           const struct config_checks *checks, struct buf *errors)
+{
+    struct buf text = {0};
+    struct config *config = NULL;
+    int error = flags->file != NULL ? file_read(&text, flags->file, FILE_MAX) : 0;
+    if (error != 0)
+        buf_printf(errors, "%s: cannot read the configuration: %s\n", flags->file, strerror(error));
+    else
+        config = config_parse(buf_span(&text), flags, environment, checks, errors);
+    buf_free(&text);
+    return config;
+}
+
+void config_free(struct config *config)
+{
+    if (config == NULL)
+        return;
+    for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
+        keys_free(kind, config);
+    for (size_t i = 0; i < config->watch_count; i++) {
+        free(config->watches[i].name);
+        keys_free(IN_WATCH, &config->watches[i]);
+    }
+    for (size_t i = 0; i < config->section_count; i++) {
+        strings_free(&config->sections[i].names);
+        keys_free(IN_ENDPOINT, &config->sections[i].rule);
+    }
+    strings_free(&config->warnings);
+    free(config->watches);
+    free(config->sections);
+    free(config->file);
+    free(config);
+}
+
+void config_restart_keys(const struct config *running, const struct config *loaded,
+                         struct buf *names)
+{
+    const char *separator = "";
+    for (EACH_KEY(key)) {
+        if ((key->flags & KEY_RESTART) &&
+            !value_equal(key->type, key_field(key, running), key_field(key, loaded))) {
+            buf_printf(names, "%s%s", separator, key->name);
+            separator = ", ";
+        }
+    }
+}

@@ -1,0 +1,148 @@
+/* Mistakes that no single value shows: keys that contradict each other, or name what is missing. */
+#include <errno.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "config/file.h"
+#include "config/ini.h"
+#include "config/loader.h"
+#include "config/suggest.h"
+
+enum { KEY_FILE_MAX = 8 * 1024 };
+
+static void check_exclusive(struct loader *loader, const char *one, const char *other)
+{
+    unsigned a = loader_line(loader, one), b = loader_line(loader, other);
+    if (a > 0 && b > 0)
+        loader_fail(loader, MAX(a, b), "%s: cannot go with %s on line %u (keep one of the two)",
+                    a > b ? one : other, a > b ? other : one, MIN(a, b));
+}
+
+static void check_watch_name(struct loader *loader, const struct mention *mention)
+{
+    const struct config *config = loader->config;
+    for (size_t i = 0; i < config->watch_count; i++)
+        if (strcmp(config->watches[i].name, mention->value) == 0)
+            return;
+    struct suggestion suggestion = {.typed = span_of(mention->value)};
+    for (size_t i = 0; i < config->watch_count; i++)
+        suggestion_offer(&suggestion, config->watches[i].name);
+    struct buf advice = {0};
+    suggestion_finish(&suggestion, &advice);
+    loader_fail(loader, mention->line, "invalidate_on: there is no section [watch %s] (%s)",
+                mention->value, buf_string(&advice));
+    buf_free(&advice);
+}
+
+static void check_route(struct loader *loader, const struct mention *mention)
+{
+    const struct strings *names = &loader->config->sections[mention->section].names;
+    const char *owner = rule_endpoint_at(loader->config, span_of(mention->value));
+    if (names->count > 1 || rule_name_is_glob(names->items[0]))
+        loader_fail(loader, mention->line,
+                    "path: %s can lead to only one endpoint (move it to a section with one name "
+                    "and no glob)",
+                    mention->value);
+    else if (strcmp(owner, names->items[0]) != 0)
+        loader_fail(loader, mention->line, "path: %s already leads to %s (choose another for %s)",
+                    mention->value, owner, names->items[0]);
+}
+
+static void check_forwarded(struct loader *loader, const struct mention *mention)
+{
+    unsigned key_line = MAX(loader_line(loader, "api_key"), loader_line(loader, "api_key_file"));
+    if (key_line > 0 && strcmp(mention->value, "authorization") == 0)
+        loader_fail(loader, mention->line,
+                    "forward_header: Authorization carries the proxy's own api_key (line %u), "
+                    "which must not reach the upstream (keep one of the two)",
+                    key_line);
+    const struct strings *fixed = &loader->config->upstream.header;
+    for (size_t i = 0; i < fixed->count; i++) {
+        struct span header = span_of(fixed->items[i]);
+        if (span_is_nocase(span_cut(&header, ':'), mention->value))
+            loader_fail(loader, mention->line,
+                        "forward_header: %s is also a fixed header (keep one of the two)",
+                        mention->value);
+    }
+}
+
+static const char *key_problem(struct span file, struct span key)
+{
+    const char *problem = ini_encoding_problem(file);
+    if (problem == NULL && key.n == 0)
+        return "the file is empty (put the key in it)";
+    if (problem == NULL && has_control(key))
+        return "the file has more than one line (it should hold the key alone)";
+    return problem;
+}
+
+static void read_key_file(struct loader *loader)
+{
+    struct server_config *server = &loader->config->server;
+    struct buf file = {0};
+    int error = file_read(&file, server->api_key_file, KEY_FILE_MAX);
+    struct span key = span_trim(file_skip_bom(buf_span(&file)));
+    const char *problem = error != 0 ? strerror(error) : key_problem(buf_span(&file), key);
+    if (problem != NULL)
+        loader_fail(loader, loader_line(loader, "api_key_file"), "api_key_file: %s: %s",
+                    server->api_key_file, problem);
+    else
+        server->api_key = span_dup(key);
+    buf_free(&file);
+}
+
+void loader_check_file(struct loader *loader)
+{
+    check_exclusive(loader, "api_key", "api_key_file");
+    check_exclusive(loader, "command", "url");
+    for (size_t i = 0; i < loader->mention_count; i++) {
+        const struct mention *mention = &loader->mentions[i];
+        if (strcmp(mention->key->name, "invalidate_on") == 0)
+            check_watch_name(loader, mention);
+        else if (strcmp(mention->key->name, "path") == 0)
+            check_route(loader, mention);
+        else if (strcmp(mention->key->name, "forward_header") == 0)
+            check_forwarded(loader, mention);
+    }
+    if (loader->config->server.api_key_file != NULL && loader->config->server.api_key == NULL)
+        read_key_file(loader);
+}
+
+/* Left to the start of the child, or to the first request, these would fail without their name. */
+static void check_path(struct loader *loader, const char *key_name, const char *path, bool is_dir)
+{
+    struct stat status;
+    if (path == NULL)
+        return;
+    int error = stat(path, &status) != 0 || access(path, is_dir ? X_OK : R_OK) != 0 ? errno : 0;
+    if (error == 0 && S_ISDIR(status.st_mode) != is_dir)
+        error = is_dir ? ENOTDIR : EISDIR;
+    if (error != 0)
+        loader_fail(loader, loader_line(loader, key_name), "%s: %s: %s", key_name, path,
+                    strerror(error));
+}
+
+/* Only a warning: one file may serve both kinds of upstream, with flags choosing between them. */
+static void warn_of_unused(struct loader *loader, unsigned flag, const char *needs)
+{
+    for (EACH_KEY(key)) {
+        unsigned line = loader->lines[key - config_keys];
+        if (line > 0 && (key->flags & flag))
+            strings_add(&loader->config->warnings,
+                        xformat("%s:%u: %s: has no effect, since the upstream is not a %s",
+                                loader->config->file, line, key->name, needs));
+    }
+}
+
+void loader_check_upstream(struct loader *loader)
+{
+    const struct upstream_config *upstream = &loader->config->upstream;
+    if (upstream->url != NULL) {
+        check_path(loader, "ca_file", upstream->ca_file, false);
+        warn_of_unused(loader, KEY_FOR_COMMAND, "command");
+    } else if (upstream->command.count > 0) {
+        check_path(loader, "directory", upstream->directory, true);
+        warn_of_unused(loader, KEY_FOR_URL, "url");
+    }
+}

@@ -1,0 +1,209 @@
+#include "config/environment.h"
+
+#include <pwd.h>
+#include <sodium.h>
+#include <unistd.h>
+
+#include "config/rule.h"
+#include "config/value.h"
+
+#define PROGRAM "ergo-mcp-proxy"
+
+/* clang-format off */
+
+/* These speak to the service's main process. A child would answer in its name. */
+const char *const systemd_variables[] = {
+    "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "LISTEN_PIDFDID",
+    "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID",
+    "MAINPID", "MANAGERPID", "MANAGERPIDFDID", "PIDFILE", "FDSTORE", "MEMORY_PRESSURE_*",
+    "CREDENTIALS_DIRECTORY", "CACHE_DIRECTORY", "STATE_DIRECTORY", "RUNTIME_DIRECTORY",
+    "LOGS_DIRECTORY", "CONFIGURATION_DIRECTORY",
+    NULL,
+};
+
+/* No secrets, and children need them: `api_key_file = ${HOME}/key` must not take HOME away. */
+const char *const basic_variables[] = {"HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_*", NULL};
+
+/*
+ * Set anew at each login or start. A name that is missing here costs cache misses; one too many
+ * could give an instance another's answers. So no glob may cover a product's whole prefix, under
+ * which its API key would fall.
+ */
+const char *const volatile_variables[] = {
+    /* shells and logins */
+    "_", "PWD", "OLDPWD", "SHLVL", "PS1", "SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT",
+    "SSH_CONNECTION", "SSH_TTY", "GPG_TTY", "GPG_AGENT_INFO", "SUDO_COMMAND", "SUDO_TTY",
+    "MOTD_SHOWN", "XDG_SESSION_*", "XDG_SEAT*", "XDG_VTNR", "STARSHIP_SESSION_KEY",
+    "ATUIN_SESSION", "ATUIN_HISTORY_ID", "FNM_MULTISHELL_PATH", "DIRENV_DIFF", "DIRENV_WATCHES",
+    /* terminals */
+    "TERM", "TERM_PROGRAM*", "TERM_SESSION_ID", "COLORTERM", "COLORFGBG", "LS_COLORS", "COLUMNS",
+    "LINES", "WINDOW", "WINDOWID", "STY", "TMUX", "TMUX_PANE", "ZELLIJ*", "VTE_VERSION",
+    "GNOME_TERMINAL_*", "KONSOLE_*", "SHELL_SESSION_ID", "KITTY_*", "ALACRITTY_*", "WEZTERM_*",
+    "ITERM_*", "TILIX_ID", "TERMINATOR_*", "WT_SESSION", "WT_PROFILE_ID", "WSL_INTEROP",
+    /* desktops */
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "SESSION_MANAGER",
+    "DESKTOP_STARTUP_ID", "XDG_ACTIVATION_TOKEN", "GIO_LAUNCHED_DESKTOP_FILE*", "SWAYSOCK",
+    "I3SOCK", "HYPRLAND_INSTANCE_SIGNATURE",
+    /* editors and other clients */
+    "VSCODE_PID", "VSCODE_CWD", "VSCODE_IPC_HOOK*", "VSCODE_GIT_*", "VSCODE_NLS_CONFIG",
+    "VSCODE_CODE_CACHE_PATH", "CURSOR_TRACE_ID", "CHROME_CRASHPAD_PIPE_NAME",
+    "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID",
+    /* npm and npx */
+    "INIT_CWD", "COLOR", "npm_command", "npm_execpath", "npm_node_execpath", "npm_lifecycle_*",
+    "npm_package_json", "npm_package_name", "npm_package_version", "npm_config_user_agent",
+    "npm_config_local_prefix",
+    NULL,
+};
+
+/* clang-format on */
+
+static struct span name_of(const char *variable)
+{
+    return (struct span){variable, strcspn(variable, "=")};
+}
+
+static bool is_among(const char *name, const char *const *globs)
+{
+    while (*globs != NULL && !rule_name_matches(*globs, name))
+        globs++;
+    return *globs != NULL;
+}
+
+const char *environment_get(char *const *environment, struct span name)
+{
+    for (; environment != NULL && *environment != NULL; environment++)
+        if (span_equal(name_of(*environment), name) && (*environment)[name.n] == '=')
+            return *environment + name.n + 1;
+    return NULL;
+}
+
+/* Expands the ${NAME} at the start of `rest`. */
+static bool expand_one(struct buf *out, struct span *rest, char *const *environment,
+                       struct strings *names, struct buf *why)
+{
+    bool closed = span_contains(*rest, "}");
+    struct span name = span_after(span_cut(rest, '}'), strlen("${"));
+    if (!closed || !is_made_of(name, "_")) {
+        buf_add_string(why, "has a \"${\" that opens no ${NAME} (write $${ for the text itself)");
+        return false;
+    }
+    const char *value = environment_get(environment, name);
+    if (value == NULL) {
+        buf_printf(why, "needs the environment variable %.*s, which is not set", SPAN_ARG(name));
+        return false;
+    }
+    buf_add_string(out, value);
+    if (names != NULL)
+        strings_add(names, span_dup(name));
+    return true;
+}
+
+bool environment_expand(struct buf *out, struct span text, char *const *environment,
+                        struct strings *names, struct buf *why)
+{
+    while (text.n > 0) {
+        if (span_starts(text, "$${")) {
+            buf_add_string(out, "${");
+            text = span_after(text, strlen("$${"));
+        } else if (!span_starts(text, "${")) {
+            buf_add_char(out, text.p[0]);
+            text = span_after(text, 1);
+        } else if (!expand_one(out, &text, environment, names, why)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+char *environment_cache_dir(char *const *environment)
+{
+    struct span granted = span_of(environment_get(environment, SPAN("CACHE_DIRECTORY")));
+    if (granted.n > 0)
+        return span_dup(span_cut(&granted, ':')); /* systemd lists all that the unit asks for */
+    const char *xdg = environment_get(environment, SPAN("XDG_CACHE_HOME"));
+    if (xdg != NULL && xdg[0] == '/') /* the XDG specification says to ignore a relative one */
+        return xformat("%s/" PROGRAM, xdg);
+    const char *home = environment_get(environment, SPAN("HOME"));
+    if (home != NULL && home[0] != '\0')
+        return xformat("%s/.cache/" PROGRAM, home);
+    const struct passwd *user = getpwuid(geteuid());
+    return user != NULL ? xformat("%s/.cache/" PROGRAM, user->pw_dir)
+                        : xstrdup("/var/cache/" PROGRAM);
+}
+
+/* Adds a copy, unless the list has a variable of that name. */
+static void add_variable(struct strings *list, const char *variable)
+{
+    if (environment_get(list->items, name_of(variable)) == NULL)
+        strings_add(list, xstrdup(variable));
+}
+
+/* `telling` gains the child's variables that count for its identity. */
+static void inherit(struct strings *child, struct strings *telling, char *const *environment,
+                    const struct strings *withheld)
+{
+    struct strings given = *child;
+    *child = (struct strings){0};
+    for (size_t i = given.count; i-- > 0;) { /* the last `env` for a name wins */
+        add_variable(child, given.items[i]);
+        add_variable(telling, given.items[i]);
+    }
+    strings_free(&given);
+
+    for (; environment != NULL && *environment != NULL; environment++) {
+        char *name = span_dup(name_of(*environment));
+        bool secret = strings_contain(withheld, name) && !is_among(name, basic_variables);
+        if (!secret && !is_among(name, systemd_variables)) {
+            add_variable(child, *environment);
+            if (!is_among(name, volatile_variables))
+                add_variable(telling, *environment);
+        }
+        free(name);
+    }
+    strings_sort(child);
+    strings_sort(telling);
+}
+
+/* The label and the NULs, which no value holds, keep different fields from giving the same bytes.
+ */
+static void describe(struct buf *out, const char *label, char *const *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        buf_add_bytes(out, label, strlen(label) + 1);
+        buf_add_bytes(out, values[i], strlen(values[i]) + 1);
+    }
+}
+
+static void describe_child(struct buf *out, const struct upstream_config *upstream,
+                           const struct strings *variables)
+{
+    describe(out, "command", upstream->command.items, upstream->command.count);
+    char *directory = realpath(upstream->directory != NULL ? upstream->directory : ".", NULL);
+    describe(out, "directory", &directory, directory != NULL);
+    free(directory);
+    describe(out, "env", variables->items, variables->count);
+}
+
+void environment_settle(struct config *config, char *const *environment,
+                        const struct strings *withheld)
+{
+    struct upstream_config *upstream = &config->upstream;
+    struct strings telling = {0};
+    if (upstream->url == NULL)
+        inherit(&upstream->environment, &telling, environment, withheld);
+
+    struct buf self = {0};
+    if (config->cache.name_space != NULL) {
+        describe(&self, "namespace", &config->cache.name_space, 1);
+    } else if (upstream->url != NULL) {
+        describe(&self, "url", &upstream->url, 1);
+        describe(&self, "header", upstream->header.items, upstream->header.count);
+    } else {
+        describe_child(&self, upstream, &telling);
+    }
+    const unsigned char *bytes = (const unsigned char *)buf_string(&self);
+    crypto_generichash(config->cache.identity, sizeof config->cache.identity, bytes, self.n, NULL,
+                       0);
+    buf_free(&self);
+    strings_free(&telling);
+}

@@ -1,0 +1,143 @@
+/* The types of value.h that end up in HTTP messages, or are compared with them. */
+#include <ctype.h>
+
+#include "config/value.h"
+
+#define TOKEN_MARKS "!#$%&'*+-.^_`|~" /* RFC 9110, section 5.6.2 */
+#define HOST_MARKS ".-_:[]"
+
+/* Hop-by-hop headers, and those that frame a message or choose its encoding. */
+static const char *const own_headers[] = {
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "keep-alive",
+    "last-event-id",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+    "mcp-method",
+    "mcp-name",
+    "mcp-protocol-version",
+    "mcp-session-id",
+};
+
+static const char *const own_routes[] = {
+    "", "/mcp", "/sse", "/messages", "/openapi.json", "/healthz", "/readyz", "/metrics", "/status",
+};
+
+static char *lower_dup(struct span text)
+{
+    char *copy = span_dup(text);
+    for (char *c = copy; *c != '\0'; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return copy;
+}
+
+static struct span without_last_slash(struct span text)
+{
+    text.n -= span_ends(text, "/");
+    return text;
+}
+
+static bool is_one_word(struct span text)
+{
+    return !has_control(text) && !span_contains(text, " ") && !span_contains(text, "\t");
+}
+
+static bool is_own_header(struct span name)
+{
+    for (size_t i = 0; i < COUNT(own_headers); i++)
+        if (span_is_nocase(name, own_headers[i]))
+            return true;
+    return span_starts_nocase(name, "mcp-param-");
+}
+
+static char *read_url(struct reading *reading)
+{
+    struct span rest = reading->text;
+    struct span scheme = span_cut(&rest, ':');
+    if ((!span_is_nocase(scheme, "http") && !span_is_nocase(scheme, "https")) ||
+        !span_starts(rest, "//") || rest.n == 2 || strchr("/:?#", rest.p[2]) != NULL)
+        return reading_refuse(reading, "is not an HTTP(S) address (try http://127.0.0.1:8000/mcp)");
+    if (!is_one_word(rest))
+        return reading_refuse(reading, "holds a blank or a control character (write %%20)");
+    return span_dup(reading->text);
+}
+
+static char *read_header(struct reading *reading)
+{
+    if (has_control(reading->text))
+        return reading_refuse(reading, "holds a line break or another control character");
+    struct span value = reading->text;
+    struct span name = span_trim(span_cut(&value, ':'));
+    value = span_trim(value);
+    if (!is_made_of(name, TOKEN_MARKS) || value.n == 0)
+        return reading_refuse(reading, "is not \"Name: value\"");
+    if (is_own_header(name))
+        return reading_refuse(reading, "sets %.*s, which the proxy writes itself", SPAN_ARG(name));
+    return xformat("%.*s: %.*s", SPAN_ARG(name), SPAN_ARG(value));
+}
+
+static char *read_header_name(struct reading *reading)
+{
+    if (!is_made_of(reading->text, TOKEN_MARKS))
+        return reading_refuse(reading, "is not a header's name alone (try X-Tenant)");
+    if (is_own_header(reading->text) || span_is_nocase(reading->text, "host"))
+        return reading_refuse(reading, "cannot be passed on: the proxy writes %.*s itself",
+                              SPAN_ARG(reading->text));
+    return lower_dup(reading->text);
+}
+
+/* Kept as browsers send it: in lower case, with no final slash and no default port. */
+static char *read_origin(struct reading *reading)
+{
+    struct span origin = without_last_slash(reading->text), rest = origin;
+    if (span_is(origin, "*") || span_is_nocase(origin, "null"))
+        return lower_dup(origin);
+    struct span scheme = span_cut(&rest, ':');
+    if (!is_made_of(scheme, "+-.") || !span_starts(rest, "//") ||
+        !is_made_of(span_after(rest, 2), HOST_MARKS))
+        return reading_refuse(reading, "is not an origin (try https://app.example.com, with no "
+                                       "path or wildcard)");
+    if (span_is_nocase(scheme, "http") && span_ends(origin, ":80"))
+        origin.n -= strlen(":80");
+    else if (span_is_nocase(scheme, "https") && span_ends(origin, ":443"))
+        origin.n -= strlen(":443");
+    return lower_dup(origin);
+}
+
+static char *read_host(struct reading *reading)
+{
+    if (!span_is(reading->text, "*") && !is_made_of(reading->text, HOST_MARKS))
+        return reading_refuse(reading, "is not a host name (try mcp.example.com, with no scheme, "
+                                       "path or wildcard)");
+    return lower_dup(reading->text);
+}
+
+static char *read_route(struct reading *reading)
+{
+    struct span path = reading->text;
+    if (!span_starts(path, "/") || !is_one_word(path) || span_contains(path, "?") ||
+        span_contains(path, "#"))
+        return reading_refuse(reading, "is not a path (try /blockchain/status, with no query)");
+    for (size_t i = 0; i < COUNT(own_routes); i++)
+        if (span_is(without_last_slash(path), own_routes[i]))
+            return reading_refuse(reading, "is one of the proxy's own routes (choose another)");
+    return span_dup(path);
+}
+
+const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};
+const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_header};
+const struct value_type TYPE_HEADER_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_header_name};
+const struct value_type TYPE_ORIGINS = {HOLDS_LIST, SYNTAX_NAMES, .read = read_origin};
+const struct value_type TYPE_HOSTS = {HOLDS_LIST, SYNTAX_NAMES, .read = read_host};
+const struct value_type TYPE_ROUTES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_route};

@@ -1,0 +1,179 @@
+#include "config/ini.h"
+
+#include <ctype.h>
+
+#include "config/file.h"
+
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define LATE_COMMENT                                                                               \
+    "seems to end in a comment (give the comment a line of its own, or quote the value)"
+
+enum { NAME_MAX_LENGTH = 32 };
+
+static bool opens_comment(char c)
+{
+    return c == '#' || c == ';';
+}
+
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
+/* Text copied from a web page is often indented with no-break spaces. */
+static struct span trim(struct span s)
+{
+    for (;;) {
+        s = span_trim(s);
+        if (span_starts(s, NO_BREAK_SPACE))
+            s = span_after(s, strlen(NO_BREAK_SPACE));
+        else if (span_ends(s, NO_BREAK_SPACE))
+            s.n -= strlen(NO_BREAK_SPACE);
+        else
+            return s;
+    }
+}
+
+/* A line ends at LF, CRLF or CR. */
+static struct span take_line(struct span *rest)
+{
+    struct span line = {rest->p, 0};
+    while (line.n < rest->n && rest->p[line.n] != '\n' && rest->p[line.n] != '\r')
+        line.n++;
+    *rest = span_after(*rest, line.n);
+    if (rest->n > 0)
+        *rest = span_after(*rest, span_starts(*rest, "\r\n") ? 2 : 1);
+    return line;
+}
+
+/* Only what passes here is ever quoted back as an unknown name. */
+static bool could_be_name(struct span s)
+{
+    for (size_t i = 0; i < s.n; i++)
+        if (!isalnum((unsigned char)s.p[i]) && strchr("_-. ", s.p[i]) == NULL)
+            return false;
+    return s.n > 0 && s.n <= NAME_MAX_LENGTH;
+}
+
+static const char *read_section(struct ini *ini, struct span line)
+{
+    if (!span_ends(line, "]"))
+        return span_contains(line, "]")
+                   ? "text follows the section's \"]\" (keys and comments need lines of their own)"
+                   : "the section lacks its closing \"]\"";
+    struct span inside = trim((struct span){line.p + 1, line.n - 2});
+    ini->name = (struct span){inside.p, 0};
+    while (ini->name.n < inside.n && !is_blank(inside.p[ini->name.n]))
+        ini->name.n++;
+    ini->value = trim(span_after(inside, ini->name.n));
+    return could_be_name(ini->name) ? NULL : "expected a section such as [endpoint NAME]";
+}
+
+static const char *read_pair(struct ini *ini, struct span line)
+{
+    bool has_sign = span_contains(line, "=");
+    ini->name = trim(span_cut(&line, '='));
+    ini->value = trim(line);
+    if (has_sign && ini->name.n == 0)
+        return "the key before \"=\" is missing";
+    if (!has_sign || !could_be_name(ini->name))
+        return "expected \"key = value\", a [section], or a comment that starts with # or ;";
+    return NULL;
+}
+
+bool ini_next(struct ini *ini)
+{
+    while (ini->rest.n > 0) {
+        /* Files that were joined with cat have a byte-order mark on a later line. */
+        struct span line = trim(file_skip_bom(take_line(&ini->rest)));
+        ini->line++;
+        if (line.n == 0 || opens_comment(line.p[0]))
+            continue;
+        if (line.p[0] == '[') {
+            ini->problem = read_section(ini, line);
+            ini->kind = ini->problem == NULL ? INI_SECTION : INI_BAD_SECTION;
+        } else {
+            ini->problem = read_pair(ini, line);
+            ini->kind = ini->problem == NULL ? INI_PAIR : INI_BAD_LINE;
+        }
+        return true;
+    }
+    return false;
+}
+
+const char *ini_encoding_problem(struct span text)
+{
+    if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff") ||
+        (text.n >= 2 && (text.p[0] == '\0') != (text.p[1] == '\0')))
+        return "the file is saved as UTF-16 (save it as UTF-8)";
+    if (text.n > 0 && memchr(text.p, '\0', text.n) != NULL)
+        return "the file holds NUL bytes (save it as plain text in UTF-8)";
+    return NULL;
+}
+
+static bool separates(char c, bool commas)
+{
+    return is_blank(c) || (commas && c == ',');
+}
+
+/* A backslash hides only what would otherwise be special, so that paths and patterns keep theirs.
+ */
+static bool is_escape(struct span s, char quote)
+{
+    if (s.n < 2 || s.p[0] != '\\' || quote == '\'')
+        return false;
+    char next = s.p[1];
+    return next == '"' || next == '\\' || (quote == '\0' && (next == '\'' || is_blank(next)));
+}
+
+/* False if a quote stays open. */
+static bool take_word(struct buf *word, struct span *rest, bool commas)
+{
+    char quote = '\0';
+    for (; rest->n > 0; *rest = span_after(*rest, 1)) {
+        char c = rest->p[0];
+        if (is_escape(*rest, quote)) {
+            *rest = span_after(*rest, 1);
+            buf_add_char(word, rest->p[0]);
+        } else if (quote != '\0' && c == quote) {
+            quote = '\0';
+        } else if (quote == '\0' && is_quote(c)) {
+            quote = c;
+        } else if (quote == '\0' && separates(c, commas)) {
+            break;
+        } else {
+            buf_add_char(word, c);
+        }
+    }
+    return quote == '\0';
+}
+
+const char *ini_words(struct strings *words, struct span text, bool commas)
+{
+    while (text.n > 0) {
+        if (separates(text.p[0], commas)) {
+            text = span_after(text, 1);
+            continue;
+        }
+        if (opens_comment(text.p[0]))
+            return LATE_COMMENT;
+        struct buf word = {0};
+        bool closed = take_word(&word, &text, commas);
+        strings_add(words, buf_take(&word));
+        if (!closed)
+            return "has a quote that is never closed";
+    }
+    return NULL;
+}
+
+const char *ini_plain(struct span *value)
+{
+    if (value->n >= 2 && is_quote(value->p[0]) && value->p[value->n - 1] == value->p[0]) {
+        *value = (struct span){value->p + 1, value->n - 2};
+        return NULL;
+    }
+    for (size_t i = 1; i < value->n; i++)
+        if (is_blank(value->p[i - 1]) && opens_comment(value->p[i]))
+            return LATE_COMMENT;
+    return NULL;
+}

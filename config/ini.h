@@ -1,0 +1,32 @@
+/*
+ * The syntax of the file: lines and words. Written here because inih cuts long lines and section
+ * names without an error, and libconfuse mangles patterns.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "config/string_list.h"
+
+enum ini_kind { INI_SECTION, INI_PAIR, INI_BAD_SECTION, INI_BAD_LINE };
+
+/* Set `rest` to the text; each ini_next() then describes one line. The spans borrow the text. */
+struct ini {
+    struct span rest;
+    unsigned line;
+    enum ini_kind kind;
+    struct span name;    /* the section's first word, or the key */
+    struct span value;   /* the section's further words, or the value */
+    const char *problem; /* of a bad line; never quotes it, since it may hold a secret */
+};
+
+/* Skips blank lines and comments. False at the end. */
+bool ini_next(struct ini *ini);
+
+/* Why the bytes cannot be a configuration at all, or NULL. */
+const char *ini_encoding_problem(struct span text);
+
+/* Splits at blanks, and at commas if asked, minding quotes as a shell does. NULL, or a problem. */
+const char *ini_words(struct strings *words, struct span text, bool commas);
+
+/* Takes off the quotes around a whole value. NULL, or a problem. */
+const char *ini_plain(struct span *value);

@@ -1,0 +1,108 @@
+#include "config/keys.h"
+
+#include <assert.h>
+
+#define SERVER(name, field) name, IN_SERVER, offsetof(struct config, server.field)
+#define UPSTREAM(name, field) name, IN_UPSTREAM, offsetof(struct config, upstream.field)
+#define CACHE(name, field) name, IN_CACHE, offsetof(struct config, cache.field)
+#define TOKENS(name, field) name, IN_TOKENS, offsetof(struct config, tokens.field)
+#define WATCH(name, field) name, IN_WATCH, offsetof(struct watch_config, field)
+#define ENDPOINT(name, field) name, IN_ENDPOINT, offsetof(struct rule, field)
+
+#define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
+#define OF_URL (KEY_RESTART | KEY_FOR_URL)
+
+static_assert(CONFIG_KEYS <= 64, "key_bit() needs a bit for each key");
+
+const char *const section_names[] = {"server", "upstream", "cache", "tokens", "watch", "endpoint"};
+
+const struct config_key config_keys[] = {
+    {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
+    {SERVER("api_key", api_key), &TYPE_TEXT, NULL, KEY_SECRET},
+    {SERVER("api_key_file", api_key_file), &TYPE_FILE},
+    {SERVER("allow_origin", allow_origin), &TYPE_ORIGINS, NULL, KEY_REPEATS},
+    {SERVER("allow_host", allow_host), &TYPE_HOSTS, NULL, KEY_REPEATS},
+    {SERVER("max_request", max_request), &TYPE_SIZE, "8M", KEY_POSITIVE},
+    {SERVER("max_connections", max_connections), &TYPE_COUNT, "10000", KEY_POSITIVE},
+    {SERVER("max_sessions", max_sessions), &TYPE_COUNT, "10000", KEY_POSITIVE},
+    {SERVER("request_timeout", request_timeout_ms), &TYPE_DURATION, "30s", KEY_POSITIVE},
+    {SERVER("idle_timeout", idle_timeout_ms), &TYPE_DURATION, "5m", KEY_POSITIVE},
+    {SERVER("drain_timeout", drain_timeout_ms), &TYPE_DURATION, "10s"},
+    {SERVER("log_level", log_level), &TYPE_LOG_LEVEL, "info"},
+    {SERVER("access_log", access_log), &TYPE_SWITCH, "off"},
+
+    {UPSTREAM("command", command), &TYPE_COMMAND, NULL, KEY_RESTART | KEY_SECRET},
+    {UPSTREAM("env", environment), &TYPE_VARIABLE, NULL, OF_CHILD | KEY_REPEATS | KEY_SECRET},
+    {UPSTREAM("directory", directory), &TYPE_FILE, NULL, OF_CHILD},
+    {UPSTREAM("url", url), &TYPE_URL, NULL, KEY_RESTART | KEY_SECRET},
+    {UPSTREAM("protocol", protocol), &TYPE_PROTOCOL, "auto", OF_URL},
+    {UPSTREAM("header", header), &TYPE_HEADER, NULL, OF_URL | KEY_REPEATS | KEY_SECRET},
+    {UPSTREAM("forward_header", forward_header), &TYPE_HEADER_NAMES, NULL,
+     KEY_RESTART | KEY_REPEATS | KEY_SECRET}, /* a slip of the pen gives it a header's value */
+    {UPSTREAM("ca_file", ca_file), &TYPE_FILE, NULL, OF_URL},
+    {UPSTREAM("max_response", max_response), &TYPE_SIZE, "64M", KEY_RESTART | KEY_POSITIVE},
+    {UPSTREAM("max_concurrent", max_concurrent), &TYPE_COUNT, "64", KEY_POSITIVE},
+    {UPSTREAM("max_queued", max_queued), &TYPE_COUNT, "1024"},
+    {UPSTREAM("forward_cancel", forward_cancel), &TYPE_SWITCH},
+
+    {CACHE("dir", dir), &TYPE_FILE, NULL, KEY_RESTART},
+    {CACHE("max_size", max_size), &TYPE_SIZE, "256M", KEY_POSITIVE},
+    {CACHE("namespace", name_space), &TYPE_TEXT, NULL, KEY_RESTART},
+
+    {TOKENS("model_type", model_type), &TYPE_MODEL, "claude"},
+    {TOKENS("cl100k_file", cl100k_file), &TYPE_FILE},
+    {TOKENS("o200k_file", o200k_file), &TYPE_FILE},
+
+    {WATCH("endpoint", endpoint), &TYPE_TEXT},
+    {WATCH("arguments", arguments), &TYPE_JSON_OBJECT, "{}"},
+    {WATCH("every", every_ms), &TYPE_DURATION, "5s", KEY_POSITIVE},
+
+    /* rule_resolve() needs `ttl` before the other lifetimes. */
+    {ENDPOINT("ttl", ttl_ms), &TYPE_DURATION, "0", KEY_LIFETIME},
+    {ENDPOINT("stale_while_revalidate", stale_while_revalidate_ms), &TYPE_DURATION, "0",
+     KEY_LIFETIME},
+    {ENDPOINT("stale_if_error", stale_if_error_ms), &TYPE_DURATION, "0", KEY_LIFETIME},
+    {ENDPOINT("not_found_ttl", not_found_ttl_ms), &TYPE_DURATION, "0", KEY_LIFETIME},
+    {ENDPOINT("invalidate_on", invalidate_on), &TYPE_NAMES, NULL, KEY_REPEATS},
+    {ENDPOINT("invalidates", invalidates), &TYPE_NAMES, NULL, KEY_REPEATS},
+    {ENDPOINT("key_ignore", key_ignore), &TYPE_NAMES, NULL, KEY_REPEATS},
+    {ENDPOINT("timeout", timeout_ms), &TYPE_DURATION, "50s", KEY_POSITIVE},
+    {ENDPOINT("normalize", normalize), &TYPE_NORMALIZE, "on"},
+    {ENDPOINT("structured_content", structured_content), &TYPE_SWITCH, "on"},
+    {ENDPOINT("detect_errors", detect_errors), &TYPE_SWITCH, "on"},
+    {ENDPOINT("error_match", error_match), &TYPE_PATTERN, NULL, KEY_REPEATS},
+    {ENDPOINT("no_cache_match", no_cache_match), &TYPE_PATTERN, NULL, KEY_REPEATS},
+    {ENDPOINT("max_tokens", max_tokens), &TYPE_COUNT, "0"},
+    {ENDPOINT("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
+    {ENDPOINT("hide", hide), &TYPE_SWITCH, "off"},
+};
+
+const struct config_key *key_find(struct span name)
+{
+    for (EACH_KEY(key))
+        if (span_is_nocase(name, key->name))
+            return key;
+    return NULL;
+}
+
+void keys_preset(enum section_kind section, void *holder)
+{
+    for (EACH_KEY(key)) {
+        if (key->section != section || key->preset == NULL)
+            continue;
+        if (key->type->storage == HOLDS_TEXT) {
+            *(char **)key_field(key, holder) = xstrdup(key->preset);
+        } else {
+            struct reading reading = {.text = span_of(key->preset)};
+            bool valid = value_read(key->type, &reading, key_field(key, holder));
+            assert(valid);
+        }
+    }
+}
+
+void keys_free(enum section_kind section, void *holder)
+{
+    for (EACH_KEY(key))
+        if (key->section == section)
+            value_free(key->type, key_field(key, holder));
+}

@@ -1,0 +1,66 @@
+#include "config/loader.h"
+
+#include <ctype.h>
+
+enum { MISTAKES_SHOWN = 25, QUOTED_MAX = 120 };
+
+void loader_fail(struct loader *loader, unsigned line, const char *format, ...)
+{
+    struct buf *out = loader->errors;
+    if (++loader->mistakes > MISTAKES_SHOWN)
+        return;
+    size_t start = out->n;
+    if (line > 0)
+        buf_printf(out, "%s:%u: ", loader->config->file, line);
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(out, format, args);
+    va_end(args);
+    /* What a user wrote must not end the line, or steer a terminal. */
+    for (size_t i = start; i < out->n; i++)
+        if (iscntrl((unsigned char)out->p[i]))
+            out->p[i] = out->p[i] == '\t' ? ' ' : '?';
+    if (loader->mistakes == MISTAKES_SHOWN)
+        buf_add_string(out, " (further mistakes are not shown)");
+    buf_add_char(out, '\n');
+}
+
+void loader_refuse(struct loader *loader, unsigned line, const char *name,
+                   const struct config_key *key, struct span written, struct span why)
+{
+    if ((key->flags & KEY_SECRET) || written.n == 0 || written.n > QUOTED_MAX)
+        loader_fail(loader, line, "%s: the value %.*s", name, SPAN_ARG(why));
+    else
+        loader_fail(loader, line, "%s: \"%.*s\" %.*s", name, SPAN_ARG(written), SPAN_ARG(why));
+}
+
+bool loader_store(struct loader *loader, const struct config_key *key, void *holder,
+                  struct span text, struct buf *why)
+{
+    struct reading reading = loader->reading;
+    reading.text = text;
+    void *field = key_field(key, holder);
+    bool stored = value_read(key->type, &reading, field);
+    if (stored && (key->flags & KEY_POSITIVE) && *(uint64_t *)field == 0) {
+        reading_refuse(&reading, "must be above 0 (the default is %s)", key->preset);
+        stored = false;
+    }
+    buf_add(why, buf_span(&reading.why));
+    buf_free(&reading.why);
+    return stored;
+}
+
+unsigned loader_line(const struct loader *loader, const char *key_name)
+{
+    return loader->lines[key_find(span_of(key_name)) - config_keys];
+}
+
+struct section *loader_add_section(struct loader *loader, struct strings names, unsigned line)
+{
+    struct config *config = loader->config;
+    config->sections =
+        xrealloc(config->sections, (config->section_count + 1) * sizeof *config->sections);
+    struct section *section = &config->sections[config->section_count++];
+    *section = (struct section){.names = names, .line = line};
+    return section;
+}

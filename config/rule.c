@@ -1,0 +1,145 @@
+#include "config/rule.h"
+
+#include <fnmatch.h>
+
+#include "config/keys.h"
+
+/* How strongly a section claims an endpoint. Between these two, a glob ranks by its length. */
+#define RANK_NONE 0
+#define RANK_EXACT SIZE_MAX
+
+bool rule_name_is_glob(const char *name)
+{
+    return strpbrk(name, "*?[") != NULL;
+}
+
+bool rule_name_matches(const char *name_or_glob, const char *endpoint)
+{
+    return strcmp(name_or_glob, endpoint) == 0 ||
+           (rule_name_is_glob(name_or_glob) && fnmatch(name_or_glob, endpoint, FNM_NOESCAPE) == 0);
+}
+
+/* The name in the header that claims the endpoint most strongly. */
+struct claim {
+    size_t rank;
+    const char *name;
+};
+
+static struct claim claim_of(const struct section *section, const char *endpoint)
+{
+    struct claim best = {RANK_NONE, NULL};
+    for (size_t i = 0; i < section->names.count; i++) {
+        const char *name = section->names.items[i];
+        size_t rank = rule_name_is_glob(name) ? strlen(name) : RANK_EXACT;
+        if (rank > best.rank && rule_name_matches(name, endpoint))
+            best = (struct claim){rank, name};
+    }
+    return best;
+}
+
+static void add_up(struct strings *sum, const struct strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        if (!strings_contain(sum, more->items[i]))
+            strings_add(sum, more->items[i]);
+}
+
+static size_t field_size(const struct config_key *key)
+{
+    if (key->type->storage == HOLDS_NUMBER)
+        return sizeof(uint64_t);
+    return key->type->storage == HOLDS_SWITCH ? sizeof(bool) : sizeof(unsigned);
+}
+
+/* Takes one key from the sections of at least rank `least`. Returns the name that won, or NULL. */
+static const char *merge_key(struct rule *rule, const struct config_key *key,
+                             const struct config *config, const struct claim *claims, size_t least)
+{
+    const char *winner = NULL;
+    for (size_t i = 0; i < config->section_count; i++) {
+        const struct section *section = &config->sections[i];
+        if (!(section->given & key_bit(key)) || claims[i].rank < least)
+            continue;
+        if (key->flags & KEY_REPEATS) {
+            add_up(key_field(key, rule), key_field(key, &section->rule));
+        } else {
+            memcpy(key_field(key, rule), key_field(key, &section->rule), field_size(key));
+            least = claims[i].rank;
+            winner = claims[i].name;
+        }
+    }
+    return winner;
+}
+
+void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint, bool writes)
+{
+    *rule = (struct rule){0};
+    keys_preset(IN_ENDPOINT, rule);
+    struct claim *claims = xcalloc(config->section_count, sizeof *claims);
+    for (size_t i = 0; i < config->section_count; i++)
+        claims[i] = claim_of(&config->sections[i], endpoint);
+
+    for (EACH_KEY(key)) {
+        bool lifetime = key->flags & KEY_LIFETIME;
+        if (key->section != IN_ENDPOINT || (lifetime && config->cache.off))
+            continue;
+        /* Until its own name has given a writing tool a ttl, no glob gives it any lifetime. */
+        size_t least = lifetime && writes && rule->ttl_ms == 0 ? RANK_EXACT : RANK_NONE + 1;
+        const char *winner = merge_key(rule, key, config, claims, least);
+        if (key_field(key, rule) == &rule->ttl_ms)
+            rule->ttl_from_star = span_is(span_of(winner), "*");
+    }
+    free(claims);
+}
+
+void rule_free(struct rule *rule)
+{
+    for (EACH_KEY(key))
+        if (key->section == IN_ENDPOINT && key->type->storage == HOLDS_LIST)
+            free(((struct strings *)key_field(key, rule))->items);
+    *rule = (struct rule){0};
+}
+
+void rule_describe(struct buf *out, const struct rule *rule)
+{
+    struct rule preset = {0};
+    keys_preset(IN_ENDPOINT, &preset);
+    const char *separator = "";
+    for (EACH_KEY(key)) {
+        if (key->section != IN_ENDPOINT ||
+            value_equal(key->type, key_field(key, rule), key_field(key, &preset)))
+            continue;
+        buf_printf(out, "%s%s ", separator, key->name);
+        value_write(out, key->type, key_field(key, rule));
+        separator = ", ";
+    }
+}
+
+const char *rule_endpoint_at(const struct config *config, struct span path)
+{
+    for (size_t i = 0; i < config->section_count; i++) {
+        const struct section *section = &config->sections[i];
+        for (size_t j = 0; j < section->rule.path.count; j++)
+            if (span_is(path, section->rule.path.items[j]))
+                return section->names.items[0];
+    }
+    return NULL;
+}
+
+bool rule_any_budget(const struct config *config)
+{
+    for (size_t i = 0; i < config->section_count; i++)
+        if (config->sections[i].rule.max_tokens > 0)
+            return true;
+    return false;
+}
+
+void rule_each_name(const struct config *config,
+                    void (*visit)(void *context, const char *name, unsigned line), void *context)
+{
+    for (size_t i = 0; i < config->section_count; i++) {
+        const struct section *section = &config->sections[i];
+        for (size_t j = 0; j < section->names.count; j++)
+            visit(context, section->names.items[j], section->line);
+    }
+}

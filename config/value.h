@@ -1,0 +1,79 @@
+/* The types of values: how each is written in the file, checked, and held in its field. */
+#pragma once
+
+#include "config/config.h"
+
+#define VALUE_IS_EMPTY "is empty (give a value, or leave it out)"
+
+enum value_storage {
+    HOLDS_NUMBER,  /* uint64_t */
+    HOLDS_SWITCH,  /* bool */
+    HOLDS_CHOICE,  /* an enum */
+    HOLDS_TEXT,    /* char * */
+    HOLDS_LIST,    /* struct strings */
+    HOLDS_ADDRESS, /* struct address */
+};
+
+enum value_syntax {
+    SYNTAX_PLAIN,    /* one value, perhaps in quotes */
+    SYNTAX_VERBATIM, /* one value, in which quotes and # are text */
+    SYNTAX_NAMES,    /* several, between blanks or commas */
+    SYNTAX_COMMAND,  /* words as a shell splits them */
+};
+
+/* A unit with its size, or a choice with its enum value. Lists end in {NULL}. */
+struct term {
+    const char *name;
+    uint64_t value;
+};
+
+/* One value on its way into a field. */
+struct reading {
+    struct span text;
+    const char *base_dir; /* of relative paths; NULL for the working directory */
+    const char *home;     /* or NULL */
+    const struct config_checks *checks;
+    struct buf why; /* after a refusal: goes on from the value, as in "is not a duration" */
+};
+
+struct value_type {
+    enum value_storage storage;
+    enum value_syntax syntax;
+    const struct term *terms; /* the choices, or the units from the largest down */
+    uint64_t most;            /* of a number */
+    const char *expected;     /* of a number or a choice, as in "a duration (try 30s or 5m)" */
+
+    /* For text and lists: the text to keep, which the caller frees, or NULL after a refusal. */
+    char *(*read)(struct reading *reading);
+};
+
+/* Defined in value.c. */
+extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_SWITCH, TYPE_LOG_LEVEL,
+    TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_ADDRESS;
+
+/* Defined in text.c. */
+extern const struct value_type TYPE_TEXT, TYPE_NAMES, TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE,
+    TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT;
+
+/* Defined in http.c. */
+extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,
+    TYPE_ROUTES;
+
+/* Replaces what the field held, or adds to it if it is a list. */
+bool value_read(const struct value_type *type, struct reading *reading, void *field);
+
+void value_write(struct buf *out, const struct value_type *type, const void *field);
+bool value_equal(const struct value_type *type, const void *a, const void *b);
+void value_free(const struct value_type *type, void *field);
+
+/* Adds the reason to reading->why, and returns NULL, which serves as false too. */
+PRINTF(2) char *reading_refuse(struct reading *reading, const char *format, ...);
+
+/* The path that `text` means: "~/" is the home directory, and a relative one starts at base_dir. */
+char *reading_path(const struct reading *reading, struct span text);
+
+/* Whether the text has a line break or another control character, a tab apart. */
+bool has_control(struct span text);
+
+/* Whether the text is made of ASCII letters, digits and the characters in `others`. */
+bool is_made_of(struct span text, const char *others);
