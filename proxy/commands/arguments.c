@@ -1,0 +1,269 @@
+#include "proxy/commands/arguments.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+#include "config/suggest.h"
+
+static const char help[] =
+    "Usage: ergo-mcp-proxy [-c FILE] [--listen ADDR | --stdio] [--cache-dir DIR]\n"
+    "                      [--ttl DURATION | --no-cache]\n"
+    "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
+    "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
+    "                      [--model-type M] [--max-tokens N] [--format json|markdown]\n"
+    "       ergo-mcp-proxy check [-c FILE] [--connect]\n"
+    "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
+    "                      [--cache-dir DIR] [--json]\n"
+    "\n"
+    "A caching proxy for one MCP server, which turns every answer into one envelope.\n"
+    "\n"
+    "  -c, --config FILE  read this configuration; flags override it\n"
+    "  --listen ADDR      HOST:PORT, [V6]:PORT or unix:PATH (default 127.0.0.1:8800)\n"
+    "  --stdio            serve one client on standard input and output\n"
+    "  --cache-dir DIR    where answers are stored (default ~/.cache/ergo-mcp-proxy)\n"
+    "  --ttl DURATION     cache every tool for this long, such as 30s or 5m\n"
+    "  --no-cache         turn all caching off\n"
+    "  --url URL          the upstream is this HTTP(S) address\n"
+    "  --protocol P       what it speaks: auto, http, sse or rest\n"
+    "  -- COMMAND ARG...  the upstream is this child process\n"
+    "  -h, --help         print this text\n"
+    "  -V, --version      print the version\n"
+    "\n"
+    "normalize  prints the envelope for a response in FILE (- is standard input)\n"
+    "           that came with the HTTP status STATUS (default 200)\n"
+    "check      validates the configuration; --connect lists each tool with its rule\n"
+    "cache      shows or removes stored answers, also while the proxy runs\n"
+    "\n"
+    "Exit status: 0 done, 1 failure at run time, 2 bad usage or configuration.\n"
+    "\n"
+    "Example: ergo-mcp-proxy --ttl 1m -- python -m ergo_explorer\n";
+
+/* A flag's place in `options`, and its bit in a set of flags. */
+enum flag {
+    FLAG_CONFIG,
+    FLAG_HELP,
+    FLAG_VERSION,
+    FLAG_LISTEN,
+    FLAG_STDIO,
+    FLAG_CACHE_DIR,
+    FLAG_TTL,
+    FLAG_NO_CACHE,
+    FLAG_URL,
+    FLAG_PROTOCOL,
+    FLAG_MODEL_TYPE,
+    FLAG_MAX_TOKENS,
+    FLAG_FORMAT,
+    FLAG_CONNECT,
+    FLAG_JSON,
+    FLAG_COUNT,
+};
+
+#define BIT(name) (1U << FLAG_##name)
+
+/* getopt_long() returns this plus the flag, clear of every letter. */
+enum { LONG_OPTION = 256, OPERAND = 1 };
+#define OPTION(flag, name, value) [flag] = {name, value, NULL, LONG_OPTION + (flag)}
+
+static const struct option options[FLAG_COUNT + 1] = {
+    OPTION(FLAG_CONFIG, "config", required_argument),
+    OPTION(FLAG_HELP, "help", no_argument),
+    OPTION(FLAG_VERSION, "version", no_argument),
+    OPTION(FLAG_LISTEN, "listen", required_argument),
+    OPTION(FLAG_STDIO, "stdio", no_argument),
+    OPTION(FLAG_CACHE_DIR, "cache-dir", required_argument),
+    OPTION(FLAG_TTL, "ttl", required_argument),
+    OPTION(FLAG_NO_CACHE, "no-cache", no_argument),
+    OPTION(FLAG_URL, "url", required_argument),
+    OPTION(FLAG_PROTOCOL, "protocol", required_argument),
+    OPTION(FLAG_MODEL_TYPE, "model-type", required_argument),
+    OPTION(FLAG_MAX_TOKENS, "max-tokens", required_argument),
+    OPTION(FLAG_FORMAT, "format", required_argument),
+    OPTION(FLAG_CONNECT, "connect", no_argument),
+    OPTION(FLAG_JSON, "json", no_argument),
+};
+
+struct command {
+    const char *name;
+    int (*run)(const struct arguments *arguments);
+    unsigned flags;
+    size_t least, most; /* operands */
+    const char *operands;
+};
+
+static const struct command serve = {"serving", command_serve,
+                                     BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) |
+                                         BIT(TTL) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL)};
+
+static const struct command commands[] = {
+    {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
+     2, 3, "ENDPOINT FILE [STATUS]"},
+    {"check", command_check, BIT(CONFIG) | BIT(CONNECT), 0, 0, "only -c FILE and --connect"},
+    {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON), 1, 2,
+     "stats, list or purge, and at most one glob (in quotes, or the shell expands it)"},
+};
+
+struct parser {
+    const struct command *command;
+    const char *values[FLAG_COUNT]; /* NULL if not given; "" for a flag that takes none */
+    struct strings *operands;
+    char *const *upstream; /* the words after "--", when serving */
+    struct buf *why;
+};
+
+PRINTF(2) static bool refuse(struct parser *p, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(p->why, format, args);
+    va_end(args);
+    return false;
+}
+
+static bool take_command(struct parser *p, const char *word)
+{
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0) {
+            p->command = &commands[i];
+            return true;
+        }
+    }
+    struct suggestion suggestion = {.typed = span_of(word)};
+    for (size_t i = 0; i < COUNT(commands); i++)
+        suggestion_offer(&suggestion, commands[i].name);
+    refuse(p, "unknown command \"%s\" (", word);
+    suggestion_finish(&suggestion, p->why);
+    return refuse(p, "); an upstream's command goes after \"--\"");
+}
+
+static bool refuse_option(struct parser *p, struct span word)
+{
+    if (optopt >= LONG_OPTION)
+        return refuse(p, "--%s takes no value", options[optopt - LONG_OPTION].name);
+    if (optopt != 0)
+        return refuse(p, "unknown option -%c", optopt);
+    word = span_cut(&word, '='); /* its value may be a secret */
+    struct suggestion suggestion = {.typed = span_after(word, strlen("--"))};
+    for (size_t i = 0; i < FLAG_COUNT; i++)
+        suggestion_offer(&suggestion, options[i].name);
+    refuse(p, "unknown option %.*s (", SPAN_ARG(word));
+    suggestion_finish(&suggestion, p->why);
+    return refuse(p, ")");
+}
+
+static enum flag flag_of(int code)
+{
+    if (code >= LONG_OPTION)
+        return (enum flag)(code - LONG_OPTION);
+    return code == 'c' ? FLAG_CONFIG : code == 'h' ? FLAG_HELP : FLAG_VERSION;
+}
+
+static bool take_words(struct parser *p, int argc, char **argv)
+{
+    /* "-" keeps the words in order, and ":" leaves the messages to us. */
+    for (int code; (code = getopt_long(argc, argv, "-:c:hV", options, NULL)) != -1;) {
+        if (code == '?')
+            return refuse_option(p, span_of(argv[optind - 1]));
+        if (code == ':')
+            return refuse(p, "%s needs a value", argv[optind - 1]);
+        if (code != OPERAND)
+            p->values[flag_of(code)] = optarg != NULL ? optarg : "";
+        else if (p->command != &serve)
+            strings_add(p->operands, xstrdup(optarg));
+        else if (!take_command(p, optarg))
+            return false;
+    }
+    if (p->command == &serve && (optind < argc || strcmp(argv[argc - 1], "--") == 0))
+        p->upstream = argv + optind;
+    for (int i = optind; p->command != &serve && i < argc; i++)
+        strings_add(p->operands, xstrdup(argv[i]));
+    return true;
+}
+
+static bool check_exclusive(struct parser *p, enum flag a, enum flag b)
+{
+    if (p->values[a] != NULL && p->values[b] != NULL)
+        return refuse(p, "--%s and --%s cannot go together", options[a].name, options[b].name);
+    return true;
+}
+
+static bool check_upstream(struct parser *p)
+{
+    if (p->upstream == NULL)
+        return true;
+    if (p->upstream[0] == NULL || p->upstream[0][0] == '\0')
+        return refuse(p, "the upstream's command is missing after \"--\"");
+    if (p->values[FLAG_URL] != NULL)
+        return refuse(p, "--url and a command cannot go together: there is one upstream");
+    if (p->values[FLAG_PROTOCOL] != NULL)
+        return refuse(p, "--protocol goes with --url, not with a command");
+    return true;
+}
+
+static bool check_usage(struct parser *p)
+{
+    const struct command *command = p->command;
+    for (unsigned flag = 0; flag < FLAG_COUNT; flag++)
+        if (p->values[flag] != NULL && !(command->flags & (1U << flag)))
+            return refuse(p, "--%s is not an option for %s", options[flag].name, command->name);
+    if (p->operands->count < command->least || p->operands->count > command->most)
+        return refuse(p, "%s takes %s", command->name, command->operands);
+    return check_exclusive(p, FLAG_LISTEN, FLAG_STDIO) &&
+           check_exclusive(p, FLAG_TTL, FLAG_NO_CACHE) && check_upstream(p);
+}
+
+static struct arguments arguments_of(const struct parser *p)
+{
+    return (struct arguments){
+        .flags.file = p->values[FLAG_CONFIG],
+        .flags.listen = p->values[FLAG_LISTEN],
+        .flags.cache_dir = p->values[FLAG_CACHE_DIR],
+        .flags.ttl = p->values[FLAG_TTL],
+        .flags.url = p->values[FLAG_URL],
+        .flags.protocol = p->values[FLAG_PROTOCOL],
+        .flags.command = p->upstream,
+        .flags.no_cache = p->values[FLAG_NO_CACHE] != NULL,
+        .stdio = p->values[FLAG_STDIO] != NULL,
+        .connect = p->values[FLAG_CONNECT] != NULL,
+        .json = p->values[FLAG_JSON] != NULL,
+        .model_type = p->values[FLAG_MODEL_TYPE],
+        .max_tokens = p->values[FLAG_MAX_TOKENS],
+        .format = p->values[FLAG_FORMAT],
+        .operands = p->operands->items,
+        .operand_count = p->operands->count,
+    };
+}
+
+static int print_help(const struct arguments *arguments)
+{
+    (void)arguments;
+    fputs(help, stdout);
+    return EXIT_SUCCESS;
+}
+
+static int print_version(const struct arguments *arguments)
+{
+    (void)arguments;
+    puts("ergo-mcp-proxy " PROJECT_VERSION);
+    return EXIT_SUCCESS;
+}
+
+bool invocation_parse(struct invocation *out, int argc, char **argv, struct buf *why)
+{
+    *out = (struct invocation){0};
+    struct parser p = {.command = &serve, .operands = &out->operands, .why = why};
+    if (!take_words(&p, argc, argv))
+        return false;
+    out->arguments = arguments_of(&p);
+    if (p.values[FLAG_HELP] != NULL)
+        out->run = print_help;
+    else if (p.values[FLAG_VERSION] != NULL)
+        out->run = print_version;
+    else if (check_usage(&p))
+        out->run = p.command->run;
+    return out->run != NULL;
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    strings_free(&invocation->operands);
+}
