@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 enum { PIECES_MAX = ROPE_PIECES + 2, WORTH_SENDFILE = 16 << 10 };
 

@@ -1,0 +1,59 @@
+/* The catalog: every tool that the upstream has listed, to us or to a client, with its policy. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "proxy/core/listing.h"
+#include "proxy/core/policy.h"
+#include "proxy/loop/table.h"
+
+/* It lives as long as the process, so that its statistics do. */
+struct endpoint {
+    char *name;
+    struct blob *definition;  /* the tool, as JSON */
+    struct span input_schema; /* within the definition, or absent */
+    bool listed;              /* false once the upstream has dropped it */
+    bool built_in;            /* proxy_read_more */
+    bool annotated, writes, mirrors_params;
+    struct policy *policy;
+    struct stats stats;
+    struct table_node node;
+    TAILQ_ENTRY(endpoint) link;
+};
+
+struct catalog {
+    struct core *core;
+    TAILQ_HEAD(, endpoint) endpoints; /* in the order in which they were first listed */
+    struct table by_name;
+    struct stats unlisted; /* of all other names together, so that callers cannot add rows */
+    bool settled;          /* the first attempt to read the list has ended */
+    bool known;            /* some attempt has succeeded */
+
+    bool loading, load_again, clients_know;
+    uint64_t loaded_at_ms;
+    struct key digest;
+    struct listing listing;
+};
+
+void catalog_init(struct catalog *catalog, struct core *core);
+void catalog_free(struct catalog *catalog);
+
+struct endpoint *catalog_find(const struct catalog *catalog, struct span name);
+
+/* Reads the list anew. Unless `clients_know`, they are told if it has changed. */
+void catalog_load(struct catalog *catalog, bool clients_know);
+
+/* For a name that is not in it: whether a list is on its way, which this may ask for. */
+bool catalog_look_again(struct catalog *catalog, const struct caller *caller);
+
+/* Takes note of an array of tools. */
+void catalog_learn(struct catalog *catalog, struct span tools);
+
+/* Gives every endpoint the policy of the core's new settings. */
+void catalog_reconfigure(struct catalog *catalog);
+
+/* Writes an array of tools as clients see it. Ours are added to the last page. */
+void catalog_present(struct catalog *catalog, struct buf *out, struct span tools, bool last_page);
+
+/* Logs how many tools are cached, and what an operator should know about that. */
+void catalog_report(const struct catalog *catalog);

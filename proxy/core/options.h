@@ -1,0 +1,18 @@
+/* What a caller may set for one call. {0} sets nothing. */
+#pragma once
+
+#include <stdint.h>
+
+#include "normalize/view/tokens.h"
+
+struct call_options {
+    bool has_model, has_max_tokens, has_format;
+    enum model model;
+    uint64_t max_tokens;
+    bool markdown, refresh;
+};
+
+/* Sets model_type, max_tokens, format or refresh from plain text. If it cannot, `why` gains the
+ * reason. */
+bool call_option_set(struct call_options *options, struct span name, struct span value,
+                     struct buf *why);

@@ -1,0 +1,29 @@
+/* A policy is an endpoint's rule, made ready for calls. It never changes; any thread may read it. */
+#pragma once
+
+#include "cache/freshness.h"
+#include "proxy/core/settings.h"
+#include "proxy/core/stats.h"
+
+struct policy {
+    unsigned references;
+    char *name;
+    struct settings *settings; /* a reference */
+    struct stats *stats;       /* the loop thread's; they outlive every policy */
+    struct rule rule;
+    struct normalize_rules normalize;
+    struct key salt; /* the upstream, the name, and the settings that change `data` */
+    struct key write_mark, *watch_marks;
+};
+
+struct policy *policy_new(struct settings *settings, struct span name, bool writes,
+                          struct stats *stats);
+struct policy *policy_ref(struct policy *policy);
+void policy_unref(struct policy *policy); /* accepts NULL */
+
+/* How long an answer with this error code (0 for a success) may be served. */
+struct lifetimes policy_lifetimes(const struct policy *policy, int code);
+
+/* The marks that `invalidates` and a watch move. */
+struct key policy_write_mark(const struct config *config, const char *endpoint);
+struct key policy_watch_mark(const struct config *config, const struct watch_config *watch);

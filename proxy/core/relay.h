@@ -1,0 +1,42 @@
+/*
+ * A relay passes on a request that is no tool call. Lists and resources are cached as their ttlMs
+ * and cacheScope allow, and the last description and tool list stand in while the upstream is down.
+ */
+#pragma once
+
+#include "cache/key.h"
+#include "proxy/upstream/upstream.h"
+
+struct core;
+
+struct relay {
+    /* The owner sets these, and keeps what they borrow until `done` or relay_abandon(). */
+    struct caller caller;
+    struct span method; /* plain text */
+    struct span params;
+    bool refresh;
+    const struct upstream_listener *listener; /* may be NULL */
+    void *context;                            /* for the listener */
+
+    /* Runs once, perhaps inside relay_start(), and may free the relay. */
+    void (*done)(struct relay *relay, const struct upstream_reply *reply);
+
+    /* For `done` to read. */
+    bool from_cache;
+    uint64_t age_ms;
+
+    struct core *core;
+    const struct cacheable *cacheable;
+    struct upstream_call *call;
+    struct timer *timer;
+    uint64_t stamp;
+};
+
+void relay_start(struct core *core, struct relay *relay);
+void relay_abandon(struct relay *relay);
+
+/* Whether results of this method carry ttlMs and cacheScope. */
+bool relay_has_cache_hints(struct span method);
+
+/* Ends the cached results that a change notification (a JSON string) is about. */
+void relay_note_change(struct core *core, struct span notification);

@@ -1,0 +1,39 @@
+/* What is counted for each endpoint, since the start. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "cache/key.h"
+
+enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_STALE, OUTCOME_BYPASS };
+#define OUTCOME_COUNT (OUTCOME_BYPASS + 1)
+
+const char *outcome_name(enum outcome outcome);
+
+static inline bool outcome_is_from_cache(enum outcome outcome)
+{
+    return outcome == OUTCOME_HIT || outcome == OUTCOME_STALE;
+}
+
+#define LATENCY_BOUNDS 14
+extern const uint64_t latency_bounds_us[LATENCY_BOUNDS];
+
+struct histogram {
+    uint64_t buckets[LATENCY_BOUNDS + 1]; /* not cumulative; the last has no bound */
+    uint64_t count, sum_us;
+};
+
+void histogram_add(struct histogram *histogram, uint64_t us);
+
+struct stats {
+    struct histogram calls[OUTCOME_COUNT]; /* from the call's arrival to its answer */
+    uint64_t failures;                     /* calls that were answered with one */
+    uint64_t tokens;                       /* of all envelopes sent */
+    uint64_t saved_ms;                     /* upstream time that callers did not wait for again */
+    uint64_t upstream_calls, upstream_failures, upstream_timeouts;
+    uint64_t repeats; /* uncached calls with the arguments of one of the last few */
+    uint64_t recent[32];
+};
+
+void stats_note_uncached(struct stats *stats, const struct key *key);

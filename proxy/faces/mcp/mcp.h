@@ -1,0 +1,28 @@
+/* The MCP faces: Streamable HTTP, HTTP+SSE and stdio. */
+#pragma once
+
+#include "proxy/core/core.h"
+#include "proxy/http/exchange.h"
+
+struct mcp;
+
+struct mcp *mcp_new(struct core *core);
+
+/* /mcp, GET /sse and POST /messages. Each refuses the methods that it does not have. */
+void mcp_serve(struct mcp *mcp, struct exchange *x);
+void mcp_serve_sse(struct mcp *mcp, struct exchange *x);
+void mcp_serve_messages(struct mcp *mcp, struct exchange *x);
+
+/* Replies with a JSON-RPC error that answers no request in particular. */
+void mcp_refuse(struct exchange *x, int status, const char *why);
+
+size_t mcp_sessions(const struct mcp *mcp);
+
+/* Ends subscriptions, and each stream that no request needs any more. */
+void mcp_drain(struct mcp *mcp);
+
+/* Whether no request is under way. */
+bool mcp_is_idle(const struct mcp *mcp);
+
+/* Once the connections are closed and the core has stopped. */
+void mcp_free(struct mcp *mcp);

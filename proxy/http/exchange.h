@@ -1,0 +1,36 @@
+/*
+ * An exchange is one request and its reply. The handler owns it until it calls http_reply() or
+ * http_stream_end(), or until `on_abort` runs. No callback runs inside these functions.
+ */
+#pragma once
+
+#include "proxy/http/request.h"
+#include "proxy/loop/rope.h"
+
+struct exchange {
+    /* A handler that does not reply at once sets these, to hear that the client has gone. */
+    void (*on_abort)(void *context);
+    void *context;
+
+    /* A client that has only stopped sending looks the same as one that has left. It is still
+     * answered, unless this is set or the reply is a stream. */
+    bool aborts_on_eof;
+
+    bool is_local_socket; /* it came over a unix socket */
+    bool is_streaming;
+    struct conn *conn;
+    struct buf headers;
+    struct http_request request;
+};
+
+/* Adds a header to the reply. Control characters in the value become spaces. */
+void http_add_header(struct exchange *x, const char *name, struct span value);
+
+/* `type` and `body` may be NULL. The body stays the caller's, and is not sent for HEAD. */
+void http_reply(struct exchange *x, int status, const char *type, const struct rope *body);
+void http_reply_text(struct exchange *x, int status, const char *type, struct span body);
+
+/* An event stream, with comments to keep it alive. A client that reads too slowly is dropped. */
+void http_stream_begin(struct exchange *x);
+void http_stream_send(struct exchange *x, const char *event, const struct rope *line);
+void http_stream_end(struct exchange *x);

@@ -1,0 +1,35 @@
+/* The HTTP server: listening sockets and their connections, within limits. */
+#pragma once
+
+#include "config/config.h"
+#include "proxy/http/exchange.h"
+
+struct http_server;
+
+struct http_handler {
+    /* Sees the head before the body is awaited. Either returns true, or replies. */
+    bool (*admit)(void *context, struct exchange *x);
+    void (*serve)(void *context, struct exchange *x);
+
+    /* Replies to a request that the server refuses. Its path is absent if that was not read. */
+    void (*refuse)(void *context, struct exchange *x, int status, const char *why);
+    void *context;
+};
+
+struct http_server *http_server_new(const struct http_handler *handler,
+                                    const struct config *config);
+void http_server_configure(struct http_server *server, const struct config *config);
+
+/* These log where they listen. On failure they log why, and return false. */
+bool http_server_listen(struct http_server *server, const struct address *address);
+bool http_server_adopt(struct http_server *server, int fd);
+
+bool http_server_is_exposed(const struct http_server *server); /* beyond loopback */
+size_t http_server_connections(const struct http_server *server);
+
+/* Stops listening, and closes each connection once its request is answered. */
+void http_server_drain(struct http_server *server);
+
+/* Closes the connections that are left. The loop must run once more before http_server_free(). */
+void http_server_close(struct http_server *server);
+void http_server_free(struct http_server *server);
