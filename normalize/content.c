@@ -1,0 +1,105 @@
+#include "normalize/content.h"
+
+#include "normalize/json/json.h"
+#include "normalize/same.h"
+
+/* The text of a text block, as a JSON string. Absent for any other block. */
+static struct span text_of(struct span block)
+{
+    struct span text = SPAN_NONE, type = SPAN_NONE;
+    for (struct js_walk w = js_members(block); js_next(&w);) {
+        if (js_is(w.name, "text"))
+            text = w.value;
+        else if (js_is(w.name, "type"))
+            type = w.value;
+    }
+    return js_is(type, "text") && js_type(text) == JS_STRING ? text : SPAN_NONE;
+}
+
+static void read_blocks(struct content *content, struct span blocks)
+{
+    struct buf ends = {0};
+    for (struct js_walk w = js_elements(blocks); js_next(&w);) {
+        struct span text = text_of(w.value);
+        if (text.n == 0) {
+            buf_add_char(&content->blocks, content->blocks.n == 0 ? '[' : ',');
+            js_parse(w.value, JS_LENIENT | JS_ANY_DEPTH, &content->blocks);
+            continue;
+        }
+        if (content->count++ > 0)
+            buf_add_char(&content->text, '\n');
+        js_unquote(&content->text, text);
+        buf_add_bytes(&ends, &content->text.n, sizeof content->text.n);
+    }
+    if (content->blocks.n > 0)
+        buf_add_char(&content->blocks, ']');
+    content->ends = (size_t *)ends.p;
+}
+
+/* The Python SDK wraps whatever is no object of its own, since the protocol asked for one. */
+static struct span unwrap(struct span structured)
+{
+    struct js_walk w = js_members(structured);
+    if (!js_next(&w) || !js_is(w.name, "result"))
+        return structured;
+    struct span result = w.value;
+    return js_next(&w) ? structured : result;
+}
+
+void content_read(struct content *content, struct span result)
+{
+    *content = (struct content){0};
+    struct span blocks = SPAN_NONE;
+    for (struct js_walk w = js_members(result); js_next(&w);) {
+        if (js_is(w.name, "content"))
+            blocks = w.value;
+        else if (js_is(w.name, "isError"))
+            content->is_error = js_type(w.value) == JS_TRUE;
+        else if (js_is(w.name, "structuredContent") && js_type(w.value) != JS_NULL)
+            content->wrapped = w.value;
+    }
+    read_blocks(content, blocks);
+    content->structured = unwrap(content->wrapped);
+    /* Content that is not the array it should be is still what the tool said. */
+    if (content->wrapped.n == 0 && js_type(blocks) != JS_ARRAY && js_type(blocks) != JS_NULL)
+        content->structured = content->wrapped = blocks;
+}
+
+void content_free(struct content *content)
+{
+    buf_free(&content->text);
+    buf_free(&content->blocks);
+    free(content->ends);
+}
+
+struct span content_text(const struct content *content, size_t index)
+{
+    size_t start = index > 0 ? content->ends[index - 1] + 1 : 0;
+    return (struct span){content->text.p + start, content->ends[index] - start};
+}
+
+/* The Python SDK sends a list as one block for each element. */
+static bool repeats_elements(const struct content *content, struct span array)
+{
+    size_t index = 0;
+    for (struct js_walk w = js_elements(array); index < content->count && js_next(&w); index++)
+        if (!says_the_same(content_text(content, index), w.value))
+            return false;
+    return index == content->count;
+}
+
+bool content_text_differs(const struct content *content)
+{
+    struct span text = buf_span(&content->text);
+    if (span_trim(text).n == 0)
+        return false;
+    struct buf compact = {0};
+    bool same = false;
+    if (js_parse(content->wrapped, JS_LENIENT, &compact).error == JS_OK) {
+        struct span whole = buf_span(&compact), value = unwrap(whole);
+        same = says_the_same(text, value) || repeats_elements(content, value) ||
+               (value.n < whole.n && says_the_same(text, whole));
+    }
+    buf_free(&compact);
+    return !same;
+}

@@ -1,0 +1,23 @@
+/* The parts of an MCP tool result. */
+#pragma once
+
+#include "base/buf.h"
+
+struct content {
+    struct buf text; /* every text block, joined by newlines */
+    size_t *ends;    /* where each ends in `text` */
+    size_t count;
+    struct buf blocks;      /* the other blocks as a compact array; empty if there are none */
+    struct span structured; /* structuredContent, in the result, less a {"result": X} wrapper */
+    struct span wrapped;    /* the same with its wrapper */
+    bool is_error;
+};
+
+void content_read(struct content *content, struct span result);
+void content_free(struct content *content);
+
+/* The text of one block. */
+struct span content_text(const struct content *content, size_t index);
+
+/* Whether the text says anything that structuredContent does not. */
+bool content_text_differs(const struct content *content);

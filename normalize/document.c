@@ -1,0 +1,83 @@
+#include "normalize/document.h"
+
+#include "normalize/json/json.h"
+#include "normalize/text/text.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static struct span *member_of(struct outcome *outcome, struct span name)
+{
+    const struct {
+        const char *name;
+        struct span *member;
+    } members[] = {{"success", &outcome->success}, {"status", &outcome->status},
+                   {"data", &outcome->data},       {"error", &outcome->error},
+                   {"meta", &outcome->meta},       {"metadata", &outcome->metadata}};
+    for (size_t i = 0; i < COUNT(members); i++)
+        if (js_is(name, members[i].name))
+            return members[i].member;
+    return NULL;
+}
+
+/* One walk finds them all: each js_get() would cross the whole payload again. */
+static void read_outcome(struct outcome *outcome, struct span json)
+{
+    for (struct js_walk w = js_members(json); js_next(&w);) {
+        struct span *member = member_of(outcome, w.name);
+        outcome->others |= member == NULL || member->n > 0;
+        if (member != NULL)
+            *member = w.value;
+    }
+}
+
+static struct span without_mark(struct span text)
+{
+    return span_after(text, span_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+}
+
+void document_read(struct document *document, struct span text)
+{
+    *document = (struct document){.text = without_mark(text)};
+    struct span string = span_trim(document->text);
+    if (js_type(string) == JS_STRING && js_parse(string, JS_LENIENT, NULL).error == JS_OK) {
+        document->quoted = true;
+        document->text = without_mark(js_text(string, &document->unquoted));
+    }
+    struct js_scan scan = js_parse(document->text, JS_LENIENT, &document->compact);
+    document->too_deep = scan.depth > DATA_DEPTH_MAX;
+    if (scan.error == JS_OK && !document->too_deep)
+        document->json = buf_span(&document->compact);
+    read_outcome(&document->outcome, document->json);
+}
+
+void document_free(struct document *document)
+{
+    buf_free(&document->unquoted);
+    buf_free(&document->compact);
+}
+
+bool document_is_envelope(const struct document *document)
+{
+    const struct outcome *o = &document->outcome;
+    bool success = js_type(o->success) == JS_TRUE || js_type(o->success) == JS_FALSE;
+    bool status =
+        js_is(o->status, "success") || js_is(o->status, "ok") || js_is(o->status, "error");
+    /* A `success` or `status` that says anything else is data, which unwrapping would lose. */
+    return !o->others && (success || status) && (success || o->success.n == 0) &&
+           (status || o->status.n == 0) && (o->data.n > 0 || o->error.n > 0);
+}
+
+enum answer_format document_write(const struct document *document, struct buf *out)
+{
+    if (document->json.n > 0) {
+        buf_add(out, document->json);
+        return FORMAT_JSON;
+    }
+    if (span_trim(document->text).n == 0)
+        buf_add(out, SPAN("null"));
+    else if (document->too_deep)
+        text_keep_whole(out, document->text);
+    else
+        return text_read(out, document->text);
+    return FORMAT_TEXT;
+}

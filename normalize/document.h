@@ -1,0 +1,29 @@
+/* One text of a response, looked at once: is it JSON, and what does it say of itself? */
+#pragma once
+
+#include "base/buf.h"
+#include "normalize/answer.h"
+
+/* The members by which an object reports an outcome. Each is absent if the object lacks it. */
+struct outcome {
+    struct span success, status, data, error, meta, metadata;
+    bool others; /* it has further members, or one of these twice */
+};
+
+struct document {
+    struct span text; /* less a byte-order mark, and unquoted if it was a JSON string */
+    struct span json; /* all of `compact`; absent if the text is no JSON */
+    struct outcome outcome;
+    bool quoted, too_deep;
+    struct buf unquoted, compact;
+};
+
+/* `text` is borrowed for as long as the document lives. */
+void document_read(struct document *document, struct span text);
+void document_free(struct document *document);
+
+/* Whether it is an envelope already, of either outcome. */
+bool document_is_envelope(const struct document *document);
+
+/* Writes the JSON that it stands for. */
+enum answer_format document_write(const struct document *document, struct buf *out);

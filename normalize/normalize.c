@@ -1,0 +1,269 @@
+/* Decides whether a response is a success or a failure, and puts its answer together. */
+#include "normalize/normalize.h"
+
+#include "normalize/content.h"
+#include "normalize/failure.h"
+#include "normalize/json/json.h"
+#include "normalize/pattern.h"
+#include "normalize/text/text.h"
+
+#define HTTP_OK 200
+
+/* An answer whose parts still grow, and so cannot be pointed to yet. */
+struct draft {
+    int code;
+    enum answer_format format;
+    struct buf payload, upstream, text;
+    bool no_cache;
+};
+
+static void finish(struct normalized *out, struct draft *draft, struct span blocks)
+{
+    *out = (struct normalized){.answer = {.code = draft->code, .format = draft->format},
+                               .no_cache = draft->no_cache,
+                               .storage = draft->payload};
+    struct span parts[] = {buf_span(&draft->upstream), buf_span(&draft->text), blocks};
+    struct span *places[] = {&out->answer.upstream, &out->answer.text, &out->answer.blocks};
+    buf_room(&out->storage, parts[0].n + parts[1].n + parts[2].n); /* so that it moves no more */
+    out->answer.payload = buf_span(&out->storage);
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        if (parts[i].n > 0)
+            *places[i] = (struct span){out->storage.p + out->storage.n, parts[i].n};
+        buf_add(&out->storage, parts[i]);
+    }
+    buf_free(&draft->upstream);
+    buf_free(&draft->text);
+}
+
+/* Applies the operator's patterns to one text. True if it is a failure by them. */
+static bool apply_patterns(struct draft *draft, struct span text,
+                           const struct normalize_rules *rules)
+{
+    enum match error = patterns_match(&rules->error_match, text);
+    draft->no_cache = draft->no_cache || error == MATCH_GAVE_UP ||
+                      patterns_match(&rules->no_cache_match, text) != MATCH_NO;
+    return error == MATCH_YES;
+}
+
+static void keep_metadata(struct draft *draft, const struct outcome *outcome)
+{
+    struct buf *out = &draft->upstream;
+    if (outcome->meta.n == 0 || outcome->metadata.n == 0) {
+        buf_add(out, outcome->meta.n > 0 ? outcome->meta : outcome->metadata);
+        return;
+    }
+    buf_add_char(out, '{');
+    js_add_member(out, "meta", outcome->meta);
+    js_add_member(out, "metadata", outcome->metadata);
+    buf_add_char(out, '}');
+}
+
+static void write_error(struct draft *draft, int code, struct span message, struct span details)
+{
+    draft->code = code;
+    draft->format = details.n > 0 ? FORMAT_JSON : FORMAT_TEXT;
+    buf_printf(&draft->payload, "{\"code\":%d,\"message\":", code);
+    js_quote(&draft->payload, message);
+    js_add_member(&draft->payload, "details", details);
+    buf_add_char(&draft->payload, '}');
+}
+
+/* `words` gives the message, and `details` may be the same document. */
+static void fail(struct draft *draft, int status, const struct document *words,
+                 const struct document *details)
+{
+    if (document_is_envelope(details))
+        keep_metadata(draft, &details->outcome);
+    draft->code = failure_code_of_ours(details);
+    if (draft->code != 0) {
+        buf_add(&draft->payload, details->outcome.error);
+        return;
+    }
+    struct buf message = {0};
+    failure_message(&message, words);
+    if (message.n == 0 && status >= 400)
+        buf_printf(&message, "The upstream answered with HTTP status %d", status);
+    else if (message.n == 0)
+        buf_add_string(&message, "The upstream reported a failure without a message");
+    write_error(draft, failure_code(status, buf_span(&message), details->json), buf_span(&message),
+                details->json);
+    buf_free(&message);
+}
+
+/* Takes the document's JSON for the payload, which spares a copy of the largest thing we hold. */
+static void succeed(struct draft *draft, struct document *document)
+{
+    struct span data = document->json;
+    if (data.n == 0) {
+        draft->format = document_write(document, &draft->payload);
+        return;
+    }
+    /* With detect_errors off an envelope may report a failure, which unwrapping would hide. */
+    if (document_is_envelope(document) && document->outcome.data.n > 0 &&
+        !failure_shows(document)) {
+        keep_metadata(draft, &document->outcome);
+        data = document->outcome.data;
+        memmove(document->compact.p, data.p, data.n);
+    }
+    draft->format = FORMAT_JSON;
+    draft->payload = document->compact;
+    draft->payload.n = data.n;
+    document->compact = (struct buf){0};
+}
+
+static void keep_whole(struct draft *draft, struct span text)
+{
+    draft->format = FORMAT_TEXT;
+    text_keep_whole(&draft->payload, text);
+}
+
+void normalize_body(struct normalized *out, struct span body, int status,
+                    const struct normalize_rules *rules)
+{
+    struct draft draft = {0};
+    struct document document;
+    document_read(&document, body);
+    bool matched = apply_patterns(&draft, document.text, rules);
+    if (status >= 400 || matched || (rules->detect_errors && failure_shows(&document)))
+        fail(&draft, status, &document, &document);
+    else if (rules->wrap)
+        keep_whole(&draft, document.quoted ? document.text : body);
+    else
+        succeed(&draft, &document);
+    document_free(&document);
+    finish(out, &draft, SPAN_NONE);
+}
+
+/* Several text blocks are an array. Its elements are results, so none is an envelope or a failure.
+ */
+static void succeed_with_each(struct draft *draft, const struct content *content, bool wrap)
+{
+    buf_add_char(&draft->payload, '[');
+    for (size_t i = 0; i < content->count; i++) {
+        enum answer_format before = draft->format;
+        js_comma(&draft->payload);
+        if (wrap) {
+            keep_whole(draft, content_text(content, i));
+            continue;
+        }
+        struct document document;
+        document_read(&document, content_text(content, i));
+        enum answer_format format = document_write(&document, &draft->payload);
+        draft->format = i == 0 || format == before ? format : FORMAT_MIXED;
+        document_free(&document);
+    }
+    buf_add_char(&draft->payload, ']');
+}
+
+static void answer_from_text(struct draft *draft, const struct content *content, bool failed,
+                             const struct normalize_rules *rules)
+{
+    struct document document;
+    document_read(&document, buf_span(&content->text));
+    if (failed || (rules->detect_errors && failure_shows(&document)))
+        fail(draft, HTTP_OK, &document, &document);
+    else if (content->count > 1)
+        succeed_with_each(draft, content, rules->wrap);
+    else if (rules->wrap && content->count > 0)
+        keep_whole(draft, buf_span(&content->text));
+    else
+        succeed(draft, &document);
+    document_free(&document);
+}
+
+/* Under `wrap` the text is the data, and structuredContent that says more goes beside it. */
+static void keep_both(struct draft *draft, struct span text, const struct document *structured)
+{
+    keep_whole(draft, text);
+    draft->payload.n--;
+    buf_add_string(&draft->payload, ",\"_json\":");
+    document_write(structured, &draft->payload);
+    buf_add_char(&draft->payload, '}');
+}
+
+static void answer_from_structure(struct draft *draft, const struct content *content, bool failed,
+                                  const struct normalize_rules *rules)
+{
+    bool differs = content_text_differs(content);
+    struct span text = buf_span(&content->text);
+    if (rules->wrap && !differs && content->count > 0) {
+        answer_from_text(draft, content, failed, rules);
+        return;
+    }
+    struct document structured, said;
+    document_read(&structured, content->structured);
+    document_read(&said, differs ? text : SPAN_NONE);
+    if (differs || content->count == 0)
+        failed |= apply_patterns(draft, structured.text, rules);
+    failed |= rules->detect_errors && (failure_shows(&structured) || failure_shows(&said));
+
+    if (failed)
+        fail(draft, HTTP_OK, differs && structured.json.n > 0 ? &said : &structured, &structured);
+    else if (rules->wrap && differs)
+        keep_both(draft, text, &structured);
+    else if (rules->wrap && structured.quoted)
+        keep_whole(draft, structured.text);
+    else
+        succeed(draft, &structured);
+
+    bool in_payload = failed ? said.json.n == 0 && structured.json.n > 0 : rules->wrap;
+    if (differs && !in_payload)
+        js_quote(&draft->text, text);
+    document_free(&structured);
+    document_free(&said);
+}
+
+void normalize_result(struct normalized *out, struct span result,
+                      const struct normalize_rules *rules)
+{
+    struct draft draft = {0};
+    struct content content;
+    content_read(&content, result);
+    bool failed = apply_patterns(&draft, buf_span(&content.text), rules) || content.is_error;
+    if (content.structured.n > 0)
+        answer_from_structure(&draft, &content, failed, rules);
+    else
+        answer_from_text(&draft, &content, failed, rules);
+    finish(out, &draft, buf_span(&content.blocks));
+    content_free(&content);
+}
+
+/* The HTTP status that a JSON-RPC code stands for. */
+static int status_of_rpc_code(struct span code)
+{
+    int64_t number = 0;
+    js_to_int(code, &number);
+    if (number == -32601 || number == -32002) /* no such method; no such resource */
+        return 404;
+    return number == -32602 || number == -32600 ? 400 : 502;
+}
+
+void normalize_rpc_error(struct normalized *out, struct span error)
+{
+    struct draft draft = {0};
+    struct document document;
+    struct buf message = {0};
+    document_read(&document, error);
+    failure_message(&message, &document);
+    /* The message goes first: -32602 is sent for an unknown tool as well as for bad arguments. */
+    int code = failure_code(HTTP_OK, buf_span(&message), document.json);
+    if (code == 502)
+        code = status_of_rpc_code(js_get(document.json, "code"));
+    write_error(&draft, code, buf_span(&message), document.json);
+    buf_free(&message);
+    document_free(&document);
+    finish(out, &draft, SPAN_NONE);
+}
+
+void normalize_failure(struct normalized *out, int code, struct span message)
+{
+    struct draft draft = {0};
+    write_error(&draft, code, message, SPAN_NONE);
+    finish(out, &draft, SPAN_NONE);
+}
+
+void normalized_free(struct normalized *normalized)
+{
+    buf_free(&normalized->storage);
+    *normalized = (struct normalized){0};
+}

@@ -1,0 +1,93 @@
+#include "normalize/pattern.h"
+
+#include <assert.h>
+#include <pcre2.h>
+
+#define STEPS_BASE 1000000
+#define STEPS_PER_BYTE 32
+#define HEAP_LIMIT_KB 16384
+
+struct pattern {
+    pcre2_code *code;
+};
+
+struct effort {
+    size_t left, position;
+};
+
+struct pattern *pattern_new(const char *source, struct buf *why)
+{
+    int error;
+    size_t offset;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED,
+                                     PCRE2_UTF | PCRE2_MATCH_INVALID_UTF | PCRE2_AUTO_CALLOUT,
+                                     &error, &offset, NULL);
+    if (code == NULL) {
+        PCRE2_UCHAR message[256];
+        pcre2_get_error_message(error, message, sizeof message);
+        buf_printf(why, "%s at offset %zu", (const char *)message, offset);
+        return NULL;
+    }
+    struct pattern *pattern = xmalloc(sizeof *pattern);
+    pattern->code = code;
+    return pattern;
+}
+
+void pattern_free(struct pattern *pattern)
+{
+    if (pattern != NULL)
+        pcre2_code_free(pattern->code);
+    free(pattern);
+}
+
+/*
+ * PCRE2's own match limit starts anew at each place in the subject, and does not count the bytes
+ * that a repeat runs over, so `\w+\d` stays within it and still takes quadratic time. This is
+ * called before each item of the pattern, and charges for both.
+ */
+static int on_step(pcre2_callout_block *step, void *context)
+{
+    struct effort *effort = context;
+    size_t now = step->current_position;
+    size_t cost = 1 + (now > effort->position ? now - effort->position : 0);
+    if (cost > effort->left)
+        return PCRE2_ERROR_MATCHLIMIT;
+    effort->left -= cost;
+    effort->position = now;
+    return 0;
+}
+
+enum match pattern_match(const struct pattern *pattern, struct span subject)
+{
+    struct effort effort = {.left = STEPS_BASE + STEPS_PER_BYTE * subject.n};
+    pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+    pcre2_match_context *context = pcre2_match_context_create(NULL);
+    assert(data != NULL && context != NULL);
+    pcre2_set_callout(context, on_step, &effort);
+    pcre2_set_heap_limit(context, HEAP_LIMIT_KB);
+    int result = pcre2_match(pattern->code, (PCRE2_SPTR)(subject.n > 0 ? subject.p : ""), subject.n,
+                             0, 0, data, context);
+    pcre2_match_context_free(context);
+    pcre2_match_data_free(data);
+    return result >= 0 ? MATCH_YES : result == PCRE2_ERROR_NOMATCH ? MATCH_NO : MATCH_GAVE_UP;
+}
+
+enum match patterns_match(const struct patterns *patterns, struct span subject)
+{
+    enum match best = MATCH_NO;
+    for (size_t i = 0; i < patterns->count && best != MATCH_YES; i++) {
+        enum match match = pattern_match(patterns->items[i], subject);
+        best = match > best ? match : best;
+    }
+    return best;
+}
+
+bool source_matches(const char *source, struct span subject)
+{
+    struct buf why = {0};
+    struct pattern *pattern = pattern_new(source, &why);
+    assert(pattern != NULL);
+    bool matches = pattern_match(pattern, subject) == MATCH_YES;
+    pattern_free(pattern);
+    return matches;
+}

@@ -1,0 +1,73 @@
+#include "normalize/same.h"
+
+#include "normalize/json/json.h"
+
+#define EXPONENT_MAX 1000000000
+
+static long exponent_of(struct span text)
+{
+    long exponent = 0;
+    for (size_t i = 0; i < text.n && exponent < EXPONENT_MAX / 10; i++)
+        if (text.p[i] >= '0')
+            exponent = 10 * exponent + (text.p[i] - '0');
+    return span_starts(text, "-") ? -exponent : exponent;
+}
+
+/* Writes significant digits and an exponent, so that 4.3e-05 and 0.000043 come out alike. */
+static void add_number(struct buf *out, struct span number)
+{
+    size_t start = out->n, at = 0;
+    long exponent = 0;
+    for (bool fraction = false; at < number.n && (number.p[at] | 0x20) != 'e'; at++) {
+        char c = number.p[at];
+        exponent -= fraction;
+        fraction |= c == '.';
+        if (c > '0' || (c == '0' && out->n > start))
+            buf_add_char(out, c);
+    }
+    for (; out->n > start && out->p[out->n - 1] == '0'; out->n--)
+        exponent++;
+    if (at < number.n)
+        exponent += exponent_of(span_after(number, at + 1));
+    buf_printf(out, "e%ld", out->n > start ? exponent : 0);
+}
+
+/* False if the value has no one meaning, since an object in it has a name twice. */
+static bool add_meaning(struct buf *out, struct span value)
+{
+    struct buf canonical = {0}, duplicate = {0};
+    bool clear = js_canonical(&canonical, value, NULL, 0, &duplicate);
+    for (size_t at = 0, length; clear && at < canonical.n; at += length) {
+        const char *p = canonical.p + at;
+        bool number = *p >= '0' && *p <= '9';
+        length = number || *p == '"' ? (size_t)(js_skip(p, canonical.p + canonical.n) - p) : 1;
+        if (number)
+            add_number(out, (struct span){p, length});
+        else
+            buf_add_bytes(out, p, length);
+    }
+    buf_free(&canonical);
+    buf_free(&duplicate);
+    return clear;
+}
+
+static bool means_the_same(struct span a, struct span b)
+{
+    struct buf first = {0}, second = {0};
+    bool same = add_meaning(&first, a) && add_meaning(&second, b) &&
+                span_equal(buf_span(&first), buf_span(&second));
+    buf_free(&first);
+    buf_free(&second);
+    return same;
+}
+
+bool says_the_same(struct span text, struct span value)
+{
+    struct buf scratch = {0};
+    bool same = js_type(value) == JS_STRING && span_equal(js_text(value, &scratch), text);
+    scratch.n = 0;
+    if (!same && js_parse(text, JS_LENIENT, &scratch).error == JS_OK)
+        same = span_equal(buf_span(&scratch), value) || means_the_same(buf_span(&scratch), value);
+    buf_free(&scratch);
+    return same;
+}

@@ -1,0 +1,11 @@
+/* Whether a result's text only repeats its structuredContent. */
+#pragma once
+
+#include "base/span.h"
+
+/*
+ * Whether `text` is the string `value`, or JSON with the same meaning. Servers write the two with
+ * different encoders, so member order, escapes and the spelling of numbers do not count.
+ * `value` is compact JSON.
+ */
+bool says_the_same(struct span text, struct span value);

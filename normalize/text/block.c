@@ -1,0 +1,232 @@
+#include "normalize/text/block.h"
+
+#include "normalize/json/json.h"
+#include "normalize/text/pair.h"
+#include "normalize/text/text.h"
+
+#define TAB_WIDTH 4
+#define HEADING_LEVELS 6
+#define ITEM_DIGITS_MAX 9
+#define WRAPPED_MIN 60 /* prose this long may have been broken at the margin */
+
+static struct span take_line(struct span *rest)
+{
+    return span_trim(span_cut(rest, '\n'));
+}
+
+static const char *end_of(struct span s)
+{
+    return s.p + s.n;
+}
+
+/* Moves to the next line that is not blank, and starts a block of text with it. */
+static bool start_block(struct blocks *blocks)
+{
+    bool after_blank = blocks->block.line.p == NULL;
+    for (; blocks->rest.n > 0; after_blank = true) {
+        const char *p = blocks->rest.p;
+        struct span line = take_line(&blocks->rest);
+        if (line.n == 0)
+            continue;
+        blocks->block = (struct block){.line = line, .after_blank = after_blank};
+        for (; p < line.p; p++)
+            blocks->block.indent += *p == '\t' ? TAB_WIDTH : 1;
+        return true;
+    }
+    return false;
+}
+
+/* Whether the line is three or more of one of `marks`, and nothing else but spaces. */
+static bool is_rule(struct span line, const char *marks)
+{
+    if (line.n < 3 || !is_one_of(line.p[0], marks))
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < line.n; i++) {
+        if (line.p[i] != line.p[0] && line.p[i] != ' ')
+            return false;
+        count += line.p[i] != ' ';
+    }
+    return count >= 3;
+}
+
+static bool read_heading(struct block *block)
+{
+    size_t level = run_of(block->line, "#");
+    struct span words = span_after(block->line, level);
+    if (level == 0 || level > HEADING_LEVELS || words.n == 0 || !is_blank(words.p[0]))
+        return false;
+    struct span open = words;
+    while (span_ends(open, "#"))
+        open.n--;
+    if (ends_in_one_of(open, " \t") && span_trim(open).n > 0)
+        words = open;
+    block->kind = BLOCK_HEADING;
+    block->number = level;
+    block->key = span_trim(words);
+    return true;
+}
+
+/* A short line with a rule right beneath it. After a sentence, the rule only divides. */
+static void read_underlined_heading(struct blocks *blocks)
+{
+    struct block *block = &blocks->block;
+    if (!block->after_blank || block->line.n > WRAPPED_MIN || ends_in_one_of(block->line, ".,;"))
+        return;
+    struct span rest = blocks->rest, underline = take_line(&rest);
+    if (!is_rule(underline, "=-"))
+        return;
+    blocks->rest = rest;
+    block->kind = BLOCK_HEADING;
+    block->number = underline.p[0] == '=' ? 1 : 2;
+    block->key = block->line;
+}
+
+static bool opens_json(struct span text)
+{
+    return text.n > 0 && is_one_of(text.p[0], "{[");
+}
+
+static void look_for_fenced_json(struct block *block)
+{
+    struct span code = span_trim(block->value);
+    if (!span_starts_nocase(block->key, "json") && (block->key.n > 0 || !opens_json(code)))
+        return;
+    struct js_scan scan = js_parse(code, JS_LENIENT, NULL);
+    /* More than the language on the fence, such as a file name, would have nowhere to go. */
+    if (scan.error == JS_OK && scan.depth <= DATA_DEPTH_MAX && block->key.n <= strlen("jsonc")) {
+        block->kind = BLOCK_JSON;
+        block->json = true;
+        block->value = scan.value;
+    }
+}
+
+/* A fence that is never closed holds the rest of the text. */
+static bool read_fence(struct blocks *blocks)
+{
+    struct block *block = &blocks->block;
+    const char *mark = block->line.p[0] == '~' ? "~" : "`";
+    size_t length = run_of(block->line, mark);
+    if (length < 3 || span_contains(span_after(block->line, length), mark))
+        return false;
+    block->kind = BLOCK_CODE;
+    block->key = span_trim(span_after(block->line, length));
+    block->value = (struct span){blocks->rest.p, 0};
+    while (blocks->rest.n > 0) {
+        struct span line = take_line(&blocks->rest);
+        if (line.n >= length && run_of(line, mark) == line.n)
+            break;
+        block->value = span_between(block->value.p, blocks->rest.p);
+    }
+    look_for_fenced_json(block);
+    return true;
+}
+
+/*
+ * Takes the JSON that opens `start` and ends where a line does. No byte is scanned by two tries, or
+ * a bracket on every line would take quadratic time.
+ */
+static bool take_json(struct blocks *blocks, struct span start)
+{
+    if (!opens_json(start) || start.p < blocks->json_from)
+        return false;
+    struct span text = span_between(start.p, end_of(blocks->rest));
+    struct js_scan scan = js_scan(text, JS_LENIENT | JS_ANY_DEPTH, NULL);
+    struct span rest = span_after(text, scan.stop);
+    blocks->json_from = rest.p;
+    if (scan.error != JS_OK || scan.depth > DATA_DEPTH_MAX || take_line(&rest).n > 0)
+        return false;
+    blocks->rest = rest;
+    blocks->block.value = scan.value;
+    blocks->block.json = true;
+    return true;
+}
+
+static bool is_delimiter_row(struct span line)
+{
+    return run_of(line, "|+-: \t") == line.n && span_contains(line, "-") &&
+           (span_contains(line, "|") || span_contains(line, "-+-"));
+}
+
+static bool read_table(struct blocks *blocks)
+{
+    struct block *block = &blocks->block;
+    struct span rest = blocks->rest;
+    if (memchr(block->line.p, '|', block->line.n) == NULL || !is_delimiter_row(take_line(&rest)))
+        return false;
+    const char *rows = rest.p;
+    bool bordered = block->line.p[0] == '|';
+    for (struct span row = block->line; bordered ? span_starts(row, "|") : span_contains(row, "|");
+         row = take_line(&rest))
+        blocks->rest = rest;
+    block->kind = BLOCK_TABLE;
+    block->value = span_between(rows, blocks->rest.p);
+    return true;
+}
+
+static void read_marker(struct block *block)
+{
+    struct span line = block->line;
+    size_t digits = run_of(line, "0123456789"), length = 1;
+    enum marker marker = MARKER_BULLET;
+    if (span_starts(line, "•")) {
+        marker = MARKER_DOT;
+        length = strlen("•");
+    } else if (digits > 0 && digits <= ITEM_DIGITS_MAX && digits < line.n &&
+               is_one_of(line.p[digits], ".)")) {
+        marker = MARKER_NUMBER;
+        length = digits + 1;
+    } else if (!is_one_of(line.p[0], "-*+")) {
+        return;
+    }
+    if (length == line.n || !is_blank(line.p[length]))
+        return;
+    block->marker = marker;
+    block->marker_width = digits + 2;
+    block->line = span_trim(span_after(line, length));
+    for (size_t i = 0; i < digits; i++)
+        block->number = 10 * block->number + (size_t)(line.p[i] - '0');
+}
+
+/* Whether the block carries on a sentence, so that a colon in it closes no key. */
+static bool continues_sentence(const struct block *before, const struct block *block)
+{
+    return before->kind == BLOCK_TEXT && before->line.n >= WRAPPED_MIN &&
+           !ends_in_one_of(before->line, ".:!?") && !block->after_blank &&
+           block->marker == MARKER_NONE && is_lower(block->line.p[0]);
+}
+
+static void read_line(struct blocks *blocks, const struct block *before)
+{
+    struct block *block = &blocks->block;
+    read_marker(block);
+    if (!continues_sentence(before, block))
+        pair_split(block);
+    /* A value on the key's own line is left as it is written; one that only opens there is not. */
+    if (block->kind == BLOCK_PAIR && block->value.n == 1)
+        take_json(blocks, block->value);
+    if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
+        read_underlined_heading(blocks);
+}
+
+struct blocks blocks_of(struct span text)
+{
+    return (struct blocks){.rest = text, .json_from = text.p};
+}
+
+bool blocks_next(struct blocks *blocks)
+{
+    struct block before = blocks->block, *block = &blocks->block;
+    if (!start_block(blocks))
+        return false;
+    /* Brackets within an expression, or within JSON that is cut short, are no document. */
+    bool within = before.kind != BLOCK_CODE && !before.json && !block->after_blank &&
+                  ends_in_one_of(before.line, "{[(,=");
+    if (is_rule(block->line, "-*_="))
+        block->kind = BLOCK_RULE;
+    else if (!within && take_json(blocks, block->line))
+        block->kind = BLOCK_JSON;
+    else if (!read_heading(block) && !read_fence(blocks) && !read_table(blocks))
+        read_line(blocks, &before);
+    return true;
+}

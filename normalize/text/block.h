@@ -1,0 +1,85 @@
+/*
+ * Cuts a text into blocks: single lines, and the tables, fences and JSON that span several. A block
+ * says what it is, not where it belongs. All spans are parts of the text.
+ */
+#pragma once
+
+#include "base/span.h"
+
+enum block_kind {
+    BLOCK_TEXT,    /* `line` */
+    BLOCK_PAIR,    /* `key` and `value` */
+    BLOCK_LABEL,   /* `key` alone */
+    BLOCK_HEADING, /* `key` is its words and `number` its level */
+    BLOCK_RULE,    /* a line across the page */
+    BLOCK_CODE,    /* `key` is the language and `value` the lines */
+    BLOCK_JSON,    /* `value` */
+    BLOCK_TABLE,   /* `line` is the header and `value` the rows */
+};
+
+/* Markdown's bullets differ from the typographic dot only in what they say about the format. */
+enum marker { MARKER_NONE, MARKER_DOT, MARKER_BULLET, MARKER_NUMBER };
+
+struct block {
+    enum block_kind kind;
+    enum marker marker;
+    size_t number;
+    size_t indent;       /* the column of the marker, or else of `line` */
+    size_t marker_width; /* with the space after it */
+    struct span line;    /* the first line, less its marker and the white space around it */
+    struct span key, value;
+    bool after_blank; /* also true of the first block */
+    bool bold;        /* the key is in bold */
+    bool json;        /* `value` is JSON */
+};
+
+struct blocks {
+    struct span rest;
+    struct block block;
+    const char *json_from; /* a scan for JSON has failed on all before this */
+};
+
+/* for (struct blocks b = blocks_of(text); blocks_next(&b);) visits each b.block. */
+struct blocks blocks_of(struct span text);
+bool blocks_next(struct blocks *blocks);
+
+static inline bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static inline bool is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+static inline bool is_letter(char c)
+{
+    return is_lower((char)(c | 0x20));
+}
+
+static inline bool is_ascii(char c)
+{
+    return (unsigned char)c < 0x80;
+}
+
+static inline bool is_one_of(char c, const char *set)
+{
+    while (*set != '\0' && *set != c)
+        set++;
+    return *set != '\0';
+}
+
+/* How many bytes at the start of `s` are in `set`. */
+static inline size_t run_of(struct span s, const char *set)
+{
+    size_t n = 0;
+    while (n < s.n && is_one_of(s.p[n], set))
+        n++;
+    return n;
+}
+
+static inline bool ends_in_one_of(struct span s, const char *set)
+{
+    return s.n > 0 && is_one_of(s.p[s.n - 1], set);
+}

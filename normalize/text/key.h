@@ -1,0 +1,24 @@
+/* From the words of a key, heading or column to the name of a member. */
+#pragma once
+
+#include <pcre2.h>
+
+#include "base/buf.h"
+
+/* Working space. {0} is ready for use. */
+struct keys {
+    struct buf name, folded;
+    pcre2_code *letters; /* compiled for the first word that is not ASCII */
+    pcre2_match_data *match;
+};
+
+/*
+ * The name, escaped for JSON, and valid until the next call. Words without a letter or digit, such
+ * as a column "%", are their own name. Empty if the words are.
+ */
+struct span key_name(struct keys *keys, struct span words);
+
+/* The same for a heading, whose name stops at its first colon or bracket. */
+struct span key_of_heading(struct keys *keys, struct span words);
+
+void keys_free(struct keys *keys);

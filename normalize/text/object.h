@@ -1,0 +1,32 @@
+/*
+ * An object that is still being read. Members are written as JSON when they are met, so there is no
+ * tree. Only `_text` and `_items` can gain more later; they wait aside and keep their first place.
+ */
+#pragma once
+
+#include "normalize/text/names.h"
+
+/* {0} is an empty object. */
+struct object {
+    struct buf members; /* without the braces */
+    struct names names;
+    size_t count;
+    struct buf text, items;   /* raw lines; elements without the brackets */
+    size_t text_at, items_at; /* where their values go in `members`, or 0 */
+    size_t unlabelled_at;     /* where the first member's value starts, if a label may name it */
+};
+
+/* Each of these returns the buffer to which the caller then writes one value. */
+struct buf *object_member(struct object *object, struct span escaped_name);
+struct buf *object_unlabelled(struct object *object, struct span name);
+struct buf *object_item(struct object *object);
+
+void object_add_line(struct object *object, struct span line);
+
+void object_write(const struct object *object, struct buf *out);
+
+/* Writes it as the value of a label, which takes the place of a lone _items, _table or _json. */
+void object_write_labelled(const struct object *object, struct buf *out);
+
+/* Leaves it empty. */
+void object_free(struct object *object);

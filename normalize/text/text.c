@@ -1,0 +1,221 @@
+/* Puts each block of a record into the object that it belongs to. */
+#include "normalize/text/text.h"
+
+#include "normalize/json/json.h"
+#include "normalize/text/scope.h"
+#include "normalize/text/survey.h"
+#include "normalize/text/table.h"
+#include "normalize/text/value.h"
+
+/*
+ * What nests deeper than this lies side by side. The bound keeps time linear, since closing a level
+ * copies it into the one around it, and a level adds at most two to the depth of the JSON.
+ */
+#define LEVELS_MAX 32
+#define LEVELS_PER_BLOCK 2 /* an item, and the label on its line */
+
+/* The bytes that tables may spend on repeating their columns' names: see table_add(). */
+#define TABLE_ALLOWANCE(text_size) (8 * (text_size) + 65536)
+
+struct level {
+    struct scope scope;
+    struct object object;
+    struct buf *out; /* where its value goes; nothing else writes there while it is open */
+    size_t counted;  /* the number of its last item, if the items have counted up from 1 */
+};
+
+struct reader {
+    struct level levels[LEVELS_MAX];
+    size_t depth;
+    struct keys keys;
+    struct buf scratch;
+    size_t table_allowance;
+};
+
+static struct level *innermost(struct reader *reader)
+{
+    return &reader->levels[reader->depth - 1];
+}
+
+static struct object *open_level(struct reader *reader, struct scope scope, struct buf *out)
+{
+    struct level *level = &reader->levels[reader->depth++];
+    *level = (struct level){.scope = scope, .out = out};
+    return &level->object;
+}
+
+static void close_level(struct reader *reader)
+{
+    struct level *level = &reader->levels[--reader->depth];
+    struct object *object = &level->object;
+    if (level->scope.kind == SCOPE_LABEL)
+        object_write_labelled(object, level->out);
+    else if (level->scope.kind == SCOPE_ITEM && object->count == 1 && object->text_at > 0)
+        value_write(level->out, buf_span(&object->text));
+    else
+        object_write(object, level->out);
+    object_free(object);
+}
+
+/* Closes the levels that the block is not beneath. */
+static void close_for(struct reader *reader, const struct block *block)
+{
+    size_t kept = 1;
+    while (kept < reader->depth && kept < LEVELS_MAX - LEVELS_PER_BLOCK &&
+           scope_holds(&reader->levels[kept].scope, block))
+        kept++;
+    while (reader->depth > kept)
+        close_level(reader);
+}
+
+static void add_title(struct object *object, const struct block *block)
+{
+    struct span title = value_bare(block->key);
+    if (block->kind == BLOCK_LABEL) { /* in **Title:** the colon hides the closing marks */
+        title = value_bare(block->line);
+        title = span_ends(title, ":") ? value_bare(span_trim((struct span){title.p, title.n - 1}))
+                                      : block->key;
+    }
+    js_quote(object_member(object, SPAN("_title")), title);
+}
+
+static void open_section(struct reader *reader, const struct block *heading)
+{
+    struct span name = key_of_heading(&reader->keys, heading->key);
+    struct buf *out =
+        object_member(&innermost(reader)->object, name.n > 0 ? name : SPAN("_section"));
+    struct scope scope = {.kind = SCOPE_SECTION, .number = heading->number};
+    add_title(open_level(reader, scope, out), heading);
+}
+
+/* An item's place in the array stands for its number, unless the list skips or starts late. */
+static void open_item(struct reader *reader, const struct block *block)
+{
+    struct level *list = innermost(reader);
+    struct object *item = open_level(reader, scope_of_item(block), object_item(&list->object));
+    if (block->marker != MARKER_NUMBER)
+        return;
+    if (block->number == 1 || block->number == list->counted + 1)
+        list->counted = block->number;
+    else
+        buf_add_uint(object_member(item, SPAN("_number")), block->number);
+}
+
+/* The indentation that the fence shares with all its lines, which is the page's and not the code's.
+ */
+static size_t shared_indent(const struct block *fence)
+{
+    for (struct span rest = fence->value; rest.n > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        if (run_of(line, " ") < fence->indent && span_trim(line).n > 0)
+            return 0;
+    }
+    return fence->indent;
+}
+
+static void add_code(struct object *object, const struct block *fence)
+{
+    struct buf *out = object_member(object, SPAN("_code"));
+    buf_add(out, SPAN("{\"language\":"));
+    js_quote(out, fence->key);
+    buf_add(out, SPAN(",\"text\":\""));
+    size_t indent = shared_indent(fence);
+    for (struct span rest = fence->value; rest.n > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        line.n -= span_ends(line, "\r");
+        size_t spaces = run_of(line, " ");
+        js_escape(out, span_after(line, spaces < indent ? spaces : indent));
+        if (rest.n > 0)
+            buf_add(out, SPAN("\\n"));
+    }
+    buf_add(out, SPAN("\"}"));
+}
+
+static void add_json(struct reader *reader, struct object *object, struct span json)
+{
+    if (js_type(json) != JS_OBJECT || js_is_empty(json)) {
+        js_parse(json, JS_LENIENT, object_unlabelled(object, SPAN("_json")));
+        return;
+    }
+    struct buf compact = {0}, *name = &reader->scratch;
+    js_parse(json, JS_LENIENT, &compact);
+    for (struct js_walk w = js_members(buf_span(&compact)); js_next(&w);) {
+        name->n = 0;
+        js_respell(name, w.name); /* so that "a" and "\u0061" are seen to be one name */
+        buf_add(object_member(object, (struct span){name->p + 1, name->n - 2}), w.value);
+    }
+    buf_free(&compact);
+}
+
+static struct buf *add_key(struct reader *reader, const struct block *block)
+{
+    return object_member(&innermost(reader)->object, key_name(&reader->keys, block->key));
+}
+
+static void add_block(struct reader *reader, const struct block *block)
+{
+    close_for(reader, block);
+    struct scope *parent = &innermost(reader)->scope, before = *parent;
+    scope_note(parent, block);
+    if (block->marker == MARKER_NUMBER ||
+        (block->marker != MARKER_NONE && block->kind == BLOCK_TEXT))
+        open_item(reader, block);
+
+    struct object *object = &innermost(reader)->object;
+    switch (block->kind) {
+    case BLOCK_TEXT:
+        object_add_line(object, block->line);
+        break;
+    case BLOCK_PAIR:
+        if (block->json)
+            js_parse(block->value, JS_LENIENT, add_key(reader, block));
+        else
+            value_write(add_key(reader, block), block->value);
+        break;
+    case BLOCK_LABEL:
+        open_level(reader, scope_of_label(block, &before), add_key(reader, block));
+        break;
+    case BLOCK_HEADING:
+        open_section(reader, block);
+        break;
+    case BLOCK_RULE:
+        break;
+    case BLOCK_CODE:
+        add_code(object, block);
+        break;
+    case BLOCK_JSON:
+        add_json(reader, object, block->value);
+        break;
+    case BLOCK_TABLE:
+        table_add(object, block, &reader->keys, &reader->table_allowance);
+        break;
+    }
+}
+
+void text_keep_whole(struct buf *out, struct span text)
+{
+    buf_add(out, SPAN("{\"_text\":"));
+    js_quote(out, text);
+    buf_add_char(out, '}');
+}
+
+enum answer_format text_read(struct buf *out, struct span text)
+{
+    struct survey survey = survey_of(text);
+    if (!survey.record) {
+        text_keep_whole(out, text);
+        return survey.format;
+    }
+    struct reader reader = {.table_allowance = TABLE_ALLOWANCE(text.n)};
+    struct object *root = open_level(&reader, (struct scope){.kind = SCOPE_SECTION}, out);
+    struct blocks blocks = blocks_of(text);
+    if (survey.titled && blocks_next(&blocks))
+        add_title(root, &blocks.block);
+    while (blocks_next(&blocks))
+        add_block(&reader, &blocks.block);
+    while (reader.depth > 0)
+        close_level(&reader);
+    keys_free(&reader.keys);
+    buf_free(&reader.scratch);
+    return survey.format;
+}

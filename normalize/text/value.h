@@ -1,0 +1,10 @@
+/* From the text of a value to JSON. */
+#pragma once
+
+#include "base/buf.h"
+
+/* The text less the backticks or bold marks around the whole of it. */
+struct span value_bare(struct span text);
+
+/* Writes a literal, a number or a quantity where the text can be nothing else, or a string. */
+void value_write(struct buf *out, struct span text);
