@@ -1,11 +1,14 @@
-/* The envelope as JSON. */
+/* The envelope as JSON or Markdown. Either states its own count of tokens. */
 #include "normalize/view/envelope.h"
 
 #include <stdio.h>
 #include <time.h>
 
-#include "normalize/json/json.h"
+#include "normalize/view/markdown.h"
 #include "normalize/view/weight.h"
+
+/* Numbers only grow as they are put in, so they settle well within this many rounds. */
+#define SETTLE_ROUNDS 8
 
 struct tally {
     size_t total, data, metadata, status;
@@ -18,7 +21,15 @@ const char *part_name(enum part part)
     return names[part];
 }
 
-const char *format_name(enum answer_format format)
+size_t envelope_size(const struct envelope *e)
+{
+    size_t size = 0;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        size += e->parts[part].n;
+    return size;
+}
+
+static const char *format_name(enum answer_format format)
 {
     static const char *const names[] = {[FORMAT_JSON] = "json",
                                         [FORMAT_MARKDOWN] = "markdown",
@@ -27,7 +38,7 @@ const char *format_name(enum answer_format format)
     return names[format];
 }
 
-void add_timestamp(struct buf *out, uint64_t ms)
+static void add_timestamp(struct buf *out, uint64_t ms)
 {
     enum { ROOM = 64 };
     time_t seconds = (time_t)(ms / 1000);
@@ -39,7 +50,8 @@ void add_timestamp(struct buf *out, uint64_t ms)
                          t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (int)(ms % 1000));
 }
 
-uint64_t weight_with_number(const struct counter *counter, uint64_t weight, size_t number)
+/* A text is first weighed with 0 for each count. This is its weight once a 0 becomes `number`. */
+static uint64_t weight_with_number(const struct counter *counter, uint64_t weight, size_t number)
 {
     char digits[24];
     snprintf(digits, sizeof digits, "%zu", number);
@@ -50,14 +62,6 @@ static void add_number(struct buf *out, const char *before, uint64_t number)
 {
     buf_add_string(out, before);
     buf_add_uint(out, number);
-}
-
-static void add_list(struct buf *out, const char *before, struct span elements)
-{
-    buf_add_string(out, before);
-    buf_add_char(out, '[');
-    buf_add(out, elements);
-    buf_add_char(out, ']');
 }
 
 static void add_meta_start(struct buf *out, const struct envelope *e)
@@ -83,9 +87,9 @@ static void add_meta_end(struct buf *out, const struct envelope *e, const struct
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
     if (envelope_is_cut(e))
-        add_list(out, ",\"omitted\":", e->omitted);
-    if (e->omitted_meta.n > 0)
-        add_list(out, ",\"omitted_meta\":", e->omitted_meta);
+        js_add_member(out, "omitted", e->omitted);
+    if (!js_is_empty(e->omitted_meta))
+        js_add_member(out, "omitted_meta", e->omitted_meta);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         js_add_member(out, part_name(part), e->parts[part]);
     buf_add_string(out, "}}");
@@ -115,15 +119,13 @@ static uint64_t weigh_more(const struct counter *counter, const struct buf *text
 }
 
 /* The text is weighed once, in stretches that each end between pieces. */
-void envelope_write_json(struct view *out, const struct envelope *e)
+static void write_json(struct view *out, const struct envelope *e)
 {
     const struct counter *counter = &e->options->counter;
     struct buf *text = &out->text;
-    size_t weighed = 0, size = 512 + e->options->endpoint.n + e->omitted.n + e->omitted_meta.n;
-    for (enum part part = 0; part < PART_COUNT; part++)
-        size += e->parts[part].n;
-    text->n = 0;
-    buf_room(text, size); /* at once, since doubling would waste as much as a large answer takes */
+    size_t weighed = 0;
+    /* At once, since doubling would waste as much again as a large answer takes. */
+    buf_room(text, envelope_size(e) + e->omitted.n + e->omitted_meta.n + 512);
 
     buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
     uint64_t status = weigh_more(counter, text, &weighed);
@@ -146,4 +148,78 @@ void envelope_write_json(struct view *out, const struct envelope *e)
     text->n = end_at;
     add_meta_end(text, e, &tally);
     out->tokens = tally.total;
+}
+
+static void add_markdown_error(struct buf *out, const struct envelope *e)
+{
+    struct span details = js_get(e->parts[PART_PAYLOAD], "details");
+    buf_printf(out, "**Error %d:** ", e->code);
+    markdown_add_inline(out, js_get(e->parts[PART_PAYLOAD], "message"));
+    markdown_add_section(out, "details", details);
+}
+
+static void add_markdown_cuts(struct buf *out, struct span cuts, const char *within)
+{
+    for (struct js_walk w = js_elements(cuts); js_next(&w);) {
+        struct span path = js_get(w.value, "path"), cursor = js_get(w.value, "cursor");
+        markdown_end_block(out);
+        buf_printf(out, "> **Cut:** %s", within);
+        if (!js_is(path, ""))
+            markdown_add_inline(out, path);
+        buf_printf(out, " shows %.*s of %.*s. ", SPAN_ARG(js_get(w.value, "shown")),
+                   SPAN_ARG(js_get(w.value, "total")));
+        if (cursor.n > 0)
+            buf_printf(out, "For the rest, call `proxy_read_more` with the cursor `%.*s`.",
+                       (int)cursor.n - 2, cursor.p + 1);
+        else
+            markdown_add_inline(out, js_get(w.value, "note"));
+    }
+}
+
+static void add_markdown_body(struct buf *out, const struct envelope *e)
+{
+    buf_add_string(out, "# ");
+    markdown_add_text(out, e->options->endpoint);
+    markdown_end_block(out);
+    if (e->options->stale)
+        buf_add_string(out, "> **Stale:** the upstream failed, so this is an older answer.\n\n");
+    if (e->code == 0)
+        markdown_add_blocks(out, e->parts[PART_PAYLOAD]);
+    else
+        add_markdown_error(out, e);
+    add_markdown_cuts(out, e->omitted, e->code == 0 ? "data" : "error");
+    for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
+        markdown_add_section(out, part_name(part), e->parts[part]);
+    add_markdown_cuts(out, e->omitted_meta, "meta");
+    markdown_end_block(out);
+}
+
+static void write_markdown(struct view *out, const struct envelope *e)
+{
+    const struct counter *counter = &e->options->counter;
+    struct buf *text = &out->text;
+    add_markdown_body(text, e);
+    buf_add_string(text, "---\n");
+    add_timestamp(text, e->options->timestamp_ms);
+    add_number(text, ", ", e->options->execution_time_ms);
+    add_number(text, " ms, ", e->result_size);
+    buf_printf(text, " bytes from %s, ", format_name(e->format));
+    size_t count_at = text->n;
+    buf_add_string(text, "0 tokens\n");
+
+    uint64_t weight = weight_of(counter, buf_span(text));
+    for (int round = 0; round < SETTLE_ROUNDS; round++)
+        out->tokens = weight_in_tokens(weight_with_number(counter, weight, out->tokens));
+    text->n = count_at;
+    buf_printf(text, "%zu tokens\n", out->tokens);
+}
+
+void envelope_write(struct view *out, const struct envelope *e)
+{
+    *out = (struct view){.text = out->text, .truncated = envelope_is_cut(e)};
+    out->text.n = 0;
+    if (e->options->markdown)
+        write_markdown(out, e);
+    else
+        write_json(out, e);
 }

@@ -1,27 +1,170 @@
+/*
+ * Fitting a budget. Cuts are planned in bytes; the envelope is then written and counted as it will
+ * be sent, and the plan is tried again with more room or less. So the budget holds for any counter
+ * and format, whatever the plan got wrong.
+ */
 #include "normalize/view/view.h"
 
-#include "normalize/view/envelope.h"
+#include "normalize/view/minimum.h"
 
-enum view_status view_render(struct view *out, const struct answer *answer,
-                             const struct view_options *options)
+#define TOKEN_BYTES_MAX 128 /* the longest token of either encoding */
+#define TOKEN_BYTES_USUAL 3
+#define TRIES_MAX 10
+
+struct fitting {
+    struct cutter cutter;
+    size_t budget;
+    struct view best, tried; /* the fullest view within the budget, and the latest other one */
+    bool broken;
+};
+
+/* The tokens that came of a plan with this room. */
+struct sample {
+    double room, tokens;
+};
+
+static struct envelope envelope_of(const struct answer *answer, const struct view_options *options)
 {
-    struct envelope e = {
+    return (struct envelope){
         .options = options,
         .code = answer->code,
         .format = answer->format,
         .result_size = answer->payload.n,
-        .parts = {answer->payload, answer->upstream, answer->text,
-                  options->with_blocks ? answer->blocks : SPAN_NONE},
+        .parts = {answer->payload, answer->upstream, answer->text, answer->blocks},
     };
+}
+
+/* Returns the plan's tokens, and keeps its view if it is the best so far. */
+static size_t try_plan(struct fitting *f, const struct plan *plan)
+{
+    struct envelope e;
+    if (!cutter_cut(&f->cutter, plan, f->cutter.whole->options, &e)) {
+        f->broken = true;
+        return SIZE_MAX;
+    }
+    struct view view = f->tried;
+    envelope_write(&view, &e);
+    if (f->cutter.run != NULL || !js_is_empty(e.omitted))
+        view.payload_at = 0;
+    bool better = view.tokens <= f->budget && (view.tokens > f->best.tokens || !view.truncated);
+    f->tried = better ? f->best : view;
+    if (better)
+        f->best = view;
+    return view.tokens;
+}
+
+static bool is_good_enough(const struct fitting *f)
+{
+    return f->broken || !f->best.truncated || f->best.tokens >= f->budget - f->budget / 50;
+}
+
+/* Tokens grow about evenly with room, but in steps, so each guess keeps clear of the last ones. */
+static double next_room(struct sample least, struct sample under, struct sample over, double aim)
+{
+    if (over.tokens > 0) {
+        double part = (aim - under.tokens) / (over.tokens - under.tokens);
+        return under.room + (over.room - under.room) * (part < .1 ? .1 : part > .95 ? .95 : part);
+    }
+    if (under.room == 0)
+        return (aim - least.tokens + 1) * TOKEN_BYTES_USUAL;
+    double gained = under.tokens - least.tokens, wanted = aim - least.tokens;
+    return under.room * (3 * gained < wanted ? 3 : wanted / gained);
+}
+
+/* Gives the plan as much room as the budget allows. False if even none is too much. */
+static bool fill(struct fitting *f, struct plan plan)
+{
+    size_t tokens = try_plan(f, &plan), aim = f->budget - f->budget / 100;
+    if (tokens > f->budget)
+        return false;
+    struct sample least = {0, (double)tokens}, under = least, over = {0};
+    for (int tries = 0; tries < TRIES_MAX && !is_good_enough(f); tries++) {
+        double room = next_room(least, under, over, (double)aim);
+        if (room > (double)f->budget * TOKEN_BYTES_MAX)
+            break;
+        plan.room = (size_t)room;
+        tokens = try_plan(f, &plan);
+        *(tokens <= f->budget ? &under : &over) = (struct sample){room, (double)tokens};
+    }
+    return true;
+}
+
+/* From the plan that reads best to the one that takes least. */
+static enum view_status fit(struct fitting *f, struct view *out)
+{
+    bool fits = fill(f, (struct plan){.members_room = 2 * TOKEN_BYTES_USUAL * f->budget}) ||
+                fill(f, (struct plan){0}) || fill(f, (struct plan){.frugal = true});
+    if (fits && !f->broken) {
+        *out = f->best;
+        f->best.text = (struct buf){0};
+        return VIEW_OK;
+    }
+    *out = (struct view){.minimum = f->tried.tokens};
+    return f->broken ? VIEW_BAD_PLACE : VIEW_BUDGET_TOO_SMALL;
+}
+
+static void fitting_free(struct fitting *f)
+{
+    cutter_free(&f->cutter);
+    buf_free(&f->best.text);
+    buf_free(&f->tried.text);
+}
+
+/* Writes the envelope uncut if it fits. One that is far too large is not even counted. */
+static bool write_whole(struct view *out, const struct envelope *whole, size_t budget)
+{
     *out = (struct view){0};
-    envelope_write_json(out, &e);
-    return VIEW_OK;
+    if (envelope_size(whole) / TOKEN_BYTES_MAX > budget)
+        return false;
+    envelope_write(out, whole);
+    if (out->tokens > budget)
+        buf_free(&out->text);
+    return out->tokens <= budget;
+}
+
+/* No limit is a budget that nothing reaches, and that can still be turned into bytes. */
+static size_t budget_of(const struct view_options *options)
+{
+    const size_t most = SIZE_MAX / TOKEN_BYTES_MAX / 4;
+    return options->max_tokens == 0 || options->max_tokens > most ? most : options->max_tokens;
+}
+
+static enum view_status refuse(struct view *out, const struct envelope *whole, size_t minimum)
+{
+    if (write_whole(out, whole, minimum))
+        minimum = out->tokens;
+    buf_free(&out->text);
+    *out = (struct view){.minimum = minimum};
+    return VIEW_BUDGET_TOO_SMALL;
+}
+
+enum view_status view_render(struct view *out, const struct answer *answer,
+                             const struct view_options *options)
+{
+    struct envelope whole = envelope_of(answer, options);
+    if (!options->with_blocks)
+        whole.parts[PART_CONTENT] = SPAN_NONE;
+    if (write_whole(out, &whole, budget_of(options)))
+        return VIEW_OK;
+
+    struct fitting f = {.cutter = {.whole = &whole}, .budget = budget_of(options)};
+    size_t minimum = minimum_for_cuts(&f.cutter);
+    enum view_status status = minimum > f.budget ? refuse(out, &whole, minimum) : fit(&f, out);
+    fitting_free(&f);
+    return status;
 }
 
 enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
                                  const struct view_options *options)
 {
-    (void)answer, (void)place, (void)options;
+    struct envelope whole = envelope_of(answer, options);
+    struct place run;
     *out = (struct view){0};
-    return VIEW_BAD_PLACE;
+    if (!place_read(&run, place, whole.parts))
+        return VIEW_BAD_PLACE;
+
+    struct fitting f = {.cutter = {.whole = &whole, .run = &run}, .budget = budget_of(options)};
+    enum view_status status = fit(&f, out);
+    fitting_free(&f);
+    return status;
 }

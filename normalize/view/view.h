@@ -12,6 +12,9 @@
 /* Says where the rest of a cut is, in a few bytes that mean nothing outside this folder. */
 #define VIEW_PLACE_MAX 48
 
+/* How much longer than its place a cursor may be before encoding. Minimum budgets allow for it. */
+#define VIEW_CURSOR_EXTRA 30
+
 struct view_options {
     struct span endpoint; /* any bytes */
     uint64_t timestamp_ms, execution_time_ms;
@@ -22,9 +25,8 @@ struct view_options {
     size_t max_tokens; /* 0: no limit */
 
     /*
-     * Writes the cursor for a place: base64url, about 30 bytes longer than the place before
-     * encoding, and the same each time it is asked. NULL if the answer is not stored, and each cut
-     * then says that its rest is gone.
+     * Appends the cursor for a place: base64url without padding, and the same each time it is
+     * asked. NULL if the answer is not stored, and each cut then says that its rest is gone.
      */
     void (*write_cursor)(void *context, struct span place, struct buf *out);
     void *context;

@@ -1,0 +1,235 @@
+#include "normalize/view/cut.h"
+
+#include "normalize/view/share.h"
+
+/* Every level that a view descends scans the value below it again. Later runs go on from here. */
+#define DEPTH_MAX 16
+
+/* The cutting of one part. */
+struct job {
+    const struct plan *plan;
+    const struct view_options *options;
+    enum part part;
+    const char *start; /* of the part */
+    struct reader *reader;
+    struct buf *out, *omitted, *path;
+};
+
+/* A string, array or object from some character or item on. */
+struct rest {
+    struct offer offer;
+    struct span value; /* all of it; absent in a run */
+    size_t count;      /* in a run */
+    unsigned depth;
+};
+
+static void add_rest(struct job *job, const struct rest *rest);
+
+void cut_add_entry(struct buf *out, const struct view_options *options, struct span path,
+                   size_t shown, const struct place *rest)
+{
+    js_comma(out);
+    buf_add_string(out, "{\"path\":\"");
+    buf_add(out, path);
+    buf_printf(out, "\",\"shown\":%zu,\"total\":%zu,", shown, shown + rest->count);
+    if (options->write_cursor == NULL) {
+        buf_add_string(out, "\"note\":\"The answer was not stored, so the rest cannot be read.\"}");
+        return;
+    }
+    struct buf place = {0};
+    place_write(&place, rest);
+    buf_add_string(out, "\"cursor\":\"");
+    options->write_cursor(options->context, buf_span(&place), out);
+    buf_add_string(out, "\"}");
+    buf_free(&place);
+}
+
+void cut_add_name(struct buf *path, struct span name)
+{
+    struct buf plain = {0}; /* with no ~ or / hidden in an escape */
+    js_respell(&plain, name);
+    buf_add_char(path, '/');
+    for (const char *p = plain.p + 1; p < plain.p + plain.n - 1; p++) {
+        if (*p == '~' || *p == '/')
+            buf_add_string(path, *p == '~' ? "~0" : "~1");
+        else
+            buf_add_char(path, *p);
+    }
+    buf_free(&plain);
+}
+
+static struct rest rest_of(const struct job *job, struct span value, size_t room, unsigned depth)
+{
+    struct offer offer = {js_type(value), value.p + 1, room, room, job->path->n, job->plan->frugal};
+    return (struct rest){.offer = offer, .value = value, .depth = depth};
+}
+
+static size_t add_characters(struct job *job, const struct offer *offer, const char **at)
+{
+    size_t shown = 0, size = 0, room = share_spare(offer), start = job->out->n;
+    for (size_t length; (length = reader_character(job->reader, *at + size)) > 0; size += length) {
+        if (size + length > room && (shown > 0 || !offer->progress))
+            break;
+        shown++;
+    }
+    buf_add_char(job->out, '"');
+    buf_add_bytes(job->out, *at, size);
+    buf_add_char(job->out, '"');
+    *at += size;
+    struct span string = span_after(buf_span(job->out), start);
+    job->reader->broken |= js_parse(string, JS_STRICT, NULL).error != JS_OK;
+    return shown;
+}
+
+static void add_cut_item(struct job *job, struct item item, size_t index, size_t room,
+                         unsigned depth)
+{
+    size_t path_size = job->path->n;
+    if (item.name.n > 0)
+        cut_add_name(job->path, item.name);
+    else
+        buf_printf(job->path, "/%zu", index);
+    struct rest rest = rest_of(job, item.value, depth < DEPTH_MAX ? room : 0, depth);
+    add_rest(job, &rest);
+    job->path->n = path_size;
+}
+
+static size_t add_items(struct job *job, const struct rest *rest, const char **at)
+{
+    const struct offer *offer = &rest->offer;
+    bool empty = offer->room == 0 && offer->members_room == 0 && !offer->progress;
+    struct share share = empty ? (struct share){0} : share_out(job->reader, offer);
+    struct item item;
+    buf_add_char(job->out, offer->type == JS_ARRAY ? '[' : '{');
+    for (size_t i = 0; i < share.count && reader_next(job->reader, offer->type, at, &item); i++) {
+        js_comma(job->out);
+        if (item.name.n > 0) {
+            buf_add(job->out, item.name);
+            buf_add_char(job->out, ':');
+        }
+        size_t room = share_least(offer, item) + share.level;
+        if (item.value.n <= room)
+            buf_add(job->out, item.value);
+        else
+            add_cut_item(job, item, i, share.level > 0 ? room : 0, rest->depth + 1);
+    }
+    buf_add_char(job->out, offer->type == JS_ARRAY ? ']' : '}');
+    return share.count;
+}
+
+/* Cuts within a value are listed before its own, so a reader can append in the order given. */
+static void add_rest(struct job *job, const struct rest *rest)
+{
+    enum js_type type = rest->offer.type;
+    const char *at = rest->offer.first;
+    size_t shown =
+        type == JS_STRING ? add_characters(job, &rest->offer, &at) : add_items(job, rest, &at);
+    job->reader->broken |= rest->offer.progress && shown == 0;
+    if (reader_at_end(job->reader, type, at))
+        return;
+    size_t total = rest->value.n > 0 ? reader_count(job->reader, rest->value) : rest->count;
+    job->reader->broken |= shown >= total;
+    struct place place = {job->part, type, (size_t)(at - job->start), total - shown};
+    cut_add_entry(job->omitted, job->options, buf_span(job->path), shown, &place);
+}
+
+static struct job job_of(struct cutter *cutter, const struct plan *plan,
+                         const struct view_options *options, enum part part)
+{
+    struct span whole = cutter->whole->parts[part];
+    struct job job = {plan,
+                      options,
+                      part,
+                      whole.p,
+                      &cutter->readers[part],
+                      &cutter->shown[part],
+                      &cutter->omitted,
+                      &cutter->path};
+    job.reader->end = whole.p + whole.n;
+    job.out->n = job.path->n = 0;
+    return job;
+}
+
+static size_t larger(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static void cut_run(struct cutter *cutter, const struct plan *plan, struct envelope *out)
+{
+    const struct place *run = cutter->run;
+    struct job job = job_of(cutter, plan, out->options, run->part);
+    struct rest rest = {.count = run->count};
+    rest.offer = (struct offer){run->type, job.start + run->offset, plan->room,
+                                .frugal = plan->frugal, .progress = true};
+    /* Only an object's first run looks ahead at all members, or each run would scan them again. */
+    if (rest.offer.first[-1] == '{')
+        rest.offer.members_room = larger(plan->room, plan->members_room);
+    add_rest(&job, &rest);
+
+    out->code = 0;
+    memset(out->parts, 0, sizeof out->parts);
+    out->parts[PART_PAYLOAD] = buf_span(job.out);
+}
+
+static struct span cut_part(struct cutter *cutter, struct job *job, size_t room)
+{
+    if (job->part != PART_PAYLOAD) {
+        job->omitted = &cutter->omitted_meta;
+        buf_printf(job->path, "/%s", part_name(job->part));
+    }
+    struct rest rest = rest_of(job, cutter->whole->parts[job->part], room, 0);
+    if (job->part == PART_PAYLOAD) {
+        bool error = cutter->whole->code != 0; /* which is of no use without code and message */
+        rest.offer.members_room = error ? SIZE_MAX : larger(room, job->plan->members_room);
+        rest.offer.progress = true;
+    }
+    add_rest(job, &rest);
+    return buf_span(job->out);
+}
+
+/* The parts share the room as the members of an object do. */
+static void cut_parts(struct cutter *cutter, const struct plan *plan, struct envelope *out)
+{
+    size_t least[PART_COUNT], wants[PART_COUNT];
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        struct item item = {.value = out->parts[part]};
+        least[part] = share_least(&(struct offer){.frugal = plan->frugal}, item);
+        wants[part] = item.value.n - least[part];
+    }
+    size_t level = share_level(wants, PART_COUNT, plan->room);
+    for (enum part part = 0; part < PART_COUNT; part++) {
+        if (out->parts[part].n > least[part] + level) {
+            struct job job = job_of(cutter, plan, out->options, part);
+            out->parts[part] = cut_part(cutter, &job, level > 0 ? least[part] + level : 0);
+        }
+    }
+}
+
+bool cutter_cut(struct cutter *cutter, const struct plan *plan, const struct view_options *options,
+                struct envelope *out)
+{
+    *out = *cutter->whole;
+    out->options = options;
+    cutter->omitted.n = cutter->omitted_meta.n = 0;
+    buf_add_char(&cutter->omitted, '[');
+    buf_add_char(&cutter->omitted_meta, '[');
+    if (cutter->run != NULL)
+        cut_run(cutter, plan, out);
+    else
+        cut_parts(cutter, plan, out);
+    buf_add_char(&cutter->omitted, ']');
+    buf_add_char(&cutter->omitted_meta, ']');
+    out->omitted = buf_span(&cutter->omitted);
+    out->omitted_meta = buf_span(&cutter->omitted_meta);
+    return cutter->run == NULL || !cutter->readers[cutter->run->part].broken;
+}
+
+void cutter_free(struct cutter *cutter)
+{
+    for (enum part part = 0; part < PART_COUNT; part++)
+        buf_free(&cutter->shown[part]);
+    buf_free(&cutter->omitted);
+    buf_free(&cutter->omitted_meta);
+    buf_free(&cutter->path);
+}

@@ -1,0 +1,32 @@
+/*
+ * JSON values as GitHub-flavoured Markdown. Private to this folder.
+ *
+ * Every name and string is escaped, so none can become markup, HTML or a line of our own.
+ */
+#pragma once
+
+#include "base/buf.h"
+
+/* Text: markdown_text.c */
+
+/* Writes any bytes as text on the current line. */
+void markdown_add_text(struct buf *out, struct span text);
+
+/* Writes a value on the current line: a string as its text, anything else as JSON. */
+void markdown_add_inline(struct buf *out, struct span value);
+
+/* The same, where a string's lines stay lines, each after the first indented by `indent`. */
+void markdown_add_lines(struct buf *out, struct span value, size_t indent);
+
+void markdown_add_indent(struct buf *out, size_t indent);
+
+/* Blocks: markdown.c */
+
+/* Leaves a blank line at the end. */
+void markdown_end_block(struct buf *out);
+
+/* Writes a value as a list, a table or a paragraph. */
+void markdown_add_blocks(struct buf *out, struct span value);
+
+/* The same under a heading, unless the value is absent. */
+void markdown_add_section(struct buf *out, const char *heading, struct span value);

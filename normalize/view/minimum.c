@@ -1,0 +1,161 @@
+/*
+ * At its smallest, a run shows one character, or one item whose value is whole or cut to nothing.
+ * Names and numbers cannot be cut, so the dearest item of the answer sets the minimum.
+ */
+#include "normalize/view/minimum.h"
+
+#include "normalize/view/markdown.h"
+#include "normalize/view/share.h"
+
+/* For the marks around an item, tokens that form where two texts meet, and a run's own endpoint. */
+#define SLACK 10
+
+/* A surrogate pair, as two escapes. */
+#define CHARACTER_MAX 12
+
+/* No byte takes more tokens than this, even when escaped for Markdown. */
+#define TOKENS_PER_BYTE 6
+
+struct search {
+    const struct view_options *options;
+    size_t cut;     /* the tokens of one more entry in meta.omitted, less its path */
+    size_t dearest; /* the tokens of the dearest item so far */
+    struct buf path, escaped;
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static size_t larger(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Letters and digits in turn never merge, so no cursor of this length takes more tokens. */
+static void write_dearest_cursor(void *context, struct span place, struct buf *out)
+{
+    (void)context;
+    for (size_t i = 0; i < ((place.n + VIEW_CURSOR_EXTRA) * 4 + 2) / 3; i++)
+        buf_add_char(out, "1q"[i % 2]);
+}
+
+static size_t tokens_of(const struct envelope *e)
+{
+    struct view view = {0};
+    envelope_write(&view, e);
+    buf_free(&view.text);
+    return view.tokens;
+}
+
+static size_t first_view_tokens(struct cutter *cutter, const struct view_options *options,
+                                bool frugal)
+{
+    struct envelope e;
+    cutter_cut(cutter, &(struct plan){.frugal = frugal}, options, &e);
+    return tokens_of(&e);
+}
+
+/* A run that shows nothing, with cuts whose numbers are as long as this answer allows. */
+static size_t empty_run_tokens(const struct envelope *whole, const struct view_options *options,
+                               int cuts)
+{
+    struct place rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
+    struct buf omitted = {0};
+    buf_add_char(&omitted, '[');
+    while (cuts-- > 0)
+        cut_add_entry(&omitted, options, SPAN(""), 1, &rest);
+    buf_add_char(&omitted, ']');
+    struct envelope e = {options,           0, whole->format, whole->result_size, {SPAN("[]")},
+                         buf_span(&omitted)};
+    size_t tokens = tokens_of(&e);
+    buf_free(&omitted);
+    return tokens;
+}
+
+static size_t shown_tokens(struct search *s, struct span value)
+{
+    if (s->options->markdown && value.n > 0) {
+        s->escaped.n = 0;
+        markdown_add_inline(&s->escaped, value);
+        value = buf_span(&s->escaped);
+    }
+    return tokens_count(&s->options->counter, value);
+}
+
+static size_t cut_tokens(struct search *s, struct span name)
+{
+    s->path.n = 0;
+    buf_add_char(&s->path, '"');
+    cut_add_name(&s->path, name.n > 0 ? name : SPAN("\"0\""));
+    buf_add_char(&s->path, '"');
+    return s->cut + shown_tokens(s, buf_span(&s->path));
+}
+
+/* `text` starts with the item's value. */
+static void consider(struct search *s, struct span name, struct span text)
+{
+    bool cuttable = can_cut(js_type(text));
+    size_t limit = cuttable ? smaller(text.n, CUT_BYTES + 1) : text.n;
+    if (cuttable && s->cut + TOKENS_PER_BYTE * (2 * name.n + 4) <= s->dearest)
+        return;
+    struct span value = span_between(text.p, js_skip(text.p, text.p + limit));
+    if (!cuttable && TOKENS_PER_BYTE * (name.n + value.n) <= s->dearest)
+        return;
+
+    /* Markdown lays an array or object out anew, so its JSON says little of what it will take. */
+    bool whole = !cuttable || (value.n <= CUT_BYTES && !s->options->markdown);
+    size_t tokens = whole ? shown_tokens(s, value) : SIZE_MAX;
+    size_t named = shown_tokens(s, name);
+    if (cuttable && tokens > s->dearest - smaller(named, s->dearest) && tokens > s->cut)
+        tokens = !whole || value.n > TINY_BYTES ? smaller(tokens, cut_tokens(s, name)) : tokens;
+    s->dearest = larger(s->dearest, named + tokens);
+}
+
+/* Visits every item at every depth, in one pass. */
+static void consider_all(struct search *s, struct span part)
+{
+    if (js_is_empty(part))
+        return;
+    struct span name = SPAN_NONE;
+    for (const char *p = part.p + 1, *end = part.p + part.n, *next; p < end; p = next) {
+        next =
+            *p == '[' || *p == '{' || *p == ']' || *p == '}' || *p == ',' ? p + 1 : js_skip(p, end);
+        if (*p == '"' && *next == ':') {
+            name = span_between(p, next++);
+        } else if (*p != ']' && *p != '}' && *p != ',') {
+            consider(s, name, span_between(p, end));
+            name = SPAN_NONE;
+        }
+    }
+}
+
+static size_t minimum_for_runs(const struct envelope *whole, const struct view_options *options)
+{
+    size_t frame = empty_run_tokens(whole, options, 1);
+    struct search s = {options, empty_run_tokens(whole, options, 2) - frame};
+    frame += SLACK;
+    /* Starting from what the budget allows, an ordinary budget counts no item at all. */
+    s.dearest = larger(options->max_tokens, frame + CHARACTER_MAX) - frame;
+    for (enum part part = 0; part < PART_COUNT; part++)
+        consider_all(&s, whole->parts[part]);
+    buf_free(&s.path);
+    buf_free(&s.escaped);
+    return frame + s.dearest;
+}
+
+size_t minimum_for_cuts(struct cutter *cutter)
+{
+    struct view_options options = *cutter->whole->options;
+    options.execution_time_ms = larger(options.execution_time_ms, 999999);
+    size_t minimum = options.max_tokens;
+    if (options.write_cursor != NULL) {
+        options.write_cursor = write_dearest_cursor;
+        minimum = minimum_for_runs(cutter->whole, &options);
+    }
+    size_t first = first_view_tokens(cutter, &options, false);
+    if (first > minimum)
+        minimum = larger(minimum, smaller(first, first_view_tokens(cutter, &options, true)));
+    return minimum;
+}

@@ -1,0 +1,84 @@
+#include "normalize/view/reader.h"
+
+#define LARGE 1024
+
+static struct extent *slot_of(struct reader *r, const char *start)
+{
+    return &r->large[(size_t)(r->end - start) % COUNT(r->large)];
+}
+
+static void remember(struct reader *r, struct span value, size_t count)
+{
+    struct extent *slot = slot_of(r, value.p);
+    if (value.n >= LARGE && value.n >= slot->value.n)
+        *slot = (struct extent){value, count};
+}
+
+/* Reads a value, and the `separator` after it if that is there. */
+static struct span read_value(struct reader *r, const char **at, char separator)
+{
+    struct span value = slot_of(r, *at)->value;
+    if (value.p != *at) {
+        value = js_scan(span_between(*at, r->end), JS_ANY_DEPTH, NULL).value;
+        remember(r, value, 0);
+    }
+    if (value.n > 0) {
+        *at = value.p + value.n;
+        *at += *at < r->end && **at == separator;
+    }
+    return value;
+}
+
+bool reader_at_end(const struct reader *r, enum js_type type, const char *at)
+{
+    return at < r->end && *at == (type == JS_STRING ? '"' : type == JS_ARRAY ? ']' : '}');
+}
+
+bool reader_next(struct reader *r, enum js_type type, const char **at, struct item *item)
+{
+    if (reader_at_end(r, type, *at))
+        return false;
+    item->name = type == JS_OBJECT ? read_value(r, at, ':') : SPAN_NONE;
+    item->value = read_value(r, at, ',');
+    r->broken |= item->value.n == 0 || (type == JS_OBJECT && js_type(item->name) != JS_STRING);
+    return !r->broken;
+}
+
+/* Whether a \u escape starts the text, with a D and then one of `digits`. */
+static bool starts_surrogate(struct span text, const char *digits)
+{
+    return text.n >= 6 && span_starts_nocase(text, "\\ud") &&
+           strchr(digits, text.p[3] | 0x20) != NULL;
+}
+
+size_t reader_character(const struct reader *r, const char *at)
+{
+    struct span text = span_between(at, r->end);
+    if (text.n < 2 || *at == '"')
+        return 0;
+    if (*at != '\\')
+        return (unsigned char)*at < 0x80 ? 1 : utf8_length(at, r->end);
+    if (at[1] != 'u')
+        return 2;
+    if (starts_surrogate(text, "89ab") && starts_surrogate(span_after(text, 6), "cdef"))
+        return 12;
+    return text.n >= 6 ? 6 : 0;
+}
+
+size_t reader_count(struct reader *r, struct span value)
+{
+    const struct extent *slot = slot_of(r, value.p);
+    if (slot->value.p == value.p && slot->count > 0)
+        return slot->count;
+    size_t count = 0;
+    if (js_type(value) == JS_STRING) {
+        for (size_t at = 1, length; (length = reader_character(r, value.p + at)) > 0; at += length)
+            count++;
+    } else {
+        bool object = js_type(value) == JS_OBJECT;
+        for (struct js_walk w = object ? js_members(value) : js_elements(value); js_next(&w);)
+            count++;
+    }
+    remember(r, value, count);
+    return count;
+}

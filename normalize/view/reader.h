@@ -1,0 +1,38 @@
+/*
+ * Steps through a part of an answer from any offset. Private to this folder.
+ *
+ * A run starts in the middle of a value, at an offset that came from outside, so unlike js_walk a
+ * reader knows no end in advance and checks all that it returns.
+ */
+#pragma once
+
+#include "normalize/json/json.h"
+
+struct extent {
+    struct span value;
+    size_t count; /* of characters, elements or members; 0 until asked for */
+};
+
+struct reader {
+    const char *end;
+    bool broken; /* something was not JSON */
+    /* Fitting a budget takes several tries, and each would scan the same large values again. */
+    struct extent large[61];
+};
+
+struct item {
+    struct span name; /* absent in an array */
+    struct span value;
+};
+
+/* Whether the string, array or object ends at `at`. */
+bool reader_at_end(const struct reader *r, enum js_type type, const char *at);
+
+/* Reads the element or member at *at, and moves to the next. False at the end. */
+bool reader_next(struct reader *r, enum js_type type, const char **at, struct item *item);
+
+/* The bytes that spell the character at `at` within a string, or 0 at the end. */
+size_t reader_character(const struct reader *r, const char *at);
+
+/* How many characters, elements or members a valid value has. */
+size_t reader_count(struct reader *r, struct span value);
