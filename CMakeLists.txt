@@ -12,6 +12,7 @@ endif()
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
 option(BUILD_TESTING "Build the unit tests and benchmarks (needs cmocka)" OFF)
+option(FUZZ "Build tests/fuzz for libFuzzer (needs clang and BUILD_TESTING)" OFF)
 set(SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -31,6 +32,9 @@ add_compile_options(-UNDEBUG -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissin
 if(SANITIZE)
   add_compile_options(-g -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SANITIZE})
+endif()
+if(FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 add_subdirectory(base)
