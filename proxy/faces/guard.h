@@ -1,0 +1,15 @@
+/* Who may come in. These run before every request, hits included, and allocate nothing. */
+#pragma once
+
+#include "config/config.h"
+
+/* A Host header. Names are checked, since a hostile page can point its own name at this machine. */
+bool guard_allows_host(const struct server_config *config, struct span host);
+
+bool guard_allows_origin(const struct server_config *config, struct span origin);
+
+/* The key in an Authorization header; absent if that has another scheme, or is absent itself. */
+struct span guard_bearer_key(struct span authorization);
+
+/* Takes a time that depends on the length of `given` alone. */
+bool guard_key_matches(struct span given, struct span key);

@@ -1,0 +1,84 @@
+/* From a record to an HTTP reply. */
+#include "proxy/faces/common.h"
+#include "proxy/faces/rest/rest.h"
+
+#include <sodium.h>
+#include <xxhash.h>
+
+enum { ETAG_SIZE = 2 * sizeof(XXH64_hash_t) + 2 };
+
+static void send_envelope(struct exchange *x, const struct record *record)
+{
+    struct rope body = {0};
+    rope_refer(&body, record->envelope, record->owner);
+    http_reply(x, record->answer.code != 0 ? record->answer.code : 200,
+               record->shape.markdown ? "text/markdown; charset=utf-8" : TYPE_JSON, &body);
+    rope_free(&body);
+}
+
+/* An answer and a shape decide every byte of an envelope, so the envelope need not be read. */
+static struct span write_etag(char out[ETAG_SIZE], const struct record *record)
+{
+    const struct shape *shape = &record->shape;
+    const uint64_t facts[] = {
+        record->id,          record->envelope.n, record->truncated ? shape->max_tokens : 0,
+        shape->vocabularies, shape->model,       shape->markdown,
+        shape->stale,
+    };
+    XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);
+    sodium_bin2hex(out + 1, ETAG_SIZE - 1, (const unsigned char *)&hash, sizeof hash);
+    out[0] = out[ETAG_SIZE - 1] = '"';
+    return (struct span){out, ETAG_SIZE};
+}
+
+/* The weak comparison of RFC 9110, section 13.1.2: a gateway that compresses adds "W/". */
+static bool lists_etag(struct span list, struct span etag)
+{
+    while (list.n > 0) {
+        struct span item = span_trim(span_cut(&list, ','));
+        if (span_is(item, "*") || span_equal(span_after(item, span_starts(item, "W/") * 2), etag))
+            return true;
+    }
+    return false;
+}
+
+static bool client_has(const struct http_request *request, struct span etag)
+{
+    for (size_t i = 0; i < request->field_count; i++)
+        if (span_is_nocase(request->fields[i].name, "If-None-Match") &&
+            lists_etag(request->fields[i].value, etag))
+            return true;
+    return false;
+}
+
+void rest_reply(struct exchange *x, const struct served *served)
+{
+    const struct record *record = served->record;
+    face_add_headers(x, served);
+    if (rest_is_read(x)) {
+        /* A cache further on hears of no invalidation, so it has to ask each time. */
+        http_add_header(x, "Cache-Control", SPAN("private, no-cache"));
+        http_add_header(x, "Vary", SPAN("Accept"));
+    }
+    if (record->answer.code == 0 && served->outcome != OUTCOME_BYPASS) {
+        char room[ETAG_SIZE];
+        struct span etag = write_etag(room, record);
+        http_add_header(x, "ETag", etag);
+        if (rest_is_read(x) && client_has(&x->request, etag)) {
+            http_reply(x, 304, NULL, NULL);
+            return;
+        }
+    }
+    send_envelope(x, record);
+}
+
+void rest_refuse(const struct core *core, struct exchange *x, int status, struct span endpoint,
+                 struct span why)
+{
+    const struct counter *counter = &core->settings->counter;
+    struct record record;
+    record_failure(&record, status, why,
+                   (struct rendering){endpoint, shape_plain(counter), counter});
+    send_envelope(x, &record);
+    record_free(&record);
+}

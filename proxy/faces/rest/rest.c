@@ -1,0 +1,150 @@
+/* From an HTTP request to a call. */
+#include "proxy/faces/rest/rest.h"
+
+#include "config/file.h"
+#include "normalize/json/json.h"
+#include "proxy/faces/common.h"
+#include "proxy/faces/rest/query.h"
+#include "proxy/faces/route.h"
+
+/* It lives until the reply is sent or the client has gone. */
+struct rest_call {
+    struct call call;
+    struct exchange *x;
+    struct query query;
+    struct buf name, identity;
+    struct buf arguments; /* only if the query has some: else the body is used where it lies */
+    struct buf why;       /* of a refusal */
+};
+
+static void rest_call_free(struct rest_call *r)
+{
+    query_free(&r->query);
+    buf_free(&r->name);
+    buf_free(&r->identity);
+    buf_free(&r->arguments);
+    buf_free(&r->why);
+    free(r);
+}
+
+static void refuse(struct core *core, struct rest_call *r, int status)
+{
+    rest_refuse(core, r->x, status, r->call.name, buf_span(&r->why));
+    rest_call_free(r);
+}
+
+/* Whatever the Content-Type says, since `curl -d` calls everything a form. */
+static bool read_object(struct rest_call *r, struct span text)
+{
+    struct js_scan scan = js_parse(text, JS_STRICT, NULL);
+    if (scan.error == JS_TOO_DEEP || scan.depth > CALL_DEPTH_MAX)
+        buf_printf(&r->why, "The arguments are nested more than %d deep", CALL_DEPTH_MAX);
+    else if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
+        buf_add_string(&r->why, "The body is UTF-16; send it as UTF-8");
+    else if (scan.error != JS_OK)
+        buf_printf(&r->why, "The body is not valid JSON in UTF-8: see byte %zu", scan.stop);
+    else if (js_type(scan.value) != JS_OBJECT)
+        buf_add_string(&r->why, "The body must be a JSON object that holds the arguments");
+    r->call.arguments = scan.value;
+    return r->why.n == 0;
+}
+
+static bool read_arguments(struct rest_call *r, struct span schema)
+{
+    struct span body = file_skip_bom(buf_span(&r->x->request.body));
+    if (span_trim(body).n > 0 && !read_object(r, body))
+        return false;
+    if (r->query.count == 0)
+        return true;
+
+    buf_add_char(&r->arguments, '{');
+    js_add_members(&r->arguments, r->call.arguments, NULL);
+    if (!query_write_members(&r->query, schema, &r->arguments, &r->why))
+        return false;
+    buf_add_char(&r->arguments, '}');
+    return read_object(r, buf_span(&r->arguments));
+}
+
+/* A link or a prefetch can send a GET, so it must not reach a tool that may change things. */
+static bool check_method(struct rest_call *r, const struct endpoint *endpoint)
+{
+    bool readable = r->call.policy->rule.ttl_ms > 0 || (endpoint != NULL && endpoint->built_in);
+    if (r->x->request.method == HTTP_POST || (readable && rest_is_read(r->x)))
+        return true;
+    http_add_header(r->x, "Allow", readable ? SPAN("GET, HEAD, POST") : SPAN("POST"));
+    buf_add_string(&r->why, readable ? "Call this endpoint with GET or POST"
+                                     : "Call this endpoint with POST; GET is for those that are "
+                                       "cached, and it has no ttl");
+    return false;
+}
+
+/* The status of the refusal, or 0 if the call may go on. */
+static int judge(struct rest_call *r, const struct endpoint *endpoint)
+{
+    bool listed = endpoint != NULL && (endpoint->listed || endpoint->built_in);
+    if (r->call.policy->rule.hide || (!listed && r->call.core->catalog.known)) {
+        buf_printf(&r->why, "Unknown tool: %.*s", SPAN_ARG(r->call.name));
+        return 404;
+    }
+    if (!check_method(r, endpoint))
+        return 405;
+    return read_arguments(r, endpoint != NULL ? endpoint->input_schema : SPAN_NONE) ? 0 : 400;
+}
+
+static bool on_prepare(struct call *call, const struct endpoint *endpoint)
+{
+    struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
+    struct core *core = call->core;
+    int status = judge(r, endpoint);
+    if (status == 0)
+        return true;
+    call_abandon(call);
+    refuse(core, r, status);
+    return false;
+}
+
+static void on_done(struct call *call, const struct served *served)
+{
+    struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
+    rest_reply(r->x, served);
+    rest_call_free(r);
+}
+
+static void on_abort(void *context)
+{
+    struct rest_call *r = context;
+    call_abandon(&r->call);
+    rest_call_free(r);
+}
+
+static bool read_options(struct rest_call *r)
+{
+    const struct http_request *request = &r->x->request;
+    struct call_options *options = &r->call.options;
+    options->markdown = options->has_format = http_field_lists(request, "Accept", "text/markdown");
+    if (!query_read(&r->query, request->query, options, &r->why))
+        return false;
+    options->refresh |= face_wants_refresh(r->x);
+    return true;
+}
+
+void rest_serve(struct core *core, struct exchange *x)
+{
+    struct rest_call *r = xmalloc(sizeof *r);
+    *r = (struct rest_call){{.wants_bare = true, .prepare = on_prepare, .done = on_done}, x};
+    route_read_endpoint(&r->name, core->settings->config, x->request.path);
+    r->call.name = buf_span(&r->name);
+    if (r->name.n == 0) {
+        buf_add_string(&r->why, "Nothing is at this path: MCP is at /mcp, the tools are listed in "
+                                "/openapi.json, and /status is a page for people");
+        refuse(core, r, 404);
+    } else if (!read_options(r)) {
+        refuse(core, r, 400);
+    } else {
+        face_write_identity(&r->identity, core, x);
+        r->call.caller.headers = buf_span(&r->identity);
+        x->on_abort = on_abort;
+        x->context = r;
+        call_start(core, &r->call);
+    }
+}

@@ -1,0 +1,20 @@
+/* The REST face: a request is a call, and every reply is an envelope. */
+#pragma once
+
+#include "proxy/core/core.h"
+#include "proxy/http/exchange.h"
+
+/* Calls the endpoint that the path names. */
+void rest_serve(struct core *core, struct exchange *x);
+
+/* Replies with a failure of our own. `endpoint` is absent if the request is no call. */
+void rest_refuse(const struct core *core, struct exchange *x, int status, struct span endpoint,
+                 struct span why);
+
+/* Replies with the envelope that ended a call, or with 304 if the client has it. */
+void rest_reply(struct exchange *x, const struct served *served);
+
+static inline bool rest_is_read(const struct exchange *x)
+{
+    return x->request.method == HTTP_GET || x->request.method == HTTP_HEAD;
+}
