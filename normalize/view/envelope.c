@@ -208,8 +208,10 @@ static void write_markdown(struct view *out, const struct envelope *e)
     buf_add_string(text, "0 tokens\n");
 
     uint64_t weight = weight_of(counter, buf_span(text));
-    for (int round = 0; round < SETTLE_ROUNDS; round++)
-        out->tokens = weight_in_tokens(weight_with_number(counter, weight, out->tokens));
+    for (size_t round = 0, last = SIZE_MAX; round < SETTLE_ROUNDS && out->tokens != last; round++) {
+        last = out->tokens;
+        out->tokens = weight_in_tokens(weight_with_number(counter, weight, last));
+    }
     text->n = count_at;
     buf_printf(text, "%zu tokens\n", out->tokens);
 }

@@ -10,7 +10,7 @@
  * window ends can change only the few tokens before that point, so those within MARGIN bytes of it
  * (eight times the longest token) are merged again with the next window.
  */
-#define WINDOW 8192
+#define WINDOW 4096
 #define MARGIN 1024
 
 #define PAIR_NONE UINT64_MAX
@@ -104,7 +104,7 @@ static size_t count_valid(struct merger *m, struct span text)
 
 size_t merge_count(const struct vocabulary *vocabulary, struct span text)
 {
-    struct merger *m = xmalloc(sizeof *m);
+    struct merger merger, *m = &merger; /* 80 KB, of which a word touches a few bytes: not zeroed */
     m->vocabulary = vocabulary;
     m->match = pcre2_match_data_create(1, NULL);
     m->limits = pcre2_match_context_create(NULL);
@@ -123,6 +123,5 @@ size_t merge_count(const struct vocabulary *vocabulary, struct span text)
     }
     pcre2_match_context_free(m->limits);
     pcre2_match_data_free(m->match);
-    free(m);
     return count;
 }
