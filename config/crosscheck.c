@@ -109,15 +109,21 @@ void loader_check_file(struct loader *loader)
         read_key_file(loader);
 }
 
+/* 0 or an errno value. */
+static int path_error(const char *path, bool is_dir)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return errno;
+    if (S_ISDIR(status.st_mode) != is_dir)
+        return is_dir ? ENOTDIR : EISDIR;
+    return access(path, is_dir ? X_OK : R_OK) != 0 ? errno : 0;
+}
+
 /* Left to the start of the child, or to the first request, these would fail without their name. */
 static void check_path(struct loader *loader, const char *key_name, const char *path, bool is_dir)
 {
-    struct stat status;
-    if (path == NULL)
-        return;
-    int error = stat(path, &status) != 0 || access(path, is_dir ? X_OK : R_OK) != 0 ? errno : 0;
-    if (error == 0 && S_ISDIR(status.st_mode) != is_dir)
-        error = is_dir ? ENOTDIR : EISDIR;
+    int error = path != NULL ? path_error(path, is_dir) : 0;
     if (error != 0)
         loader_fail(loader, loader_line(loader, key_name), "%s: %s: %s", key_name, path,
                     strerror(error));
