@@ -22,13 +22,13 @@ struct store_options {
 };
 
 /* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
- * Call it before the process has other threads. */
+ * Installs handlers for SIGBUS, SIGSEGV and SIGFPE (see fault.h), and ignores SIGXFSZ. */
 struct store *store_open(const struct store_options *options);
 
 /* Finishes the queued writes within a bound, runs their callbacks, and frees the store. */
 void store_close(struct store *store);
 
-/* Runs the callbacks of finished writes and gives pending reports. */
+/* Runs the callbacks of finished writes and gives pending reports. Not during a read. */
 void store_poll(struct store *store);
 
 void store_set_max_size(struct store *store, uint64_t max_size);
@@ -43,6 +43,7 @@ const uint8_t *store_secret(const struct store *store);
 void store_read_begin(struct store *store);
 void store_read_end(struct store *store);
 
+/* By key, an entry of any age is found: freshness_at() judges it. By id, none past keep_ms. */
 bool store_find(struct store *store, const struct key *key, struct entry *entry);
 bool store_find_id(struct store *store, uint64_t id, struct entry *entry);
 
@@ -53,7 +54,8 @@ bool entry_part(struct store *store, const struct entry *entry, size_t index, st
 /*
  * Writing. `done` runs once, later, from store_poll() or store_close(), and the entry's spans must
  * live until then. When it reports `stored`, the next lookup finds the entry. Without a key, the
- * entry can be found by id alone. The entry that a key led to before stays findable by its id.
+ * entry can be found by id alone. The entry that a key led to before stays findable by its id,
+ * unless it is one of the proxy's own, which are those without an endpoint.
  */
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
                void (*done)(void *context, bool stored), void *context);

@@ -1,0 +1,26 @@
+/*
+ * Looking into a store and purging it from outside the proxy, which may be running. A directory
+ * without a store is an empty one, and nothing is created. A process that has the store open must
+ * not call these: closing LMDB's lock file a second time would drop its locks.
+ *
+ * A glob is for fnmatch() on the endpoint's name. On failure, `error` gains the reason.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "cache/record.h"
+
+struct survey {
+    uint64_t bytes;      /* in use, which is what max_size limits */
+    uint64_t disk_bytes; /* that the file takes */
+};
+
+/* Visits the answers that match (all, if `glob` is NULL), in one state of the store and in no
+ * order. `visit` must be quick, since pages cannot be reused meanwhile, and must read no part. */
+bool admin_survey(const char *dir, const char *glob,
+                  void (*visit)(void *context, const struct record *record), void *context,
+                  struct survey *survey, struct buf *error);
+
+/* Removes the answers that match; without a glob, the proxy's own records too. Counts the listed
+ * ones, even if it then fails. */
+bool admin_purge(const char *dir, const char *glob, uint64_t *count, struct buf *error);

@@ -1,0 +1,26 @@
+/* One write transaction. Each is small, since other processes wait for the lock meanwhile. */
+#pragma once
+
+#include "cache/evict.h"
+#include "cache/marks.h"
+
+struct change {
+    struct txn txn;
+    struct evictor *evictor;
+
+    /* The first of these that is not NULL is written. With neither, the change tidies up. */
+    struct moves *moves;
+    struct record *record;
+    uint64_t limit; /* the bytes that the tables may take afterwards */
+
+    /* Results */
+    bool complete; /* false if it only made room, and another change must follow */
+    unsigned evicted;
+};
+
+/* Waits for the write lock of `txn.db`. Both functions guard themselves. */
+int change_begin(struct change *change);
+
+/* Commits or aborts. After FAULT_CRASHED it can do neither, and only the end of the thread
+ * releases the lock. */
+int change_make(struct change *change);

@@ -1,0 +1,290 @@
+#include "cache/db.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "cache/directory.h"
+#include "cache/marks.h"
+
+#define LOCK_FILE "lock.mdb"
+#define DRAFT_FILE "draft.mdb"
+
+enum {
+    /* Churn takes up to twice the live bytes, and in a full map even deletes can fail. */
+    MAP_FACTOR = 3,
+    MAP_HEADROOM = 256 << 10,
+    /* Pages that a transaction takes and frees again are counted, but never written. */
+    UNWRITTEN_MAX = 16 << 20,
+    READERS_MAX = 510, /* one for each process; with its header, the lock file then has 32 KiB */
+};
+
+static const char *const table_names[TABLE_COUNT] = {"state", "entries", "ids", "due"};
+
+struct opening {
+    struct db *db;
+    const char *path;
+    unsigned flags;
+    uint64_t max_size;
+};
+
+static size_t map_size(uint64_t max_size, uint64_t file_size)
+{
+    return MAX(MIN(max_size, SIZE_MAX / 2 / MAP_FACTOR) * MAP_FACTOR, file_size + MAP_HEADROOM);
+}
+
+static int fit_map(void *context)
+{
+    const struct opening *opening = context;
+    struct db *db = opening->db;
+    MDB_envinfo info;
+    struct stat file;
+    int fd;
+    mdb_env_info(db->env, &info);
+    mdb_env_get_fd(db->env, &fd);
+    if (fstat(fd, &file) != 0)
+        return errno;
+    if (info.me_last_pgno > ((uint64_t)file.st_size + UNWRITTEN_MAX) / db->page_size)
+        return FAULT_CRASHED;
+    return mdb_env_set_mapsize(
+        db->env, map_size(opening->max_size, (info.me_last_pgno + 1) * db->page_size));
+}
+
+int db_remap(struct db *db, uint64_t max_size)
+{
+    return fault_guard(fit_map, &(struct opening){.db = db, .max_size = max_size});
+}
+
+static bool can_map(size_t size)
+{
+    void *map = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return map != MAP_FAILED && munmap(map, size) == 0;
+}
+
+static int open_env(const struct opening *opening)
+{
+    struct db *db = opening->db;
+    size_t size = map_size(opening->max_size, (uint64_t)db->file.st_size);
+    int rc = mdb_env_create(&db->env);
+    if (rc != 0)
+        return rc;
+    mdb_env_set_assert(db->env, fault_on_assert);
+    mdb_env_set_maxdbs(db->env, TABLE_COUNT);
+    mdb_env_set_maxreaders(db->env, READERS_MAX);
+    mdb_env_set_mapsize(db->env, size);
+    /* A commit without a sync is fifty times as quick, and still survives kill -9. */
+    rc = mdb_env_open(db->env, opening->path, opening->flags | MDB_NOSYNC | MDB_NOTLS, 0600);
+    /* LMDB maps as many pages as the file claims to have, however absurd the claim. */
+    if (rc == ENOMEM && can_map(size))
+        return MDB_INVALID;
+    if (rc != 0)
+        return rc;
+
+    int fd;
+    MDB_stat stat;
+    mdb_env_get_fd(db->env, &fd);
+    fcntl(fd, F_SETFD, FD_CLOEXEC); /* the one descriptor that LMDB leaves to children */
+    mdb_env_stat(db->env, &stat);
+    db->page_size = stat.ms_psize;
+    return 0;
+}
+
+static int open_tables(struct db *db, MDB_txn *txn, unsigned flags)
+{
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < TABLE_COUNT; i++)
+        rc = mdb_dbi_open(txn, table_names[i], flags, &db->tables[i]);
+    return rc;
+}
+
+static int fill_draft(void *context)
+{
+    const struct opening *opening = context;
+    struct txn txn = {opening->db};
+    int rc = open_env(opening);
+    if (rc == 0)
+        rc = mdb_txn_begin(txn.db->env, NULL, 0, &txn.mdb);
+    if (rc != 0)
+        return rc;
+    rc = open_tables(opening->db, txn.mdb, MDB_CREATE);
+    return db_finish(txn, rc != 0 ? rc : marks_create(txn));
+}
+
+/* The file gets its name once it has its tables, so one that lacks them is damaged. */
+static int create(const struct db *db, int dir_fd)
+{
+    struct db draft = {.path = xformat("%s/" DRAFT_FILE, db->dir)};
+    unlink(draft.path);
+    /* Processes that still use a former file keep its lock file to themselves. */
+    unlinkat(dir_fd, LOCK_FILE, 0);
+    int rc = directory_write_format(dir_fd);
+    if (rc == 0)
+        rc = fault_guard(fill_draft,
+                         &(struct opening){&draft, draft.path, MDB_NOSUBDIR | MDB_NOLOCK});
+    if (rc == 0 && rename(draft.path, db->path) != 0)
+        rc = errno;
+    db_close(&draft);
+    return rc;
+}
+
+static int attach(void *context)
+{
+    const struct opening *opening = context;
+    struct db *db = opening->db;
+    struct txn txn = {db};
+    int rc = open_env(opening);
+    if (rc == 0)
+        rc = fit_map(context);
+    if (rc == 0)
+        rc = mdb_txn_begin(db->env, NULL, MDB_RDONLY, &txn.mdb);
+    if (rc == 0)
+        rc = db_finish(txn, open_tables(db, txn.mdb, 0));
+    if (rc == 0)
+        rc = mdb_txn_begin(db->env, NULL, MDB_RDONLY, &db->reader);
+    if (rc == 0)
+        mdb_txn_reset(db->reader);
+    return rc;
+}
+
+static int find_file(struct db *db)
+{
+    return stat(db->path, &db->file) == 0 ? 0 : errno;
+}
+
+static int open_locked(struct db *db, int dir_fd, enum db_access access, uint64_t max_size)
+{
+    /* Before LMDB sees the directory, since merely opening it writes to the lock file. */
+    int format = directory_check_format(dir_fd);
+    if (format != 0 && format != FAULT_FORMAT)
+        return format;
+    int rc = find_file(db);
+    if (rc == ENOENT && access == DB_CREATE) {
+        rc = create(db, dir_fd);
+        if (rc == 0)
+            rc = find_file(db);
+    } else if (rc == 0) {
+        rc = db->file.st_size == 0 ? MDB_INVALID : format;
+    }
+    if (rc != 0)
+        return rc;
+    unsigned flags = access == DB_READ ? MDB_RDONLY : 0;
+    return fault_guard(attach, &(struct opening){db, db->dir, flags, max_size});
+}
+
+int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size)
+{
+    *db = (struct db){.dir = xstrdup(dir), .path = xformat("%s/" DB_FILE, dir)};
+    fault_install();
+    int dir_fd;
+    int rc = access == DB_CREATE ? directory_make(dir) : 0;
+    if (rc == 0)
+        rc = directory_lock(dir, &dir_fd);
+    if (rc != 0)
+        return rc;
+    rc = open_locked(db, dir_fd, access, max_size);
+    close(dir_fd);
+    return rc;
+}
+
+static int close_env(void *context)
+{
+    struct db *db = context;
+    mdb_txn_abort(db->reader);
+    mdb_env_close(db->env);
+    return 0;
+}
+
+void db_close(struct db *db)
+{
+    fault_guard(close_env, db);
+    free(db->dir);
+    free(db->path);
+    *db = (struct db){0};
+}
+
+bool db_is_in_place(const struct db *db)
+{
+    struct stat now;
+    return stat(db->path, &now) == 0 && now.st_dev == db->file.st_dev &&
+           now.st_ino == db->file.st_ino;
+}
+
+int db_set_aside(const struct db *db)
+{
+    int dir_fd;
+    int rc = directory_lock(db->dir, &dir_fd);
+    if (rc != 0)
+        return rc;
+    if (db_is_in_place(db) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
+        rc = errno;
+    close(dir_fd);
+    return rc;
+}
+
+int db_get(struct txn txn, enum table table, struct span key, struct span *value)
+{
+    MDB_val k = val_of_span(key), v = {0};
+    int rc = mdb_get(txn.mdb, txn.db->tables[table], &k, &v);
+    *value = span_of_val(v);
+    return rc;
+}
+
+int db_reserve(struct txn txn, enum table table, struct span key, size_t size, char **room)
+{
+    MDB_val k = val_of_span(key), v = {size, NULL};
+    int rc = mdb_put(txn.mdb, txn.db->tables[table], &k, &v, MDB_RESERVE);
+    *room = v.mv_data;
+    return rc;
+}
+
+int db_put(struct txn txn, enum table table, struct span key, struct span value)
+{
+    MDB_val k = val_of_span(key), v = val_of_span(value);
+    return mdb_put(txn.mdb, txn.db->tables[table], &k, &v, 0);
+}
+
+int db_delete(struct txn txn, enum table table, struct span key)
+{
+    MDB_val k = val_of_span(key);
+    return mdb_del(txn.mdb, txn.db->tables[table], &k, NULL);
+}
+
+int db_seek(struct txn txn, enum table table, struct span *key, struct span *value)
+{
+    MDB_cursor *cursor;
+    int rc = mdb_cursor_open(txn.mdb, txn.db->tables[table], &cursor);
+    if (rc != 0)
+        return rc;
+    MDB_val k = val_of_span(*key), v = {0};
+    rc = mdb_cursor_get(cursor, &k, &v, key->n > 0 ? MDB_SET_RANGE : MDB_FIRST);
+    mdb_cursor_close(cursor);
+    *key = span_of_val(k);
+    *value = span_of_val(v);
+    return rc;
+}
+
+int db_used(struct txn txn, uint64_t *bytes)
+{
+    *bytes = 0;
+    for (size_t i = 0; i < TABLE_COUNT; i++) {
+        MDB_stat stat;
+        int rc = mdb_stat(txn.mdb, txn.db->tables[i], &stat);
+        if (rc != 0)
+            return rc;
+        *bytes += (stat.ms_branch_pages + stat.ms_leaf_pages + stat.ms_overflow_pages) *
+                  txn.db->page_size;
+    }
+    return 0;
+}
+
+int db_finish(struct txn txn, int rc)
+{
+    if (rc == 0)
+        return mdb_txn_commit(txn.mdb);
+    mdb_txn_abort(txn.mdb);
+    return rc;
+}

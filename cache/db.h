@@ -1,0 +1,82 @@
+/* One open LMDB file and its tables. Results are as in fault.h. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "base/span.h"
+#include "cache/fault.h"
+
+#define DB_FILE "data.mdb"
+#define DB_DAMAGED_FILE "damaged.mdb"
+
+enum table {
+    TABLE_STATE,   /* "marks" and "count" */
+    TABLE_ENTRIES, /* place → record */
+    TABLE_IDS,     /* id → place */
+    TABLE_DUE,     /* end of service, id → place */
+    TABLE_COUNT,
+};
+
+enum db_access { DB_READ, DB_WRITE, DB_CREATE };
+
+struct db {
+    char *dir, *path; /* owned; `path` is that of DB_FILE */
+    struct stat file; /* as it was when opened */
+    MDB_env *env;
+    MDB_dbi tables[TABLE_COUNT];
+    MDB_txn *reader; /* reset; it keeps its slot, so renewing it takes no lock */
+    size_t page_size;
+};
+
+/* A transaction, with the tables that it is about. */
+struct txn {
+    const struct db *db;
+    MDB_txn *mdb;
+};
+
+/*
+ * These guard themselves. db_open() takes no write lock, and gives ENOENT if there is no store and
+ * it may not create one. Whatever it returns, the caller ends with db_close().
+ */
+int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size);
+void db_close(struct db *db);
+
+/* Fits the map to the budget and to the file. No transaction of this process may be active. */
+int db_remap(struct db *db, uint64_t max_size);
+
+/* Whether the directory still holds this very file. */
+bool db_is_in_place(const struct db *db);
+
+/* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
+int db_set_aside(const struct db *db);
+
+/* The rest needs a guard. */
+
+int db_get(struct txn txn, enum table table, struct span key, struct span *value);
+int db_put(struct txn txn, enum table table, struct span key, struct span value);
+int db_delete(struct txn txn, enum table table, struct span key);
+
+/* Makes a value of that size, which the caller fills before it changes anything else. */
+int db_reserve(struct txn txn, enum table table, struct span key, size_t size, char **room);
+
+/* The first row whose key is `*key` or greater; the first of all if `*key` is absent. */
+int db_seek(struct txn txn, enum table table, struct span *key, struct span *value);
+
+/* The bytes in the pages of all tables, which is what max_size limits. */
+int db_used(struct txn txn, uint64_t *bytes);
+
+/* Commits if `rc` is 0 and else aborts. Returns the outcome. */
+int db_finish(struct txn txn, int rc);
+
+#define BYTES_OF(object) ((struct span){(const char *)&(object), sizeof(object)})
+
+static inline struct span span_of_val(MDB_val val)
+{
+    return (struct span){val.mv_data, val.mv_size};
+}
+
+static inline MDB_val val_of_span(struct span bytes)
+{
+    return (MDB_val){bytes.n, (void *)bytes.p};
+}

@@ -1,0 +1,123 @@
+#include "cache/directory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "cache/clock.h"
+#include "cache/fault.h"
+
+#define FORMAT_FILE "store.format"
+#define FORMAT_WORDS "ergo-mcp-proxy store "
+#define SECRET_FILE "store.secret"
+#define DRAFT_FILE "store.draft"
+
+enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_US = 2000 };
+
+int directory_make(const char *dir)
+{
+    int rc = 0;
+    for (size_t n = 1, length = strlen(dir); n <= length; n++) {
+        if (n < length && dir[n] != '/')
+            continue;
+        char *path = span_dup((struct span){dir, n});
+        if (mkdir(path, 0700) != 0 && errno != EEXIST && rc == 0)
+            rc = errno;
+        free(path);
+    }
+    return rc;
+}
+
+int directory_lock(const char *dir, int *fd)
+{
+    *fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (*fd < 0)
+        return errno;
+    /* flock() has no timeout, and its holder may be a stopped process. */
+    uint64_t deadline = clock_ms(CLOCK_MONOTONIC) + LOCK_WAIT_MS;
+    while (flock(*fd, LOCK_EX | LOCK_NB) != 0) {
+        int rc = errno;
+        if (rc != EWOULDBLOCK || clock_ms(CLOCK_MONOTONIC) > deadline) {
+            close(*fd);
+            return rc == EWOULDBLOCK ? FAULT_BUSY : rc;
+        }
+        usleep(LOCK_RETRY_US);
+    }
+    return 0;
+}
+
+/* Reads up to `*size` bytes and sets `*size`. A missing file is an empty one. */
+static int read_file(int dir_fd, const char *name, void *bytes, size_t *size)
+{
+    size_t room = *size;
+    *size = 0;
+    int fd = openat(dir_fd, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : errno;
+    ssize_t count = read(fd, bytes, room);
+    int rc = count < 0 ? errno : 0;
+    if (count > 0)
+        *size = (size_t)count;
+    close(fd);
+    return rc;
+}
+
+/* The file appears whole or not at all. */
+static int write_file(int dir_fd, const char *name, const void *bytes, size_t size)
+{
+    unlinkat(dir_fd, DRAFT_FILE, 0);
+    int fd = openat(dir_fd, DRAFT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return errno;
+    errno = ENOSPC; /* what a short write means */
+    bool done =
+        write(fd, bytes, size) == (ssize_t)size && renameat(dir_fd, DRAFT_FILE, dir_fd, name) == 0;
+    int rc = done ? 0 : errno;
+    close(fd);
+    return rc;
+}
+
+int directory_check_format(int fd)
+{
+    char text[64] = "";
+    size_t size = sizeof text - 1;
+    int rc = read_file(fd, FORMAT_FILE, text, &size);
+    if (rc != 0)
+        return rc;
+    if (!span_starts(span_of(text), FORMAT_WORDS))
+        return FAULT_FORMAT;
+    long version = strtol(text + strlen(FORMAT_WORDS), NULL, 10);
+    if (version > FORMAT_VERSION)
+        return FAULT_NEWER;
+    return version == FORMAT_VERSION ? 0 : FAULT_FORMAT;
+}
+
+int directory_write_format(int fd)
+{
+    char text[64];
+    int size = snprintf(text, sizeof text, FORMAT_WORDS "%d\n", FORMAT_VERSION);
+    return write_file(fd, FORMAT_FILE, text, (size_t)size);
+}
+
+int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
+{
+    int fd;
+    int rc = directory_lock(dir, &fd);
+    if (rc != 0)
+        return rc;
+    uint8_t saved[SECRET_SIZE + 1];
+    size_t size = sizeof saved;
+    rc = read_file(fd, SECRET_FILE, saved, &size);
+    /* A power cut can leave a new file full of zeros, which anyone could guess. */
+    if (size == SECRET_SIZE && !sodium_is_zero(saved, size))
+        memcpy(secret, saved, size);
+    else if (rc == 0)
+        rc = write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
+    close(fd);
+    return rc;
+}

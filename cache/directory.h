@@ -1,0 +1,21 @@
+/* The cache directory and its small files. Results are as in fault.h. */
+#pragma once
+
+#include <stdint.h>
+
+#define FORMAT_VERSION 1
+#define SECRET_SIZE 32
+
+/* Makes it, and its missing parents, private to the user. */
+int directory_make(const char *dir);
+
+/* Whoever opens, makes or renames a file there holds this lock. Waits a few seconds at most.
+ * Closing `fd` unlocks; it also stands for the directory in the calls below. */
+int directory_lock(const char *dir, int *fd);
+
+/* 0, FAULT_NEWER, FAULT_FORMAT or an errno value. */
+int directory_check_format(int fd);
+int directory_write_format(int fd);
+
+/* Replaces `secret` with the directory's, or if that has none yet, saves it there. */
+int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE]);

@@ -1,0 +1,107 @@
+#include "cache/evict.h"
+
+#include <sys/param.h>
+
+#include "cache/clock.h"
+
+enum {
+    BATCH = 32,
+    SAMPLE = 24,
+    /* A slot holds some bits of the id above the time of the last use. */
+    TIME_BITS = 40,
+    /* How much sooner a record goes than one that was last used when this one was stored. */
+    UNUSED_WEIGHT = 4,
+    SUPERSEDED_WEIGHT = 64,
+};
+
+#define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
+
+static _Atomic uint64_t *slot_of(struct evictor *evictor, uint64_t id)
+{
+    return &evictor->uses[id * 0x9e3779b97f4a7c15 >> (64 - USE_SLOT_BITS)];
+}
+
+static uint64_t use_now(uint64_t id)
+{
+    return id << TIME_BITS | (clock_ms(CLOCK_MONOTONIC_COARSE) & TIME_MASK);
+}
+
+void evict_note_use(struct evictor *evictor, uint64_t id)
+{
+    atomic_store_explicit(slot_of(evictor, id), use_now(id), memory_order_relaxed);
+}
+
+/* The greater, the sooner it goes. */
+static uint64_t uselessness(struct evictor *evictor, const struct record *record, struct moment now)
+{
+    /* The list of tools is seldom read, but a start without the upstream depends on it. */
+    if (record_is_own(record))
+        return 0;
+    uint64_t id = record->entry.id;
+    uint64_t use = atomic_load_explicit(slot_of(evictor, id), memory_order_relaxed);
+    uint64_t since_use = use_now(id) - use; /* fits TIME_MASK only if the note is this id's */
+    bool used = since_use <= TIME_MASK;
+    uint64_t idle = used ? since_use : MIN(moment_age_ms(record->entry.stored, now), TIME_MASK);
+    if (record->role == RECORD_SUPERSEDED)
+        return (idle + 1) * SUPERSEDED_WEIGHT;
+    return (idle + 1) * (used ? 1 : UNUSED_WEIGHT);
+}
+
+/* Ids are random, so the next few after the hand are a fair sample. */
+static int find_least_useful(struct evictor *evictor, struct txn txn, struct moment now,
+                             struct record *worst)
+{
+    uint64_t worst_score = 0;
+    for (size_t i = 0; i < SAMPLE; i++) {
+        struct record record;
+        int rc = tables_next(txn, evictor->hand, &record);
+        if (rc == MDB_NOTFOUND)
+            rc = tables_next(txn, 0, &record);
+        if (rc != 0)
+            return rc;
+        evictor->hand = record.entry.id;
+        uint64_t score = uselessness(evictor, &record, now);
+        if (score >= worst_score) {
+            *worst = record;
+            worst_score = score;
+        }
+    }
+    return 0;
+}
+
+int evict_down_to(struct evictor *evictor, struct txn txn, uint64_t limit, unsigned *count)
+{
+    struct moment now = moment_now();
+    for (*count = 0; *count < BATCH; ++*count) {
+        uint64_t used, due_ms;
+        struct record victim;
+        int rc = db_used(txn, &used);
+        if (rc != 0 || used <= limit)
+            return rc;
+        rc = tables_first_due(txn, &victim, &due_ms);
+        if (rc == 0 && due_ms > now.wall_ms)
+            rc = find_least_useful(evictor, txn, now, &victim);
+        if (rc == 0)
+            rc = tables_remove(txn, &victim);
+        if (rc != 0)
+            return rc == MDB_NOTFOUND ? 0 : rc;
+    }
+    return 0;
+}
+
+int evict_dead(struct txn txn, unsigned *count)
+{
+    struct moment now = moment_now();
+    for (*count = 0; *count < BATCH; ++*count) {
+        uint64_t due_ms;
+        struct record record;
+        int rc = tables_first_due(txn, &record, &due_ms);
+        if (rc == 0 && record_is_kept(&record, now))
+            return 0;
+        if (rc == 0)
+            rc = tables_remove(txn, &record);
+        if (rc != 0)
+            return rc == MDB_NOTFOUND ? 0 : rc;
+    }
+    return 0;
+}

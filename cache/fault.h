@@ -1,0 +1,34 @@
+/*
+ * What can go wrong below the store. Functions there return 0, an errno value, an LMDB code or one
+ * of the codes here.
+ *
+ * LMDB trusts its pages: a damaged one makes it assert or read wild addresses, and a truncated file
+ * raises SIGBUS. So all that touches the map runs under fault_guard().
+ */
+#pragma once
+
+#include <lmdb.h>
+#include <stdbool.h>
+
+enum {
+    FAULT_CRASHED = -1,  /* the guarded work was cut short */
+    FAULT_CHECKSUM = -2, /* bytes are not the ones that were written */
+    FAULT_FORMAT = -3,   /* the format file is missing or garbled */
+    FAULT_NEWER = -4,    /* the format is newer than ours */
+    FAULT_BUSY = -5,     /* another process keeps the directory locked */
+    FAULT_REPLACED = -6, /* the directory no longer holds the file that is open */
+};
+
+/* Whether the cure is to start anew with an empty store. */
+bool fault_is_damage(int rc);
+
+const char *fault_text(int rc);
+
+/* Installs the signal handlers. A signal outside a guard does what it did before. */
+void fault_install(void);
+
+/* For mdb_env_set_assert(). */
+void fault_on_assert(MDB_env *env, const char *message);
+
+/* Returns what `work` returns, or FAULT_CRASHED. Makes no system call. Guards may nest. */
+int fault_guard(int (*work)(void *context), void *context);

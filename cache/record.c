@@ -1,0 +1,114 @@
+#include "cache/record.h"
+
+#ifdef __x86_64__
+#include <xxh_x86dispatch.h> /* makes XXH3_64bits() use the widest vectors of this processor */
+#else
+#include <xxhash.h>
+#endif
+
+/* In the machine's byte order, as LMDB's own pages are. A change needs a new FORMAT_VERSION. */
+struct header {
+    uint64_t checksum; /* of the rest of the header and the endpoint's name */
+    struct key place;
+    uint64_t id;
+    struct moment stored;
+    struct stamps stamps;
+    uint64_t ttl_ms, serve_ms, keep_ms;
+    uint64_t part_sizes[ENTRY_PARTS], part_checksums[ENTRY_PARTS];
+    uint32_t endpoint_size, role;
+};
+
+_Static_assert(sizeof(struct header) == 184, "docs/store.md describes this layout");
+
+uint64_t checksum_of(struct span bytes)
+{
+    return XXH3_64bits(bytes.p, bytes.n);
+}
+
+static uint64_t header_checksum(const char *start, size_t endpoint_size)
+{
+    return checksum_of(span_between(start + offsetof(struct header, place),
+                                    start + sizeof(struct header) + endpoint_size));
+}
+
+void record_seal(struct record *record)
+{
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        record->entry.checksums[i] = checksum_of(record->entry.parts[i]);
+}
+
+size_t record_size(const struct record *record)
+{
+    size_t size = sizeof(struct header) + record->entry.endpoint.n;
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        size += record->entry.parts[i].n;
+    return size;
+}
+
+static char *append(char *at, struct span bytes)
+{
+    return bytes.n > 0 ? mempcpy(at, bytes.p, bytes.n) : at;
+}
+
+void record_write(const struct record *record, char *out)
+{
+    const struct entry *entry = &record->entry;
+    struct header header = {
+        .place = record->place,
+        .id = entry->id,
+        .stored = entry->stored,
+        .stamps = entry->stamps,
+        .ttl_ms = entry->ttl_ms,
+        .serve_ms = entry->serve_ms,
+        .keep_ms = entry->keep_ms,
+        .endpoint_size = (uint32_t)entry->endpoint.n,
+        .role = record->role,
+    };
+    char *at = append(out + sizeof header, entry->endpoint);
+    for (size_t i = 0; i < ENTRY_PARTS; i++) {
+        header.part_sizes[i] = entry->parts[i].n;
+        header.part_checksums[i] = entry->checksums[i];
+        at = append(at, entry->parts[i]);
+    }
+    memcpy(out, &header, sizeof header);
+    header.checksum = header_checksum(out, entry->endpoint.n);
+    memcpy(out, &header.checksum, sizeof header.checksum);
+}
+
+bool record_read(struct record *record, struct span bytes)
+{
+    struct header header;
+    if (bytes.n < sizeof header)
+        return false;
+    memcpy(&header, bytes.p, sizeof header); /* LMDB aligns values to two bytes only */
+    struct span rest = span_after(bytes, sizeof header);
+    if (header.endpoint_size > rest.n || header.role > RECORD_KEYLESS ||
+        header.checksum != header_checksum(bytes.p, header.endpoint_size))
+        return false;
+
+    struct entry *entry = &record->entry;
+    record->place = header.place;
+    record->role = header.role;
+    entry->id = header.id;
+    entry->stored = header.stored;
+    entry->stamps = header.stamps;
+    entry->ttl_ms = header.ttl_ms;
+    entry->serve_ms = header.serve_ms;
+    entry->keep_ms = header.keep_ms;
+    entry->endpoint = (struct span){rest.p, header.endpoint_size};
+    rest = span_after(rest, header.endpoint_size);
+    for (size_t i = 0; i < ENTRY_PARTS; i++) {
+        size_t size = header.part_sizes[i];
+        if (header.part_sizes[i] > rest.n)
+            return false;
+        entry->parts[i] = size > 0 ? (struct span){rest.p, size} : SPAN_NONE;
+        entry->checksums[i] = header.part_checksums[i];
+        rest = span_after(rest, size);
+    }
+    return rest.n == 0;
+}
+
+bool record_part_is_whole(const struct entry *entry, size_t index)
+{
+    return checksum_of(entry->parts[index]) == entry->checksums[index];
+}

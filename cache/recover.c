@@ -1,0 +1,42 @@
+#include "cache/recover.h"
+
+#include "cache/verify.h"
+
+/* Another process may replace the file, or grow it past the map, between two steps here. */
+enum { ATTEMPTS = 4 };
+
+void recover_close(struct db *db, int reason, struct reports *reports)
+{
+    if (fault_is_damage(reason)) {
+        int rc = db_set_aside(db);
+        if (rc == 0)
+            reports_add(reports, CAUSE_EVENT,
+                        "the store in %s is damaged (%s): set aside as " DB_DAMAGED_FILE
+                        "; the cache starts empty",
+                        db->dir, fault_text(reason));
+        else
+            reports_add(reports, rc, "the store in %s is damaged (%s) and cannot be set aside: %s",
+                        db->dir, fault_text(reason), fault_text(rc));
+    }
+    db_close(db);
+    free(db);
+}
+
+struct db *recover_open(const char *dir, uint64_t max_size, struct reports *reports)
+{
+    int rc = 0;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        struct db *db = xmalloc(sizeof *db);
+        rc = db_open(db, dir, DB_CREATE, max_size);
+        if (rc == 0)
+            rc = verify(db, max_size);
+        if (rc == 0)
+            return db;
+        recover_close(db, rc, reports);
+        if (!fault_is_damage(rc) && rc != MDB_MAP_RESIZED)
+            break;
+    }
+    reports_add(reports, rc, "cannot use the store in %s: %s; answers are served but not stored",
+                dir, fault_text(rc));
+    return NULL;
+}

@@ -1,0 +1,12 @@
+/* Getting a whole store out of a directory, whatever it holds. This may block for seconds. */
+#pragma once
+
+#include "cache/db.h"
+#include "cache/reports.h"
+
+/* Opens or creates the store, after setting a damaged one aside. NULL, with a report, if the
+ * directory cannot be used. */
+struct db *recover_open(const char *dir, uint64_t max_size, struct reports *reports);
+
+/* Closes and frees it, and sets it aside if `reason` is damage. */
+void recover_close(struct db *db, int reason, struct reports *reports);

@@ -1,0 +1,434 @@
+#include "cache/writer.h"
+
+#include "cache/clock.h"
+#include "cache/recover.h"
+
+enum {
+    TIDY_MS = 1000,
+    REOPEN_MS = 10000,
+    STOP_MS = 2000,
+    QUEUE_JOBS_MAX = 16384,
+    QUEUE_BYTES_MAX = 128 << 20,
+    /* A record needs its pages in one run, which a full map may lack. Each retry first clears
+     * another part of the budget. */
+    RETRIES_MAX = 2,
+    RETRY_PARTS = 4,
+};
+
+enum writer_state {
+    WRITER_IDLE,
+    WRITER_BLOCKED, /* opening the store or waiting for its lock; touches no job meanwhile */
+    WRITER_WORKING,
+    WRITER_ENDED,
+};
+
+/* The mutex guards all that follows it. The static functions here expect it to be locked. */
+struct writer {
+    struct store_options options; /* `dir` is owned; `max_size` changes under the mutex */
+    struct shared shared;
+    pthread_mutex_t mutex;
+    pthread_cond_t changed;
+    pthread_t thread;
+    enum writer_state state;
+    struct db *db; /* owned; NULL while there is no usable store */
+    int fault;     /* why `db` must be given up, or 0 */
+    bool moves_due, tidy_due, remap_due;
+    bool stopping, out_of_time, orphaned;
+    uint64_t next_tidy_ms;
+    struct jobs puts, movers, finished;
+    size_t queued_jobs, queued_bytes;
+    uint64_t evictions, failed_writes;
+};
+
+static void wake_owner(struct writer *w)
+{
+    pthread_cond_broadcast(&w->changed);
+    if (!w->stopping)
+        w->options.wake(w->options.context);
+}
+
+static void wait_until(struct writer *w, uint64_t deadline_ms)
+{
+    struct timespec deadline = {(time_t)(deadline_ms / 1000), (long)(deadline_ms % 1000) * 1000000};
+    pthread_cond_timedwait(&w->changed, &w->mutex, &deadline);
+}
+
+static void finish(struct writer *w, struct job *job, bool stored)
+{
+    job->stored = stored;
+    w->failed_writes += !stored;
+    STAILQ_INSERT_TAIL(&w->finished, job, link);
+    wake_owner(w);
+}
+
+static void finish_first(struct writer *w, struct jobs *queue, bool stored)
+{
+    struct job *job = STAILQ_FIRST(queue);
+    STAILQ_REMOVE_HEAD(queue, link);
+    w->queued_jobs--;
+    w->queued_bytes -= record_size(&job->record);
+    finish(w, job, stored);
+}
+
+static void finish_all(struct writer *w, struct jobs *queue, bool stored)
+{
+    while (!STAILQ_EMPTY(queue))
+        finish_first(w, queue, stored);
+}
+
+static void fail_queued(struct writer *w)
+{
+    finish_all(w, &w->movers, false);
+    finish_all(w, &w->puts, false);
+    w->moves_due = w->tidy_due = false;
+}
+
+/* Returns whether the work should be tried again, in a new map or a new store. */
+static bool note_failure(struct writer *w, int rc, const char *action)
+{
+    bool again = true;
+    if (rc == MDB_MAP_RESIZED) {
+        w->remap_due = true;
+    } else if (rc == FAULT_REPLACED || fault_is_damage(rc)) {
+        w->fault = w->fault != 0 ? w->fault : rc;
+    } else {
+        reports_add(&w->shared.reports, rc,
+                    "cannot %s the store in %s: %s; answers are served but not stored", action,
+                    w->options.dir, fault_text(rc));
+        again = false;
+    }
+    wake_owner(w);
+    return again;
+}
+
+static int make_change(struct writer *w, struct change *change)
+{
+    w->state = WRITER_WORKING;
+    pthread_mutex_unlock(&w->mutex);
+    int rc = change_make(change);
+    pthread_mutex_lock(&w->mutex);
+    w->evictions += change->evicted;
+    return rc;
+}
+
+static void write_moves(struct writer *w, struct change *change)
+{
+    /* Jobs that come during the write may be about moves that it lacks. */
+    struct jobs movers = STAILQ_HEAD_INITIALIZER(movers);
+    STAILQ_CONCAT(&movers, &w->movers);
+    w->moves_due = false;
+    change->moves = &w->shared.moves;
+    int rc = make_change(w, change);
+    if (rc != 0)
+        note_failure(w, rc, "write to");
+    finish_all(w, &movers, rc == 0);
+    wake_owner(w);
+}
+
+static void write_record(struct writer *w, struct change *change)
+{
+    struct job *job = STAILQ_FIRST(&w->puts);
+    change->record = &job->record;
+    change->limit -= change->limit / RETRY_PARTS * job->retries;
+    int rc = make_change(w, change);
+    if (rc == MDB_MAP_FULL && job->retries < RETRIES_MAX) {
+        job->retries++;
+        return;
+    }
+    if (rc != 0)
+        note_failure(w, rc, "write to");
+    if (rc != 0 || change->complete)
+        finish_first(w, &w->puts, rc == 0);
+}
+
+static void tidy(struct writer *w, struct change *change)
+{
+    int rc = make_change(w, change);
+    if (rc != 0)
+        note_failure(w, rc, "write to");
+    /* The rest waits for the next round rather than keep answers waiting. */
+    w->tidy_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
+}
+
+/* The work is chosen once the lock is ours, so writer_stop() can take jobs from a stuck thread. */
+static void write_next(struct writer *w)
+{
+    struct change change = {.txn = {w->db}, .evictor = &w->shared.evictor};
+    w->state = WRITER_BLOCKED;
+    pthread_mutex_unlock(&w->mutex);
+    int rc = change_begin(&change);
+    pthread_mutex_lock(&w->mutex);
+    change.limit = w->options.max_size;
+    if (rc != 0) {
+        if (!note_failure(w, rc, "write to"))
+            fail_queued(w);
+    } else if (w->moves_due) {
+        write_moves(w, &change);
+    } else if (w->tidy_due || STAILQ_EMPTY(&w->puts)) {
+        tidy(w, &change);
+    } else {
+        write_record(w, &change);
+    }
+}
+
+static void reopen(struct writer *w)
+{
+    uint64_t max_size = w->options.max_size;
+    w->state = WRITER_BLOCKED;
+    pthread_mutex_unlock(&w->mutex);
+    struct db *db = recover_open(w->options.dir, max_size, &w->shared.reports);
+    pthread_mutex_lock(&w->mutex);
+    w->db = db;
+    w->remap_due = max_size != w->options.max_size;
+    w->next_tidy_ms = clock_ms(CLOCK_MONOTONIC) + (db != NULL ? 0 : REOPEN_MS);
+}
+
+/* Returns false when the thread is to end. */
+static bool await_work(struct writer *w)
+{
+    w->state = WRITER_IDLE;
+    for (;; wait_until(w, w->next_tidy_ms)) {
+        uint64_t now = clock_ms(CLOCK_MONOTONIC);
+        if (now >= w->next_tidy_ms) {
+            w->next_tidy_ms = now + TIDY_MS;
+            w->tidy_due = true;
+            w->moves_due |= moves_are_unwritten(&w->shared.moves);
+        }
+        bool has_jobs = w->moves_due || !STAILQ_EMPTY(&w->puts);
+        if (w->fault != 0 || w->out_of_time || (w->stopping && !has_jobs))
+            return false;
+        if (w->remap_due && w->db != NULL)
+            wake_owner(w);
+        else if (has_jobs || w->tidy_due)
+            return true;
+    }
+}
+
+static void destroy(struct writer *w)
+{
+    if (w->db != NULL)
+        recover_close(w->db, w->fault, &w->shared.reports);
+    reports_free(&w->shared.reports);
+    free(w->shared.moves.items);
+    free((char *)w->options.dir);
+    pthread_cond_destroy(&w->changed);
+    pthread_mutex_destroy(&w->mutex);
+    free(w);
+}
+
+static void *run(void *context)
+{
+    struct writer *w = context;
+    pthread_mutex_lock(&w->mutex);
+    while (await_work(w)) {
+        if (w->db == NULL && w->tidy_due) {
+            reopen(w);
+            wake_owner(w);
+        }
+        if (w->db == NULL)
+            fail_queued(w);
+        else
+            write_next(w);
+    }
+    w->state = WRITER_ENDED;
+    wake_owner(w);
+    bool orphaned = w->orphaned;
+    pthread_mutex_unlock(&w->mutex);
+    if (orphaned)
+        destroy(w);
+    return NULL;
+}
+
+/* What a new thread takes over from the one that ended with a fault. */
+struct succession {
+    struct writer *writer;
+    pthread_t thread;
+    struct db *db;
+    int fault;
+};
+
+/* A thread ends with its store, since nothing else releases a write lock after a crash. */
+static void *succeed(void *context)
+{
+    struct succession former = *(struct succession *)context;
+    free(context);
+    pthread_join(former.thread, NULL);
+    recover_close(former.db, former.fault, &former.writer->shared.reports);
+    return run(former.writer);
+}
+
+static void start_thread(struct writer *w, void *(*function)(void *), void *context)
+{
+    w->state = WRITER_BLOCKED;
+    if (pthread_create(&w->thread, NULL, function, context) != 0)
+        abort(); /* as when memory runs out */
+}
+
+struct writer *writer_start(const struct store_options *options)
+{
+    struct writer *w = xcalloc(1, sizeof *w);
+    w->options = *options;
+    w->options.dir = xstrdup(options->dir);
+    STAILQ_INIT(&w->puts);
+    STAILQ_INIT(&w->movers);
+    STAILQ_INIT(&w->finished);
+    pthread_mutex_init(&w->mutex, NULL);
+    pthread_mutex_init(&w->shared.moves.mutex, NULL);
+    pthread_mutex_init(&w->shared.reports.mutex, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&w->changed, &monotonic);
+
+    pthread_mutex_lock(&w->mutex);
+    reopen(w);
+    start_thread(w, run, w);
+    pthread_mutex_unlock(&w->mutex);
+    return w;
+}
+
+struct shared *writer_shared(struct writer *w)
+{
+    return &w->shared;
+}
+
+static void enqueue(struct writer *w, struct jobs *queue, struct job *job)
+{
+    size_t size = record_size(&job->record);
+    bool full = w->queued_jobs >= QUEUE_JOBS_MAX ||
+                (queue == &w->puts && w->queued_bytes >= QUEUE_BYTES_MAX);
+    if (full)
+        reports_add(&w->shared.reports, CAUSE_BACKLOG,
+                    "writes to the store in %s fall behind; some answers are served but not stored",
+                    w->options.dir);
+    if (full || w->stopping) {
+        finish(w, job, false);
+        return;
+    }
+    w->queued_jobs++;
+    w->queued_bytes += size;
+    STAILQ_INSERT_TAIL(queue, job, link);
+}
+
+static void signal_and_unlock(struct writer *w)
+{
+    pthread_mutex_unlock(&w->mutex);
+    pthread_cond_broadcast(&w->changed);
+}
+
+void writer_put(struct writer *w, struct job *job)
+{
+    size_t size = record_size(&job->record);
+    pthread_mutex_lock(&w->mutex);
+    if (size <= w->options.max_size / 2) {
+        enqueue(w, &w->puts, job);
+    } else {
+        reports_add(&w->shared.reports, CAUSE_OVERSIZED,
+                    "an answer of %zu bytes is too large for the store, at over half of max_size; "
+                    "such answers are served but not stored",
+                    size);
+        finish(w, job, false);
+    }
+    signal_and_unlock(w);
+}
+
+void writer_write_moves(struct writer *w, struct job *job)
+{
+    pthread_mutex_lock(&w->mutex);
+    if (job != NULL)
+        enqueue(w, &w->movers, job);
+    w->moves_due = !w->out_of_time;
+    signal_and_unlock(w);
+}
+
+void writer_take_finished(struct writer *w, struct jobs *finished)
+{
+    pthread_mutex_lock(&w->mutex);
+    STAILQ_CONCAT(finished, &w->finished);
+    pthread_mutex_unlock(&w->mutex);
+}
+
+void writer_set_max_size(struct writer *w, uint64_t max_size)
+{
+    pthread_mutex_lock(&w->mutex);
+    if (max_size != w->options.max_size)
+        w->remap_due = w->tidy_due = true;
+    w->options.max_size = max_size;
+    signal_and_unlock(w);
+}
+
+void writer_read_failed(struct writer *w, int rc)
+{
+    pthread_mutex_lock(&w->mutex);
+    note_failure(w, rc, "read");
+    pthread_mutex_unlock(&w->mutex);
+}
+
+static void remap_if_due(struct writer *w)
+{
+    if (!w->remap_due || w->state != WRITER_IDLE || w->db == NULL || w->fault != 0)
+        return;
+    w->remap_due = false;
+    w->fault = db_remap(w->db, w->options.max_size); /* a failure leaves LMDB without a map */
+    pthread_cond_broadcast(&w->changed);
+}
+
+const struct db *writer_sync(struct writer *w)
+{
+    pthread_mutex_lock(&w->mutex);
+    remap_if_due(w);
+    if (w->state == WRITER_ENDED && !w->stopping) {
+        struct succession *former = xmalloc(sizeof *former);
+        *former = (struct succession){w, w->thread, w->db, w->fault};
+        w->db = NULL;
+        w->fault = 0;
+        w->next_tidy_ms = 0;
+        start_thread(w, succeed, former);
+    }
+    const struct db *db = w->fault == 0 && !w->stopping ? w->db : NULL;
+    pthread_mutex_unlock(&w->mutex);
+    return db;
+}
+
+struct store_usage writer_usage(struct writer *w)
+{
+    pthread_mutex_lock(&w->mutex);
+    struct store_usage usage = {.max_size = w->options.max_size,
+                                .evictions = w->evictions,
+                                .failed_writes = w->failed_writes};
+    pthread_mutex_unlock(&w->mutex);
+    return usage;
+}
+
+void writer_stop(struct writer *w)
+{
+    uint64_t deadline = clock_ms(CLOCK_MONOTONIC) + STOP_MS;
+    pthread_mutex_lock(&w->mutex);
+    w->stopping = true;
+    w->moves_due |= moves_are_unwritten(&w->shared.moves);
+    pthread_cond_broadcast(&w->changed);
+    while (w->state != WRITER_ENDED && clock_ms(CLOCK_MONOTONIC) < deadline) {
+        remap_if_due(w);
+        wait_until(w, deadline);
+    }
+    w->out_of_time = true;
+    while (w->state == WRITER_WORKING)
+        pthread_cond_wait(&w->changed, &w->mutex);
+    fail_queued(w);
+    pthread_mutex_unlock(&w->mutex);
+}
+
+void writer_free(struct writer *w)
+{
+    pthread_mutex_lock(&w->mutex);
+    /* A thread that waits for another process cannot be interrupted. It cleans up if it can. */
+    bool stuck = w->orphaned = w->state != WRITER_ENDED;
+    pthread_t thread = w->thread;
+    pthread_mutex_unlock(&w->mutex);
+    if (stuck) {
+        pthread_detach(thread);
+    } else {
+        pthread_join(thread, NULL);
+        destroy(w);
+    }
+}

@@ -1,0 +1,60 @@
+/*
+ * The thread that does all that can block: it writes, evicts, and replaces a store that is damaged
+ * or gone. The functions here are for the owner's thread. Only the first and writer_stop() wait
+ * for more than a mutex that nobody holds across I/O.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "cache/change.h"
+#include "cache/reports.h"
+#include "cache/store.h"
+
+struct job {
+    struct record record; /* unused if the job only waits for moves */
+    void (*done)(void *context, bool stored);
+    void *context;
+    bool stored;
+    unsigned retries;
+    STAILQ_ENTRY(job) link;
+};
+
+STAILQ_HEAD(jobs, job);
+
+/* What both threads use. Each part sees to its own locking. */
+struct shared {
+    struct moves moves;
+    struct reports reports;
+    struct evictor evictor;
+};
+
+struct writer;
+
+/* Opens the store before it returns. */
+struct writer *writer_start(const struct store_options *options);
+
+/* Finishes the queued jobs, or after a time fails them. Later jobs fail at once. */
+void writer_stop(struct writer *writer);
+void writer_free(struct writer *writer);
+
+struct shared *writer_shared(struct writer *writer);
+
+/* These take the job until writer_take_finished(). For moves it may be NULL. */
+void writer_put(struct writer *writer, struct job *job);
+void writer_write_moves(struct writer *writer, struct job *job);
+void writer_take_finished(struct writer *writer, struct jobs *finished);
+
+void writer_set_max_size(struct writer *writer, uint64_t max_size);
+
+/* Passes on what went wrong in a read. */
+void writer_read_failed(struct writer *writer, int rc);
+
+/*
+ * Does what needs both threads out of the map: resizing it, and giving up a file. No read may be
+ * under way. Returns the store to read until the next call, or NULL.
+ */
+const struct db *writer_sync(struct writer *writer);
+
+/* Fills in all but `entries`, `bytes` and `usable`. */
+struct store_usage writer_usage(struct writer *writer);
