@@ -16,24 +16,27 @@ static struct span text_of(struct span block)
     return js_is(type, "text") && js_type(text) == JS_STRING ? text : SPAN_NONE;
 }
 
+static void add_text(struct content *content, struct span string)
+{
+    if (content->count++ > 0)
+        buf_add_char(&content->text, '\n');
+    js_unquote(&content->text, string);
+    buf_add_bytes(&content->ends, &content->text.n, sizeof content->text.n);
+}
+
 static void read_blocks(struct content *content, struct span blocks)
 {
-    struct buf ends = {0};
     for (struct js_walk w = js_elements(blocks); js_next(&w);) {
         struct span text = text_of(w.value);
-        if (text.n == 0) {
+        if (text.n > 0) {
+            add_text(content, text);
+        } else {
             buf_add_char(&content->blocks, content->blocks.n == 0 ? '[' : ',');
             js_parse(w.value, JS_LENIENT | JS_ANY_DEPTH, &content->blocks);
-            continue;
         }
-        if (content->count++ > 0)
-            buf_add_char(&content->text, '\n');
-        js_unquote(&content->text, text);
-        buf_add_bytes(&ends, &content->text.n, sizeof content->text.n);
     }
     if (content->blocks.n > 0)
         buf_add_char(&content->blocks, ']');
-    content->ends = (size_t *)ends.p;
 }
 
 /* The Python SDK wraps whatever is no object of its own, since the protocol asked for one. */
@@ -44,6 +47,18 @@ static struct span unwrap(struct span structured)
         return structured;
     struct span result = w.value;
     return js_next(&w) ? structured : result;
+}
+
+/* A structured string is a text like any other, unless the blocks hold a different one. */
+static void settle_structured(struct content *content)
+{
+    if (span_trim(buf_span(&content->text)).n == 0)
+        content->count = content->text.n = content->ends.n = 0;
+    if (js_type(content->structured) != JS_STRING || content_text_differs(content))
+        return;
+    content->count = content->text.n = content->ends.n = 0;
+    add_text(content, content->structured);
+    content->structured = SPAN_NONE;
 }
 
 void content_read(struct content *content, struct span result)
@@ -63,19 +78,22 @@ void content_read(struct content *content, struct span result)
     /* Content that is not the array it should be is still what the tool said. */
     if (content->wrapped.n == 0 && js_type(blocks) != JS_ARRAY && js_type(blocks) != JS_NULL)
         content->structured = content->wrapped = blocks;
+    if (content->structured.n > 0)
+        settle_structured(content);
 }
 
 void content_free(struct content *content)
 {
     buf_free(&content->text);
     buf_free(&content->blocks);
-    free(content->ends);
+    buf_free(&content->ends);
 }
 
 struct span content_text(const struct content *content, size_t index)
 {
-    size_t start = index > 0 ? content->ends[index - 1] + 1 : 0;
-    return (struct span){content->text.p + start, content->ends[index] - start};
+    const size_t *ends = (const size_t *)content->ends.p;
+    size_t start = index > 0 ? ends[index - 1] + 1 : 0;
+    return (struct span){content->text.p + start, ends[index] - start};
 }
 
 /* The Python SDK sends a list as one block for each element. */
@@ -90,9 +108,9 @@ static bool repeats_elements(const struct content *content, struct span array)
 
 bool content_text_differs(const struct content *content)
 {
-    struct span text = buf_span(&content->text);
-    if (span_trim(text).n == 0)
+    if (content->count == 0)
         return false;
+    struct span text = buf_span(&content->text);
     struct buf compact = {0};
     bool same = false;
     if (js_parse(content->wrapped, JS_LENIENT, &compact).error == JS_OK) {

@@ -5,7 +5,7 @@
 
 struct content {
     struct buf text; /* every text block, joined by newlines */
-    size_t *ends;    /* where each ends in `text` */
+    struct buf ends; /* a size_t for each: where it ends in `text` */
     size_t count;
     struct buf blocks;      /* the other blocks as a compact array; empty if there are none */
     struct span structured; /* structuredContent, in the result, less a {"result": X} wrapper */

@@ -16,7 +16,7 @@ static const char error_opening[] =
     "    \\** : \\**+ (?! \\h* (?:none|null|false|no|0|\\d+\\.\\d+%?) \\h* (?:\\R|\\z) )"
     "  | error \\h (?! (?:handling|logging|reporting|tracking|monitoring|checking)"
     "                  (?: : | \\h* (?:\\R|\\z) | \\h (?:is|are|was|in|and|for|with|of) \\b ) )"
-    "    [a-z]{2,} ing \\b (?<!string)"
+    "    [a-z]{2,} ing \\b (?<!string) (?! \\** : \\** \\h* \\d )"
     "  | error \\h (?:while|when|during|occurred) \\b"
     "  | error \\h (?:in|from|on|at) \\h [^:\\n]+ :"
     "  | an \\h (?:\\w+ \\h)? error \\h (?:has \\h)? occurred \\b"

@@ -134,8 +134,7 @@ void normalize_body(struct normalized *out, struct span body, int status,
     finish(out, &draft, SPAN_NONE);
 }
 
-/* Several text blocks are an array. Its elements are results, so none is an envelope or a failure.
- */
+/* Several text blocks give an array. No element is taken for an envelope or a failure. */
 static void succeed_with_each(struct draft *draft, const struct content *content, bool wrap)
 {
     buf_add_char(&draft->payload, '[');
@@ -201,8 +200,6 @@ static void answer_from_structure(struct draft *draft, const struct content *con
         fail(draft, HTTP_OK, differs && structured.json.n > 0 ? &said : &structured, &structured);
     else if (rules->wrap && differs)
         keep_both(draft, text, &structured);
-    else if (rules->wrap && structured.quoted)
-        keep_whole(draft, structured.text);
     else
         succeed(draft, &structured);
 

@@ -196,6 +196,27 @@ static bool continues_sentence(const struct block *before, const struct block *b
            block->marker == MARKER_NONE && is_lower(block->line.p[0]);
 }
 
+/* Adds to a pair's value the lines onto which its sentence was wrapped. */
+static void take_wrapped_lines(struct blocks *blocks)
+{
+    struct block *pair = &blocks->block;
+    if (pair->line.n < WRAPPED_MIN || !span_contains(pair->value, " "))
+        return;
+    struct blocks ahead = *blocks;
+    for (struct span last = pair->line; start_block(&ahead); last = ahead.block.line) {
+        struct block *next = &ahead.block;
+        bool hangs = pair->marker != MARKER_NONE && next->indent > pair->indent;
+        if (next->after_blank || !is_letter(next->line.p[0]) ||
+            (!hangs && (!is_lower(next->line.p[0]) || ends_in_one_of(last, ".!?"))))
+            return;
+        pair_split(next);
+        if (next->kind != BLOCK_TEXT || span_contains(next->line, "|"))
+            return;
+        pair->value = span_between(pair->value.p, end_of(next->line));
+        blocks->rest = ahead.rest;
+    }
+}
+
 static void read_line(struct blocks *blocks, const struct block *before)
 {
     struct block *block = &blocks->block;
@@ -205,6 +226,8 @@ static void read_line(struct blocks *blocks, const struct block *before)
     /* A value on the key's own line is left as it is written; one that only opens there is not. */
     if (block->kind == BLOCK_PAIR && block->value.n == 1)
         take_json(blocks, block->value);
+    else if (block->kind == BLOCK_PAIR)
+        take_wrapped_lines(blocks);
     if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
         read_underlined_heading(blocks);
 }
@@ -219,6 +242,8 @@ bool blocks_next(struct blocks *blocks)
     struct block before = blocks->block, *block = &blocks->block;
     if (!start_block(blocks))
         return false;
+    block->opens_paragraph =
+        block->after_blank || before.kind == BLOCK_HEADING || before.kind == BLOCK_RULE;
     /* Brackets within an expression, or within JSON that is cut short, are no document. */
     bool within = before.kind != BLOCK_CODE && !before.json && !block->after_blank &&
                   ends_in_one_of(before.line, "{[(,=");

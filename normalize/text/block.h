@@ -8,7 +8,7 @@
 
 enum block_kind {
     BLOCK_TEXT,    /* `line` */
-    BLOCK_PAIR,    /* `key` and `value` */
+    BLOCK_PAIR,    /* `key` and `value`, which has several lines if it was wrapped */
     BLOCK_LABEL,   /* `key` alone */
     BLOCK_HEADING, /* `key` is its words and `number` its level */
     BLOCK_RULE,    /* a line across the page */
@@ -28,9 +28,10 @@ struct block {
     size_t marker_width; /* with the space after it */
     struct span line;    /* the first line, less its marker and the white space around it */
     struct span key, value;
-    bool after_blank; /* also true of the first block */
-    bool bold;        /* the key is in bold */
-    bool json;        /* `value` is JSON */
+    bool after_blank;     /* also true of the first block */
+    bool opens_paragraph; /* the same, or after a heading or a rule */
+    bool bold;            /* the key is in bold */
+    bool json;            /* `value` is JSON */
 };
 
 struct blocks {

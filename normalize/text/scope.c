@@ -15,7 +15,7 @@ struct scope scope_of_label(const struct block *block, const struct scope *paren
     struct scope scope = {.kind = SCOPE_LABEL,
                           .indent = block->indent,
                           .marker = block->marker,
-                          .opens_paragraph = block->after_blank};
+                          .opens_paragraph = block->opens_paragraph};
     if (block->marker == MARKER_NUMBER) { /* the marker is the item's; the label opens that */
         scope.indent += block->marker_width;
         scope.marker = MARKER_NONE;

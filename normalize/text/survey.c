@@ -10,6 +10,9 @@ struct tally {
     size_t marked;     /* what only Markdown has: headings, tables, fences, bold keys */
     size_t json;
     size_t machine; /* lines of a program or a log */
+    bool begun;     /* there was a line that is no comment */
+    bool program;   /* that line was an import, a definition or the like */
+    bool open;      /* the last line was one, and left a bracket or a list open */
 };
 
 static bool opens_with_tag(struct span text)
@@ -27,7 +30,8 @@ static bool opens_like_code(struct span line)
     for (size_t i = 0; i < COUNT(openings); i++)
         if (line.p[0] == openings[i][0] && span_starts(line, openings[i]))
             return true;
-    return span_is(line, "#") || (span_starts(line, "from ") && span_contains(line, " import "));
+    bool comment = line.p[0] == '#' && (line.n == 1 || span_contains(line, "="));
+    return comment || (span_starts(line, "from ") && span_contains(line, " import "));
 }
 
 /* As in `print(x)` or `if ready(x):`, where prose would put a space before the bracket. */
@@ -58,8 +62,11 @@ static bool is_machine_line(const struct block *block, const struct block *befor
                !block->after_blank;
     if (block->marker != MARKER_NONE || block->json || block->kind == BLOCK_TABLE)
         return false;
-    return ends_in_one_of(block->line, block->kind == BLOCK_TEXT ? ";{}([" : ";{") ||
-           opens_like_code(block->line) || ends_in_call(block->line) || names_log_level(block->key);
+    struct span line = block->line;
+    /* The value after a colon is free text, and may end in anything. */
+    bool named = block->kind == BLOCK_PAIR && !span_contains(line, " = ");
+    return ends_in_one_of(line, named ? ";{" : ";{}([\\") || opens_like_code(line) ||
+           ends_in_call(line) || names_log_level(block->key);
 }
 
 static void count(struct tally *tally, const struct block *block, const struct block *before)
@@ -71,16 +78,24 @@ static void count(struct tally *tally, const struct block *block, const struct b
     tally->marked += kind == BLOCK_HEADING || kind == BLOCK_TABLE || kind == BLOCK_CODE;
     tally->marked += block->bold;
     tally->json += block->json;
-    tally->machine += is_machine_line(block, before);
+    bool machine = (tally->open && block->marker == MARKER_NONE) || is_machine_line(block, before);
+    tally->machine += machine;
+    if (!tally->begun && !span_starts(block->line, "# ") && !span_is(block->line, "#")) {
+        tally->begun = true;
+        tally->program = machine && opens_like_code(block->line);
+    }
+    tally->open = machine && ends_in_one_of(block->line, "{([,\\");
 }
 
 /*
  * Source code is full of what looks like Markdown: `# comments`, ` * comments`, `x = 1`. So a
- * quarter of machine lines outweighs any marks, and a stray dash or two make no list of long prose.
+ * quarter of machine lines outweighs any marks, or an eighth once they are too many for chance.
+ * Nor does a stray dash or two make a list of long prose.
  */
 static bool is_record(const struct tally *tally)
 {
-    if (tally->machine >= 2 && 4 * tally->machine >= tally->all)
+    size_t share = tally->machine >= 6 ? 8 : 4;
+    if (tally->machine >= 2 && (tally->program || share * tally->machine >= tally->all))
         return false;
     if (tally->marked > 0 || tally->json > 0)
         return true;

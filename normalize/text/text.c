@@ -101,8 +101,7 @@ static void open_item(struct reader *reader, const struct block *block)
         buf_add_uint(object_member(item, SPAN("_number")), block->number);
 }
 
-/* The indentation that the fence shares with all its lines, which is the page's and not the code's.
- */
+/* What the fence and all its lines are indented by belongs to the page, not to the code. */
 static size_t shared_indent(const struct block *fence)
 {
     for (struct span rest = fence->value; rest.n > 0;) {
@@ -152,6 +151,21 @@ static struct buf *add_key(struct reader *reader, const struct block *block)
     return object_member(&innermost(reader)->object, key_name(&reader->keys, block->key));
 }
 
+static void add_pair(struct reader *reader, const struct block *pair)
+{
+    struct buf *out = add_key(reader, pair), *lines = &reader->scratch;
+    if (pair->json) {
+        js_parse(pair->value, JS_LENIENT, out);
+        return;
+    }
+    lines->n = 0;
+    for (struct span rest = pair->value; rest.n > 0;) {
+        buf_add(lines, span_trim(span_cut(&rest, '\n')));
+        buf_add_bytes(lines, "\n", rest.n > 0);
+    }
+    value_write(out, buf_span(lines));
+}
+
 static void add_block(struct reader *reader, const struct block *block)
 {
     close_for(reader, block);
@@ -167,10 +181,7 @@ static void add_block(struct reader *reader, const struct block *block)
         object_add_line(object, block->line);
         break;
     case BLOCK_PAIR:
-        if (block->json)
-            js_parse(block->value, JS_LENIENT, add_key(reader, block));
-        else
-            value_write(add_key(reader, block), block->value);
+        add_pair(reader, block);
         break;
     case BLOCK_LABEL:
         open_level(reader, scope_of_label(block, &before), add_key(reader, block));
