@@ -2,10 +2,19 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  envelopeOf, makeCertificate, modernClient, outcomeOf, SAMPLE, startProxy,
+  envelopeOf,
+  makeCertificate,
+  modernClient,
+  outcomeOf,
+  SAMPLE,
+  startProxy,
 } from './support/index.js';
 import {
-  clientThroughProxy, EVERYTHING, KINDS, officialClient, officialServer,
+  clientThroughProxy,
+  EVERYTHING,
+  KINDS,
+  officialClient,
+  officialServer,
 } from './support/official.js';
 
 const ERAS = ['legacy', 'modern'];
@@ -32,13 +41,23 @@ for (const kind of KINDS) {
     const client = await clientThroughProxy(t, { upstream: SAMPLE, args: ['--ttl', '1m'] }, kind);
     assert.equal(client.getServerVersion().name, 'sample-explorer');
     assert.equal(client.getInstructions(), 'Explores a made-up blockchain.');
-    assert.deepEqual((await client.allTools()).map((tool) => tool.name), [
-      'chain_height', 'address_report', 'token_info', 'network_status', 'latest_block',
-      'node_wallet', 'rich_list',
-    ]);
+    assert.deepEqual(
+      (await client.allTools()).map((tool) => tool.name),
+      [
+        'chain_height',
+        'address_report',
+        'token_info',
+        'network_status',
+        'latest_block',
+        'node_wallet',
+        'rich_list',
+      ],
+    );
     await assertCached(client, 'chain_height');
 
-    const { content: [token] } = await client.call('token_info');
+    const {
+      content: [token],
+    } = await client.call('token_info');
     assert.match(token.text, /"supply":18446744073709551617,"price":9\.901479000\}/);
     const report = await dataOf(client.call('address_report', { address: '9fAlice' }));
     assert.equal(report.address, '9fAlice');
@@ -46,7 +65,11 @@ for (const kind of KINDS) {
     assert.equal((await dataOf(client.call('network_status'))).node_version, '5.0.24');
     assert.equal(envelopeOf(await client.call('latest_block')).meta.format, 'mixed');
 
-    await assertFails(client.call('token_info', { token_id: 'none' }), 404, /^Error fetching token/);
+    await assertFails(
+      client.call('token_info', { token_id: 'none' }),
+      404,
+      /^Error fetching token/,
+    );
     await assertFails(client.call('node_wallet'), 502, /the wallet is locked/);
   });
 }
@@ -54,18 +77,29 @@ for (const kind of KINDS) {
 for (const era of ERAS) {
   test(`${era} client → server-everything`, async (t) => {
     const client = await clientThroughProxy(t, { upstream: EVERYTHING }, { era });
-    const weather = (await client.allTools()).find((tool) => tool.name === 'get-structured-content');
+    const weather = (await client.allTools()).find(
+      (tool) => tool.name === 'get-structured-content',
+    );
     assert.equal(weather.outputSchema, undefined);
-    assert.deepEqual(await dataOf(client.call(weather.name, { location: 'Chicago' })),
-      { temperature: 36, conditions: 'Light rain / drizzle', humidity: 82 });
-    assert.deepEqual(await dataOf(client.call('get-sum', { a: 2, b: 3 })),
-      { _text: 'The sum of 2 and 3 is 5.' });
+    assert.deepEqual(await dataOf(client.call(weather.name, { location: 'Chicago' })), {
+      temperature: 36,
+      conditions: 'Light rain / drizzle',
+      humidity: 82,
+    });
+    assert.deepEqual(await dataOf(client.call('get-sum', { a: 2, b: 3 })), {
+      _text: 'The sum of 2 and 3 is 5.',
+    });
 
     const image = await client.call('get-tiny-image');
-    assert.deepEqual(image.content.map((block) => block.type), ['text', 'image']);
+    assert.deepEqual(
+      image.content.map((block) => block.type),
+      ['text', 'image'],
+    );
     assert.equal(image.structuredContent, undefined);
 
-    const { resources: [{ uri }] } = await client.listResources();
+    const {
+      resources: [{ uri }],
+    } = await client.listResources();
     assert.equal((await client.readResource({ uri })).contents[0].uri, uri);
     const { completion } = await client.complete({
       ref: { type: 'ref/prompt', name: 'completable-prompt' },
@@ -76,18 +110,29 @@ for (const era of ERAS) {
 }
 
 test('server-everything samples from the client that called it', async (t) => {
-  const sample = () => ({ role: 'assistant', model: 'test', content: { type: 'text', text: 'forty-two' } });
-  const client = await clientThroughProxy(t, { upstream: EVERYTHING }, {
-    capabilities: { sampling: {} },
-    handlers: { 'sampling/createMessage': sample },
+  const sample = () => ({
+    role: 'assistant',
+    model: 'test',
+    content: { type: 'text', text: 'forty-two' },
   });
+  const client = await clientThroughProxy(
+    t,
+    { upstream: EVERYTHING },
+    {
+      capabilities: { sampling: {} },
+      handlers: { 'sampling/createMessage': sample },
+    },
+  );
   const { content } = await client.call('trigger-sampling-request', { prompt: 'The answer?' });
   assert.match(content[0].text, /forty-two/);
 });
 
 async function assertCarriesEverything(client, era) {
   assert.equal(client.getServerVersion().name, `official-${era}`);
-  assert.deepEqual((await client.allTools()).map((tool) => tool.name), ['add', 'ticket', 'refuse', 'steps']);
+  assert.deepEqual(
+    (await client.allTools()).map((tool) => tool.name),
+    ['add', 'ticket', 'refuse', 'steps'],
+  );
   assert.deepEqual(await dataOf(client.call('add', { a: 2, b: 3 })), { sum: 5 });
   await assertCached(client, 'ticket');
   await assertFails(client.call('refuse'), 502, /not today/);
@@ -130,7 +175,10 @@ for (const kind of KINDS.filter(({ transport }) => transport !== 'stdio')) {
   test(`${label(kind)} server over HTTPS`, async (t) => {
     const tls = makeCertificate(t);
     const upstream = await officialServer(t, { ...kind, tls });
-    const proxy = await startProxy(t, { upstream, config: `${CACHE_TICKET}[upstream]\nca_file = ${tls.caFile}\n` });
+    const proxy = await startProxy(t, {
+      upstream,
+      config: `${CACHE_TICKET}[upstream]\nca_file = ${tls.caFile}\n`,
+    });
     await assertCarriesEverything(await officialClient(t, proxy), kind.era);
   });
 }

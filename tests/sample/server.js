@@ -39,9 +39,10 @@ const tools = {
   token_info: {
     description: `A token, as JSON. Any id but ${TOKEN} fails without saying so in isError.`,
     parameters: { token_id: { type: 'string', default: TOKEN } },
-    run: ({ token_id = TOKEN }) => token_id === TOKEN
-      ? `{"id": "${TOKEN}", "name": "Comet", "supply": 18446744073709551617, "price": 9.901479000}`
-      : 'Error fetching token info: HTTP error: 404',
+    run: ({ token_id = TOKEN }) =>
+      token_id === TOKEN
+        ? `{"id": "${TOKEN}", "name": "Comet", "supply": 18446744073709551617, "price": 9.901479000}`
+        : 'Error fetching token info: HTTP error: 404',
   },
   network_status: {
     description: 'The state of the network, as bulleted text.',
@@ -81,9 +82,11 @@ Miner: Sample Pool
   },
 };
 
-const listing = Object.entries(tools).map(([name, { description, parameters = {} }]) => (
-  { name, description, inputSchema: { type: 'object', properties: parameters } }
-));
+const listing = Object.entries(tools).map(([name, { description, parameters = {} }]) => ({
+  name,
+  description,
+  inputSchema: { type: 'object', properties: parameters },
+}));
 
 const toolResult = (text, isError) => ({ content: [{ type: 'text', text }], isError });
 

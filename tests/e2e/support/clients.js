@@ -26,7 +26,16 @@ import { optional, pendingOf, send } from './http.js';
 import { Inbox } from './inbox.js';
 import { defer } from './scope.js';
 import {
-  CLIENT_INFO, decode, encode, isResponse, LEGACY, modernHeaders, modernMeta, onLines, parseOr, rpc,
+  CLIENT_INFO,
+  decode,
+  encode,
+  isResponse,
+  LEGACY,
+  modernHeaders,
+  modernMeta,
+  onLines,
+  parseOr,
+  rpc,
 } from './wire.js';
 
 export const ACCEPT = 'application/json, text/event-stream';
@@ -37,7 +46,14 @@ export const outcomeOf = (result) => result?._meta?.['ergo-mcp-proxy/cache'];
 function explain(reply) {
   const message = reply.json ?? reply.events.findLast(isResponse);
   const { result, error } = message ?? {};
-  return { ...reply, message, result, error, envelope: envelopeOf(result), outcome: outcomeOf(result) };
+  return {
+    ...reply,
+    message,
+    result,
+    error,
+    envelope: envelopeOf(result),
+    outcome: outcomeOf(result),
+  };
 }
 
 // Subclasses supply post(body, headers), and exchange(body, headers, id) for a pending reply.
@@ -56,7 +72,11 @@ class Client {
       ...(options && { 'ergo-mcp-proxy/options': options }),
       ...meta,
     };
-    const body = rpc({ id, method, params: Object.keys(_meta).length > 0 ? { ...params, _meta } : params });
+    const body = rpc({
+      id,
+      method,
+      params: Object.keys(_meta).length > 0 ? { ...params, _meta } : params,
+    });
     const mirrored = modern && modernHeaders(method, params);
     return { id, body, headers: { accept: ACCEPT, ...this.headers, ...mirrored, ...headers } };
   }
@@ -81,12 +101,18 @@ class Client {
   async listTools(cursor) {
     const { result, text } = await this.request('tools/list', { cursor });
     assert.ok(result, text);
-    return result.nextCursor ? [...result.tools, ...await this.listTools(result.nextCursor)] : result.tools;
+    return result.nextCursor
+      ? [...result.tools, ...(await this.listTools(result.nextCursor))]
+      : result.tools;
   }
 
   async initialize() {
     const { revision: protocolVersion, capabilities } = this;
-    this.hello = await this.request('initialize', { protocolVersion, capabilities, clientInfo: CLIENT_INFO });
+    this.hello = await this.request('initialize', {
+      protocolVersion,
+      capabilities,
+      clientInfo: CLIENT_INFO,
+    });
     assert.ok(this.hello.result, this.hello.text);
     this.session = this.hello.headers?.['mcp-session-id'];
     if (this.session) this.headers['mcp-session-id'] = this.session;
@@ -97,7 +123,10 @@ class Client {
   }
 }
 
-const endpointOf = (target, path) => ({ url: new URL(path, target.url).href, socketPath: target.socketPath });
+const endpointOf = (target, path) => ({
+  url: new URL(path, target.url).href,
+  socketPath: target.socketPath,
+});
 
 class HttpClient extends Client {
   constructor(target, options) {
@@ -129,20 +158,31 @@ class StreamClient extends Client {
     const { events } = this;
     const wanted = JSON.parse(encode(id));
     const sent = optional(Promise.resolve(this.post(body, headers)));
-    const reply = events.expect((message) => isResponse(message) && message.id === wanted)
+    const reply = events
+      .expect((message) => isResponse(message) && message.id === wanted)
       .then((json) => ({ json, text: json.raw, events: events.items }));
-    return pendingOf(optional(reply), () => `a response to ${body}, after:\n${events.tail()}`, { sent, events });
+    return pendingOf(optional(reply), () => `a response to ${body}, after:\n${events.tail()}`, {
+      sent,
+      events,
+    });
   }
 }
 
-export const modernClient = (target, options) => new HttpClient(target, { ...options, era: 'modern' });
+export const modernClient = (target, options) =>
+  new HttpClient(target, { ...options, era: 'modern' });
 export const legacyClient = (target, options = {}) => new HttpClient(target, options).initialize();
 
 export async function sseClient(t, target, options = {}) {
-  const stream = send(endpointOf(target, '/sse'), { headers: { accept: 'text/event-stream', ...options.headers } });
+  const stream = send(endpointOf(target, '/sse'), {
+    headers: { accept: 'text/event-stream', ...options.headers },
+  });
   defer(t, stream.abort);
-  const endpoint = endpointOf(target, (await stream.events.next((m) => m.event === 'endpoint')).raw);
-  const post = (body, headers) => send(endpoint, { body, headers: { ...options.headers, ...headers } });
+  const endpoint = endpointOf(
+    target,
+    (await stream.events.next((m) => m.event === 'endpoint')).raw,
+  );
+  const post = (body, headers) =>
+    send(endpoint, { body, headers: { ...options.headers, ...headers } });
   const client = new StreamClient(stream.events, post, { revision: '2024-11-05', ...options });
   return Object.assign(await client.initialize(), { stream, endpoint });
 }
@@ -151,9 +191,10 @@ export async function stdioClient({ child }, options = {}) {
   const events = new Inbox('the standard output');
   onLines(child.stdout, (line) => events.push(decode(line)));
   child.stdout.on('close', () => events.close('the output closed'));
-  const post = (body) => new Promise((resolve) => {
-    child.stdin.write(`${typeof body === 'string' ? body : encode(body)}\n`, resolve);
-  });
+  const post = (body) =>
+    new Promise((resolve) => {
+      child.stdin.write(`${typeof body === 'string' ? body : encode(body)}\n`, resolve);
+    });
   const client = new StreamClient(events, post, options);
   return client.era === 'modern' ? client : client.initialize();
 }
@@ -162,11 +203,14 @@ export function restClient(target, { headers: fixed } = {}) {
   function request(name, query, { headers, ...rest }) {
     const search = query ? `?${new URLSearchParams(query)}` : '';
     const path = (name.startsWith('/') ? name : `/${encodeURIComponent(name)}`) + search;
-    return send(target, { path, headers: { ...fixed, ...headers }, ...rest })
-      .map((reply) => ({ ...reply, envelope: reply.json }));
+    return send(target, { path, headers: { ...fixed, ...headers }, ...rest }).map((reply) => ({
+      ...reply,
+      envelope: reply.json,
+    }));
   }
   return {
-    call: (name, body, { query, ...rest } = {}) => request(name, query, { method: 'POST', body, ...rest }),
+    call: (name, body, { query, ...rest } = {}) =>
+      request(name, query, { method: 'POST', body, ...rest }),
     get: (name, query, rest) => request(name, query, { method: 'GET', ...rest }),
   };
 }

@@ -44,7 +44,14 @@ export async function serveUpstream(t, upstream, path, route) {
   await start();
   const url = server.origin + path;
   const stop = () => server.close();
-  return Object.assign(upstream, { origin: server.origin, url, args: ['--url', url], requests, start, stop });
+  return Object.assign(upstream, {
+    origin: server.origin,
+    url,
+    args: ['--url', url],
+    requests,
+    start,
+    stop,
+  });
 }
 
 // Events end their lines with CRLF, as the Python SDK's do.
@@ -93,13 +100,18 @@ function routeStreamable(upstream, request, response, body) {
   const { method, headers } = request;
   const message = decode(body);
   const accepts = (type) => headers.accept?.includes(type);
-  if (!/^\/mcp\/?(\?|$)/.test(request.url)) return respond(response, 404, 'Not Found', 'text/plain');
+  if (!/^\/mcp\/?(\?|$)/.test(request.url))
+    return respond(response, 404, 'Not Found', 'text/plain');
   if (method === 'POST' && !(accepts('application/json') && accepts('text/event-stream'))) {
     return respond(response, 406, 'Not Acceptable', 'text/plain');
   }
   const [status, code, why] = refusal(upstream, request, message) ?? [];
   if (status) {
-    return respond(response, status, rpc({ id: message.id ?? null, error: { code, message: why } }));
+    return respond(
+      response,
+      status,
+      rpc({ id: message.id ?? null, error: { code, message: why } }),
+    );
   }
   if (method === 'GET') return openStream(upstream, response, ': open\r\n\r\n');
   if (method === 'DELETE') {
@@ -136,10 +148,8 @@ function serveScript(t, options, path, route) {
   return serveUpstream(t, upstream, path, (...exchange) => route(upstream, ...exchange));
 }
 
-export const httpUpstream = (t, options) => (
-  serveScript(t, { sessions: new Set(), ...options }, '/mcp', routeStreamable)
-);
+export const httpUpstream = (t, options) =>
+  serveScript(t, { sessions: new Set(), ...options }, '/mcp', routeStreamable);
 
-export const sseUpstream = (t, options) => (
-  serveScript(t, { sessions: new Map(), revision: '2024-11-05', ...options }, '/sse', routeSse)
-);
+export const sseUpstream = (t, options) =>
+  serveScript(t, { sessions: new Map(), revision: '2024-11-05', ...options }, '/sse', routeSse);

@@ -50,10 +50,14 @@ async function readReply(response, events) {
 }
 
 export function send({ url, socketPath }, { path = '', body, headers, method } = {}) {
-  const bytes = body === undefined || typeof body === 'string' || Buffer.isBuffer(body) ? body : encode(body);
+  const bytes =
+    body === undefined || typeof body === 'string' || Buffer.isBuffer(body) ? body : encode(body);
   const fields = Object.entries({
     connection: 'keep-alive',
-    ...(bytes !== undefined && { 'content-type': 'application/json', 'content-length': Buffer.byteLength(bytes) }),
+    ...(bytes !== undefined && {
+      'content-type': 'application/json',
+      'content-length': Buffer.byteLength(bytes),
+    }),
     ...headers,
   }).filter(([, value]) => value !== undefined);
   const request = httpRequest(url + path, {
@@ -68,11 +72,17 @@ export function send({ url, socketPath }, { path = '', body, headers, method } =
   const events = new Inbox(what);
   const sent = optional(once(request, 'finish'));
   const response = once(request, 'response').then(([incoming]) => incoming);
-  const head = optional(response.then(({ statusCode, headers }) => ({ status: statusCode, headers })));
-  const reply = optional(response.then((incoming) => readReply(incoming, events)).finally(() => {
-    events.close('the stream ended');
-    request.destroy();
-  }));
+  const head = optional(
+    response.then(({ statusCode, headers }) => ({ status: statusCode, headers })),
+  );
+  const reply = optional(
+    response
+      .then((incoming) => readReply(incoming, events))
+      .finally(() => {
+        events.close('the stream ended');
+        request.destroy();
+      }),
+  );
   request.end(bytes);
   return pendingOf(reply, what, { sent, head, events, abort: () => request.destroy() });
 }
@@ -93,10 +103,12 @@ export function splitReply(bytes) {
   const headEnd = bytes.indexOf('\r\n\r\n');
   if (headEnd < 0) return undefined;
   const [statusLine, ...lines] = bytes.toString('latin1', 0, headEnd).split('\r\n');
-  const headers = Object.fromEntries(lines.map((line) => {
-    const [, name, value] = /^([^:]*):?\s*(.*)/.exec(line);
-    return [name.toLowerCase(), value];
-  }));
+  const headers = Object.fromEntries(
+    lines.map((line) => {
+      const [, name, value] = /^([^:]*):?\s*(.*)/.exec(line);
+      return [name.toLowerCase(), value];
+    }),
+  );
   const end = headEnd + 4 + Number(headers['content-length'] ?? 0);
   if (end > bytes.length) return undefined;
   const text = bytes.toString('utf8', headEnd + 4, end);
@@ -106,7 +118,9 @@ export function splitReply(bytes) {
 
 export async function rawSocket(t, { url, socketPath }) {
   const { hostname, port } = new URL(url);
-  const socket = connect(socketPath ?? { host: hostname.replace(/^\[|\]$/g, ''), port, noDelay: true });
+  const socket = connect(
+    socketPath ?? { host: hostname.replace(/^\[|\]$/g, ''), port, noDelay: true },
+  );
   defer(t, () => socket.destroy());
   await once(socket, 'connect');
 
@@ -127,6 +141,7 @@ export async function rawSocket(t, { url, socketPath }) {
     destroy: () => socket.destroy(),
     pause: () => socket.pause(),
     resume: () => socket.resume(),
-    closed: () => within(replies.closed, 'the peer to close').then(() => Buffer.concat(chunks).toString()),
+    closed: () =>
+      within(replies.closed, 'the peer to close').then(() => Buffer.concat(chunks).toString()),
   };
 }

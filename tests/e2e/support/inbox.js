@@ -81,7 +81,8 @@ export class Inbox {
       const waiter = { matches, resolve };
       this.#waiters.add(waiter);
       this.closed.then((reason) => {
-        if (this.#waiters.delete(waiter)) reject(new Error(`${reason} before ${this.#describe(label)}`));
+        if (this.#waiters.delete(waiter))
+          reject(new Error(`${reason} before ${this.#describe(label)}`));
       });
     });
   }
@@ -91,7 +92,10 @@ export class Inbox {
   }
 
   tail(count = 30) {
-    const show = (item) => (typeof item === 'string' ? item : item.raw ?? inspect(item));
-    return this.items.slice(-count).map((item) => `  ${show(item).slice(0, 400)}`).join('\n');
+    const show = (item) => (typeof item === 'string' ? item : (item.raw ?? inspect(item)));
+    return this.items
+      .slice(-count)
+      .map((item) => `  ${show(item).slice(0, 400)}`)
+      .join('\n');
   }
 }

@@ -37,7 +37,9 @@ export const KINDS = [
 ];
 
 export const EVERYTHING = nodeUpstream(
-  repoPath('tests/node_modules/@modelcontextprotocol/server-everything/dist/index.js'), 'stdio');
+  repoPath('tests/node_modules/@modelcontextprotocol/server-everything/dist/index.js'),
+  'stdio',
+);
 
 const REQUEST_SCHEMAS = {
   'sampling/createMessage': types.CreateMessageRequestSchema,
@@ -55,9 +57,11 @@ const sdks = {
     callTool: (client, params, options) => client.callTool(params, undefined, options),
   },
   modern: {
-    create: (capabilities) => (
-      new modern.Client(CLIENT_INFO, { capabilities, versionNegotiation: { mode: { pin: MODERN } } })
-    ),
+    create: (capabilities) =>
+      new modern.Client(CLIENT_INFO, {
+        capabilities,
+        versionNegotiation: { mode: { pin: MODERN } },
+      }),
     http: modern.StreamableHTTPClientTransport,
     stdio: modernStdio.StdioClientTransport,
     handlerKey: (method) => method,
@@ -80,24 +84,29 @@ export async function officialClient(t, target, options = {}) {
   for (const [method, handler] of Object.entries(handlers)) {
     client.setRequestHandler(sdk.handlerKey(method), handler);
   }
-  const link = transport === 'stdio'
-    ? stdioTransport(t, sdk, target.argv)
-    : new sdk[transport](new URL(transport === 'sse' ? '/sse' : '/mcp', target.url), { requestInit: { headers } });
+  const link =
+    transport === 'stdio'
+      ? stdioTransport(t, sdk, target.argv)
+      : new sdk[transport](new URL(transport === 'sse' ? '/sse' : '/mcp', target.url), {
+          requestInit: { headers },
+        });
   defer(t, () => client.close());
   await client.connect(link);
 
   async function allTools(cursor) {
     const { tools, nextCursor } = await client.listTools(cursor && { cursor });
-    return nextCursor ? [...tools, ...await allTools(nextCursor)] : tools;
+    return nextCursor ? [...tools, ...(await allTools(nextCursor))] : tools;
   }
-  const call = (name, args = {}, more = {}) => sdk.callTool(client, { name, arguments: args }, more);
+  const call = (name, args = {}, more = {}) =>
+    sdk.callTool(client, { name, arguments: args }, more);
   return Object.assign(client, { call, allTools });
 }
 
 export async function clientThroughProxy(t, proxyOptions, clientOptions) {
-  const target = clientOptions.transport === 'stdio'
-    ? { argv: proxyCommand(t, { ...proxyOptions, stdio: true }) }
-    : await startProxy(t, proxyOptions);
+  const target =
+    clientOptions.transport === 'stdio'
+      ? { argv: proxyCommand(t, { ...proxyOptions, stdio: true }) }
+      : await startProxy(t, proxyOptions);
   return officialClient(t, target, clientOptions);
 }
 
@@ -126,7 +135,9 @@ function legacySseHandler() {
       return (await buildServer('legacy')).connect(transport);
     }
     const transport = sessions.get(request.url.split('sessionId=')[1]);
-    return transport ? transport.handlePostMessage(request, response) : response.writeHead(404).end();
+    return transport
+      ? transport.handlePostMessage(request, response)
+      : response.writeHead(404).end();
   };
 }
 
@@ -137,9 +148,14 @@ function modernHttpHandler(t) {
 }
 
 export async function officialServer(t, { era = 'legacy', transport = 'http', tls, json } = {}) {
-  if (transport === 'stdio') return nodeUpstream(repoPath('tests/e2e/support/official-server.js'), era);
+  if (transport === 'stdio')
+    return nodeUpstream(repoPath('tests/e2e/support/official-server.js'), era);
   const legacyHandler = transport === 'sse' ? legacySseHandler : legacyHttpHandler;
-  const { origin } = await listen(t, era === 'modern' ? modernHttpHandler(t) : legacyHandler(json), { tls });
+  const { origin } = await listen(
+    t,
+    era === 'modern' ? modernHttpHandler(t) : legacyHandler(json),
+    { tls },
+  );
   const url = origin + (transport === 'sse' ? '/sse' : '/mcp');
   return { url, args: ['--url', url] };
 }

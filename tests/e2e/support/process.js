@@ -35,12 +35,13 @@ export function launch(t, [program, ...args], { env, cwd } = {}) {
   return { pid, stdin, stdout, log, exit, kill };
 }
 
-export const run = (argv, { input, ...options } = {}) => scoped(async (t) => {
-  const child = launch(t, argv, options);
-  child.stdin.end(input);
-  const [stdout, status] = await Promise.all([text(child.stdout), child.exit()]);
-  return { status, stdout, stderr: child.log.items.map((line) => `${line}\n`).join('') };
-});
+export const run = (argv, { input, ...options } = {}) =>
+  scoped(async (t) => {
+    const child = launch(t, argv, options);
+    child.stdin.end(input);
+    const [stdout, status] = await Promise.all([text(child.stdout), child.exit()]);
+    return { status, stdout, stderr: child.log.items.map((line) => `${line}\n`).join('') };
+  });
 
 export function isRunning(pid) {
   try {

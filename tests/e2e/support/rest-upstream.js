@@ -29,7 +29,10 @@ function openApi({ tools, definitions }) {
     if (inputSchema) {
       const model = `${name}_form_model`;
       schemas[model] = { ...inputSchema, title: model };
-      post.requestBody = { content: content({ $ref: `#/components/schemas/${model}` }), required: true };
+      post.requestBody = {
+        content: content({ $ref: `#/components/schemas/${model}` }),
+        required: true,
+      };
     }
     paths[`/${name}`] = { post };
   }
@@ -42,10 +45,17 @@ function refusal(upstream, name, { method, headers }, args) {
   if (!Object.hasOwn(upstream.tools, name)) return [404, 'Not Found'];
   if (method !== 'POST') return [405, 'Method Not Allowed'];
   if (upstream.apiKey && headers.authorization !== `Bearer ${upstream.apiKey}`) {
-    return headers.authorization ? [403, 'Invalid API key'] : [401, 'Missing or invalid Authorization header'];
+    return headers.authorization
+      ? [403, 'Invalid API key']
+      : [401, 'Missing or invalid Authorization header'];
   }
   const schema = upstream.definitions[name]?.inputSchema;
-  const missing = (...loc) => ({ type: 'missing', loc, msg: 'Field required', input: args ?? null });
+  const missing = (...loc) => ({
+    type: 'missing',
+    loc,
+    msg: 'Field required',
+    input: args ?? null,
+  });
   if (schema && !args) return [422, [missing('body')]];
   const absent = schema?.required?.filter((key) => !(key in args)) ?? [];
   return absent.length > 0 ? [422, absent.map((key) => missing('body', key))] : undefined;

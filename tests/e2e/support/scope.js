@@ -58,10 +58,11 @@ export async function listen(t, handler, { tls, port = 0 } = {}) {
   // An idle connection that closes just as it is reused would fail a call at random.
   server.keepAliveTimeout = 0;
   await once(server.listen(port, '127.0.0.1'), 'listening');
-  const close = () => new Promise((resolve) => {
-    server.close(() => resolve());
-    server.closeAllConnections();
-  });
+  const close = () =>
+    new Promise((resolve) => {
+      server.close(() => resolve());
+      server.closeAllConnections();
+    });
   defer(t, close);
   const bound = server.address().port;
   return { origin: `${tls ? 'https' : 'http'}://127.0.0.1:${bound}`, port: bound, close };
@@ -70,9 +71,28 @@ export async function listen(t, handler, { tls, port = 0 } = {}) {
 export function makeCertificate(t, names = 'IP:127.0.0.1') {
   const dir = tempDir(t);
   const [keyFile, caFile] = [join(dir, 'key.pem'), join(dir, 'cert.pem')];
-  execFileSync('openssl', [
-    'req', '-x509', '-newkey', 'ec', '-pkeyopt', 'ec_paramgen_curve:P-256', '-nodes', '-days', '1',
-    '-subj', '/CN=test', '-addext', `subjectAltName=${names}`, '-keyout', keyFile, '-out', caFile,
-  ], { stdio: 'pipe' });
+  execFileSync(
+    'openssl',
+    [
+      'req',
+      '-x509',
+      '-newkey',
+      'ec',
+      '-pkeyopt',
+      'ec_paramgen_curve:P-256',
+      '-nodes',
+      '-days',
+      '1',
+      '-subj',
+      '/CN=test',
+      '-addext',
+      `subjectAltName=${names}`,
+      '-keyout',
+      keyFile,
+      '-out',
+      caFile,
+    ],
+    { stdio: 'pipe' },
+  );
   return { key: readFileSync(keyFile), cert: readFileSync(caFile), caFile };
 }

@@ -147,14 +147,15 @@ export class Script extends Stage {
       const names = Object.keys(this.tools);
       const start = Number(params?.cursor ?? 0);
       const end = start + this.pageSize;
-      const tools = names.slice(start, end).map((name) => (
-        { name, inputSchema: { type: 'object' }, ...this.definitions[name] }
-      ));
+      const tools = names
+        .slice(start, end)
+        .map((name) => ({ name, inputSchema: { type: 'object' }, ...this.definitions[name] }));
       const nextCursor = end < names.length ? String(end) : undefined;
       return { tools, nextCursor, ...(this.era === 'modern' && UNCACHED) };
     },
     'tools/call': (request) => {
-      if (Object.hasOwn(this.tools, request.name)) play(this.tools[request.name], request, this.holds);
+      if (Object.hasOwn(this.tools, request.name))
+        play(this.tools[request.name], request, this.holds);
       else request.fail(-32602, `Unknown tool: ${request.name}`);
     },
   };
@@ -185,10 +186,11 @@ export class Script extends Stage {
         _meta: { [`${META}subscriptionId`]: request.id },
       });
     },
-    initialize: (request) => request.fail(-32022, 'Unsupported protocol version', {
-      data: { supported: [MODERN], requested: request.params.protocolVersion },
-      status: 400,
-    }),
+    initialize: (request) =>
+      request.fail(-32022, 'Unsupported protocol version', {
+        data: { supported: [MODERN], requested: request.params.protocolVersion },
+        status: 400,
+      }),
     unknown: (request) => request.fail(-32601, 'Method not found', { status: 404 }),
   };
 }

@@ -1,0 +1,84 @@
+// The benchmark. scripts/bench builds what it needs and names the programs in $PROXY and $FLOOR.
+import { writeFileSync } from 'node:fs';
+import { cpus } from 'node:os';
+import { parseArgs } from 'node:util';
+import { scoped } from '../e2e/support/index.js';
+import { latency, memory } from './large.js';
+import { CONNECTIONS } from './load.js';
+import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
+import { chart, table } from './report.js';
+import { hits, pass, spread } from './throughput.js';
+
+const SECTIONS = { hits, spread, latency, pass, memory };
+
+// Each number's default, and its largest value.
+const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
+
+const USAGE = `usage: scripts/bench [--rounds N] [--seconds N] [--entries N] [--svg FILE] [SECTION...]
+
+Prints a Markdown table of these sections, or of all:
+  hits     cache hits of three sizes on each face, beside nginx, Varnish and a bare libuv server
+  spread   hits over many entries, beside hits on one
+  latency  the p99 of hits while large answers are normalized and stored
+  pass     the CPU time of an uncached call, beside npm's mcp-proxy
+  memory   at rest, for idle connections and for large answers
+
+  --rounds N   take the median of N rounds (5)
+  --seconds N  of each server in each round (2)
+  --entries N  for spread (100000, which need over a gigabyte in the temporary directory)
+  --svg FILE   also draw the hits section
+
+A wrong reply fails the run. A missed target is only reported.`;
+
+function readOptions() {
+  const strings = Object.fromEntries(
+    [...Object.keys(NUMBERS), 'svg'].map((name) => [name, { type: 'string' }]),
+  );
+  const { values, positionals } = parseArgs({
+    options: { ...strings, help: { type: 'boolean', short: 'h' } },
+    allowPositionals: true,
+  });
+  for (const [name, [standard, most]] of Object.entries(NUMBERS)) {
+    const value = (values[name] = Number(values[name] ?? standard));
+    if (!Number.isInteger(value) || value < 1 || value > most) {
+      throw new Error(`--${name} takes a whole number from 1 to ${most}`);
+    }
+  }
+  const sections = positionals.length > 0 ? positionals : Object.keys(SECTIONS);
+  const unknown = sections.find((name) => !Object.hasOwn(SECTIONS, name));
+  if (unknown) throw new Error(`there is no section "${unknown}"`);
+  if (values.svg && !sections.includes('hits')) throw new Error('--svg needs the hits section');
+  return { ...values, sections, floor: process.env.FLOOR };
+}
+
+function leave(status, message) {
+  console[status === 0 ? 'log' : 'error'](message);
+  process.exit(status);
+}
+
+let options;
+try {
+  options = readOptions();
+} catch (error) {
+  leave(2, `bench: ${error.message} (see --help)`);
+}
+if (options.help) leave(0, USAGE);
+if (SERVER_CORE === LOAD_CORE)
+  leave(1, 'bench: needs two cores, one for the server and one for the load');
+
+pinSelf(LOAD_CORE);
+const rows = [];
+for (const name of options.sections) {
+  console.error(`bench: ${name}`);
+  try {
+    rows.push(...(await scoped((t) => SECTIONS[name](t, options))));
+  } catch (error) {
+    console.error(`bench: ${name} failed:`, error);
+    process.exitCode = 1;
+  }
+}
+
+console.log(`${table(rows)}
+
+Medians of ${options.rounds} rounds of ${options.seconds} s, in turns, with ${CONNECTIONS} connections, on ${cpus()[0].model}.`);
+if (options.svg) writeFileSync(options.svg, chart(rows));
