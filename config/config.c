@@ -29,8 +29,8 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
 {
     struct config *config = loader->config;
     if (flags->command != NULL || flags->url != NULL) {
-        value_free(&TYPE_COMMAND, &config->upstream.command);
-        value_free(&TYPE_URL, &config->upstream.url);
+        setting_free(&TYPE_COMMAND, &config->upstream.command);
+        setting_free(&TYPE_URL, &config->upstream.url);
     }
     for (char *const *word = flags->command; word != NULL && *word != NULL; word++)
         strings_add(&config->upstream.command, xstrdup(*word));
@@ -92,7 +92,7 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
         .errors = errors,
     };
     for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
-        keys_preset(kind, loader.config);
+        section_preset(kind, loader.config);
     if (flags->file != NULL)
         read_file(&loader, flags->file, text);
     apply_flags(&loader, flags);
@@ -127,14 +127,14 @@ void config_free(struct config *config)
     if (config == NULL)
         return;
     for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
-        keys_free(kind, config);
+        section_free(kind, config);
     for (size_t i = 0; i < config->watch_count; i++) {
         free(config->watches[i].name);
-        keys_free(IN_WATCH, &config->watches[i]);
+        section_free(IN_WATCH, &config->watches[i]);
     }
     for (size_t i = 0; i < config->section_count; i++) {
         strings_free(&config->sections[i].names);
-        keys_free(IN_ENDPOINT, &config->sections[i].rule);
+        section_free(IN_ENDPOINT, &config->sections[i].rule);
     }
     strings_free(&config->warnings);
     free(config->watches);
@@ -149,7 +149,7 @@ void config_restart_keys(const struct config *running, const struct config *load
     const char *separator = "";
     for (EACH_KEY(key)) {
         if ((key->flags & KEY_RESTART) &&
-            !value_equal(key->type, key_field(key, running), key_field(key, loaded))) {
+            !setting_equal(key->type, key_field(key, running), key_field(key, loaded))) {
             buf_printf(names, "%s%s", separator, key->name);
             separator = ", ";
         }

@@ -2,12 +2,15 @@
 
 #include <assert.h>
 
-#define SERVER(name, field) name, IN_SERVER, offsetof(struct config, server.field)
-#define UPSTREAM(name, field) name, IN_UPSTREAM, offsetof(struct config, upstream.field)
-#define CACHE(name, field) name, IN_CACHE, offsetof(struct config, cache.field)
-#define TOKENS(name, field) name, IN_TOKENS, offsetof(struct config, tokens.field)
-#define WATCH(name, field) name, IN_WATCH, offsetof(struct watch_config, field)
-#define ENDPOINT(name, field) name, IN_ENDPOINT, offsetof(struct rule, field)
+#define SERVER(key, field)                                                                         \
+    .section = IN_SERVER, .name = (key), offsetof(struct config, server.field)
+#define UPSTREAM(key, field)                                                                       \
+    .section = IN_UPSTREAM, .name = (key), offsetof(struct config, upstream.field)
+#define CACHE(key, field) .section = IN_CACHE, .name = (key), offsetof(struct config, cache.field)
+#define TOKENS(key, field)                                                                         \
+    .section = IN_TOKENS, .name = (key), offsetof(struct config, tokens.field)
+#define WATCH(key, field) .section = IN_WATCH, .name = (key), offsetof(struct watch_config, field)
+#define ENDPOINT(key, field) .section = IN_ENDPOINT, .name = (key), offsetof(struct rule, field)
 
 #define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
 #define OF_URL (KEY_RESTART | KEY_FOR_URL)
@@ -85,7 +88,7 @@ const struct config_key *key_find(struct span name)
     return NULL;
 }
 
-void keys_preset(enum section_kind section, void *holder)
+void section_preset(enum section_kind section, void *holder)
 {
     for (EACH_KEY(key)) {
         if (key->section != section || key->preset == NULL)
@@ -94,15 +97,15 @@ void keys_preset(enum section_kind section, void *holder)
             *(char **)key_field(key, holder) = xstrdup(key->preset);
         } else {
             struct reading reading = {.text = span_of(key->preset)};
-            bool valid = value_read(key->type, &reading, key_field(key, holder));
+            bool valid = setting_read(key->type, &reading, key_field(key, holder));
             assert(valid);
         }
     }
 }
 
-void keys_free(enum section_kind section, void *holder)
+void section_free(enum section_kind section, void *holder)
 {
     for (EACH_KEY(key))
         if (key->section == section)
-            value_free(key->type, key_field(key, holder));
+            setting_free(key->type, key_field(key, holder));
 }

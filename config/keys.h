@@ -19,11 +19,11 @@ enum key_flags {
 
 struct config_key {
     const char *name;
-    enum section_kind section;
     size_t offset; /* in struct watch_config, struct rule, or else struct config */
     const struct value_type *type;
     const char *preset; /* the default as a file would say it; NULL if none, or not constant */
     unsigned flags;
+    enum section_kind section;
 };
 
 extern const char *const section_names[SECTION_KINDS];
@@ -56,6 +56,6 @@ static inline uint64_t key_bit(const struct config_key *key)
 const struct config_key *key_find(struct span name);
 
 /* Gives each field of one section's keys its default. */
-void keys_preset(enum section_kind section, void *holder);
+void section_preset(enum section_kind section, void *holder);
 
-void keys_free(enum section_kind section, void *holder);
+void section_free(enum section_kind section, void *holder);

@@ -40,7 +40,7 @@ bool loader_store(struct loader *loader, const struct config_key *key, void *hol
     struct reading reading = loader->reading;
     reading.text = text;
     void *field = key_field(key, holder);
-    bool stored = value_read(key->type, &reading, field);
+    bool stored = setting_read(key->type, &reading, field);
     if (stored && (key->flags & KEY_POSITIVE) && *(uint64_t *)field == 0) {
         reading_refuse(&reading, "must be above 0 (the default is %s)", key->preset);
         stored = false;

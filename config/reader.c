@@ -148,7 +148,7 @@ static const char *open_watch(struct reader *r, const struct strings *names)
         xrealloc(config->watches, (config->watch_count + 1) * sizeof *config->watches);
     struct watch_config *watch = &config->watches[config->watch_count++];
     *watch = (struct watch_config){.name = xstrdup(names->items[0])};
-    keys_preset(IN_WATCH, watch);
+    section_preset(IN_WATCH, watch);
     r->holder = watch;
     return NULL;
 }

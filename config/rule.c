@@ -74,7 +74,7 @@ static const char *merge_key(struct rule *rule, const struct config_key *key,
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint, bool writes)
 {
     *rule = (struct rule){0};
-    keys_preset(IN_ENDPOINT, rule);
+    section_preset(IN_ENDPOINT, rule);
     struct claim *claims = xcalloc(config->section_count, sizeof *claims);
     for (size_t i = 0; i < config->section_count; i++)
         claims[i] = claim_of(&config->sections[i], endpoint);
@@ -103,14 +103,14 @@ void rule_free(struct rule *rule)
 void rule_describe(struct buf *out, const struct rule *rule)
 {
     struct rule preset = {0};
-    keys_preset(IN_ENDPOINT, &preset);
+    section_preset(IN_ENDPOINT, &preset);
     const char *separator = "";
     for (EACH_KEY(key)) {
         if (key->section != IN_ENDPOINT ||
-            value_equal(key->type, key_field(key, rule), key_field(key, &preset)))
+            setting_equal(key->type, key_field(key, rule), key_field(key, &preset)))
             continue;
         buf_printf(out, "%s%s ", separator, key->name);
-        value_write(out, key->type, key_field(key, rule));
+        setting_write(out, key->type, key_field(key, rule));
         separator = ", ";
     }
 }

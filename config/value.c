@@ -185,7 +185,7 @@ static bool read_host_and_port(struct reading *reading, struct address *address)
 
 static bool read_address(struct reading *reading, struct address *address)
 {
-    value_free(&TYPE_ADDRESS, address);
+    setting_free(&TYPE_ADDRESS, address);
     address->text = span_dup(reading->text);
     if (span_starts_nocase(reading->text, "unix:"))
         return read_socket_path(reading, span_after(reading->text, strlen("unix:")), address);
@@ -200,13 +200,13 @@ static bool read_text(const struct value_type *type, struct reading *reading, vo
     if (type->storage == HOLDS_LIST) {
         strings_add(field, text);
     } else {
-        value_free(type, field);
+        setting_free(type, field);
         *(char **)field = text;
     }
     return true;
 }
 
-bool value_read(const struct value_type *type, struct reading *reading, void *field)
+bool setting_read(const struct value_type *type, struct reading *reading, void *field)
 {
     if (reading->text.n == 0 && type->syntax != SYNTAX_COMMAND)
         return reading_refuse(reading, VALUE_IS_EMPTY);
@@ -231,7 +231,7 @@ static void write_list(struct buf *out, const struct strings *list)
         buf_printf(out, "%s%s", i > 0 ? " " : "", list->items[i]);
 }
 
-void value_write(struct buf *out, const struct value_type *type, const void *field)
+void setting_write(struct buf *out, const struct value_type *type, const void *field)
 {
     switch (type->storage) {
     case HOLDS_NUMBER:
@@ -255,20 +255,20 @@ void value_write(struct buf *out, const struct value_type *type, const void *fie
     }
 }
 
-bool value_equal(const struct value_type *type, const void *a, const void *b)
+bool setting_equal(const struct value_type *type, const void *a, const void *b)
 {
     if (type->storage == HOLDS_LIST)
         return strings_equal(a, b);
     struct buf first = {0}, second = {0};
-    value_write(&first, type, a);
-    value_write(&second, type, b);
+    setting_write(&first, type, a);
+    setting_write(&second, type, b);
     bool equal = span_equal(buf_span(&first), buf_span(&second));
     buf_free(&first);
     buf_free(&second);
     return equal;
 }
 
-void value_free(const struct value_type *type, void *field)
+void setting_free(const struct value_type *type, void *field)
 {
     if (type->storage == HOLDS_TEXT) {
         free(*(char **)field);

@@ -60,11 +60,11 @@ extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_OR
     TYPE_ROUTES;
 
 /* Replaces what the field held, or adds to it if it is a list. */
-bool value_read(const struct value_type *type, struct reading *reading, void *field);
+bool setting_read(const struct value_type *type, struct reading *reading, void *field);
 
-void value_write(struct buf *out, const struct value_type *type, const void *field);
-bool value_equal(const struct value_type *type, const void *a, const void *b);
-void value_free(const struct value_type *type, void *field);
+void setting_write(struct buf *out, const struct value_type *type, const void *field);
+bool setting_equal(const struct value_type *type, const void *a, const void *b);
+void setting_free(const struct value_type *type, void *field);
 
 /* Adds the reason to reading->why, and returns NULL, which serves as false too. */
 PRINTF(2) char *reading_refuse(struct reading *reading, const char *format, ...);

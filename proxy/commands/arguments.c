@@ -165,11 +165,12 @@ static bool take_words(struct parser *p, int argc, char **argv)
             return refuse_option(p, span_of(argv[optind - 1]));
         if (code == ':')
             return refuse(p, "%s needs a value", argv[optind - 1]);
+        const char *value = optarg != NULL ? optarg : "";
         if (code != OPERAND)
-            p->values[flag_of(code)] = optarg != NULL ? optarg : "";
+            p->values[flag_of(code)] = value;
         else if (p->command != &serve)
-            strings_add(p->operands, xstrdup(optarg));
-        else if (!take_command(p, optarg))
+            strings_add(p->operands, xstrdup(value));
+        else if (!take_command(p, value))
             return false;
     }
     if (p->command == &serve && (optind < argc || strcmp(argv[argc - 1], "--") == 0))

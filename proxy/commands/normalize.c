@@ -26,7 +26,7 @@ struct job {
 static bool read_count(const char *text, uint64_t *number)
 {
     struct reading reading = {.text = span_of(text)};
-    bool good = value_read(&TYPE_COUNT, &reading, number);
+    bool good = setting_read(&TYPE_COUNT, &reading, number);
     buf_free(&reading.why);
     return good;
 }
