@@ -6,7 +6,7 @@ cmake_path(ABSOLUTE_PATH UNIT_DIR BASE_DIRECTORY "${prefix}")
 
 # Not configure_file(), which would take systemd's @privileged and ${NAME} for variables.
 file(READ "${CMAKE_CURRENT_LIST_DIR}/ergo-mcp-proxy.service.in" unit)
-string(REPLACE "@BINDIR@" "${BINDIR}" unit "${unit}")
+string(REPLACE [[@BINDIR@]] "${BINDIR}" unit "${unit}")
 # After `sudo cmake --install`, the last one belongs to root.
 file(REMOVE "${STAGE}/ergo-mcp-proxy.service")
 file(WRITE "${STAGE}/ergo-mcp-proxy.service" "${unit}")
