@@ -43,10 +43,8 @@ static int fit_map(void *context)
     struct db *db = opening->db;
     MDB_envinfo info;
     struct stat file;
-    int fd;
     mdb_env_info(db->env, &info);
-    mdb_env_get_fd(db->env, &fd);
-    if (fstat(fd, &file) != 0)
+    if (fstat(db->fd, &file) != 0)
         return errno;
     if (info.me_last_pgno > ((uint64_t)file.st_size + UNWRITTEN_MAX) / db->page_size)
         return FAULT_CRASHED;
@@ -84,10 +82,9 @@ static int open_env(const struct opening *opening)
     if (rc != 0)
         return rc;
 
-    int fd;
     MDB_stat stat;
-    mdb_env_get_fd(db->env, &fd);
-    fcntl(fd, F_SETFD, FD_CLOEXEC); /* the one descriptor that LMDB leaves to children */
+    mdb_env_get_fd(db->env, &db->fd);
+    fcntl(db->fd, F_SETFD, FD_CLOEXEC); /* the one descriptor that LMDB leaves to children */
     mdb_env_stat(db->env, &stat);
     db->page_size = stat.ms_psize;
     return 0;

@@ -24,6 +24,7 @@ struct db {
     char *dir, *path; /* owned; `path` is that of DB_FILE */
     struct stat file; /* as it was when opened */
     MDB_env *env;
+    int fd; /* LMDB's, of DB_FILE */
     MDB_dbi tables[TABLE_COUNT];
     MDB_txn *reader; /* reset; it keeps its slot, so renewing it takes no lock */
     size_t page_size;

@@ -5,7 +5,7 @@
 #include "cache/clock.h"
 
 enum {
-    BATCH = 32,
+    BATCH = 16, /* LMDB keeps the memory of its largest transaction's single pages for good */
     SAMPLE = 24,
     /* A slot holds some bits of the id above the time of the last use. */
     TIME_BITS = 40,

@@ -57,8 +57,9 @@ static void leave_guard(void)
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
-    (void)context;
     bool sent = info->si_code <= 0; /* by kill(), and so no fault of this thread */
+    /* As a return would. Guards do not save the mask, which would take a system call. */
+    pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
     if (!sent)
         leave_guard();
     /* On return, a faulting instruction runs again and meets the former handler. */
@@ -69,9 +70,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
 
 void fault_install(void)
 {
-    /* SA_NODEFER leaves the mask as it is, so a guard need not save it with a system call. */
-    struct sigaction ours = {.sa_sigaction = on_signal,
-                             .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
+    struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK};
     for (size_t i = 0; i < COUNT(signals); i++) {
         struct sigaction former;
         sigaction(signals[i], &ours, &former);

@@ -107,6 +107,24 @@ STORE_TEST(a_damaged_store_is_whole_or_set_aside)
     assert_int_equal(access(path_of(f, "damaged.mdb"), F_OK), 0);
 }
 
+STORE_TEST(damage_that_only_a_write_would_meet_is_found_at_the_start)
+{
+    /* In LMDB's page header: the page's number, its kind, and its gap or its length. */
+    static const uint64_t offsets[] = {3, 11, 15};
+    for (size_t i = 0; i < COUNT(offsets); i++) {
+        open_store(f, MIB);
+        assert_true(put(f, 1, 9000));
+        close_store(f);
+        struct buf file = read_whole(f, "data.mdb");
+        const char *part = memmem(file.p, file.n, entry_for(f, 1, 64).parts[0].p, 64);
+        uint64_t page = (uint64_t)(part - file.p) / PAGE * PAGE;
+        buf_free(&file);
+        overwrite(f, "data.mdb", page + offsets[i], SPAN("\x7f"));
+        open_store(f, MIB);
+        assert_int_equal(count_reports(f, "set aside"), i + 1);
+    }
+}
+
 static void run_into_damage(struct fixture *f)
 {
     for (int round = 0; round < ROUNDS; round++) {
@@ -285,6 +303,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STORE_CASE(a_kill_at_any_moment_leaves_it_whole),
         STORE_CASE(a_damaged_store_is_whole_or_set_aside),
+        STORE_CASE(damage_that_only_a_write_would_meet_is_found_at_the_start),
         STORE_CASE(damage_while_it_runs_is_survived),
         STORE_CASE(no_stamp_carries_over_to_a_new_store),
         STORE_CASE(processes_that_start_together_agree_on_one_new_store),
