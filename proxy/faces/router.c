@@ -18,13 +18,12 @@ static bool is_health(enum route route)
     return route == ROUTE_HEALTH || route == ROUTE_READY;
 }
 
-static void refuse(void *context, struct exchange *x, int status, const char *why)
+static void refuse(const struct router *router, struct exchange *x, int status, const char *why)
 {
-    const struct router *router = context;
     if (speaks_mcp(route_of(x->request.path)))
         mcp_refuse(x, status, why);
     else
-        rest_refuse(router->core, x, status, SPAN_NONE, span_of(why));
+        rest_refuse(router->core, x, status, why);
 }
 
 static void forbid(struct router *router, struct exchange *x, const char *header, const char *key)
@@ -73,9 +72,13 @@ static bool admit_key(struct router *router, struct exchange *x)
 
     http_add_header(x, "WWW-Authenticate",
                     given.n > 0 ? SPAN(CHALLENGE ", error=\"invalid_token\"") : SPAN(CHALLENGE));
-    refuse(router, x, 401,
-           given.n > 0 ? "The key is not this proxy's api_key"
-                       : "This proxy has an api_key; send it as \"Authorization: Bearer KEY\"");
+    if (route_of(x->request.path) == ROUTE_STATUS &&
+        http_field_lists(&x->request, "Accept", "text/html"))
+        ops_ask_for_key(x);
+    else if (given.n > 0)
+        refuse(router, x, 401, "The key is not this proxy's api_key");
+    else
+        refuse(router, x, 401, "This proxy has an api_key; send \"Authorization: Bearer KEY\"");
     return false;
 }
 
@@ -120,15 +123,28 @@ static void serve(void *context, struct exchange *x)
         ops_serve_readiness(router->core, x);
         break;
     case ROUTE_OPENAPI:
+        rest_serve_openapi(router->core, x);
+        break;
     case ROUTE_METRICS:
+        ops_serve_metrics(router, x);
+        break;
     case ROUTE_STATUS:
+        ops_serve_status(router, x);
+        break;
     case ROUTE_ENDPOINT:
         rest_serve(router->core, x);
         break;
     }
 }
 
+/* The server may refuse a head before admit() has seen it, and a page should still learn why. */
+static void refuse_for_server(void *context, struct exchange *x, int status, const char *why)
+{
+    if (x->headers.n > 0 || admit_origin(context, x))
+        refuse(context, x, status, why);
+}
+
 struct http_handler router_handler(struct router *router)
 {
-    return (struct http_handler){admit, serve, refuse, router};
+    return (struct http_handler){admit, serve, refuse_for_server, router};
 }

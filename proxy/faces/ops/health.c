@@ -14,6 +14,5 @@ void ops_serve_readiness(const struct core *core, struct exchange *x)
     if (core_is_ready(core))
         ops_serve_health(x);
     else
-        rest_refuse(core, x, 503, SPAN_NONE,
-                    SPAN("The upstream is not usable; /status and the log say why"));
+        rest_refuse(core, x, 503, "The upstream is not usable; /status and the log say why");
 }

@@ -72,13 +72,12 @@ void rest_reply(struct exchange *x, const struct served *served)
     send_envelope(x, record);
 }
 
-void rest_refuse(const struct core *core, struct exchange *x, int status, struct span endpoint,
-                 struct span why)
+void rest_refuse(const struct core *core, struct exchange *x, int status, const char *why)
 {
     const struct counter *counter = &core->settings->counter;
     struct record record;
-    record_failure(&record, status, why,
-                   (struct rendering){endpoint, shape_plain(counter), counter});
+    record_failure(&record, status, span_of(why),
+                   (struct rendering){SPAN(""), shape_plain(counter), counter});
     send_envelope(x, &record);
     record_free(&record);
 }

@@ -3,6 +3,7 @@
 
 #include "config/file.h"
 #include "normalize/json/json.h"
+#include "proxy/core/deliver.h"
 #include "proxy/faces/common.h"
 #include "proxy/faces/rest/query.h"
 #include "proxy/faces/route.h"
@@ -25,12 +26,6 @@ static void rest_call_free(struct rest_call *r)
     buf_free(&r->arguments);
     buf_free(&r->why);
     free(r);
-}
-
-static void refuse(struct core *core, struct rest_call *r, int status)
-{
-    rest_refuse(core, r->x, status, r->call.name, buf_span(&r->why));
-    rest_call_free(r);
 }
 
 /* Whatever the Content-Type says, since `curl -d` calls everything a form. */
@@ -78,28 +73,36 @@ static bool check_method(struct rest_call *r, const struct endpoint *endpoint)
     return false;
 }
 
-/* The status of the refusal, or 0 if the call may go on. */
-static int judge(struct rest_call *r, const struct endpoint *endpoint)
+static bool read_options(struct rest_call *r)
 {
-    bool listed = endpoint != NULL && (endpoint->listed || endpoint->built_in);
-    if (r->call.policy->rule.hide || (!listed && r->call.core->catalog.known)) {
-        buf_printf(&r->why, "Unknown tool: %.*s", SPAN_ARG(r->call.name));
-        return 404;
-    }
-    if (!check_method(r, endpoint))
-        return 405;
-    return read_arguments(r, endpoint != NULL ? endpoint->input_schema : SPAN_NONE) ? 0 : 400;
+    const struct http_request *request = &r->x->request;
+    struct call_options *options = &r->call.options;
+    options->markdown = options->has_format = http_field_lists(request, "Accept", "text/markdown");
+    if (!query_read(&r->query, request->query, options, &r->why))
+        return false;
+    options->refresh |= face_wants_refresh(r->x);
+    return true;
+}
+
+/* A caller with an identity may have tools that our list lacks, so the upstream decides. */
+static bool may_exist(const struct call *call, const struct endpoint *endpoint)
+{
+    return (endpoint != NULL && (endpoint->listed || endpoint->built_in)) ||
+           !call->core->catalog.known || call->caller.headers.n > 0;
 }
 
 static bool on_prepare(struct call *call, const struct endpoint *endpoint)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
-    struct core *core = call->core;
-    int status = judge(r, endpoint);
-    if (status == 0)
+    struct span schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE;
+    if (!may_exist(call, endpoint))
+        deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
+    else if (!check_method(r, endpoint))
+        deliver_refusal(call, 405, "%s", buf_string(&r->why));
+    else if (!read_options(r) || !read_arguments(r, schema))
+        deliver_refusal(call, 400, "%s", buf_string(&r->why));
+    else
         return true;
-    call_abandon(call);
-    refuse(core, r, status);
     return false;
 }
 
@@ -117,34 +120,21 @@ static void on_abort(void *context)
     rest_call_free(r);
 }
 
-static bool read_options(struct rest_call *r)
-{
-    const struct http_request *request = &r->x->request;
-    struct call_options *options = &r->call.options;
-    options->markdown = options->has_format = http_field_lists(request, "Accept", "text/markdown");
-    if (!query_read(&r->query, request->query, options, &r->why))
-        return false;
-    options->refresh |= face_wants_refresh(r->x);
-    return true;
-}
-
 void rest_serve(struct core *core, struct exchange *x)
 {
+    if (span_is(x->request.path, "/")) {
+        rest_refuse(core, x, 404,
+                    "Nothing is at this path: MCP is at /mcp, the tools are listed in "
+                    "/openapi.json, and /status is a page for people");
+        return;
+    }
     struct rest_call *r = xmalloc(sizeof *r);
     *r = (struct rest_call){{.wants_bare = true, .prepare = on_prepare, .done = on_done}, x};
     route_read_endpoint(&r->name, core->settings->config, x->request.path);
+    face_write_identity(&r->identity, core, x);
     r->call.name = buf_span(&r->name);
-    if (r->name.n == 0) {
-        buf_add_string(&r->why, "Nothing is at this path: MCP is at /mcp, the tools are listed in "
-                                "/openapi.json, and /status is a page for people");
-        refuse(core, r, 404);
-    } else if (!read_options(r)) {
-        refuse(core, r, 400);
-    } else {
-        face_write_identity(&r->identity, core, x);
-        r->call.caller.headers = buf_span(&r->identity);
-        x->on_abort = on_abort;
-        x->context = r;
-        call_start(core, &r->call);
-    }
+    r->call.caller.headers = buf_span(&r->identity);
+    x->on_abort = on_abort;
+    x->context = r;
+    call_start(core, &r->call);
 }

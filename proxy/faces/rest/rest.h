@@ -7,9 +7,10 @@
 /* Calls the endpoint that the path names. */
 void rest_serve(struct core *core, struct exchange *x);
 
-/* Replies with a failure of our own. `endpoint` is absent if the request is no call. */
-void rest_refuse(const struct core *core, struct exchange *x, int status, struct span endpoint,
-                 struct span why);
+void rest_serve_openapi(struct core *core, struct exchange *x);
+
+/* Replies with a failure of our own, to a request that has not become a call. */
+void rest_refuse(const struct core *core, struct exchange *x, int status, const char *why);
 
 /* Replies with the envelope that ended a call, or with 304 if the client has it. */
 void rest_reply(struct exchange *x, const struct served *served);

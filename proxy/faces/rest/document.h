@@ -1,0 +1,8 @@
+/* The OpenAPI 3.1 document for a list of tools. A pure function, safe on any thread. */
+#pragma once
+
+#include "config/config.h"
+
+/* `tools` is a JSON array as clients see it; `title` is plain text. */
+void document_write(struct buf *out, const struct config *config, struct span title,
+                    struct span tools);
