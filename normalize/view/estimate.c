@@ -5,84 +5,90 @@
 #include "normalize/view/states.h"
 #include "normalize/view/weight.h"
 
-enum kind { MARK, JOINER, BACKSLASH, AGAIN, JSON, SMALL, CAPITAL, DIGIT, SPACE, CONTROL };
+/* A joiner is often one token with the word after it. Rules, and joiners, are drawn in long runs.
+ */
+enum kind { MARK, JOINER, RULE, BACKSLASH, JSON, SMALL, CAPITAL, DIGIT, SPACE, CONTROL };
+
+struct sums {
+    uint64_t characters, oddness;
+};
 
 /* clang-format off */
 static const uint8_t kinds[128] = {
     ['a' ... 'z'] = SMALL, ['A' ... 'Z'] = CAPITAL, ['0' ... '9'] = DIGIT,
     [' '] = SPACE, [0 ... 0x1f] = CONTROL, ['\\'] = BACKSLASH,
-    ['"'] = JSON, [':'] = JSON, [','] = JSON, ['['] = JSON, [']'] = JSON, ['{'] = JSON, ['}'] = JSON,
-    ['_'] = JOINER, ['-'] = JOINER, ['.'] = JOINER, ['/'] = JOINER, ['\''] = JOINER, ['('] = JOINER,
+    ['"'] = JSON, [':'] = JSON, [','] = JSON,
+    ['['] = JSON, [']'] = JSON, ['{'] = JSON, ['}'] = JSON,
+    ['_'] = JOINER, ['-'] = JOINER, ['.'] = JOINER,
+    ['/'] = JOINER, ['\''] = JOINER, ['('] = JOINER,
+    ['='] = RULE, ['*'] = RULE, ['#'] = RULE, ['~'] = RULE, ['`'] = RULE,
 };
 
-/* Rows of next[]: the state after each kind, in order. AGAIN is a mark that repeats the last. */
+/* Rows of next[]: the state that each kind leads to, in their order. */
 #define AFTER_TEXT(small, capital, digit) \
-    {MARK_1, JOINER_1, BACKSLASH_1, MARK_1, JSON_1, small, capital, digit, SPACE_1, LINE_END}
-#define AFTER_MARK(mark, json, small, capital) \
-    {mark, mark, BACKSLASH_MORE, MARK_AGAIN, json, small, capital, DIGIT_1, SPACE_1, \
-     LINE_END_AFTER_MARK}
+    {MARK_1, JOINER_1, MARK_1, BACKSLASH_1, JSON_1, small, capital, digit, SPACE_1, LINE_END}
+#define AFTER_MARK(mark, rule, json, small, capital) \
+    {mark, rule, rule, BACKSLASH_MORE, json, small, capital, DIGIT_1, SPACE_1, LINE_END_AFTER_MARK}
 #define AFTER_SPACE(space) \
-    {SPACED_MARK, SPACED_MARK, BACKSLASH_1, SPACED_MARK, SPACED_MARK, SPACED_SMALL, \
+    {SPACED_MARK, SPACED_MARK, SPACED_MARK, BACKSLASH_1, SPACED_MARK, SPACED_SMALL, \
      SPACED_CAPITAL, SPACED_DIGIT, space, LINE_END}
 #define AFTER_LINE_END \
-    {MARK_1, JOINER_1, BACKSLASH_1, MARK_1, JSON_1, BARE_SMALL, BARE_CAPITAL, DIGIT_1, SPACE_1, \
+    {MARK_1, JOINER_1, MARK_1, BACKSLASH_1, JSON_1, BARE_SMALL, BARE_CAPITAL, DIGIT_1, SPACE_1, \
      LINE_END_MORE}
-#define AFTER_BACKSLASH \
-    {MARK_MORE, MARK_MORE, BACKSLASH_MORE, BACKSLASH_MORE, JSON_AFTER_MARK, ESCAPE_LETTER, \
-     BARE_CAPITAL, DIGIT_1, SPACE_1, LINE_END_AFTER_MARK}
 #define AFTER_SMALL(small) AFTER_TEXT(small, CAMEL_CAPITAL, DIGIT_1)
 #define AFTER_CAPITAL(small) AFTER_TEXT(small, FURTHER_CAPITAL, DIGIT_1)
 #define AFTER_DIGIT(digit) AFTER_TEXT(ID_SMALL, ID_CAPITAL, digit)
-#define AFTER_JSON(json) AFTER_MARK(MARK_AFTER_JSON, json, BARE_SMALL, BARE_CAPITAL)
-#define AFTER_MARKS AFTER_MARK(MARK_MORE, JSON_AFTER_MARK, BARE_SMALL, BARE_CAPITAL)
+#define AFTER_LONE(json, small) AFTER_MARK(MARK_MORE, RULE_2, json, small, MARKED_CAPITAL)
+#define AFTER_JSON(json, small, capital) \
+    AFTER_MARK(MARK_AFTER_JSON, MARK_AFTER_JSON, json, small, capital)
+#define AFTER_MARKS(rule, small) AFTER_MARK(MARK_MORE, rule, JSON_AFTER_MARK, small, BARE_CAPITAL)
 #define AFRESH AFTER_TEXT(BARE_SMALL, BARE_CAPITAL, DIGIT_1)
 
-/* Where two pieces meet, the state that follows is the one that START gives: weights add up. */
+/* Where envelope.c joins two texts, the state that follows is the one that START gives. */
 static const uint8_t next[STATE_COUNT][16] = {
-    [START]                       = AFRESH,
-    [SPACED_SMALL]                = AFTER_SMALL(SPACED_2),
-    [SPACED_CAPITAL]              = AFTER_CAPITAL(BARE_2),
-    [BARE_SMALL]                  = AFTER_SMALL(BARE_2),
-    [BARE_CAPITAL]                = AFTER_CAPITAL(BARE_2),
-    [JOINED_SMALL]                = AFTER_SMALL(BARE_2),
-    [MARKED_SMALL]                = AFTER_SMALL(BARE_2),
-    [MARKED_CAPITAL]              = AFTER_CAPITAL(BARE_2),
-    [CAMEL_CAPITAL]               = AFTER_CAPITAL(BARE_2),
-    [ID_SMALL]                    = AFTER_SMALL(ID_2),
-    [ID_CAPITAL]                  = AFTER_CAPITAL(ID_2),
-    [ESCAPE_LETTER]               = AFRESH,
-    [SPACED_2]                    = AFTER_SMALL(SPACED_3),
-    [SPACED_3]                    = AFTER_SMALL(SPACED_4),
-    [SPACED_4 ... SPACED_MORE]    = AFTER_SMALL(SPACED_MORE),
-    [BARE_2]                      = AFTER_SMALL(BARE_3),
-    [BARE_3 ... BARE_MORE]        = AFTER_SMALL(BARE_MORE),
-    [ID_2 ... ID_MORE]            = AFTER_SMALL(ID_MORE),
-    [FURTHER_CAPITAL]             = AFTER_CAPITAL(SMALL_AFTER_CAPITALS),
-    [SMALL_AFTER_CAPITALS]        = AFTER_SMALL(BARE_3),
-    [SPACED_DIGIT ... DIGIT_1]    = AFTER_DIGIT(DIGIT_2),
-    [DIGIT_2]                     = AFTER_DIGIT(DIGIT_3),
-    [DIGIT_3]                     = AFTER_DIGIT(DIGIT_1),
-    [SPACED_MARK]                 = AFTER_MARK(MARK_MORE, JSON_2, BARE_SMALL, BARE_CAPITAL),
-    [JSON_1]                      = AFTER_MARK(MARK_AFTER_JSON, JSON_2, MARKED_SMALL, MARKED_CAPITAL),
-    [JOINER_1]                    = AFTER_MARK(MARK_MORE, JSON_2, JOINED_SMALL, MARKED_CAPITAL),
-    [MARK_1]                      = AFTER_MARK(MARK_MORE, JSON_AFTER_MARK, MARKED_SMALL, MARKED_CAPITAL),
-    [BACKSLASH_1]                 = AFTER_BACKSLASH,
-    [JSON_2]                      = AFTER_JSON(JSON_3),
-    [JSON_3 ... JSON_MORE]        = AFTER_JSON(JSON_MORE),
-    [JSON_AFTER_MARK]             = AFTER_JSON(JSON_2),
-    [MARK_AFTER_JSON ... MARK_AGAIN] = AFTER_MARKS,
-    [BACKSLASH_MORE]              = AFTER_BACKSLASH,
-    [SPACE_1]                     = AFTER_SPACE(SPACE_2),
-    [SPACE_2 ... SPACE_MORE]      = AFTER_SPACE(SPACE_MORE),
-    [LINE_END ... LINE_END_MORE]  = AFTER_LINE_END,
-    [ACCENTED]                    = AFTER_SMALL(JOINED_SMALL),
-    [CYRILLIC ... STRAY_BYTE]     = AFRESH,
+    [START]                            = AFRESH,
+    [SPACED_SMALL]                     = AFTER_SMALL(SPACED_2),
+    [SPACED_CAPITAL]                   = AFTER_CAPITAL(BARE_2),
+    [BARE_SMALL]                       = AFTER_SMALL(BARE_2),
+    [BARE_CAPITAL]                     = AFTER_CAPITAL(BARE_2),
+    [JOINED_SMALL ... MARKED_SMALL]    = AFTER_SMALL(BARE_2),
+    [MARKED_CAPITAL ... CAMEL_CAPITAL] = AFTER_CAPITAL(BARE_2),
+    [ID_SMALL]                         = AFTER_SMALL(ID_2),
+    [ID_CAPITAL]                       = AFTER_CAPITAL(ID_2),
+    [ESCAPE_LETTER]                    = AFRESH,
+    [SPACED_2]                         = AFTER_SMALL(SPACED_3),
+    [SPACED_3]                         = AFTER_SMALL(SPACED_4),
+    [SPACED_4 ... SPACED_MORE]         = AFTER_SMALL(SPACED_MORE),
+    [BARE_2]                           = AFTER_SMALL(BARE_3),
+    [BARE_3 ... BARE_MORE]             = AFTER_SMALL(BARE_MORE),
+    [ID_2 ... ID_MORE]                 = AFTER_SMALL(ID_MORE),
+    [FURTHER_CAPITAL]                  = AFTER_CAPITAL(SMALL_AFTER_CAPITALS),
+    [SMALL_AFTER_CAPITALS]             = AFTER_SMALL(BARE_3),
+    [SPACED_DIGIT ... DIGIT_1]         = AFTER_DIGIT(DIGIT_2),
+    [DIGIT_2]                          = AFTER_DIGIT(DIGIT_3),
+    [DIGIT_3]                          = AFTER_DIGIT(DIGIT_1),
+    [SPACED_MARK]                      = AFTER_MARKS(RULE_2, BARE_SMALL),
+    [JSON_1]                           = AFTER_JSON(JSON_2, MARKED_SMALL, MARKED_CAPITAL),
+    [JOINER_1]                         = AFTER_LONE(JSON_2, JOINED_SMALL),
+    [MARK_1]                           = AFTER_LONE(JSON_AFTER_MARK, MARKED_SMALL),
+    [BACKSLASH_1]                      = AFTER_MARKS(RULE_2, ESCAPE_LETTER),
+    [JSON_2]                           = AFTER_JSON(JSON_3, BARE_SMALL, BARE_CAPITAL),
+    [JSON_3 ... JSON_MORE]             = AFTER_JSON(JSON_MORE, BARE_SMALL, BARE_CAPITAL),
+    [JSON_AFTER_MARK]                  = AFTER_JSON(JSON_2, BARE_SMALL, BARE_CAPITAL),
+    [MARK_AFTER_JSON ... MARK_MORE]    = AFTER_MARKS(RULE_2, BARE_SMALL),
+    [RULE_2 ... RULE_MORE]             = AFTER_MARKS(RULE_MORE, BARE_SMALL),
+    [BACKSLASH_MORE]                   = AFTER_MARKS(RULE_2, ESCAPE_LETTER),
+    [SPACE_1]                          = AFTER_SPACE(SPACE_2),
+    [SPACE_2 ... SPACE_MORE]           = AFTER_SPACE(SPACE_MORE),
+    [LINE_END ... LINE_END_MORE]       = AFTER_LINE_END,
+    [ACCENTED]                         = AFTER_SMALL(JOINED_SMALL),
+    [CYRILLIC ... STRAY_BYTE]          = AFRESH,
 };
 /* clang-format on */
 
 /*
  * How likely a token is to end between two letters, from 0 to 9, by the low five bits of each. It
- * tells words from ids. Other pairs read something too, which their states weigh with 0.
+ * tells words from ids. Other pairs read something too, which their states never use.
  */
 static const char oddness[32][32] = {
     "",
@@ -120,26 +126,40 @@ static const enum family families[] = {
     [MODEL_GEMINI] = GEMINI,
 };
 
+/* Adds the stretch of ASCII at *at, and moves past it. Returns its last state. */
+static enum state add_ascii(struct sums *sums, size_t state, const char **at, const char *end)
+{
+    const char *p = *at, *after_last = oddness[0];
+    for (size_t c; p < end && (c = (unsigned char)*p) < 0x80; p++) {
+        state = next[state][kinds[c]];
+        sums[state].characters++;
+        sums[state].oddness += (unsigned char)after_last[c % 32];
+        after_last = oddness[c % 32];
+    }
+    *at = p;
+    return (enum state)state;
+}
+
 uint64_t estimate_weight(enum model model, struct span text)
 {
+    struct sums sums[STATE_COUNT] = {0};
+    enum state state = START;
+    for (const char *p = text.p, *end = p + text.n; p < end;) {
+        if ((unsigned char)*p < 0x80) {
+            state = add_ascii(sums, state, &p, end);
+        } else {
+            state = script_state(state, &p, end);
+            sums[state].characters++;
+        }
+    }
+
     enum family family = families[model];
     uint64_t weight = 0;
-    size_t state = START, last = 0;
-    for (const char *p = text.p, *end = p + text.n; p < end;) {
-        size_t c = (unsigned char)*p;
-        if (c < 0x80) {
-            size_t kind = kinds[c];
-            state = next[state][(c == last) & (kind < AGAIN) ? AGAIN : kind];
-            p++;
-        } else {
-            const char *after = p; /* so that p itself can stay in a register */
-            state = script_state((enum state)state, &after, end);
-            p = after;
-        }
-        const struct state_weights *weights = &state_weights[state];
-        unsigned odd = (unsigned char)oddness[last % 32][c % 32] % 16;
-        weight += weights->base[family] + weights->per_oddness[family] * odd;
-        last = c;
+    for (state = START; state < STATE_COUNT; state++)
+        weight += sums[state].characters * state_weights[state].base[family];
+    for (state = SPACED_2; state <= SMALL_AFTER_CAPITALS; state++) {
+        uint64_t odd = sums[state].oddness - '0' * sums[state].characters; /* they were digits */
+        weight += odd * state_weights[state].per_oddness[family];
     }
     return weight;
 }

@@ -30,7 +30,7 @@ static bool is_common(unsigned code)
 {
     size_t at = 0;
     for (size_t n = COUNT(common) - 1; n > 1; n -= n / 2)
-        at += n / 2 * (common[at + n / 2] <= code);
+        at += n / 2 & -(size_t)(common[at + n / 2] <= code); /* a branch here is a coin toss */
     return common[at] == code;
 }
 

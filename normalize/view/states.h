@@ -53,7 +53,8 @@ enum state {
     JSON_AFTER_MARK,
     MARK_AFTER_JSON,
     MARK_MORE,
-    MARK_AGAIN,
+    RULE_2,
+    RULE_MORE,
     BACKSLASH_MORE,
 
     SPACE_1,
