@@ -32,9 +32,15 @@ struct opening {
     uint64_t max_size;
 };
 
+static size_t file_limit(uint64_t max_size)
+{
+    return MAX(MIN(max_size, SIZE_MAX / 2 / MAP_FACTOR) * MAP_FACTOR, MAP_HEADROOM);
+}
+
+/* The file is over the limit if it was, or is, shared with a larger budget. */
 static size_t map_size(uint64_t max_size, uint64_t file_size)
 {
-    return MAX(MIN(max_size, SIZE_MAX / 2 / MAP_FACTOR) * MAP_FACTOR, file_size + MAP_HEADROOM);
+    return file_size <= file_limit(max_size) ? file_limit(max_size) : file_size + MAP_HEADROOM;
 }
 
 static int fit_map(void *context)
@@ -220,6 +226,32 @@ int db_set_aside(const struct db *db)
         rc = errno;
     close(dir_fd);
     return rc;
+}
+
+static int count_line(const char *line, void *count)
+{
+    (void)line;
+    ++*(int *)count;
+    return 0;
+}
+
+/* Each process takes a reader's slot while it has the directory locked, and keeps it. */
+static bool is_sole_user(const struct db *db)
+{
+    int lines = 0;
+    mdb_reader_check(db->env, NULL);
+    mdb_reader_list(db->env, count_line, &lines);
+    return lines == 2; /* a heading, and this process */
+}
+
+bool db_discard_if_oversized(const struct db *db, uint64_t max_size)
+{
+    int dir_fd;
+    if ((uint64_t)db->file.st_size <= file_limit(max_size) || directory_lock(db->dir, &dir_fd) != 0)
+        return false;
+    bool discarded = db_is_in_place(db) && is_sole_user(db) && unlink(db->path) == 0;
+    close(dir_fd);
+    return discarded;
 }
 
 int db_get(struct txn txn, enum table table, struct span key, struct span *value)

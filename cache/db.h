@@ -52,6 +52,9 @@ bool db_is_in_place(const struct db *db);
 /* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
 int db_set_aside(const struct db *db);
 
+/* An LMDB file never shrinks. Deletes one that is too large for the budget, unless it is shared. */
+bool db_discard_if_oversized(const struct db *db, uint64_t max_size);
+
 /* The rest needs a guard. */
 
 int db_get(struct txn txn, enum table table, struct span key, struct span *value);

@@ -12,6 +12,7 @@ enum {
     /* How much sooner a record goes than one that was last used when this one was stored. */
     UNUSED_WEIGHT = 4,
     SUPERSEDED_WEIGHT = 64,
+    LASTING_MS = 24 * 3600 * 1000,
 };
 
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
@@ -34,8 +35,9 @@ void evict_note_use(struct evictor *evictor, uint64_t id)
 /* The greater, the sooner it goes. */
 static uint64_t uselessness(struct evictor *evictor, const struct record *record, struct moment now)
 {
-    /* The list of tools is seldom read, but a start without the upstream depends on it. */
-    if (record_is_own(record))
+    /* The list of tools is seldom read, but a start without the upstream depends on it. Its long
+     * life tells it from resources, which could crowd out every answer. */
+    if (record_is_own(record) && record->entry.serve_ms >= LASTING_MS)
         return 0;
     uint64_t id = record->entry.id;
     uint64_t use = atomic_load_explicit(slot_of(evictor, id), memory_order_relaxed);

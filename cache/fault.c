@@ -41,6 +41,8 @@ const char *fault_text(int rc)
         return "it has the format of another version of LMDB, and is left untouched";
     case FAULT_BUSY:
         return "another process keeps the directory locked";
+    case FAULT_REPLACED:
+        return "its file was replaced";
     case MDB_NOTFOUND:
     case MDB_CORRUPTED:
         return "its tables are inconsistent";

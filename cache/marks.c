@@ -50,7 +50,7 @@ static struct span rows_of(const struct marks *marks)
 static struct row *find_row(struct span rows, const struct key *name)
 {
     size_t size = sizeof(struct row);
-    return rows.n == 0 ? NULL : bsearch(name, rows.p, rows.n / size, size, compare_names);
+    return rows.p == NULL ? NULL : bsearch(name, rows.p, rows.n / size, size, compare_names);
 }
 
 static struct head *head_of(const struct buf *value)

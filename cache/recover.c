@@ -28,12 +28,18 @@ struct db *recover_open(const char *dir, uint64_t max_size, struct reports *repo
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct db *db = xmalloc(sizeof *db);
         rc = db_open(db, dir, DB_CREATE, max_size);
+        if (rc == 0 && db_discard_if_oversized(db, max_size)) {
+            reports_add(
+                reports, CAUSE_EVENT,
+                "the store in %s took more disk than max_size allows; the cache starts empty", dir);
+            rc = FAULT_REPLACED;
+        }
         if (rc == 0)
             rc = verify(db, max_size);
         if (rc == 0)
             return db;
         recover_close(db, rc, reports);
-        if (!fault_is_damage(rc) && rc != MDB_MAP_RESIZED)
+        if (!fault_is_damage(rc) && rc != MDB_MAP_RESIZED && rc != FAULT_REPLACED)
             break;
     }
     reports_add(reports, rc, "cannot use the store in %s: %s; answers are served but not stored",

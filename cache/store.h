@@ -22,7 +22,8 @@ struct store_options {
 };
 
 /* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
- * Installs handlers for SIGBUS, SIGSEGV and SIGFPE (see fault.h), and ignores SIGXFSZ. */
+ * For the whole process, it handles SIGBUS, SIGSEGV and SIGFPE (see fault.h), ignores SIGXFSZ, and
+ * has malloc() give large blocks back when they are freed. */
 struct store *store_open(const struct store_options *options);
 
 /* Finishes the queued writes within a bound, runs their callbacks, and frees the store. */

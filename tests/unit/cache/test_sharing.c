@@ -24,9 +24,10 @@ STORE_TEST(processes_share_entries_marks_and_the_secret)
     uint64_t stamp = store_stamp(f->store, &mark, 1);
     assert_true(put(f, 1, 100));
     peer_step(&peer); /* grows the file past this process's map */
-    peer_kill(&peer);
     assert_true(put(f, 40, 100));
     assert_true(has(f, 40));
+    open_store(f, 512 * KIB); /* too large a file, but in use */
+    peer_kill(&peer);
     assert_int_not_equal(store_stamp(f->store, &mark, 1), stamp);
     assert_false(store_observe(f->store, &mark, &seen));
     struct buf secret = read_whole(f, "secret-seen");

@@ -150,6 +150,7 @@ STORE_TEST(max_size_holds_and_useful_entries_stay)
     struct key key = key_for(CATALOG);
     struct entry catalog = entry_for(f, CATALOG, 3000);
     catalog.endpoint = SPAN_NONE;
+    catalog.serve_ms = catalog.keep_ms = UINT64_MAX;
     assert_true(put_entry(f, &key, &catalog));
     assert_int_equal(store_usage(f->store).entries, 0);
 
@@ -199,6 +200,9 @@ STORE_TEST(max_size_can_change)
     store_set_max_size(f->store, 256 * KIB);
     assert_true(put(f, 30, 100));
     assert_true(store_usage(f->store).bytes <= 256 * KIB);
+    open_store(f, 256 * KIB);
+    assert_true(size_of(f, "data.mdb") <= 3 * (256 * KIB));
+    assert_int_equal(count_reports(f, "starts empty"), 1);
 }
 
 STORE_TEST(an_oversized_answer_is_reported_once)
