@@ -2,13 +2,10 @@
 #include "cache/store.h"
 
 #include <assert.h>
-#include <malloc.h>
 #include <sodium.h>
 
 #include "cache/directory.h"
 #include "cache/writer.h"
-
-enum { LARGE_ALLOCATION = 512 << 10 };
 
 struct store {
     struct store_options options; /* without `dir` */
@@ -55,9 +52,6 @@ struct store *store_open(const struct store_options *options)
 {
     if (sodium_init() < 0) /* also picks the fastest BLAKE2b for keys */
         abort();
-    /* LMDB allocates a copy of each value that it writes. Left to itself, glibc raises this
-     * threshold after the first large one, and then keeps tens of megabytes for good. */
-    mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION);
     struct store *store = xcalloc(1, sizeof *store);
     store->options = *options;
     store->options.dir = NULL;

@@ -22,8 +22,9 @@ struct store_options {
 };
 
 /* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
- * For the whole process, it handles SIGBUS, SIGSEGV and SIGFPE (see fault.h), ignores SIGXFSZ, and
- * has malloc() give large blocks back when they are freed. */
+ * For the whole process, it handles SIGBUS, SIGSEGV and SIGFPE (see fault.h) and ignores SIGXFSZ.
+ * LMDB allocates a copy of each value that it writes, which glibc gives back only if the program
+ * has fixed M_MMAP_THRESHOLD. */
 struct store *store_open(const struct store_options *options);
 
 /* Finishes the queued writes within a bound, runs their callbacks, and frees the store. */
