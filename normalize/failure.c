@@ -5,6 +5,7 @@
 
 #define MESSAGE_LINES_MAX 5
 #define MESSAGE_DEPTH_MAX 3
+#define OPENING_MAX 64 /* how far into a text its telling word may be */
 #define CLUES_MAX 4096 /* how much of a message is searched for its code */
 
 /* How error messages open, and records and prose about errors do not. */
@@ -81,6 +82,19 @@ static struct span head_of(struct span text)
     return (struct span){text.p, text.n < CLUES_MAX ? text.n : CLUES_MAX};
 }
 
+/* Compiling error_opening costs more than reading a short answer, so few texts get that far. */
+static bool may_open_as_error(struct span text)
+{
+    static const char *const words[] = {"error",  "exception", "failed",
+                                        "unable", "unknown",   "traceback"};
+    for (size_t at = 0; at < text.n && at < OPENING_MAX; at++)
+        for (size_t i = 0; i < COUNT(words); i++)
+            if ((text.p[at] | 0x20) == words[i][0] &&
+                span_starts_nocase(span_after(text, at), words[i]))
+                return true;
+    return false;
+}
+
 bool failure_shows(const struct document *document)
 {
     const struct outcome *outcome = &document->outcome;
@@ -88,7 +102,8 @@ bool failure_shows(const struct document *document)
         return js_type(outcome->success) == JS_FALSE || js_is(outcome->status, "error") ||
                is_set(outcome->error);
     struct span text = span_trim(document->text);
-    return text.n > 0 && is_short(text) && source_matches(error_opening, head_of(text));
+    return may_open_as_error(text) && is_short(text) &&
+           source_matches(error_opening, head_of(text));
 }
 
 /* mcpo wraps a tool's message twice, the second time as Python prints it: 500: {'message': '…'} */

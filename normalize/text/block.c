@@ -102,12 +102,15 @@ static void look_for_fenced_json(struct block *block)
 }
 
 /* A fence that is never closed holds the rest of the text. */
-static bool read_fence(struct blocks *blocks)
+static bool read_fence(struct blocks *blocks, const struct block *before)
 {
     struct block *block = &blocks->block;
     const char *mark = block->line.p[0] == '~' ? "~" : "`";
     size_t length = run_of(block->line, mark);
     if (length < 3 || span_contains(span_after(block->line, length), mark))
+        return false;
+    /* Tildes as long as the line above them underline it, in reStructuredText. */
+    if (*mark == '~' && length > 3 && length >= before->line.n && !block->opens_paragraph)
         return false;
     block->kind = BLOCK_CODE;
     block->key = span_trim(span_after(block->line, length));
@@ -221,6 +224,8 @@ static void read_line(struct blocks *blocks, const struct block *before)
 {
     struct block *block = &blocks->block;
     read_marker(block);
+    if (block->marker != MARKER_NONE && read_fence(blocks, before))
+        return;
     if (!continues_sentence(before, block))
         pair_split(block);
     /* A value on the key's own line is left as it is written; one that only opens there is not. */
@@ -251,7 +256,7 @@ bool blocks_next(struct blocks *blocks)
         block->kind = BLOCK_RULE;
     else if (!within && take_json(blocks, block->line))
         block->kind = BLOCK_JSON;
-    else if (!read_heading(block) && !read_fence(blocks) && !read_table(blocks))
+    else if (!read_heading(block) && !read_fence(blocks, &before) && !read_table(blocks))
         read_line(blocks, &before);
     return true;
 }

@@ -11,8 +11,8 @@ struct tally {
     size_t json;
     size_t machine; /* lines of a program or a log */
     bool begun;     /* there was a line that is no comment */
-    bool program;   /* that line was an import, a definition or the like */
-    bool open;      /* the last line was one, and left a bracket or a list open */
+    bool program;   /* that line was an import or the like, or any defined a function */
+    bool open;      /* the last line was one, and left a bracket, list or suite open */
 };
 
 static bool opens_with_tag(struct span text)
@@ -42,13 +42,20 @@ static bool ends_in_call(struct span line)
            bracket != NULL && is_letter(bracket[-1]);
 }
 
+/* Python's `for x in y:`, which has the shape of a label. */
+static bool opens_suite(struct span line)
+{
+    return span_ends(line, ":") && (span_starts(line, "for ") || span_starts(line, "if ") ||
+                                    span_starts(line, "while ") || span_starts(line, "with "));
+}
+
 static bool names_log_level(struct span key)
 {
     static const char *const levels[] = {"TRACE", "DEBUG", "INFO", "WARN", "WARNING", "ERROR"};
     while (key.n > 0) {
         struct span word = span_cut(&key, ' ');
         for (size_t i = 0; i < COUNT(levels); i++)
-            if (span_starts(word, levels[i]) && word.n == strlen(levels[i]))
+            if (span_is(word, levels[i]))
                 return true;
     }
     return false;
@@ -63,10 +70,12 @@ static bool is_machine_line(const struct block *block, const struct block *befor
     if (block->marker != MARKER_NONE || block->json || block->kind == BLOCK_TABLE)
         return false;
     struct span line = block->line;
-    /* The value after a colon is free text, and may end in anything. */
-    bool named = block->kind == BLOCK_PAIR && !span_contains(line, " = ");
-    return ends_in_one_of(line, named ? ";{" : ";{}([\\") || opens_like_code(line) ||
-           ends_in_call(line) || names_log_level(block->key);
+    /* After a colon comes free text, which may end in anything. `ERROR: 3` is a count. */
+    if (block->kind == BLOCK_PAIR && !span_contains(line, " = ") && !span_ends(line, ":"))
+        return ends_in_one_of(line, ";{") || (names_log_level(block->key) &&
+                                              run_of(block->value, "0123456789,") < block->value.n);
+    return ends_in_one_of(line, ";{}([\\") || opens_like_code(line) || ends_in_call(line) ||
+           opens_suite(line);
 }
 
 static void count(struct tally *tally, const struct block *block, const struct block *before)
@@ -80,11 +89,13 @@ static void count(struct tally *tally, const struct block *block, const struct b
     tally->json += block->json;
     bool machine = (tally->open && block->marker == MARKER_NONE) || is_machine_line(block, before);
     tally->machine += machine;
+    tally->program |=
+        machine && span_starts(block->line, "def ") && span_contains(block->line, "(");
     if (!tally->begun && !span_starts(block->line, "# ") && !span_is(block->line, "#")) {
         tally->begun = true;
-        tally->program = machine && opens_like_code(block->line);
+        tally->program |= machine && opens_like_code(block->line);
     }
-    tally->open = machine && ends_in_one_of(block->line, "{([,\\");
+    tally->open = machine && ends_in_one_of(block->line, "{([,:\\");
 }
 
 /*

@@ -104,12 +104,13 @@ static void open_item(struct reader *reader, const struct block *block)
 /* What the fence and all its lines are indented by belongs to the page, not to the code. */
 static size_t shared_indent(const struct block *fence)
 {
+    size_t indent = fence->indent + fence->marker_width;
     for (struct span rest = fence->value; rest.n > 0;) {
         struct span line = span_cut(&rest, '\n');
-        if (run_of(line, " ") < fence->indent && span_trim(line).n > 0)
+        if (run_of(line, " ") < indent && span_trim(line).n > 0)
             return 0;
     }
-    return fence->indent;
+    return indent;
 }
 
 static void add_code(struct object *object, const struct block *fence)
@@ -171,8 +172,8 @@ static void add_block(struct reader *reader, const struct block *block)
     close_for(reader, block);
     struct scope *parent = &innermost(reader)->scope, before = *parent;
     scope_note(parent, block);
-    if (block->marker == MARKER_NUMBER ||
-        (block->marker != MARKER_NONE && block->kind == BLOCK_TEXT))
+    bool named = block->kind == BLOCK_PAIR || block->kind == BLOCK_LABEL;
+    if (block->marker == MARKER_NUMBER || (block->marker != MARKER_NONE && !named))
         open_item(reader, block);
 
     struct object *object = &innermost(reader)->object;

@@ -62,6 +62,7 @@ UNIT(items_nest_and_keep_odd_numbers)
     reads("- a\n  - b\n    more\n- 5 kg",
           "{'_items':[{'_text':'a','_items':['b\\nmore']},{'value':5,'unit':'kg'}]}");
     reads("1. x\n- A: 1\n2. Sub:\n   B: 2", "{'_items':[{'_text':'x','a':1},{'sub':{'b':2}}]}");
+    reads("- ```c\n  x\n  ```\n- y", "{'_items':[{'_code':{'language':'c','text':'x'}},'y']}");
     reads("1. a\n1. b\n2) c\n2024. d", "{'_items':['a','b','c',{'_number':2024,'_text':'d'}]}");
 }
 
@@ -110,11 +111,19 @@ UNIT(what_is_no_record_stays_whole)
         "# add\ndef add(a, b):\n    return a + b\n",
         "--- a\n+++ b\n@@ -1 +1 @@\n- old\n+ new\n",
         "2031-01-02 03:04:05 db: up\n2031-01-02 03:04:06 db: down\n",
+        "for x in y:\n    total = total + x\n",
+        "Usage\n~~~~~\nCall it.\n",
         "INFO db: up\nWARN db: slow\n",
         "{\n  \"cut\": [\n    {\"a\": 1}\n  ],\n  \"short\": ",
     };
     for (size_t i = 0; i < COUNT(texts); i++)
         assert_whole(span_of(texts[i]));
+}
+
+UNIT(a_record_may_use_the_words_of_code)
+{
+    reads("package name: a\nreturn value: f(x)", "{'package_name':'a','return_value':'f(x)'}");
+    reads("INFO: 1,200\nERROR: 3", "{'info':1200,'error':3}");
 }
 
 UNIT(json_is_text_past_its_depth_limit)
@@ -178,6 +187,7 @@ int main(void)
         cmocka_unit_test(headings_title_only_what_they_cover),
         cmocka_unit_test(ragged_input_loses_nothing),
         cmocka_unit_test(what_is_no_record_stays_whole),
+        cmocka_unit_test(a_record_may_use_the_words_of_code),
         cmocka_unit_test(json_is_text_past_its_depth_limit),
         cmocka_unit_test(large_shapes_keep_their_size),
     };
