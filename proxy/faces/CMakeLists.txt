@@ -1,7 +1,7 @@
 add_library(proxy_faces STATIC cors.c guard.c route.c router.c url.c
             ops/health.c ops/metrics.c ops/snapshot.c ops/status.c
-            rest/components.c rest/document.c rest/openapi.c rest/query.c rest/reply.c rest/rest.c
-            rest/schema.c)
+            rest/components.c rest/openapi.c rest/query.c rest/reply.c rest/rest.c
+            rest/schema.c rest/spec.c)
 target_link_libraries(proxy_faces PUBLIC proxy_mcp proxy_core proxy_http
                       PRIVATE PkgConfig::SODIUM PkgConfig::XXHASH)
 

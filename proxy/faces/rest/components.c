@@ -224,7 +224,7 @@ static void write_keyword(const struct scope *scope, struct buf *out, struct spa
     buf_printf(out, "%.*s:", SPAN_ARG(name));
     if (holds == REFERENCE)
         write_reference(scope, out, value);
-    else if (holds == SCHEMA)
+    else if (holds == SCHEMA && (!is_boolean(value) || js_is(name, "items")))
         write_schema(scope, out, value, depth + 1);
     else if (holds == SCHEMA_LIST || holds == SCHEMA_MAP)
         write_schemas(scope, out, value, depth + 1);
@@ -232,10 +232,11 @@ static void write_keyword(const struct scope *scope, struct buf *out, struct spa
         buf_add_string(out, holds == LIST ? "[]" : "null"); /* too deep for a client's parser */
 }
 
-/* What is no schema, or lies too deep, becomes the schema that accepts anything. */
+/* What is no schema, or lies too deep, becomes {}, which accepts anything. So does `true`, on which
+ * Open WebUI fails in `properties` and `items`. */
 static void write_schema(const struct scope *scope, struct buf *out, struct span schema, int depth)
 {
-    if (is_boolean(schema)) {
+    if (js_type(schema) == JS_FALSE) {
         buf_add(out, schema);
         return;
     }

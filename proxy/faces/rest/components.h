@@ -1,9 +1,9 @@
 /*
  * JSON Schemas, made fit to share one OpenAPI document.
  *
- * Open WebUI resolves a reference only by its last segment, within components/schemas. So each
- * definition, and whatever else a `$ref` points to, becomes a component of its own. What is not
- * valid JSON Schema is left out, since a strict client would refuse the whole document for it.
+ * Open WebUI resolves references only within components/schemas. So each definition, and whatever
+ * else a `$ref` points to, becomes a component of its own. What is not valid JSON Schema is left
+ * out, since a strict client would refuse the whole document for it.
  */
 #pragma once
 

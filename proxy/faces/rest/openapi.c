@@ -1,8 +1,8 @@
 /* GET /openapi.json, from the tool list that the upstream gives this caller now. */
 #include "normalize/json/json.h"
 #include "proxy/faces/common.h"
-#include "proxy/faces/rest/document.h"
 #include "proxy/faces/rest/rest.h"
+#include "proxy/faces/rest/spec.h"
 #include "proxy/loop/work.h"
 
 struct job {
@@ -16,8 +16,7 @@ struct job {
 static void write_document(void *context)
 {
     struct job *job = context;
-    document_write(&job->document, job->settings->config, buf_span(&job->title),
-                   buf_span(&job->tools));
+    spec_write(&job->document, job->settings->config, buf_span(&job->title), buf_span(&job->tools));
 }
 
 static void on_written(void *context)

@@ -4,5 +4,4 @@
 #include "config/config.h"
 
 /* `tools` is a JSON array as clients see it; `title` is plain text. */
-void document_write(struct buf *out, const struct config *config, struct span title,
-                    struct span tools);
+void spec_write(struct buf *out, const struct config *config, struct span title, struct span tools);
