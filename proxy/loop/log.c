@@ -55,15 +55,11 @@ void log_escape(struct buf *out, struct span text)
     }
 }
 
-void log_at(enum log_level level, const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void write_line(enum log_level level,
+                                                             const char *format, va_list args)
 {
-    if (level > threshold)
-        return;
     char text[LINE_MAX_BYTES];
-    va_list args;
-    va_start(args, format);
     int length = vsnprintf(text, sizeof text, format, args);
-    va_end(args);
 
     struct buf line = {0};
     if (goes_to_journal())
@@ -74,6 +70,24 @@ void log_at(enum log_level level, const char *format, ...)
     buf_add_string(&line, length >= LINE_MAX_BYTES ? "...\n" : "\n");
     fwrite(line.p, 1, line.n, stderr);
     buf_free(&line);
+}
+
+void log_at(enum log_level level, const char *format, ...)
+{
+    if (level > threshold)
+        return;
+    va_list args;
+    va_start(args, format);
+    write_line(level, format, args);
+    va_end(args);
+}
+
+void log_access(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    write_line(LEVEL_INFO, format, args);
+    va_end(args);
 }
 
 void log_lines(enum log_level level, struct span lines)

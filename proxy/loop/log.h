@@ -13,6 +13,9 @@ PRINTF(2) void log_at(enum log_level level, const char *format, ...);
 #define log_info(...) log_at(LEVEL_INFO, __VA_ARGS__)
 #define log_debug(...) log_at(LEVEL_DEBUG, __VA_ARGS__)
 
+/* An entry of the access log, which log_level does not silence. */
+PRINTF(1) void log_access(const char *format, ...);
+
 /* Logs each line of `lines` as an event of its own. */
 void log_lines(enum log_level level, struct span lines);
 

@@ -107,6 +107,8 @@ int output_send(struct output *output, struct span head, const struct rope *body
         rest.count += rope_pieces(body, &rest.items[rest.count]);
     if (tail.n > 0)
         rest.items[rest.count++] = (struct piece){tail, NULL};
+    for (size_t i = 0; i < rest.count; i++)
+        output->offered += rest.items[i].bytes.n;
 
     bool has_room = output_queued(output) == 0;
     while (has_room && rest.first < rest.count) {

@@ -8,7 +8,8 @@
 struct output {
     uv_stream_t *stream;
     bool is_socket;
-    size_t copied; /* memory that queued writes hold for this stream alone */
+    uint64_t offered; /* all bytes ever sent or queued */
+    size_t copied;    /* memory that queued writes hold for this stream alone */
 
     /* After each queued write; a failed one has a negative status. May be NULL. */
     void (*on_written)(struct output *output, int status);

@@ -1,0 +1,70 @@
+/* A connection, which serves one exchange at a time. Private to this folder. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "proxy/http/server.h"
+#include "proxy/loop/output.h"
+
+union socket {
+    uv_handle_t handle;
+    uv_stream_t stream;
+    uv_tcp_t tcp;
+    uv_pipe_t pipe;
+};
+
+enum conn_state {
+    CONN_IDLE,      /* between requests */
+    CONN_READING,   /* part of a request has come */
+    CONN_SERVING,   /* the handler has the exchange */
+    CONN_LINGERING, /* the last reply is on its way; input is discarded, so that no reset loses it
+                     */
+    CONN_CLOSING,
+};
+
+struct conn {
+    union socket socket;
+    struct output output;
+    struct http_server *server;
+    enum conn_state state;
+    struct exchange *exchange; /* owned; while reading or serving, and until on_abort has run */
+    struct buf input;          /* pipelined bytes that wait their turn */
+    bool is_admitted, has_eof, is_surplus, is_consuming, is_resumable;
+    uint64_t deadline_ms;            /* of the state; while streaming, of the next keep-alive */
+    uint64_t flushed, flushed_at_ms; /* how much the client had taken, and since when */
+    uv_shutdown_t shutdown;
+    TAILQ_ENTRY(conn) link, resumable_link;
+};
+
+struct http_server {
+    struct http_handler handler;
+    size_t max_request, max_connections, max_backlog;
+    uint64_t request_timeout_ms, idle_timeout_ms;
+
+    SLIST_HEAD(, listener) listeners;
+    TAILQ_HEAD(, conn) conns, resumable;
+    size_t conn_count, surplus_count;
+    bool is_exposed, is_draining;
+    uv_idle_t resumer; /* goes on with pipelined requests, outside of whoever replied */
+    struct timer *sweeper;
+
+    struct buf head; /* scratch, for the reply being sent */
+    time_t date_time;
+    char date[40];
+    char read_buffer[64 << 10];
+};
+
+void conn_accept(struct http_server *server, uv_stream_t *listener);
+void conn_close(struct conn *conn, const char *why);
+void conn_send(struct conn *conn, struct span head, const struct rope *body, struct span tail);
+
+/* Whether the connection can carry another request after the one that is being answered. */
+bool conn_stays_open(const struct conn *conn);
+
+/* Frees the exchange, whose reply is complete. */
+void conn_end_exchange(struct conn *conn);
+
+/* Enforces the deadlines. */
+void conn_sweep(struct conn *conn, uint64_t now_ms);
+
+void http_stream_keep_alive(struct exchange *x);

@@ -1,0 +1,168 @@
+#include "proxy/http/conn.h"
+#include "proxy/loop/log.h"
+#include "proxy/loop/timer.h"
+
+enum {
+    KEEP_ALIVE_MS = 10000,
+    EVENTS_BACKLOG_MAX = 16 << 20, /* of copied bytes; answers are shared, and counted apart */
+};
+
+static const struct {
+    int status;
+    const char *reason;
+} reasons[] = {
+    {200, "OK"},
+    {202, "Accepted"},
+    {204, "No Content"},
+    {304, "Not Modified"},
+    {400, "Bad Request"},
+    {401, "Unauthorized"},
+    {403, "Forbidden"},
+    {404, "Not Found"},
+    {405, "Method Not Allowed"},
+    {406, "Not Acceptable"},
+    {408, "Request Timeout"},
+    {410, "Gone"},
+    {413, "Content Too Large"},
+    {415, "Unsupported Media Type"},
+    {417, "Expectation Failed"},
+    {422, "Unprocessable Content"},
+    {429, "Too Many Requests"},
+    {431, "Request Header Fields Too Large"},
+    {500, "Internal Server Error"},
+    {502, "Bad Gateway"},
+    {503, "Service Unavailable"},
+    {504, "Gateway Timeout"},
+    {505, "HTTP Version Not Supported"},
+};
+
+static const char *reason_of(int status)
+{
+    for (size_t i = 0; i < COUNT(reasons); i++)
+        if (reasons[i].status == status)
+            return reasons[i].reason;
+    return "Error";
+}
+
+static const char *date_line(struct http_server *server)
+{
+    time_t now = time(NULL);
+    struct tm utc;
+    if (now != server->date_time)
+        strftime(server->date, sizeof server->date, "Date: %a, %d %b %Y %T GMT\r\n",
+                 gmtime_r(&now, &utc));
+    server->date_time = now;
+    return server->date;
+}
+
+void http_add_header(struct exchange *x, const char *name, struct span value)
+{
+    buf_add_string(&x->headers, name);
+    buf_add(&x->headers, SPAN(": "));
+    char *to = buf_room(&x->headers, value.n + 2);
+    for (size_t i = 0; i < value.n; i++)
+        to[i] = (char)((unsigned char)value.p[i] < ' ' || value.p[i] == 0x7f ? ' ' : value.p[i]);
+    x->headers.n += value.n;
+    buf_add(&x->headers, SPAN("\r\n"));
+}
+
+/* All of the head but its framing and the blank line. */
+static struct buf *start_head(struct exchange *x, int status, const char *type)
+{
+    struct buf *head = &x->conn->server->head;
+    head->n = 0;
+    buf_add(head, SPAN("HTTP/1.1 "));
+    buf_add_uint(head, (uint64_t)status);
+    buf_add_char(head, ' ');
+    buf_add_string(head, reason_of(status));
+    buf_add(head, SPAN("\r\n"));
+    buf_add_string(head, date_line(x->conn->server));
+    if (type != NULL) {
+        buf_add(head, SPAN("Content-Type: "));
+        buf_add_string(head, type);
+        buf_add(head, SPAN("\r\n"));
+    }
+    buf_add(head, buf_span(&x->headers));
+    if (!conn_stays_open(x->conn))
+        buf_add(head, SPAN("Connection: close\r\n"));
+    else if (x->request.is_http10)
+        buf_add(head, SPAN("Connection: keep-alive\r\n"));
+    return head;
+}
+
+void http_reply(struct exchange *x, int status, const char *type, const struct rope *body)
+{
+    struct buf *head = start_head(x, status, type);
+    bool may_have_body = status != 204 && status != 304;
+    if (may_have_body) {
+        buf_add(head, SPAN("Content-Length: "));
+        buf_add_uint(head, body != NULL ? rope_size(body) : 0);
+        buf_add(head, SPAN("\r\n"));
+    }
+    buf_add(head, SPAN("\r\n"));
+    bool sends_body = may_have_body && x->request.method != HTTP_HEAD;
+    conn_send(x->conn, buf_span(head), sends_body ? body : NULL, SPAN_NONE);
+    conn_end_exchange(x->conn);
+}
+
+void http_reply_text(struct exchange *x, int status, const char *type, struct span body)
+{
+    struct rope rope = {0};
+    rope_refer(&rope, body, NULL);
+    http_reply(x, status, type, &rope);
+    rope_free(&rope);
+}
+
+/* Streams are chunked, but for HTTP/1.0, where the end of the connection ends them. */
+
+void http_stream_begin(struct exchange *x)
+{
+    x->is_streaming = true;
+    x->request.keep_alive &= !x->request.is_http10;
+    struct buf *head = start_head(x, 200, "text/event-stream");
+    buf_add_string(head, "Cache-Control: no-cache, no-transform\r\nX-Accel-Buffering: no\r\n");
+    buf_add_string(head, x->request.is_http10 ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n");
+    conn_send(x->conn, buf_span(head), NULL, SPAN_NONE);
+    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
+}
+
+/* Sends a block of the stream: the opening words, the rest of their line, and a blank line. */
+static void send_block(struct exchange *x, struct span opening, const struct rope *rest)
+{
+    struct buf *head = &x->conn->server->head;
+    head->n = 0;
+    if (!x->request.is_http10)
+        buf_printf(head, "%zx\r\n", opening.n + (rest != NULL ? rope_size(rest) : 0) + 2);
+    buf_add(head, opening);
+    conn_send(x->conn, buf_span(head), rest,
+              x->request.is_http10 ? SPAN("\n\n") : SPAN("\n\n\r\n"));
+    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
+}
+
+void http_stream_send(struct exchange *x, const char *event, const struct rope *line)
+{
+    struct conn *c = x->conn;
+    if (c->state == CONN_CLOSING)
+        return;
+    if (c->output.copied > EVENTS_BACKLOG_MAX ||
+        output_queued(&c->output) > c->server->max_backlog) {
+        log_warning("dropped a client that reads its event stream too slowly");
+        conn_close(c, "too slow");
+        return;
+    }
+    char *opening = xformat("event: %s\ndata: ", event);
+    send_block(x, span_of(opening), line);
+    free(opening);
+}
+
+void http_stream_keep_alive(struct exchange *x)
+{
+    send_block(x, SPAN(": keep-alive"), NULL);
+}
+
+void http_stream_end(struct exchange *x)
+{
+    if (!x->request.is_http10)
+        conn_send(x->conn, SPAN("0\r\n\r\n"), NULL, SPAN_NONE);
+    conn_end_exchange(x->conn);
+}

@@ -1,0 +1,219 @@
+#include <errno.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "proxy/http/conn.h"
+#include "proxy/loop/log.h"
+#include "proxy/loop/timer.h"
+
+struct listener {
+    union socket socket;
+    SLIST_ENTRY(listener) link;
+};
+
+/* One sweep over all connections costs less than moving a timer twice for each request. */
+static void on_sweep(void *context)
+{
+    struct http_server *server = context;
+    struct conn *c;
+    TAILQ_FOREACH (c, &server->conns, link)
+        conn_sweep(c, loop_now_ms());
+    uint64_t shortest = server->request_timeout_ms < server->idle_timeout_ms
+                            ? server->request_timeout_ms
+                            : server->idle_timeout_ms;
+    timer_start(server->sweeper, server->is_draining || shortest < 4000 ? 50 : 1000);
+}
+
+struct http_server *http_server_new(const struct http_handler *handler, const struct config *config)
+{
+    struct http_server *server = xcalloc(1, sizeof *server);
+    server->handler = *handler;
+    SLIST_INIT(&server->listeners);
+    TAILQ_INIT(&server->conns);
+    TAILQ_INIT(&server->resumable);
+    uv_idle_init(uv_default_loop(), &server->resumer);
+    server->sweeper = timer_new(on_sweep, server);
+    http_server_configure(server, config);
+    return server;
+}
+
+void http_server_configure(struct http_server *server, const struct config *config)
+{
+    server->max_request = config->server.max_request;
+    server->max_connections = config->server.max_connections;
+    server->request_timeout_ms = config->server.request_timeout_ms;
+    server->idle_timeout_ms = config->server.idle_timeout_ms;
+    /* Room for the largest answer, which MCP sends twice, and another behind it. */
+    server->max_backlog = 4 * config->upstream.max_response + (16 << 20);
+    timer_start(server->sweeper, 0);
+}
+
+static void on_connection(uv_stream_t *listener, int status)
+{
+    /* Out of descriptors, libuv accepts and closes what is waiting, so this does not spin. */
+    static uint64_t warned_at_ms;
+    if (status == 0) {
+        conn_accept(listener->data, listener);
+    } else if (warned_at_ms == 0 || loop_now_ms() - warned_at_ms > 10000) {
+        warned_at_ms = loop_now_ms();
+        log_warning("cannot accept connections: %s", uv_strerror(status));
+    }
+}
+
+static union socket *listener_new(struct http_server *server, bool is_unix)
+{
+    struct listener *listener = xcalloc(1, sizeof *listener);
+    if (is_unix)
+        uv_pipe_init(uv_default_loop(), &listener->socket.pipe, false);
+    else
+        uv_tcp_init(uv_default_loop(), &listener->socket.tcp);
+    listener->socket.handle.data = server;
+    SLIST_INSERT_HEAD(&server->listeners, listener, link);
+    return &listener->socket;
+}
+
+union socket_name {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+    struct sockaddr_un local;
+    struct sockaddr_storage room;
+};
+
+static union socket_name name_of(int fd)
+{
+    union socket_name name = {.room = {0}};
+    getsockname(fd, &name.any, &(socklen_t){sizeof name});
+    return name;
+}
+
+static int start(struct http_server *server, union socket *socket)
+{
+    int error = uv_listen(&socket->stream, SOMAXCONN, on_connection);
+    if (error < 0)
+        return error;
+    uv_os_fd_t fd = -1;
+    uv_fileno(&socket->handle, &fd);
+    union socket_name name = name_of(fd);
+    char ip[INET6_ADDRSTRLEN] = "";
+    uv_ip_name(&name.any, ip, sizeof ip);
+    if (name.any.sa_family == AF_INET) {
+        server->is_exposed |= ntohl(name.v4.sin_addr.s_addr) >> 24 != IN_LOOPBACKNET;
+        log_info("listening on %s:%u", ip, ntohs(name.v4.sin_port));
+    } else if (name.any.sa_family == AF_INET6) {
+        server->is_exposed |= !IN6_IS_ADDR_LOOPBACK(&name.v6.sin6_addr);
+        log_info("listening on [%s]:%u", ip, ntohs(name.v6.sin6_port));
+    } else {
+        log_info("listening on unix:%s", name.local.sun_path);
+    }
+    return 0;
+}
+
+/* A killed process leaves its socket file behind. Nothing else is ever removed. */
+static void remove_if_stale(const struct sockaddr_un *name)
+{
+    struct stat status;
+    if (lstat(name->sun_path, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return;
+    int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return;
+    if (connect(probe, (const struct sockaddr *)name, sizeof *name) < 0 && errno == ECONNREFUSED)
+        unlink(name->sun_path);
+    close(probe);
+}
+
+static int bind_unix(union socket *socket, const char *path)
+{
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    if (strlen(path) >= sizeof name.sun_path)
+        return UV_ENAMETOOLONG; /* libuv would cut it short */
+    memcpy(name.sun_path, path, strlen(path));
+    remove_if_stale(&name);
+    return uv_pipe_bind(&socket->pipe, path);
+}
+
+static int bind_tcp(union socket *socket, const struct address *address)
+{
+    uv_getaddrinfo_t lookup;
+    char *port = xformat("%u", address->port);
+    int error = uv_getaddrinfo(uv_default_loop(), &lookup, NULL, address->host, port,
+                               &(struct addrinfo){.ai_socktype = SOCK_STREAM});
+    free(port);
+    if (error < 0)
+        return error;
+    /* Of a name's addresses, such as those of localhost, IPv4 is the one that all clients try. */
+    const struct addrinfo *chosen = lookup.addrinfo;
+    while (chosen->ai_family != AF_INET && chosen->ai_next != NULL)
+        chosen = chosen->ai_next;
+    error = uv_tcp_bind(&socket->tcp, chosen->ai_addr, 0);
+    uv_freeaddrinfo(lookup.addrinfo);
+    return error;
+}
+
+bool http_server_listen(struct http_server *server, const struct address *address)
+{
+    union socket *socket = listener_new(server, address->path != NULL);
+    int error =
+        address->path != NULL ? bind_unix(socket, address->path) : bind_tcp(socket, address);
+    if (error == 0)
+        error = start(server, socket);
+    if (error < 0)
+        log_error("cannot listen on %s: %s", address->text, uv_strerror(error));
+    return error == 0;
+}
+
+bool http_server_adopt(struct http_server *server, int fd)
+{
+    bool is_unix = name_of(fd).any.sa_family == AF_UNIX;
+    union socket *socket = listener_new(server, is_unix);
+    int error = is_unix ? uv_pipe_open(&socket->pipe, fd) : uv_tcp_open(&socket->tcp, fd);
+    if (error == 0)
+        error = start(server, socket);
+    if (error < 0)
+        log_error("cannot listen on the socket that systemd passed: %s", uv_strerror(error));
+    return error == 0;
+}
+
+bool http_server_is_exposed(const struct http_server *server)
+{
+    return server->is_exposed;
+}
+
+size_t http_server_connections(const struct http_server *server)
+{
+    return server->conn_count;
+}
+
+static void on_listener_closed(uv_handle_t *handle)
+{
+    free(CONTAINER_OF(handle, struct listener, socket.handle));
+}
+
+void http_server_drain(struct http_server *server)
+{
+    server->is_draining = true;
+    for (struct listener *listener; (listener = SLIST_FIRST(&server->listeners)) != NULL;) {
+        SLIST_REMOVE_HEAD(&server->listeners, link);
+        uv_close(&listener->socket.handle, on_listener_closed);
+    }
+    /* Not at once: a connection that was just accepted has its request on the way. */
+    timer_start(server->sweeper, 20);
+}
+
+void http_server_close(struct http_server *server)
+{
+    http_server_drain(server);
+    struct conn *c;
+    TAILQ_FOREACH (c, &server->conns, link)
+        conn_close(c, "shutting down");
+    timer_free(server->sweeper);
+    uv_close((uv_handle_t *)&server->resumer, NULL);
+}
+
+void http_server_free(struct http_server *server)
+{
+    buf_free(&server->head);
+    free(server);
+}
