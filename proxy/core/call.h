@@ -39,9 +39,9 @@ struct call {
     void *context;                            /* for the listener */
 
     /*
-     * May be NULL. Runs once `policy` is set, with the endpoint or, if the upstream has never listed
-     * the name, NULL. It may still set `arguments`. To refuse, it calls call_abandon(), answers the
-     * client itself, and returns false.
+     * May be NULL. Runs once `policy` is set, with the endpoint or, if the upstream has never
+     * listed the name, NULL. It may still set `arguments`. To refuse, it calls call_abandon(),
+     * answers the client itself, and returns false.
      */
     bool (*prepare)(struct call *call, const struct endpoint *endpoint);
 

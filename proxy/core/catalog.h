@@ -29,7 +29,7 @@ struct catalog {
     bool settled;          /* the first attempt to read the list has ended */
     bool known;            /* some attempt has succeeded */
 
-    bool loading, load_again, clients_know;
+    bool loading, load_again, clients_know, owes_report;
     uint64_t loaded_at_ms;
     struct key digest;
     struct listing listing;

@@ -11,6 +11,7 @@
 
 struct core {
     struct settings *settings;
+    struct settings *launched; /* the first, which still hold for what only a restart changes */
     struct store *store;
     struct upstream *upstream;
     struct catalog catalog;
@@ -19,7 +20,7 @@ struct core {
     struct watches watches;
     struct hot hot;
     uint64_t started_ms; /* loop time */
-    bool stopping;
+    bool has_been_usable, stopping;
 
     /* May be NULL. Runs when the upstream's health changes, and when a tool list has been read. */
     void (*on_status)(void *context);

@@ -1,4 +1,5 @@
-/* The lobby: calls that wait until we know their tool, or what has changed while we were stopped. */
+/* The lobby: calls that wait until we know their tool, or what has changed while we were stopped.
+ */
 #pragma once
 
 #include "proxy/core/call.h"

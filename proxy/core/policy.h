@@ -1,7 +1,8 @@
-/* A policy is an endpoint's rule, made ready for calls. It never changes; any thread may read it. */
+/* A policy is an endpoint's rule, made ready for calls. It never changes; any thread may read it.
+ */
 #pragma once
 
-#include "cache/freshness.h"
+#include "cache/store.h"
 #include "proxy/core/settings.h"
 #include "proxy/core/stats.h"
 
@@ -23,6 +24,9 @@ void policy_unref(struct policy *policy); /* accepts NULL */
 
 /* How long an answer with this error code (0 for a success) may be served. */
 struct lifetimes policy_lifetimes(const struct policy *policy, int code);
+
+/* The endpoint's marks as they stand now. */
+struct stamps policy_stamps(const struct policy *policy, struct store *store);
 
 /* The marks that `invalidates` and a watch move. */
 struct key policy_write_mark(const struct config *config, const char *endpoint);

@@ -48,6 +48,7 @@ struct rendering {
     struct shape shape;
     const struct counter *counter; /* for its vocabularies */
     const struct key *cursor_key;  /* NULL if the answer is not stored */
+    bool keeps_answer;             /* so that further views can be made from the record */
     struct span place;             /* absent, or the run to render in place of the whole */
 };
 

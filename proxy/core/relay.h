@@ -28,6 +28,7 @@ struct relay {
     struct core *core;
     const struct cacheable *cacheable;
     struct upstream_call *call;
+    struct storing *storing; /* while its result is being stored */
     struct timer *timer;
     uint64_t stamp;
 };
@@ -38,5 +39,8 @@ void relay_abandon(struct relay *relay);
 /* Whether results of this method carry ttlMs and cacheScope. */
 bool relay_has_cache_hints(struct span method);
 
-/* Ends the cached results that a change notification (a JSON string) is about. */
+/* Ends the cached results that a change notification (a JSON string) is about; absent: all. */
 void relay_note_change(struct core *core, struct span notification);
+
+/* The cursor of the page after this one, as JSON; absent on the last. */
+struct span relay_next_cursor(struct span result);

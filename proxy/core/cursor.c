@@ -1,0 +1,44 @@
+#include "proxy/core/cursor.h"
+
+#include "proxy/core/seal.h"
+
+/* The place follows. With the seal, this is within VIEW_CURSOR_EXTRA. */
+struct __attribute__((packed)) fields {
+    uint64_t answer_id;
+    uint32_t max_tokens;
+    uint8_t model_and_format;
+};
+
+enum { MARKDOWN_BIT = 0x80 };
+
+void cursor_write(struct buf *out, const struct key *key, const struct cursor *cursor)
+{
+    struct fields fields = {
+        .answer_id = cursor->answer_id,
+        .max_tokens = cursor->max_tokens < UINT32_MAX ? (uint32_t)cursor->max_tokens : UINT32_MAX,
+        .model_and_format = (uint8_t)(cursor->model | (cursor->markdown ? MARKDOWN_BIT : 0)),
+    };
+    struct buf bytes = {0};
+    buf_add_bytes(&bytes, &fields, sizeof fields);
+    buf_add(&bytes, cursor->place);
+    seal(out, key, buf_span(&bytes));
+    buf_free(&bytes);
+}
+
+bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
+                 struct buf *scratch)
+{
+    struct fields fields;
+    struct span bytes = unseal(key, text, scratch);
+    if (bytes.n <= sizeof fields)
+        return false;
+    memcpy(&fields, bytes.p, sizeof fields);
+    *cursor = (struct cursor){
+        .answer_id = fields.answer_id,
+        .max_tokens = fields.max_tokens,
+        .model = fields.model_and_format & ~MARKDOWN_BIT,
+        .markdown = fields.model_and_format & MARKDOWN_BIT,
+        .place = span_after(bytes, sizeof fields),
+    };
+    return true;
+}

@@ -1,0 +1,72 @@
+#include "proxy/core/read_more.h"
+
+#include "proxy/core/core.h"
+#include "proxy/core/lookup.h"
+
+const char read_more_definition[] =
+    "{\"name\":\"" READ_MORE
+    "\",\"description\":\"Read more of a result that was cut short. When a "
+    "result has meta.is_truncated set to true, meta.omitted lists each array, object or string "
+    "that "
+    "was cut: its path in data, how much was shown, the total, and a cursor. Call this tool with "
+    "the cursor of the part that you need. Its data is the next run of that part, to be appended "
+    "to "
+    "what you have; if that is cut too, its own meta.omitted has the next cursor. It reads the "
+    "stored result and never runs the original tool again. If it fails with code 410, the result "
+    "is gone: call the original tool.\",\"inputSchema\":{\"type\":\"object\",\"properties\":{"
+    "\"cursor\":{\"type\":\"string\",\"description\":\"A cursor from meta.omitted, exactly as it "
+    "was given.\"}},\"required\":[\"cursor\"]},\"annotations\":{\"readOnlyHint\":true,"
+    "\"idempotentHint\":true,\"openWorldHint\":false}}";
+
+/* The view is that of the cut, unless this call has options of its own. */
+static struct shape shape_of(const struct call *call, const struct cursor *cursor)
+{
+    struct shape shape = deliver_shape(call);
+    if (!call->options.has_model)
+        shape.model = cursor->model;
+    if (!call->options.has_max_tokens)
+        shape.max_tokens = cursor->max_tokens;
+    if (!call->options.has_format)
+        shape.markdown |= cursor->markdown;
+    return shape;
+}
+
+static void serve_run(struct call *call, const struct cursor *cursor)
+{
+    struct store *store = call->core->store;
+    struct delivery delivery = {.outcome = OUTCOME_HIT,
+                                .shape = shape_of(call, cursor),
+                                .is_stored = true,
+                                .place = cursor->place};
+    struct found found;
+    const struct record *record = NULL;
+    store_read_begin(store);
+    if (lookup_id(&found, call->core, cursor->answer_id)) {
+        delivery.endpoint = found.entry.endpoint;
+        delivery.age_ms = found.freshness.age_ms;
+        record = lookup_load(&found, call, &delivery);
+    }
+    if (record != NULL)
+        deliver(call, record, &delivery);
+    else
+        deliver_failure(call, 410,
+                        SPAN("the answer behind this cursor is gone; call the original tool again"),
+                        SPAN_NONE);
+    store_read_end(store);
+}
+
+void read_more_serve(struct call *call)
+{
+    struct buf text = {0}, bytes = {0};
+    struct cursor cursor;
+    struct key key = core_signing_key(call->core, "cursor", call->caller.headers);
+    if (cursor_read(&cursor, &key, js_text(js_get(call->arguments, "cursor"), &text), &bytes))
+        serve_run(call, &cursor);
+    else
+        deliver_failure(call, 400,
+                        SPAN("the argument \"cursor\" must be a cursor from meta.omitted, exactly "
+                             "as it was given to this caller"),
+                        SPAN_NONE);
+    buf_free(&text);
+    buf_free(&bytes);
+}
