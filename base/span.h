@@ -75,6 +75,11 @@ static inline bool is_blank(char c)
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
 }
 
+static inline bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
 static inline struct span span_trim(struct span s)
 {
     while (s.n > 0 && is_blank(s.p[0]))

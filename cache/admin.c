@@ -7,7 +7,7 @@
 #include "cache/verify.h"
 
 enum {
-    PURGE_BATCH = 256, /* records looked at while the proxy's writes wait */
+    PURGE_BATCH = 256, /* frames looked at while the proxy's writes wait */
     ATTEMPTS = 8,      /* at a transaction, while the proxy grows the file past our map */
 };
 
@@ -17,9 +17,9 @@ struct pass {
     struct buf name; /* scratch */
     uint64_t last_id;
 
-    void (*visit)(void *context, const struct record *record);
+    void (*visit)(void *context, const struct frame *frame);
     void *context;
-    struct survey *survey;
+    struct store_usage *survey;
 
     uint64_t purged;
     bool finished;
@@ -31,21 +31,21 @@ static uint64_t budget(const struct pass *pass)
     return (uint64_t)pass->db.file.st_size;
 }
 
-static bool matches(struct pass *pass, const struct record *record)
+static bool matches(struct pass *pass, const struct frame *frame)
 {
     if (pass->glob == NULL)
         return true;
     pass->name.n = 0;
-    buf_add(&pass->name, record->entry.endpoint);
-    return !record_is_own(record) && fnmatch(pass->glob, buf_string(&pass->name), 0) == 0;
+    buf_add(&pass->name, frame->entry.endpoint);
+    return !frame_is_own(frame) && fnmatch(pass->glob, buf_string(&pass->name), 0) == 0;
 }
 
-/* Goes by id, the one thing that stays when the proxy supersedes a record meanwhile. */
-static int next_record(struct pass *pass, struct txn txn, struct record *record)
+/* Goes by id, the one thing that stays when the proxy supersedes a frame meanwhile. */
+static int next_frame(struct pass *pass, struct txn txn, struct frame *frame)
 {
-    int rc = tables_next(txn, pass->last_id, record);
+    int rc = tables_next(txn, pass->last_id, frame);
     if (rc == 0)
-        pass->last_id = record->entry.id;
+        pass->last_id = frame->entry.id;
     pass->finished = rc == MDB_NOTFOUND;
     return rc;
 }
@@ -58,9 +58,9 @@ static int survey_all(void *context)
     if (rc == 0)
         rc = db_used(txn, &pass->survey->bytes);
     pass->survey->disk_bytes = (uint64_t)pass->db.file.st_blocks * S_BLKSIZE;
-    for (struct record record; rc == 0 && (rc = next_record(pass, txn, &record)) == 0;)
-        if (!record_is_own(&record) && matches(pass, &record))
-            pass->visit(pass->context, &record);
+    for (struct frame frame; rc == 0 && (rc = next_frame(pass, txn, &frame)) == 0;)
+        if (!frame_is_own(&frame) && matches(pass, &frame))
+            pass->visit(pass->context, &frame);
     return pass->finished ? 0 : rc;
 }
 
@@ -73,11 +73,11 @@ static int purge_batch(void *context)
         return rc;
     uint64_t purged = 0;
     for (size_t i = 0; rc == 0 && i < PURGE_BATCH; i++) {
-        struct record record;
-        rc = next_record(pass, txn, &record);
-        if (rc == 0 && matches(pass, &record)) {
-            purged += record_is_listed(&record);
-            rc = tables_remove(txn, &record);
+        struct frame frame;
+        rc = next_frame(pass, txn, &frame);
+        if (rc == 0 && matches(pass, &frame)) {
+            purged += frame_is_listed(&frame);
+            rc = tables_remove(txn, &frame);
         }
     }
     rc = db_finish(txn, pass->finished ? 0 : rc);
@@ -130,10 +130,10 @@ static bool run(struct pass *pass, const char *dir, enum db_access access,
 }
 
 bool admin_survey(const char *dir, const char *glob,
-                  void (*visit)(void *context, const struct record *record), void *context,
-                  struct survey *survey, struct buf *error)
+                  void (*visit)(void *context, const struct frame *frame), void *context,
+                  struct store_usage *survey, struct buf *error)
 {
-    *survey = (struct survey){0};
+    *survey = (struct store_usage){0};
     struct pass pass = {.glob = glob, .visit = visit, .context = context, .survey = survey};
     return run(&pass, dir, DB_READ, survey_all, error);
 }

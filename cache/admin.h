@@ -8,9 +8,9 @@
 #pragma once
 
 #include "base/buf.h"
-#include "cache/record.h"
+#include "cache/frame.h"
 
-struct survey {
+struct store_usage {
     uint64_t bytes;      /* in use, which is what max_size limits */
     uint64_t disk_bytes; /* that the file takes */
 };
@@ -18,9 +18,9 @@ struct survey {
 /* Visits the answers that match (all, if `glob` is NULL), in one state of the store and in no
  * order. `visit` must be quick, since pages cannot be reused meanwhile, and must read no part. */
 bool admin_survey(const char *dir, const char *glob,
-                  void (*visit)(void *context, const struct record *record), void *context,
-                  struct survey *survey, struct buf *error);
+                  void (*visit)(void *context, const struct frame *frame), void *context,
+                  struct store_usage *survey, struct buf *error);
 
-/* Removes the answers that match; without a glob, the proxy's own records too. Counts the listed
+/* Removes the answers that match; without a glob, the proxy's own frames too. Counts the listed
  * ones, even if it then fails. */
 bool admin_purge(const char *dir, const char *glob, uint64_t *count, struct buf *error);

@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-/* Beside its own bytes, a record may take the rest of a page and split one in each table. */
+/* Beside its own bytes, a frame may take the rest of a page and split one in each table. */
 enum { EXTRA_PAGES = 4 };
 
 static int begin(void *context)
@@ -16,16 +16,16 @@ int change_begin(struct change *change)
     return db_is_in_place(change->txn.db) ? fault_guard(begin, change) : FAULT_REPLACED;
 }
 
-static int add_record(struct change *change)
+static int add_frame(struct change *change)
 {
-    uint64_t room = record_size(change->record) + EXTRA_PAGES * change->txn.db->page_size;
+    uint64_t room = frame_size(change->frame) + EXTRA_PAGES * change->txn.db->page_size;
     uint64_t limit = change->limit - MIN(room, change->limit);
     int rc = evict_down_to(change->evictor, change->txn, limit, &change->evicted);
     change->complete = change->evicted == 0;
     if (rc != 0 || !change->complete)
         return rc;
-    record_seal(change->record);
-    return tables_add(change->txn, change->record);
+    frame_seal(change->frame);
+    return tables_add(change->txn, change->frame);
 }
 
 static int tidy(struct change *change)
@@ -46,7 +46,7 @@ static int make(void *context)
     mdb_reader_check(change->txn.db->env, NULL);
     if (change->moves != NULL)
         return db_finish(change->txn, moves_write(change->moves, change->txn));
-    return db_finish(change->txn, change->record != NULL ? add_record(change) : tidy(change));
+    return db_finish(change->txn, change->frame != NULL ? add_frame(change) : tidy(change));
 }
 
 int change_make(struct change *change)

@@ -10,7 +10,7 @@ struct change {
 
     /* The first of these that is not NULL is written. With neither, the change tidies up. */
     struct moves *moves;
-    struct record *record;
+    struct frame *frame;
     uint64_t limit; /* the bytes that the tables may take afterwards */
 
     /* Results */

@@ -12,7 +12,7 @@
 
 enum table {
     TABLE_STATE,   /* "marks" and "count" */
-    TABLE_ENTRIES, /* place → record */
+    TABLE_ENTRIES, /* place → frame */
     TABLE_IDS,     /* id → place */
     TABLE_DUE,     /* end of service, id → place */
     TABLE_COUNT,

@@ -9,7 +9,7 @@ enum {
     SAMPLE = 24,
     /* A slot holds some bits of the id above the time of the last use. */
     TIME_BITS = 40,
-    /* How much sooner a record goes than one that was last used when this one was stored. */
+    /* How much sooner a frame goes than one that was last used when this one was stored. */
     UNUSED_WEIGHT = 4,
     SUPERSEDED_WEIGHT = 64,
     LASTING_MS = 24 * 3600 * 1000,
@@ -33,38 +33,38 @@ void evict_note_use(struct evictor *evictor, uint64_t id)
 }
 
 /* The greater, the sooner it goes. */
-static uint64_t uselessness(struct evictor *evictor, const struct record *record, struct moment now)
+static uint64_t uselessness(struct evictor *evictor, const struct frame *frame, struct moment now)
 {
     /* The list of tools is seldom read, but a start without the upstream depends on it. Its long
      * life tells it from resources, which could crowd out every answer. */
-    if (record_is_own(record) && record->entry.serve_ms >= LASTING_MS)
+    if (frame_is_own(frame) && frame->entry.serve_ms >= LASTING_MS)
         return 0;
-    uint64_t id = record->entry.id;
+    uint64_t id = frame->entry.id;
     uint64_t use = atomic_load_explicit(slot_of(evictor, id), memory_order_relaxed);
     uint64_t since_use = use_now(id) - use; /* fits TIME_MASK only if the note is this id's */
     bool used = since_use <= TIME_MASK;
-    uint64_t idle = used ? since_use : MIN(moment_age_ms(record->entry.stored, now), TIME_MASK);
-    if (record->role == RECORD_SUPERSEDED)
+    uint64_t idle = used ? since_use : MIN(moment_age_ms(frame->entry.stored, now), TIME_MASK);
+    if (frame->role == FRAME_SUPERSEDED)
         return (idle + 1) * SUPERSEDED_WEIGHT;
     return (idle + 1) * (used ? 1 : UNUSED_WEIGHT);
 }
 
 /* Ids are random, so the next few after the hand are a fair sample. */
 static int find_least_useful(struct evictor *evictor, struct txn txn, struct moment now,
-                             struct record *worst)
+                             struct frame *worst)
 {
     uint64_t worst_score = 0;
     for (size_t i = 0; i < SAMPLE; i++) {
-        struct record record;
-        int rc = tables_next(txn, evictor->hand, &record);
+        struct frame frame;
+        int rc = tables_next(txn, evictor->hand, &frame);
         if (rc == MDB_NOTFOUND)
-            rc = tables_next(txn, 0, &record);
+            rc = tables_next(txn, 0, &frame);
         if (rc != 0)
             return rc;
-        evictor->hand = record.entry.id;
-        uint64_t score = uselessness(evictor, &record, now);
+        evictor->hand = frame.entry.id;
+        uint64_t score = uselessness(evictor, &frame, now);
         if (score >= worst_score) {
-            *worst = record;
+            *worst = frame;
             worst_score = score;
         }
     }
@@ -76,7 +76,7 @@ int evict_down_to(struct evictor *evictor, struct txn txn, uint64_t limit, unsig
     struct moment now = moment_now();
     for (*count = 0; *count < BATCH; ++*count) {
         uint64_t used, due_ms;
-        struct record victim;
+        struct frame victim;
         int rc = db_used(txn, &used);
         if (rc != 0 || used <= limit)
             return rc;
@@ -96,12 +96,12 @@ int evict_dead(struct txn txn, unsigned *count)
     struct moment now = moment_now();
     for (*count = 0; *count < BATCH; ++*count) {
         uint64_t due_ms;
-        struct record record;
-        int rc = tables_first_due(txn, &record, &due_ms);
-        if (rc == 0 && record_is_kept(&record, now))
+        struct frame frame;
+        int rc = tables_first_due(txn, &frame, &due_ms);
+        if (rc == 0 && frame_is_kept(&frame, now))
             return 0;
         if (rc == 0)
-            rc = tables_remove(txn, &record);
+            rc = tables_remove(txn, &frame);
         if (rc != 0)
             return rc == MDB_NOTFOUND ? 0 : rc;
     }

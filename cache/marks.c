@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "cache/record.h"
+#include "cache/frame.h"
 
 #define MARKS_KEY SPAN("marks")
 

@@ -136,29 +136,29 @@ void store_read_end(struct store *store)
         fault_guard(drop_snapshot, store);
 }
 
-struct record_query {
+struct frame_query {
     struct store *store;
     const struct key *key; /* or NULL, to go by id */
     uint64_t id;
-    struct record record;
+    struct frame frame;
 };
 
-static int get_record(void *context)
+static int get_frame(void *context)
 {
-    struct record_query *query = context;
+    struct frame_query *query = context;
     if (query->key != NULL)
-        return tables_get(query->store->txn, query->key, &query->record);
-    int rc = tables_get_id(query->store->txn, query->id, &query->record);
-    return rc == 0 && !record_is_kept(&query->record, moment_now()) ? MDB_NOTFOUND : rc;
+        return tables_get(query->store->txn, query->key, &query->frame);
+    int rc = tables_get_id(query->store->txn, query->id, &query->frame);
+    return rc == 0 && !frame_is_kept(&query->frame, moment_now()) ? MDB_NOTFOUND : rc;
 }
 
 static bool find(struct store *store, const struct key *key, uint64_t id, struct entry *entry)
 {
     assert(store->depth > 0);
-    struct record_query query = {.store = store, .key = key, .id = id};
-    if (!guarded(store, get_record, &query))
+    struct frame_query query = {.store = store, .key = key, .id = id};
+    if (!guarded(store, get_frame, &query))
         return false;
-    *entry = query.record.entry;
+    *entry = query.frame.entry;
     evict_note_use(&store->shared->evictor, entry->id);
     return true;
 }
@@ -181,7 +181,7 @@ struct part_query {
 static int check_part(void *context)
 {
     const struct part_query *query = context;
-    return record_part_is_whole(query->entry, query->index) ? 0 : FAULT_CHECKSUM;
+    return frame_part_is_whole(query->entry, query->index) ? 0 : FAULT_CHECKSUM;
 }
 
 bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part)
@@ -204,10 +204,10 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
 {
     assert(entry->id != 0);
     struct job *job = job_new(done, context);
-    job->record.entry = *entry;
-    job->record.role = key != NULL ? RECORD_CURRENT : RECORD_KEYLESS;
+    job->frame.entry = *entry;
+    job->frame.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS;
     if (key != NULL)
-        job->record.place = *key;
+        job->frame.place = *key;
     writer_put(store->writer, job);
 }
 

@@ -136,17 +136,17 @@ static int check_page_headers(struct check *check)
     return 0;
 }
 
-static int check_record(const struct check *check, struct span key, struct span value)
+static int check_frame(const struct check *check, struct span key, struct span value)
 {
     /* A walk reads no key in a branch page; a search does. */
     struct span found;
     int rc = db_get(check->txn, check->table, key, &found);
     if (rc != 0 || found.p != value.p)
         return MDB_CORRUPTED;
-    struct record record;
-    rc = tables_resolve(check->txn, check->table, key, value, &record);
+    struct frame frame;
+    rc = tables_resolve(check->txn, check->table, key, value, &frame);
     for (size_t i = 0; rc == 0 && check->table == TABLE_ENTRIES && i < ENTRY_PARTS; i++)
-        if (!record_part_is_whole(&record.entry, i))
+        if (!frame_part_is_whole(&frame.entry, i))
             rc = FAULT_CHECKSUM;
     return rc;
 }
@@ -167,7 +167,7 @@ static int check_tables(struct check *check)
     if (rc == 0)
         rc = check_page_headers(check);
     for (check->table = TABLE_ENTRIES; rc == 0 && check->table < TABLE_COUNT; check->table++)
-        rc = check_rows(check, check->txn.db->tables[check->table], check_record);
+        rc = check_rows(check, check->txn.db->tables[check->table], check_frame);
     return rc;
 }
 

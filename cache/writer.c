@@ -9,7 +9,7 @@ enum {
     STOP_MS = 2000,
     QUEUE_JOBS_MAX = 16384,
     QUEUE_BYTES_MAX = 128 << 20,
-    /* A record needs its pages in one run, which a full map may lack. Each retry first clears
+    /* A frame needs its pages in one run, which a full map may lack. Each retry first clears
      * another part of the budget. */
     RETRIES_MAX = 2,
     RETRY_PARTS = 4,
@@ -66,7 +66,7 @@ static void finish_first(struct writer *w, struct jobs *queue, bool stored)
     struct job *job = STAILQ_FIRST(queue);
     STAILQ_REMOVE_HEAD(queue, link);
     w->queued_jobs--;
-    w->queued_bytes -= record_size(&job->record);
+    w->queued_bytes -= frame_size(&job->frame);
     finish(w, job, stored);
 }
 
@@ -125,10 +125,10 @@ static void write_moves(struct writer *w, struct change *change)
     wake_owner(w);
 }
 
-static void write_record(struct writer *w, struct change *change)
+static void write_frame(struct writer *w, struct change *change)
 {
     struct job *job = STAILQ_FIRST(&w->puts);
-    change->record = &job->record;
+    change->frame = &job->frame;
     change->limit -= change->limit / RETRY_PARTS * job->retries;
     int rc = make_change(w, change);
     if (rc == MDB_MAP_FULL && job->retries < RETRIES_MAX) {
@@ -167,7 +167,7 @@ static void write_next(struct writer *w)
     } else if (w->tidy_due || STAILQ_EMPTY(&w->puts)) {
         tidy(w, &change);
     } else {
-        write_record(w, &change);
+        write_frame(w, &change);
     }
 }
 
@@ -294,7 +294,7 @@ struct shared *writer_shared(struct writer *w)
 
 static void enqueue(struct writer *w, struct jobs *queue, struct job *job)
 {
-    size_t size = record_size(&job->record);
+    size_t size = frame_size(&job->frame);
     bool full = w->queued_jobs >= QUEUE_JOBS_MAX ||
                 (queue == &w->puts && w->queued_bytes >= QUEUE_BYTES_MAX);
     if (full)
@@ -318,7 +318,7 @@ static void signal_and_unlock(struct writer *w)
 
 void writer_put(struct writer *w, struct job *job)
 {
-    size_t size = record_size(&job->record);
+    size_t size = frame_size(&job->frame);
     pthread_mutex_lock(&w->mutex);
     if (size <= w->options.max_size / 2) {
         enqueue(w, &w->puts, job);

@@ -12,7 +12,7 @@
 #include "cache/store.h"
 
 struct job {
-    struct record record; /* unused if the job only waits for moves */
+    struct frame frame; /* unused if the job only waits for moves */
     void (*done)(void *context, bool stored);
     void *context;
     bool stored;

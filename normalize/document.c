@@ -5,7 +5,7 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-static struct span *member_of(struct outcome *outcome, struct span name)
+static struct span *member_of(struct envelope_members *outcome, struct span name)
 {
     const struct {
         const char *name;
@@ -20,7 +20,7 @@ static struct span *member_of(struct outcome *outcome, struct span name)
 }
 
 /* One walk finds them all: each js_get() would cross the whole payload again. */
-static void read_outcome(struct outcome *outcome, struct span json)
+static void read_outcome(struct envelope_members *outcome, struct span json)
 {
     for (struct js_walk w = js_members(json); js_next(&w);) {
         struct span *member = member_of(outcome, w.name);
@@ -58,7 +58,7 @@ void document_free(struct document *document)
 
 bool document_is_envelope(const struct document *document)
 {
-    const struct outcome *o = &document->outcome;
+    const struct envelope_members *o = &document->outcome;
     bool success = js_type(o->success) == JS_TRUE || js_type(o->success) == JS_FALSE;
     bool status =
         js_is(o->status, "success") || js_is(o->status, "ok") || js_is(o->status, "error");

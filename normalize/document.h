@@ -5,7 +5,7 @@
 #include "normalize/answer.h"
 
 /* The members by which an object reports an outcome. Each is absent if the object lacks it. */
-struct outcome {
+struct envelope_members {
     struct span success, status, data, error, meta, metadata;
     bool others; /* it has further members, or one of these twice */
 };
@@ -13,7 +13,7 @@ struct outcome {
 struct document {
     struct span text; /* less a byte-order mark, and unquoted if it was a JSON string */
     struct span json; /* all of `compact`; absent if the text is no JSON */
-    struct outcome outcome;
+    struct envelope_members outcome;
     bool quoted, too_deep;
     struct buf unquoted, compact;
 };

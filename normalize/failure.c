@@ -97,7 +97,7 @@ static bool may_open_as_error(struct span text)
 
 bool failure_shows(const struct document *document)
 {
-    const struct outcome *outcome = &document->outcome;
+    const struct envelope_members *outcome = &document->outcome;
     if (document->json.n > 0)
         return js_type(outcome->success) == JS_FALSE || js_is(outcome->status, "error") ||
                is_set(outcome->error);
@@ -224,7 +224,7 @@ int failure_code(int status, struct span message, struct span details)
 
 int failure_code_of_ours(const struct document *document)
 {
-    const struct outcome *outcome = &document->outcome;
+    const struct envelope_members *outcome = &document->outcome;
     if (!document_is_envelope(document) || outcome->data.n > 0 ||
         js_get(outcome->meta, "token_estimate").n == 0 ||
         js_type(js_get(outcome->error, "message")) != JS_STRING)

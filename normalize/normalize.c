@@ -45,7 +45,7 @@ static bool apply_patterns(struct draft *draft, struct span text,
     return error == MATCH_YES;
 }
 
-static void keep_metadata(struct draft *draft, const struct outcome *outcome)
+static void keep_metadata(struct draft *draft, const struct envelope_members *outcome)
 {
     struct buf *out = &draft->upstream;
     if (outcome->meta.n == 0 || outcome->metadata.n == 0) {

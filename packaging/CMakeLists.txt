@@ -1,5 +1,7 @@
 set(SYSTEMD_UNIT_DIR lib/systemd/system CACHE STRING "Where the systemd units are installed")
 
+# So that building the program alone still leaves all that `cmake --install` needs.
+add_dependencies(ergo-mcp-proxy ergo-mcp-normalize)
 install(TARGETS ergo-mcp-proxy)
 
 configure_file(ergo-mcp-proxy.1.in ergo-mcp-proxy.1 @ONLY)

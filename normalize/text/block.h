@@ -44,11 +44,6 @@ struct blocks {
 struct blocks blocks_of(struct span text);
 bool blocks_next(struct blocks *blocks);
 
-static inline bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static inline bool is_lower(char c)
 {
     return c >= 'a' && c <= 'z';

@@ -116,7 +116,7 @@ static bool write_rows(struct buf *out, struct span rows, struct columns *column
     return true;
 }
 
-void table_add(struct object *object, const struct block *table, struct keys *keys,
+void object_add_table(struct object *object, const struct block *table, struct keys *keys,
                size_t *allowance)
 {
     struct columns columns = {0};

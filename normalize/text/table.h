@@ -10,5 +10,5 @@
  * many short rows would grow with the square of the input. Those bytes are taken from `allowance`;
  * a table that it cannot pay for has arrays for rows, and its header once, in `_columns`.
  */
-void table_add(struct object *object, const struct block *table, struct keys *keys,
+void object_add_table(struct object *object, const struct block *table, struct keys *keys,
                size_t *allowance);

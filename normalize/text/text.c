@@ -14,7 +14,7 @@
 #define LEVELS_MAX 32
 #define LEVELS_PER_BLOCK 2 /* an item, and the label on its line */
 
-/* The bytes that tables may spend on repeating their columns' names: see table_add(). */
+/* The bytes that tables may spend on repeating their columns' names: see object_add_table(). */
 #define TABLE_ALLOWANCE(text_size) (8 * (text_size) + 65536)
 
 struct level {
@@ -199,7 +199,7 @@ static void add_block(struct reader *reader, const struct block *block)
         add_json(reader, object, block->value);
         break;
     case BLOCK_TABLE:
-        table_add(object, block, &reader->keys, &reader->table_allowance);
+        object_add_table(object, block, &reader->keys, &reader->table_allowance);
         break;
     }
 }

@@ -1,5 +1,7 @@
 #include "normalize/view/cut.h"
 
+#include <sys/param.h>
+
 #include "normalize/view/share.h"
 
 /* Every level that a view descends scans the value below it again. Later runs go on from here. */
@@ -150,11 +152,6 @@ static struct job job_of(struct cutter *cutter, const struct plan *plan,
     return job;
 }
 
-static size_t larger(size_t a, size_t b)
-{
-    return a > b ? a : b;
-}
-
 static void cut_run(struct cutter *cutter, const struct plan *plan, struct envelope *out)
 {
     const struct place *run = cutter->run;
@@ -164,7 +161,7 @@ static void cut_run(struct cutter *cutter, const struct plan *plan, struct envel
                                 .frugal = plan->frugal, .progress = true};
     /* Only an object's first run looks ahead at all members, or each run would scan them again. */
     if (rest.offer.first[-1] == '{')
-        rest.offer.members_room = larger(plan->room, plan->members_room);
+        rest.offer.members_room = MAX(plan->room, plan->members_room);
     add_rest(&job, &rest);
 
     out->code = 0;
@@ -181,7 +178,7 @@ static struct span cut_part(struct cutter *cutter, struct job *job, size_t room)
     struct rest rest = rest_of(job, cutter->whole->parts[job->part], room, 0);
     if (job->part == PART_PAYLOAD) {
         bool error = cutter->whole->code != 0; /* which is of no use without code and message */
-        rest.offer.members_room = error ? SIZE_MAX : larger(room, job->plan->members_room);
+        rest.offer.members_room = error ? SIZE_MAX : MAX(room, job->plan->members_room);
         rest.offer.progress = true;
     }
     add_rest(job, &rest);

@@ -1,25 +1,17 @@
 #include "normalize/view/markdown.h"
 
+#include <ctype.h>
+
 #include "normalize/json/json.h"
 
 #define ONE_LINE SIZE_MAX
-
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
-static bool is_alphanumeric(char c)
-{
-    return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
-}
 
 /* Whether the mark at `at` would open a list or a rule, or underline a heading. */
 static bool opens_block(struct span line, size_t at)
 {
     char c = line.p[at], next = at + 1 < line.n ? line.p[at + 1] : ' ';
     if (c == '-' || c == '+' || c == '=' || c == ':')
-        return at == 0 && !is_alphanumeric(next);
+        return at == 0 && !isalnum((unsigned char)next);
     if ((c != '.' && c != ')') || at == 0 || at > 9 || !is_blank(next))
         return false;
     while (at > 0 && is_digit(line.p[at - 1]))
@@ -30,8 +22,8 @@ static bool opens_block(struct span line, size_t at)
 static bool needs_backslash(struct span line, size_t at)
 {
     if (line.p[at] == '_') /* within a word it is never emphasis, and snake_case is everywhere */
-        return at == 0 || at + 1 == line.n || !is_alphanumeric(line.p[at - 1]) ||
-               !is_alphanumeric(line.p[at + 1]);
+        return at == 0 || at + 1 == line.n || !isalnum((unsigned char)line.p[at - 1]) ||
+               !isalnum((unsigned char)line.p[at + 1]);
     return strchr("\\`*[]|~#$", line.p[at]) != NULL || opens_block(line, at);
 }
 
@@ -46,7 +38,7 @@ static void add_ascii(struct buf *out, struct span line, size_t at)
         buf_add_string(out, "\xe2\x90");
         buf_add_char(out, (char)(c == 0x7f ? 0xa1 : 0x80 + c));
     } else {
-        if (!is_alphanumeric(c) && needs_backslash(line, at))
+        if (!isalnum((unsigned char)c) && needs_backslash(line, at))
             buf_add_char(out, '\\');
         buf_add_char(out, c);
     }

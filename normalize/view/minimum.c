@@ -4,6 +4,8 @@
  */
 #include "normalize/view/minimum.h"
 
+#include <sys/param.h>
+
 #include "normalize/view/markdown.h"
 #include "normalize/view/share.h"
 
@@ -22,16 +24,6 @@ struct search {
     size_t dearest; /* the tokens of the dearest item so far */
     struct buf path, escaped;
 };
-
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
-static size_t larger(size_t a, size_t b)
-{
-    return a > b ? a : b;
-}
 
 /* Letters and digits in turn never merge, so no cursor of this length takes more tokens. */
 static void write_dearest_cursor(void *context, struct span place, struct buf *out)
@@ -97,7 +89,7 @@ static size_t cut_tokens(struct search *s, struct span name)
 static void consider(struct search *s, struct span name, struct span text)
 {
     bool cuttable = can_cut(js_type(text));
-    size_t limit = cuttable ? smaller(text.n, CUT_BYTES + 1) : text.n;
+    size_t limit = cuttable ? MIN(text.n, CUT_BYTES + 1) : text.n;
     if (cuttable && s->cut + TOKENS_PER_BYTE * (2 * name.n + 4) <= s->dearest)
         return;
     struct span value = span_between(text.p, js_skip(text.p, text.p + limit));
@@ -108,9 +100,9 @@ static void consider(struct search *s, struct span name, struct span text)
     bool whole = !cuttable || (value.n <= CUT_BYTES && !s->options->markdown);
     size_t tokens = whole ? shown_tokens(s, value) : SIZE_MAX;
     size_t named = shown_tokens(s, name);
-    if (cuttable && tokens > s->dearest - smaller(named, s->dearest) && tokens > s->cut)
-        tokens = !whole || value.n > TINY_BYTES ? smaller(tokens, cut_tokens(s, name)) : tokens;
-    s->dearest = larger(s->dearest, named + tokens);
+    if (cuttable && tokens > s->dearest - MIN(named, s->dearest) && tokens > s->cut)
+        tokens = !whole || value.n > TINY_BYTES ? MIN(tokens, cut_tokens(s, name)) : tokens;
+    s->dearest = MAX(s->dearest, named + tokens);
 }
 
 /* Visits every item at every depth, in one pass. */
@@ -137,7 +129,7 @@ static size_t minimum_for_runs(const struct envelope *whole, const struct view_o
     struct search s = {options, empty_run_tokens(whole, options, 2) - frame};
     frame += SLACK;
     /* Starting from what the budget allows, an ordinary budget counts no item at all. */
-    s.dearest = larger(options->max_tokens, frame + CHARACTER_MAX) - frame;
+    s.dearest = MAX(options->max_tokens, frame + CHARACTER_MAX) - frame;
     for (enum part part = 0; part < PART_COUNT; part++)
         consider_all(&s, whole->parts[part]);
     buf_free(&s.path);
@@ -148,7 +140,7 @@ static size_t minimum_for_runs(const struct envelope *whole, const struct view_o
 size_t minimum_for_cuts(struct cutter *cutter)
 {
     struct view_options options = *cutter->whole->options;
-    options.execution_time_ms = larger(options.execution_time_ms, 999999);
+    options.execution_time_ms = MAX(options.execution_time_ms, 999999);
     size_t minimum = options.max_tokens;
     if (options.write_cursor != NULL) {
         options.write_cursor = write_dearest_cursor;
@@ -156,6 +148,6 @@ size_t minimum_for_cuts(struct cutter *cutter)
     }
     size_t first = first_view_tokens(cutter, &options, false);
     if (first > minimum)
-        minimum = larger(minimum, smaller(first, first_view_tokens(cutter, &options, true)));
+        minimum = MAX(minimum, MIN(first, first_view_tokens(cutter, &options, true)));
     return minimum;
 }

@@ -17,11 +17,6 @@ static const struct {
     {"gemini", MODEL_GEMINI},
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 /* A version or date may follow the family's name: llama3, claude-3-opus, but not gpt-40. */
 static bool is_of_family(struct span name, const char *family)
 {

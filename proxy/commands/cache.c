@@ -24,7 +24,7 @@ struct item {
 struct inventory {
     struct item *items; /* owned; by endpoint, then youngest first */
     size_t count, capacity;
-    struct survey survey;
+    struct store_usage survey;
     int name_width;
 };
 
@@ -132,21 +132,21 @@ static void open_endpoint_object(struct buf *out, const char *endpoint)
     add_text_member(out, "endpoint", endpoint);
 }
 
-static void collect(void *context, const struct record *record)
+static void collect(void *context, const struct frame *frame)
 {
     struct inventory *inventory = context;
     if (inventory->count == inventory->capacity) {
         inventory->capacity = MAX(2 * inventory->capacity, 64);
         inventory->items = xrealloc(inventory->items, inventory->capacity * sizeof(struct item));
     }
-    const struct entry *entry = &record->entry;
+    const struct entry *entry = &frame->entry;
     uint64_t age_ms = moment_age_ms(entry->stored, moment_now());
     struct item item = {
         .endpoint = span_dup(entry->endpoint),
-        .key = record->place,
-        .listed = record_is_listed(record),
+        .key = frame->place,
+        .listed = frame_is_listed(frame),
         .expired = age_ms >= entry->ttl_ms,
-        .bytes = record_size(record),
+        .bytes = frame_size(frame),
         .stored_ms = entry->stored.wall_ms,
         .age_ms = age_ms,
         .ttl_ms = entry->ttl_ms,

@@ -19,8 +19,7 @@ static void assign(struct buf *out, struct span text)
 static struct span field_name(const struct events *events)
 {
     struct span name = buf_span(&events->name);
-    bool has_mark = !events->past_first_line && span_starts(name, BYTE_ORDER_MARK);
-    return span_after(name, has_mark ? strlen(BYTE_ORDER_MARK) : 0);
+    return events->past_first_line ? name : without_byte_order_mark(name);
 }
 
 static void dispatch(struct events *events)

@@ -1,9 +1,6 @@
 # Each NAME.c here is a libFuzzer target. Without FUZZ, it is a test that replays corpus/NAME.
-set(libraries config json normalize view cache proxy_parsers)
 add_library(fuzzed INTERFACE)
-foreach(library IN LISTS libraries)
-  target_link_libraries(fuzzed INTERFACE $<TARGET_NAME_IF_EXISTS:${library}>)
-endforeach()
+target_link_libraries(fuzzed INTERFACE config normalize view cache proxy_rpc proxy_http PkgConfig::JANSSON)
 
 if(FUZZ)
   target_link_options(fuzzed INTERFACE -fsanitize=fuzzer)

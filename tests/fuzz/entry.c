@@ -2,21 +2,21 @@
 #include <assert.h>
 
 #include "base/buf.h"
-#include "cache/record.h"
+#include "cache/frame.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { ENDPOINT_SIZE_AT = 176, HEADER_SIZE = 184 }; /* see docs/store.md */
 
 static void decode(struct span bytes)
 {
-    struct record record;
-    if (!record_read(&record, bytes))
+    struct frame frame;
+    if (!frame_read(&frame, bytes))
         return;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
-        record_part_is_whole(&record.entry, i);
-    assert(record_size(&record) == bytes.n);
+        frame_part_is_whole(&frame.entry, i);
+    assert(frame_size(&frame) == bytes.n);
     char *again = xmalloc(bytes.n);
-    record_write(&record, again);
+    frame_write(&frame, again);
     assert(memcmp(again, bytes.p, bytes.n) == 0);
     free(again);
 }

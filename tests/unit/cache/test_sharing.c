@@ -109,15 +109,15 @@ STORE_TEST(a_map_that_a_stuck_reader_filled_recovers)
     assert_true(put(f, number, 20000));
 }
 
-static void count_visit(void *count, const struct record *record)
+static void count_visit(void *count, const struct frame *frame)
 {
-    *(uint64_t *)count += record_is_listed(record);
+    *(uint64_t *)count += frame_is_listed(frame);
 }
 
 static uint64_t listed(struct fixture *f, const char *glob)
 {
     uint64_t count = 0;
-    struct survey survey;
+    struct store_usage survey;
     assert_true(admin_survey(f->dir, glob, count_visit, &count, &survey, &f->reports));
     return count;
 }

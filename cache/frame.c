@@ -1,4 +1,4 @@
-#include "cache/record.h"
+#include "cache/frame.h"
 
 #ifdef __x86_64__
 #include <xxh_x86dispatch.h> /* makes XXH3_64bits() use the widest vectors of this processor */
@@ -31,17 +31,17 @@ static uint64_t header_checksum(const char *start, size_t endpoint_size)
                                     start + sizeof(struct header) + endpoint_size));
 }
 
-void record_seal(struct record *record)
+void frame_seal(struct frame *frame)
 {
     for (size_t i = 0; i < ENTRY_PARTS; i++)
-        record->entry.checksums[i] = checksum_of(record->entry.parts[i]);
+        frame->entry.checksums[i] = checksum_of(frame->entry.parts[i]);
 }
 
-size_t record_size(const struct record *record)
+size_t frame_size(const struct frame *frame)
 {
-    size_t size = sizeof(struct header) + record->entry.endpoint.n;
+    size_t size = sizeof(struct header) + frame->entry.endpoint.n;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
-        size += record->entry.parts[i].n;
+        size += frame->entry.parts[i].n;
     return size;
 }
 
@@ -50,11 +50,11 @@ static char *append(char *at, struct span bytes)
     return bytes.n > 0 ? mempcpy(at, bytes.p, bytes.n) : at;
 }
 
-void record_write(const struct record *record, char *out)
+void frame_write(const struct frame *frame, char *out)
 {
-    const struct entry *entry = &record->entry;
+    const struct entry *entry = &frame->entry;
     struct header header = {
-        .place = record->place,
+        .place = frame->place,
         .id = entry->id,
         .stored = entry->stored,
         .stamps = entry->stamps,
@@ -62,7 +62,7 @@ void record_write(const struct record *record, char *out)
         .serve_ms = entry->serve_ms,
         .keep_ms = entry->keep_ms,
         .endpoint_size = (uint32_t)entry->endpoint.n,
-        .role = record->role,
+        .role = frame->role,
     };
     char *at = append(out + sizeof header, entry->endpoint);
     for (size_t i = 0; i < ENTRY_PARTS; i++) {
@@ -75,20 +75,20 @@ void record_write(const struct record *record, char *out)
     memcpy(out, &header.checksum, sizeof header.checksum);
 }
 
-bool record_read(struct record *record, struct span bytes)
+bool frame_read(struct frame *frame, struct span bytes)
 {
     struct header header;
     if (bytes.n < sizeof header)
         return false;
     memcpy(&header, bytes.p, sizeof header); /* LMDB aligns values to two bytes only */
     struct span rest = span_after(bytes, sizeof header);
-    if (header.endpoint_size > rest.n || header.role > RECORD_KEYLESS ||
+    if (header.endpoint_size > rest.n || header.role > FRAME_KEYLESS ||
         header.checksum != header_checksum(bytes.p, header.endpoint_size))
         return false;
 
-    struct entry *entry = &record->entry;
-    record->place = header.place;
-    record->role = header.role;
+    struct entry *entry = &frame->entry;
+    frame->place = header.place;
+    frame->role = header.role;
     entry->id = header.id;
     entry->stored = header.stored;
     entry->stamps = header.stamps;
@@ -108,7 +108,7 @@ bool record_read(struct record *record, struct span bytes)
     return rest.n == 0;
 }
 
-bool record_part_is_whole(const struct entry *entry, size_t index)
+bool frame_part_is_whole(const struct entry *entry, size_t index)
 {
     return checksum_of(entry->parts[index]) == entry->checksums[index];
 }

@@ -1,0 +1,25 @@
+/* Capabilities and log levels: what each side is told that the other can do. No I/O. */
+#pragma once
+
+#include "proxy/rpc/message.h"
+
+/* What a shared child is offered. Roots are left out: a server asks for them once, for everyone. */
+#define CHILD_CAPABILITIES "{\"sampling\":{},\"elicitation\":{}}"
+
+/* Writes a client's or a server's capabilities, less what does not cross between these eras. */
+void abilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to);
+
+/* Whether a client with these capabilities can answer a server's request. `method` is JSON. */
+bool abilities_cover(struct span capabilities, struct span method, struct span params);
+
+/* Writes the result of server/discover, from the upstream's own or from that of initialize. */
+void abilities_describe(struct buf *out, struct span greeting, enum era from, enum era to);
+
+/* Severities count from SEVERITY_ALL (debug) up; no message reaches SEVERITY_NONE. */
+enum { SEVERITY_ALL = 0, SEVERITY_NONE = 8 };
+
+/* SEVERITY_NONE for a value that names no level. */
+int severity_of(struct span level);
+
+/* A JSON string; absent for SEVERITY_NONE. */
+struct span severity_name(int severity);

@@ -1,0 +1,25 @@
+/* libcurl's multi interface on the loop, with the settings that every transfer shares. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "config/config.h"
+
+struct http;
+
+/* Lives inside its owner. */
+struct transfer {
+    CURL *easy;
+    void (*on_done)(struct transfer *transfer, CURLcode code); /* it has been stopped by then */
+};
+
+/* NULL if the URL or ca_file is unusable; `why` gains the cause. `config` must outlive it. */
+struct http *http_new(const struct upstream_config *config, struct buf *why);
+void http_free(struct http *http); /* accepts NULL */
+
+/* Gives the transfer an easy handle, which its owner cleans up. */
+void http_prepare(struct http *http, struct transfer *transfer);
+
+/* Neither may be called from a callback of libcurl's. */
+void http_start(struct http *http, struct transfer *transfer);
+void http_stop(struct http *http, struct transfer *transfer);

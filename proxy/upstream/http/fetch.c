@@ -1,0 +1,269 @@
+#include "proxy/upstream/http/fetch.h"
+
+#include <stdio.h>
+
+#include "proxy/loop/timer.h"
+#include "proxy/upstream/http/client.h"
+#include "proxy/upstream/http/url.h"
+
+enum { REDIRECTS_MAX = 5 };
+
+struct fetch {
+    struct transfer transfer;
+    struct site *site;
+    const struct fetch_handler *handler; /* NULL once it is abandoned */
+    void *context;
+    char *url;
+    struct curl_slist *headers;
+    struct blob *body;
+    struct timer *grace;
+    bool repeatable, too_large;
+    unsigned sends; /* to the current URL */
+    unsigned redirects;
+    int status; /* 0 until the head is whole */
+    char error[CURL_ERROR_SIZE];
+};
+
+static void fetch_free(struct fetch *fetch)
+{
+    curl_easy_cleanup(fetch->transfer.easy);
+    curl_slist_free_all(fetch->headers);
+    blob_unref(fetch->body);
+    timer_free(fetch->grace);
+    site_release(fetch->site);
+    free(fetch->url);
+    free(fetch);
+}
+
+struct span fetch_header(struct fetch *fetch, const char *name)
+{
+    struct curl_header *header;
+    if (curl_easy_header(fetch->transfer.easy, name, 0, CURLH_HEADER, -1, &header) != CURLHE_OK)
+        return SPAN_NONE;
+    return span_trim(span_of(header->value));
+}
+
+const char *fetch_url(const struct fetch *fetch)
+{
+    return fetch->url;
+}
+
+static bool is_redirect(int status)
+{
+    return status >= 300 && status < 400;
+}
+
+static bool is_denial(int status)
+{
+    return status == 401 || status == 403;
+}
+
+static bool is_heard(const struct fetch *fetch)
+{
+    return fetch->handler != NULL && !is_redirect(fetch->status) && !is_denial(fetch->status);
+}
+
+static size_t on_header_line(char *line, size_t size, size_t count, void *context)
+{
+    struct fetch *fetch = context;
+    if (fetch->status >= 200 || span_trim((struct span){line, size * count}).n > 0)
+        return size * count;
+    long status = 0;
+    curl_easy_getinfo(fetch->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
+    fetch->status = status >= 200 ? (int)status : 0;
+    if (fetch->status != 0 && is_heard(fetch))
+        fetch->handler->on_head(fetch->context, fetch, fetch->status);
+    return size * count;
+}
+
+static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
+{
+    struct fetch *fetch = context;
+    fetch->too_large = is_heard(fetch) &&
+                       !fetch->handler->on_data(fetch->context, (struct span){bytes, size * count});
+    return fetch->too_large ? 0 : size * count;
+}
+
+/* When a reused connection dies, libcurl silently sends the request again: a tool would run twice.
+ */
+static int on_sending(void *context, char *ip, char *local_ip, int port, int local_port)
+{
+    (void)ip, (void)local_ip, (void)port, (void)local_port;
+    struct fetch *fetch = context;
+    return fetch->sends++ == 0 || fetch->repeatable ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
+static struct fault fault_of_transfer(const struct fetch *fetch, CURLcode code)
+{
+    const char *cause = fetch->error[0] != '\0' ? fetch->error : curl_easy_strerror(code);
+    if (fetch->too_large)
+        return fault_too_large(fetch->site->config.max_response);
+    if (fetch->sends == 0)
+        return fault_of(FAULT_UNREACHABLE, "cannot reach the upstream: %s", cause);
+    if (code == CURLE_ABORTED_BY_CALLBACK)
+        return fault_of(FAULT_UNAVAILABLE, "the upstream closed the connection without answering");
+    if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
+        return fault_of(FAULT_BAD, "the upstream's answer is not HTTP: %s", cause);
+    return fault_of(FAULT_UNAVAILABLE, "lost the connection to the upstream: %s", cause);
+}
+
+static struct fault fault_of_denial(struct fetch *fetch)
+{
+    struct fault fault =
+        fault_of(FAULT_DENIED,
+                 "the upstream denied access with HTTP status %d; check the credentials in the "
+                 "[upstream] key header, or pass on the client's with forward_header",
+                 fetch->status);
+    fault.http_status = fetch->status;
+    snprintf(fault.challenge, sizeof fault.challenge, "%.*s",
+             SPAN_ARG(fetch_header(fetch, "WWW-Authenticate")));
+    return fault;
+}
+
+/* Returns what is wrong with the redirect, or NULL if it is being followed. */
+static const char *follow(struct fetch *fetch)
+{
+    struct span location = fetch_header(fetch, "Location");
+    if (location.n == 0)
+        return "has no Location";
+    if (fetch->status == 303 && fetch->body != NULL)
+        return "says that the request was carried out";
+    if (fetch->redirects++ == REDIRECTS_MAX)
+        return "is one too many in a row";
+    char *url = url_within_origin(fetch->url, location);
+    if (url == NULL)
+        return "leads to another origin; if that is right, set url to it";
+    free(fetch->url);
+    fetch->url = url;
+    fetch->status = 0;
+    fetch->sends = 0;
+    curl_easy_setopt(fetch->transfer.easy, CURLOPT_URL, url);
+    http_start(fetch->site->http, &fetch->transfer);
+    return NULL;
+}
+
+static void finish(struct fetch *fetch, const struct fault *fault)
+{
+    if (fetch->handler != NULL)
+        fetch->handler->on_done(fetch->context, fault);
+    fetch_free(fetch);
+}
+
+static void on_done(struct transfer *transfer, CURLcode code)
+{
+    struct fetch *fetch = CONTAINER_OF(transfer, struct fetch, transfer);
+    struct fault fault;
+    if (is_denial(fetch->status)) {
+        fault = fault_of_denial(fetch);
+    } else if (code != CURLE_OK) {
+        fault = fault_of_transfer(fetch, code);
+    } else if (is_redirect(fetch->status)) {
+        const char *flaw = follow(fetch);
+        if (flaw == NULL)
+            return;
+        fault = fault_of(FAULT_BAD, "refused the upstream's redirect (HTTP status %d), which %s",
+                         fetch->status, flaw);
+        fault.http_status = fetch->status;
+    } else {
+        finish(fetch, NULL);
+        return;
+    }
+    finish(fetch, &fault);
+}
+
+bool headers_contain(struct span headers, struct span name)
+{
+    while (headers.n > 0) {
+        struct span line = span_cut(&headers, '\n'), found = span_cut(&line, ':');
+        if (found.n == name.n && strncasecmp(found.p, name.p, name.n) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void add_headers(struct fetch *fetch, struct span headers)
+{
+    struct buf text = {0};
+    while (headers.n > 0) {
+        struct span line = span_trim(span_cut(&headers, '\n'));
+        text.n = 0;
+        buf_add(&text, line);
+        if (line.n > 0 && memchr(line.p, ':', line.n) == &line.p[line.n - 1])
+            text.p[line.n - 1] = ';'; /* libcurl's spelling of an empty value */
+        fetch->headers = curl_slist_append(fetch->headers, buf_string(&text));
+    }
+    buf_free(&text);
+}
+
+/* A forwarded header takes the place of a fixed one of its name. */
+static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
+{
+    const struct strings *fixed = &fetch->site->config.header;
+    for (size_t i = 0; i < fixed->count; i++) {
+        struct span line = span_of(fixed->items[i]);
+        if (!headers_contain(plan->identity, span_cut(&line, ':')))
+            fetch->headers = curl_slist_append(fetch->headers, fixed->items[i]);
+    }
+    add_headers(fetch, plan->identity);
+    add_headers(fetch, plan->headers);
+    if (plan->body != NULL) {
+        fetch->headers = curl_slist_append(fetch->headers, "Content-Type: application/json");
+        fetch->headers = curl_slist_append(fetch->headers, "Expect:"); /* else added above 1 MiB */
+    }
+    curl_easy_setopt(fetch->transfer.easy, CURLOPT_HTTPHEADER, fetch->headers);
+}
+
+struct fetch *fetch_start(struct site *site, const struct fetch_plan *plan,
+                          const struct fetch_handler *handler, void *context)
+{
+    struct fetch *fetch = xmalloc(sizeof *fetch);
+    *fetch = (struct fetch){
+        .transfer.on_done = on_done,
+        .site = site,
+        .handler = handler,
+        .context = context,
+        .url = xstrdup(plan->url),
+        .body = blob_ref(plan->body),
+        .repeatable = plan->repeatable,
+    };
+    http_prepare(site->http, &fetch->transfer);
+    CURL *easy = fetch->transfer.easy;
+    curl_easy_setopt(easy, CURLOPT_URL, fetch->url);
+    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, plan->method);
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)plan->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, fetch->error);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header_line);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, fetch);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, fetch);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_sending);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, fetch);
+    if (plan->body != NULL) {
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)plan->body->bytes.n);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, plan->body->bytes.p);
+    }
+    set_headers(fetch, plan);
+    site_hold(site);
+    http_start(site->http, &fetch->transfer);
+    return fetch;
+}
+
+static void close_early(void *context)
+{
+    struct fetch *fetch = context;
+    http_stop(fetch->site->http, &fetch->transfer);
+    fetch_free(fetch);
+}
+
+void fetch_abandon(struct fetch *fetch, uint64_t grace_ms)
+{
+    if (fetch == NULL)
+        return;
+    fetch->handler = NULL;
+    if (grace_ms == 0) {
+        close_early(fetch);
+        return;
+    }
+    fetch->grace = timer_new(close_early, fetch);
+    timer_start(fetch->grace, grace_ms);
+}

@@ -1,0 +1,44 @@
+/*
+ * One HTTP request to the upstream, with its fixed and forwarded headers. It follows redirects
+ * within the origin, and is never sent twice unless that is harmless.
+ */
+#pragma once
+
+#include "proxy/loop/blob.h"
+#include "proxy/upstream/transport/fault.h"
+#include "proxy/upstream/transport/site.h"
+
+struct fetch;
+
+struct fetch_plan {
+    const char *method, *url;
+    struct span identity, headers; /* each line "Name: value\r\n" */
+    struct blob *body;             /* JSON, or NULL */
+    uint64_t timeout_ms;           /* or 0 */
+    bool repeatable;
+};
+
+/* The first two run inside libcurl, so they may neither start nor end a fetch. */
+struct fetch_handler {
+    void (*on_head)(void *context, struct fetch *fetch, int status);
+
+    /* False ends the fetch with fault_too_large(). */
+    bool (*on_data)(void *context, struct span bytes);
+
+    /* With a fault unless a whole response came; a 401 or 403 is a fault. The fetch is gone. */
+    void (*on_done)(void *context, const struct fault *fault);
+};
+
+struct fetch *fetch_start(struct site *site, const struct fetch_plan *plan,
+                          const struct fetch_handler *handler, void *context);
+
+/* For on_head: a response header, or absent; and the URL that answered. */
+struct span fetch_header(struct fetch *fetch, const char *name);
+const char *fetch_url(const struct fetch *fetch);
+
+/* The handler hears no more. The fetch is closed after `grace_ms`, unless it ends by itself before
+ * then and so leaves its connection fit for another. Accepts NULL. */
+void fetch_abandon(struct fetch *fetch, uint64_t grace_ms);
+
+/* Whether `headers`, in the form of a plan's, has one of this name. */
+bool headers_contain(struct span headers, struct span name);

@@ -1,0 +1,19 @@
+/* URLs, by libcurl's parser. Each result is the caller's to free. */
+#pragma once
+
+#include "base/alloc.h"
+
+/* `reference` resolved against `base`; NULL if that is no URL or has another origin. */
+char *url_within_origin(const char *base, struct span reference);
+
+/* `path` (not yet percent-encoded) appended to that of `base`, less a final /openapi.json there.
+ * The query stays. */
+char *url_beneath(const char *base, const char *path);
+
+struct url_facts {
+    bool is_loopback;
+    char *user, *password; /* decoded; or NULL */
+};
+
+/* False if it is no URL. */
+bool url_examine(const char *url, struct url_facts *facts);

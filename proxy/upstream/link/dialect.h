@@ -1,0 +1,25 @@
+/* The dialects that an upstream may speak, and the order in which to try them. */
+#pragma once
+
+#include "proxy/upstream/transport/transport.h"
+
+struct dialect_traits {
+    const char *name;
+    const struct transport_type *transport;
+    enum protocol protocol; /* the setting that allows it, besides `auto` */
+    enum era first;         /* the era of the opening request */
+    bool falls_back;        /* to the other era, on the same transport */
+};
+
+const struct dialect_traits *dialect_traits(enum dialect dialect);
+
+/* The likeliest one that has no bit in `tried`, or DIALECT_UNKNOWN. */
+enum dialect dialect_next(const struct site *site, enum era preferred, unsigned tried);
+
+/* Whether another dialect might work where one has failed in this way. */
+bool dialect_may_be_at_fault(const struct site *site, const struct fault *fault);
+
+void dialect_remember(struct site *site, enum era preferred, enum dialect dialect, enum era spoken);
+
+/* Whether the upstream is known to keep nothing for a client that prefers this era. */
+bool dialect_is_stateless(const struct site *site, enum era preferred);

@@ -1,0 +1,27 @@
+/* Why a request got no answer. A plain value, free of credentials. */
+#pragma once
+
+#include "base/alloc.h"
+
+enum fault_kind {
+    FAULT_UNREACHABLE, /* nothing was sent, since nothing is there */
+    FAULT_UNAVAILABLE, /* it went away, and the request may have run; or it cannot take one now */
+    FAULT_SILENT,      /* a handshake ran out of time */
+    FAULT_BAD,         /* what came is no answer */
+    FAULT_DENIED,      /* HTTP 401 or 403 */
+    FAULT_FORGOTTEN,   /* turned away unread, because the upstream does not know the session */
+};
+
+struct fault {
+    enum fault_kind kind;
+    int http_status;      /* or 0 */
+    bool ends_session;    /* the first FAULT_FORGOTTEN of the current session */
+    char text[512];       /* for people */
+    char challenge[1024]; /* WWW-Authenticate */
+};
+
+PRINTF(2) struct fault fault_of(enum fault_kind kind, const char *format, ...);
+
+/* For an HTTP status that came without a JSON-RPC error. */
+struct fault fault_of_status(int http_status);
+struct fault fault_too_large(size_t max_response);

@@ -1,0 +1,58 @@
+/*
+ * All that a transport has to say goes through an inbox, which hands it on in order, in a later
+ * callback of the loop. So a transport is never closed from within its own callbacks, and a reply
+ * that is still being parsed in the pool comes before the news that its sender has died.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "proxy/loop/blob.h"
+#include "proxy/rpc/message.h"
+#include "proxy/upstream/transport/fault.h"
+
+struct arrival {
+    enum {
+        ARRIVED_MESSAGE,
+        ARRIVED_NOISE,  /* `text` is no message */
+        ARRIVED_BODY,   /* `text` and `status` are a REST bridge's answer to `request` */
+        ARRIVED_END,    /* nothing more comes for `request`; if it is unanswered, `fault` is why */
+        ARRIVED_CLOSED, /* nothing more comes at all */
+    } kind;
+    uint64_t request; /* the one on whose own stream it came, or 0 */
+    struct blob *text;
+    struct rpc_message message; /* compact, within `text` */
+    bool needs_input;           /* it is an input_required result */
+    int status;                 /* of the HTTP response, or 0 */
+    struct fault *fault;
+};
+
+struct inbox {
+    void (*deliver)(void *context, const struct arrival *arrival);
+    void *context;
+    TAILQ_HEAD(, parcel) parcels;
+    struct timer *timer;
+};
+
+void inbox_init(struct inbox *inbox, void (*deliver)(void *context, const struct arrival *arrival),
+                void *context);
+
+/* Both take the buffer over. `text` may be a batch; blank text is ignored. */
+void inbox_add_text(struct inbox *inbox, uint64_t request, int status, struct buf *text);
+void inbox_add_body(struct inbox *inbox, uint64_t request, int status, struct buf *body);
+
+void inbox_add_end(struct inbox *inbox, uint64_t request, struct fault fault);
+void inbox_add_closed(struct inbox *inbox, struct fault fault);
+
+/* Says, as a 2026-07-28 server would, that the stream of `request` is open. */
+void inbox_add_acknowledgment(struct inbox *inbox, uint64_t request);
+
+/* A message on a shared stream was over the limit. `id` is that of a response, or absent. */
+void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit);
+
+/* Drops what has not been delivered. Unlike inbox_free(), it may be called by `deliver`. */
+void inbox_clear(struct inbox *inbox);
+void inbox_free(struct inbox *inbox);
+
+/* The number behind an id or a token that we minted, also if it came back as a string; or 0. */
+uint64_t minted_number(struct span json);

@@ -1,0 +1,19 @@
+/* Logs what the upstream writes, within a rate bound, and says how much was left out. */
+#pragma once
+
+#include "proxy/loop/log.h"
+
+#define THROTTLE_LINE_MAX 1000
+
+struct throttle {
+    enum log_level level;
+    const char *label;
+
+    /* Private; {0} at first. */
+    uint64_t busy_until_ms, dropped_lines, dropped_bytes;
+    struct timer *report;
+};
+
+/* `text` is the start of a line of `size` bytes. */
+void throttle_log(struct throttle *throttle, struct span text, size_t size);
+void throttle_free(struct throttle *throttle);

@@ -1,0 +1,55 @@
+/*
+ * A transport carries the messages of one conversation. It reports only through its inbox, so
+ * none of its functions calls back.
+ */
+#pragma once
+
+#include "proxy/upstream/transport/inbox.h"
+#include "proxy/upstream/transport/site.h"
+
+struct outgoing {
+    struct blob *text; /* the whole message, on one line */
+    uint64_t id;       /* of a request; otherwise 0 */
+
+    /* For those who mirror or translate the message. Absent in a response. */
+    struct span method, params, input_schema;
+
+    bool ordered;    /* later messages may not overtake it */
+    bool repeatable; /* running it twice does no harm */
+};
+
+struct transport {
+    const struct transport_type *type;
+
+    /* Set by the link. */
+    enum era era;
+    char version[24]; /* "" until one is agreed */
+};
+
+struct transport_type {
+    const char *name;
+
+    /* `identity` is a caller's forwarded headers, and outlives the transport. NULL, with a fault,
+     * if it cannot even begin. */
+    struct transport *(*open)(struct site *site, struct span identity, struct inbox *inbox,
+                              struct fault *fault);
+    void (*send)(struct transport *transport, const struct outgoing *message);
+
+    /* The inbox hears no more. Whatever takes time to wind up holds the site. */
+    void (*close)(struct transport *transport);
+
+    /* The rest may be NULL. */
+
+    /* Where each request has a stream of its own: nobody waits for more on that one. */
+    void (*end)(struct transport *transport, uint64_t id, bool answered);
+
+    /* Opens the legacy era's stream for messages that belong to no request, as if it were the
+     * request `id`. An acknowledgment says that it is open. */
+    void (*listen)(struct transport *transport, uint64_t id);
+
+    /* Whether the other end has yet to read what was sent. */
+    bool (*is_unread)(struct transport *transport);
+};
+
+extern const struct transport_type child_transport, streamable_transport, sse_transport,
+    rest_transport;
