@@ -19,7 +19,7 @@ struct pass {
 
     void (*visit)(void *context, const struct frame *frame);
     void *context;
-    struct store_usage *survey;
+    struct census *survey;
 
     uint64_t purged;
     bool finished;
@@ -131,9 +131,9 @@ static bool run(struct pass *pass, const char *dir, enum db_access access,
 
 bool admin_survey(const char *dir, const char *glob,
                   void (*visit)(void *context, const struct frame *frame), void *context,
-                  struct store_usage *survey, struct buf *error)
+                  struct census *survey, struct buf *error)
 {
-    *survey = (struct store_usage){0};
+    *survey = (struct census){0};
     struct pass pass = {.glob = glob, .visit = visit, .context = context, .survey = survey};
     return run(&pass, dir, DB_READ, survey_all, error);
 }

@@ -10,7 +10,7 @@
 #include "base/buf.h"
 #include "cache/frame.h"
 
-struct store_usage {
+struct census {
     uint64_t bytes;      /* in use, which is what max_size limits */
     uint64_t disk_bytes; /* that the file takes */
 };
@@ -19,7 +19,7 @@ struct store_usage {
  * order. `visit` must be quick, since pages cannot be reused meanwhile, and must read no part. */
 bool admin_survey(const char *dir, const char *glob,
                   void (*visit)(void *context, const struct frame *frame), void *context,
-                  struct store_usage *survey, struct buf *error);
+                  struct census *survey, struct buf *error);
 
 /* Removes the answers that match; without a glob, the proxy's own frames too. Counts the listed
  * ones, even if it then fails. */

@@ -117,7 +117,7 @@ static bool write_rows(struct buf *out, struct span rows, struct columns *column
 }
 
 void object_add_table(struct object *object, const struct block *table, struct keys *keys,
-               size_t *allowance)
+                      size_t *allowance)
 {
     struct columns columns = {0};
     read_header(&columns, table->line, keys);

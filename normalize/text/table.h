@@ -11,4 +11,4 @@
  * a table that it cannot pay for has arrays for rows, and its header once, in `_columns`.
  */
 void object_add_table(struct object *object, const struct block *table, struct keys *keys,
-               size_t *allowance);
+                      size_t *allowance);

@@ -24,7 +24,7 @@ struct item {
 struct inventory {
     struct item *items; /* owned; by endpoint, then youngest first */
     size_t count, capacity;
-    struct store_usage survey;
+    struct census survey;
     int name_width;
 };
 

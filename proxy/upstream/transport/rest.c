@@ -187,7 +187,8 @@ static void on_document(void *context, const struct fault *fault)
         call_or_refuse(job);
     else
         respond(rest, job->id,
-                buf_span(job->task == TASK_LIST ? &rest->operations.tools : &rest->operations.discovery),
+                buf_span(job->task == TASK_LIST ? &rest->operations.tools
+                                                : &rest->operations.discovery),
                 SPAN_NONE);
 }
 

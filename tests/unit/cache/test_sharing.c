@@ -117,7 +117,7 @@ static void count_visit(void *count, const struct frame *frame)
 static uint64_t listed(struct fixture *f, const char *glob)
 {
     uint64_t count = 0;
-    struct store_usage survey;
+    struct census survey;
     assert_true(admin_survey(f->dir, glob, count_visit, &count, &survey, &f->reports));
     return count;
 }
