@@ -72,7 +72,7 @@ static void serve(struct call *call)
 {
     const struct rule *rule = &call->policy->rule;
     struct store *store = call->core->store;
-    if (rule->ttl_ms == 0 && !call->is_ours)
+    if (rule->ttl_ms == 0 && !call->is_ours && !call->personal)
         stats_note_uncached(call->policy->stats, &call->key);
     if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->personal || call->is_ours) {
         flight_alone(call);

@@ -35,6 +35,7 @@ struct call {
     bool personal;   /* a retry or a task: neither cached nor shared */
     bool wants_bare; /* REST: always a record, of which only `envelope` and the numbers are set */
     bool is_ours;    /* a watch's poll: uncached, uncut and not counted */
+    const struct upstream_reply *given;       /* a task's result: the upstream is not asked */
     const struct upstream_listener *listener; /* may be NULL */
     void *context;                            /* for the listener */
 

@@ -28,7 +28,7 @@ struct flight {
     enum flight_state state;
     struct keeping keeping; /* its name is the flight's: a moved mark makes callers start another */
     struct table_node node;
-    bool is_joinable, is_ours;
+    bool is_joinable, is_ours, has_failed;
 
     struct calls waiters;
     size_t waiter_count;
@@ -108,10 +108,17 @@ static bool allows_stale(int code)
     return code == 429 || code >= 500;
 }
 
+/* A flight that has timed out may fail again later. */
+static void count_failure(struct flight *f)
+{
+    f->policy->stats->upstream_failures += !f->is_ours && !f->has_failed;
+    f->has_failed = true;
+}
+
 static void fail_waiters(struct flight *f, int code, struct span message, struct span challenge)
 {
     unpublish(f);
-    f->policy->stats->upstream_failures += !f->is_ours;
+    count_failure(f);
     for (struct call *call; (call = next_waiter(f)) != NULL;)
         if (!allows_stale(code) || !lookup_serve_stale(call))
             deliver_failure(call, code, message, challenge);
@@ -186,7 +193,8 @@ static void on_read(void *context)
     struct flight *f = context;
     if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
         make_personal(f);
-    f->policy->stats->upstream_failures += f->record.answer.code != 0 && !f->is_ours;
+    if (f->record.answer.code != 0)
+        count_failure(f);
     f->keeping.by_key = f->keeping.by_key && f->reply.owner == NULL &&
                         keep_is_allowed(f->core, f->policy, &f->keeping, &f->record);
     if (!f->keeping.by_key)
@@ -332,12 +340,16 @@ static void ask_upstream(struct flight *f, const struct call *call)
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
         .urgent = call->is_ours,
     };
+    if (!f->is_ours) {
+        f->policy->stats->upstream_calls++;
+        keep_invalidate(f->core, f->policy);
+    }
     f->upstream = upstream_call(f->core->upstream, &request, &listener, on_reply, f);
     buf_free(&params);
 }
 
 /* With `name`, the answer may be stored under it, and in the endpoint's own view. */
-static struct flight *launch(const struct call *call, const struct entry_name *name)
+static struct flight *flight_new(const struct call *call, const struct entry_name *name)
 {
     struct core *core = call->core;
     struct flight *f = xcalloc(1, sizeof *f);
@@ -365,11 +377,6 @@ static struct flight *launch(const struct call *call, const struct entry_name *n
     f->timer = timer_new(on_timer, f);
     timer_start(f->timer,
                 call->deadline_ms > loop_now_ms() ? call->deadline_ms - loop_now_ms() : 0);
-    if (!f->is_ours) {
-        f->policy->stats->upstream_calls++;
-        keep_invalidate(core, f->policy);
-    }
-    ask_upstream(f, call);
     return f;
 }
 
@@ -377,6 +384,10 @@ static void lead(struct flight *f, struct call *call)
 {
     join(f, call);
     f->leader = call;
+    if (call->given != NULL)
+        on_reply(f, call->given);
+    else
+        ask_upstream(f, call);
 }
 
 static struct flight *find(struct core *core, const struct entry_name *name)
@@ -387,7 +398,7 @@ static struct flight *find(struct core *core, const struct entry_name *name)
 
 void flight_alone(struct call *call)
 {
-    lead(launch(call, NULL), call);
+    lead(flight_new(call, NULL), call);
 }
 
 void flight_share(struct call *call, struct stamps stamps)
@@ -402,14 +413,14 @@ void flight_share(struct call *call, struct stamps stamps)
     if (f != NULL)
         unpublish(f);
     call->outcome = call->policy->rule.ttl_ms > 0 ? OUTCOME_MISS : OUTCOME_BYPASS;
-    lead(launch(call, &name), call);
+    lead(flight_new(call, &name), call);
 }
 
 void flight_refresh(const struct call *call, struct stamps stamps)
 {
     struct entry_name name = {call->key, stamps};
     if (find(call->core, &name) == NULL)
-        launch(call, &name);
+        ask_upstream(flight_new(call, &name), call);
 }
 
 bool flight_join_landed(struct call *call, struct stamps stamps)

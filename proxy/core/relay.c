@@ -133,7 +133,10 @@ static bool serve_stored(struct relay *r, bool stand_in)
     store_read_begin(store);
     bool is_found = find(r, stand_in, &reply.text, &r->age_ms);
     if (is_found) {
+        int64_t ttl_ms = 0;
+        js_to_int(js_get(reply.text, "ttlMs"), &ttl_ms);
         r->from_cache = true;
+        r->ttl_ms = stand_in ? -1 : ttl_ms - (int64_t)r->age_ms;
         finish(r, &reply);
     }
     store_read_end(store);

@@ -24,6 +24,7 @@ struct relay {
     /* For `done` to read. */
     bool from_cache;
     uint64_t age_ms;
+    int64_t ttl_ms; /* what is left of it; negative for a stand-in */
 
     struct core *core;
     const struct cacheable *cacheable;

@@ -3,7 +3,7 @@ add_library(proxy_faces STATIC cors.c guard.c route.c router.c url.c
             rest/components.c rest/openapi.c rest/query.c rest/reply.c rest/rest.c
             rest/schema.c rest/spec.c)
 target_link_libraries(proxy_faces PUBLIC proxy_mcp proxy_core proxy_http
-                      PRIVATE PkgConfig::SODIUM PkgConfig::XXHASH)
+                      PRIVATE PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
 
 include(Embed)
 embed(proxy_faces envelope_schema ${PROJECT_SOURCE_DIR}/docs/envelope.schema.json)

@@ -6,7 +6,7 @@ import { chromium } from 'playwright-core';
 import { defer, eventually, modernClient, restClient, send, startProxy, stdioUpstream } from './support/index.js';
 
 const MARKUP = '</script><img src=x onerror="document.title=1">\\\n';
-const TOOLS = { height: '{"height": 7}', balance: '{}', broken: 'Error: no', secret: '{}', [MARKUP]: '{}' };
+const TOOLS = { height: '{"height": 7}', balance: '{}', broken: 'Error: no node', secret: '{}', [MARKUP]: '{}' };
 const CONFIG = '[endpoint height]\nttl = 1h\n[endpoint secret]\nhide = on\n';
 
 async function callAll(rest, names) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proxy/faces/mcp/mcp.h"
+#include "proxy/faces/mcp/task.h"
 
 /* What a transport may want to say about a response, beside sending it. */
 struct ending {
@@ -41,6 +42,7 @@ struct mcp {
     LIST_HEAD(, channel) streams;
     struct table named_streams; /* of HTTP+SSE, by the name in their `endpoint` event */
     LIST_HEAD(, request) requests;
+    struct tasks tasks;
 };
 
 /* Once the transport has set the channel's functions and `mcp`. */

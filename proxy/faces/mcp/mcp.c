@@ -45,6 +45,7 @@ struct mcp *mcp_new(struct core *core)
     struct mcp *mcp = xcalloc(1, sizeof *mcp);
     mcp->core = core;
     TAILQ_INIT(&mcp->by_age);
+    tasks_init(&mcp->tasks);
     return mcp;
 }
 
@@ -88,6 +89,7 @@ void mcp_free(struct mcp *mcp)
         request_cancel(LIST_FIRST(&mcp->requests));
     while (!TAILQ_EMPTY(&mcp->by_age))
         session_forget(TAILQ_FIRST(&mcp->by_age));
+    tasks_free(&mcp->tasks);
     table_free(&mcp->sessions);
     table_free(&mcp->named_streams);
     free(mcp);

@@ -19,6 +19,7 @@ static void finish(struct request *r, struct rope *response, struct ending endin
     session_unref(r->session);
     blob_unref(r->message);
     blob_unref(r->identity);
+    blob_unref(r->task_result.owner);
     buf_free(&r->method_text);
     buf_free(&r->name_text);
     free(r);
@@ -113,13 +114,14 @@ static void on_served(struct call *call, const struct served *served)
         response_write_error(&response, r->id, RPC_INVALID_PARAMS, why, SPAN_NONE);
         buf_free(&scratch);
     } else if (served->record != NULL) {
-        response_write_tool_result(&response, r->id, r->era, served);
+        response_write_tool_result(&response, r->id, r->era, served, r->task);
     } else if (served->passed->kind == REPLY_ERROR) {
         ending.status =
             status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
                                                           served->passed->text));
     } else {
-        response_write_result(&response, r->id, served->passed->text);
+        tasks_note(&r->mcp->tasks, call->name, served->passed->text);
+        response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
     }
     finish(r, &response, ending);
 }
@@ -185,6 +187,7 @@ static void finish_relayed(struct request *r, const struct upstream_reply *reply
 {
     struct served served = {.outcome = r->relay.from_cache ? OUTCOME_HIT : OUTCOME_MISS,
                             .age_ms = r->relay.age_ms,
+                            .ttl_ms = r->relay.ttl_ms,
                             .challenge = reply->challenge};
     struct ending ending = {.status = 200};
     struct rope response = {0};
@@ -207,13 +210,36 @@ static void finish_relayed(struct request *r, const struct upstream_reply *reply
     finish(r, &response, ending);
 }
 
+/* A task's result takes the road of any other, but for the cache. False if this is none. */
+static bool serve_task_result(struct request *r, const struct upstream_reply *reply)
+{
+    struct span result = task_tool_result(r->method, reply->text);
+    if (reply->kind != REPLY_RESULT || result.n == 0 ||
+        !tasks_find_tool(&r->mcp->tasks, r->relay.params, &r->name_text))
+        return false;
+    r->task_result = (struct upstream_reply){REPLY_RESULT, result, blob_ref(reply->owner)};
+    r->task = result.p != reply->text.p ? reply->text : SPAN_NONE;
+    struct caller caller = r->relay.caller;
+    r->call = (struct call){.caller = caller,
+                            .name = buf_span(&r->name_text),
+                            .personal = true,
+                            .given = &r->task_result,
+                            .done = on_served};
+    r->state = REQUEST_CALLING;
+    call_start(r->mcp->core, &r->call);
+    return true;
+}
+
 static void on_relayed(struct relay *relay, const struct upstream_reply *reply)
 {
+    struct request *r = CONTAINER_OF(relay, struct request, relay);
+    if (serve_task_result(r, reply))
+        return;
     /* A client that cannot connect cannot be served hits either. */
     bool needs_stand_in = reply->kind == REPLY_FAILURE && reply->status > 502 &&
                           span_is(relay->method, "server/discover");
     struct upstream_reply stand_in = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
-    finish_relayed(CONTAINER_OF(relay, struct request, relay), needs_stand_in ? &stand_in : reply);
+    finish_relayed(r, needs_stand_in ? &stand_in : reply);
 }
 
 void request_end_subscription(struct request *r)

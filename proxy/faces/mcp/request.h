@@ -17,6 +17,10 @@ struct request {
     enum era era;
     bool is_subscription, is_initialize;
 
+    /* Of a task that has ended: the tool's result, and what tasks/get says around it. */
+    struct upstream_reply task_result; /* its owner is a reference */
+    struct span task;
+
     enum { REQUEST_NEW, REQUEST_CALLING, REQUEST_RELAYING } state;
     union {
         struct call call;

@@ -93,14 +93,18 @@ void response_write_result(struct rope *out, struct span id, struct span result)
 
 /* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
-                                const struct served *served)
+                                const struct served *served, struct span task)
 {
     const struct record *record = served->record;
     struct buf *text = &out->text;
     buf_room(text, 256);
-    open_response(text, id,
-                  era == ERA_MODERN ? SPAN(",\"result\":{\"resultType\":\"complete\",\"_meta\":{")
-                                    : SPAN(",\"result\":{\"_meta\":{"));
+    open_response(text, id, SPAN(",\"result\":{"));
+    if (task.n > 0) {
+        js_add_members(text, task, (const char *[]){"result", NULL});
+        js_add_member(text, "result", SPAN("{"));
+    }
+    buf_add(text, era == ERA_MODERN ? SPAN("\"resultType\":\"complete\",\"_meta\":{")
+                                    : SPAN("\"_meta\":{"));
     js_add_members(text, record->meta, (const char *[]){META_CACHE, NULL});
     js_comma(text);
     buf_add(text, SPAN("\"" META_CACHE "\":\""));
@@ -124,6 +128,8 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     } else {
         buf_add(text, SPAN("]}}"));
     }
+    if (task.n > 0)
+        buf_add_char(text, '}');
 }
 
 /* A reload can change the tool list, whatever the upstream says of its own. */

@@ -14,8 +14,10 @@ int response_write_passed_error(struct rope *out, struct span id, enum era era, 
                                 struct span error);
 
 void response_write_result(struct rope *out, struct span id, struct span result);
+
+/* With `task`, the result of tasks/get, the tool's result goes in place of the one in that. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
-                                const struct served *served);
+                                const struct served *served, struct span task);
 
 /* A result that a relay brought. A subscription's gets the client's own subscriptionId. */
 void response_write_relayed(struct rope *out, struct span id, struct relay *relay,

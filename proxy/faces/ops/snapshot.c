@@ -1,115 +1,91 @@
 /* The figures behind the status page. They are plain counts; the page derives the rest. */
+#include <jansson.h>
+
 #include "normalize/json/json.h"
 #include "proxy/faces/ops/ops.h"
 #include "proxy/loop/timer.h"
 
-static void add_name(struct buf *out, const char *name)
+/* json_string() refuses invalid UTF-8, which a path or a child's last words may hold. */
+static json_t *text(const char *string)
 {
-    js_comma(out);
-    buf_printf(out, "\"%s\":", name);
+    struct buf quoted = {0};
+    js_quote(&quoted, span_of(string));
+    json_t *value = json_loadb(quoted.p, quoted.n, JSON_DECODE_ANY, NULL);
+    buf_free(&quoted);
+    return value;
 }
 
-static void add_number(struct buf *out, const char *name, uint64_t number)
+static json_t *number(uint64_t value)
 {
-    add_name(out, name);
-    buf_add_uint(out, number);
+    return json_integer((json_int_t)value);
 }
 
-static void add_text(struct buf *out, const char *name, struct span text)
+static json_t *describe_stats(const struct stats *stats)
 {
-    add_name(out, name);
-    js_quote(out, text);
+    json_t *calls = json_object();
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        json_object_set_new(calls, outcome_name(outcome),
+                            json_pack("{so so}", "count", number(stats->calls[outcome].count),
+                                      "total_us", number(stats->calls[outcome].sum_us)));
+    return json_pack("{so so so so so}", "calls", calls, "failures", number(stats->failures),
+                     "repeats", number(stats->repeats), "tokens", number(stats->tokens), "saved_ms",
+                     number(stats->saved_ms));
 }
 
-static void add_switch(struct buf *out, const char *name, bool on)
-{
-    js_add_member(out, name, on ? SPAN("true") : SPAN("false"));
-}
-
-static void open_object(struct buf *out, const char *name)
-{
-    add_name(out, name);
-    buf_add_char(out, '{');
-}
-
-static void add_stats(struct buf *out, const struct stats *stats)
-{
-    open_object(out, "calls");
-    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-        open_object(out, outcome_name(outcome));
-        add_number(out, "count", stats->calls[outcome].count);
-        add_number(out, "total_us", stats->calls[outcome].sum_us);
-        buf_add_char(out, '}');
-    }
-    buf_add_char(out, '}');
-    add_number(out, "failures", stats->failures);
-    add_number(out, "repeats", stats->repeats);
-    add_number(out, "tokens", stats->tokens);
-    add_number(out, "saved_ms", stats->saved_ms);
-}
-
-static void add_endpoint(struct buf *out, const struct endpoint *endpoint)
+static json_t *describe_endpoint(const struct endpoint *e)
 {
     struct buf rule = {0};
-    rule_describe(&rule, &endpoint->policy->rule);
-    js_comma(out);
-    buf_add_char(out, '{');
-    add_text(out, "name", span_of(endpoint->name));
-    add_text(out, "rule", buf_span(&rule));
-    add_switch(out, "cached", endpoint->policy->rule.ttl_ms > 0);
-    add_switch(out, "writes", endpoint->writes);
-    add_switch(out, "listed", endpoint->listed);
-    add_switch(out, "built_in", endpoint->built_in);
-    add_stats(out, &endpoint->stats);
-    buf_add_char(out, '}');
+    rule_describe(&rule, &e->policy->rule);
+    json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->name), "rule",
+                            text(buf_string(&rule)), "cached", e->policy->rule.ttl_ms > 0, "writes",
+                            e->writes, "listed", e->listed, "built_in", e->built_in);
+    json_object_update_new(row, describe_stats(&e->stats));
     buf_free(&rule);
+    return row;
 }
 
-static void add_upstream(struct buf *out, struct upstream_status status)
+static json_t *describe_endpoints(const struct catalog *catalog)
 {
-    open_object(out, "upstream");
-    add_switch(out, "usable", status.usable);
-    add_text(out, "name", span_of(status.name));
-    add_text(out, "transport", span_of(status.transport));
-    add_text(out, "revision", span_of(status.version));
-    add_text(out, "problem", span_of(status.problem));
-    add_number(out, "restarts", status.restarts);
-    add_number(out, "running", status.running);
-    add_number(out, "queued", status.queued);
-    buf_add_char(out, '}');
+    json_t *rows = json_array();
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &catalog->endpoints, link)
+        if (!e->policy->rule.hide)
+            json_array_append_new(rows, describe_endpoint(e));
+    return rows;
 }
 
-static void add_cache(struct buf *out, struct store_usage usage, bool off)
+static json_t *describe_upstream(struct upstream_status s)
 {
-    open_object(out, "cache");
-    add_switch(out, "usable", usage.usable);
-    add_switch(out, "off", off);
-    add_number(out, "entries", usage.entries);
-    add_number(out, "bytes", usage.bytes);
-    add_number(out, "max_size", usage.max_size);
-    add_number(out, "evictions", usage.evictions);
-    add_number(out, "failed_writes", usage.failed_writes);
-    buf_add_char(out, '}');
+    return json_pack("{sb so so so so so so so}", "usable", s.usable, "name", text(s.name),
+                     "transport", text(s.transport), "revision", text(s.version), "problem",
+                     text(s.problem), "restarts", number(s.restarts), "running", number(s.running),
+                     "queued", number(s.queued));
+}
+
+static json_t *describe_cache(struct store_usage u, bool off)
+{
+    return json_pack("{sb sb so so so so so}", "usable", u.usable, "off", off, "entries",
+                     number(u.entries), "bytes", number(u.bytes), "max_size", number(u.max_size),
+                     "evictions", number(u.evictions), "failed_writes", number(u.failed_writes));
+}
+
+static int append(const char *bytes, size_t n, void *out)
+{
+    buf_add_bytes(out, bytes, n);
+    return 0;
 }
 
 void ops_write_snapshot(struct buf *out, const struct router *router)
 {
     struct core *core = router->core;
-    buf_add_char(out, '{');
-    add_text(out, "version", SPAN(PROJECT_VERSION));
-    add_number(out, "uptime_ms", loop_now_ms() - core->started_ms);
-    add_number(out, "connections", http_server_connections(router->server));
-    add_number(out, "sessions", mcp_sessions(router->mcp));
-    add_upstream(out, upstream_status(core->upstream));
-    add_cache(out, store_usage(core->store), core->settings->config->cache.off);
-
-    buf_add_string(out, ",\"endpoints\":[");
-    const struct endpoint *endpoint;
-    TAILQ_FOREACH (endpoint, &core->catalog.endpoints, link)
-        if (!endpoint->policy->rule.hide)
-            add_endpoint(out, endpoint);
-    buf_add_char(out, ']');
-    open_object(out, "unlisted");
-    add_stats(out, &core->catalog.unlisted);
-    buf_add_string(out, "}}");
+    json_t *snapshot = json_pack(
+        "{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
+        number(loop_now_ms() - core->started_ms), "connections",
+        number(http_server_connections(router->server)), "sessions",
+        number(mcp_sessions(router->mcp)), "upstream",
+        describe_upstream(upstream_status(core->upstream)), "cache",
+        describe_cache(store_usage(core->store), core->settings->config->cache.off), "endpoints",
+        describe_endpoints(&core->catalog), "unlisted", describe_stats(&core->catalog.unlisted));
+    json_dump_callback(snapshot, append, out, JSON_COMPACT);
+    json_decref(snapshot);
 }

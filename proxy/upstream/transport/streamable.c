@@ -124,10 +124,9 @@ static void on_head(struct post *post, struct fetch *fetch)
 }
 
 /* The specification says 404. Older SDKs say 400, and name the session in words of their own. */
-static bool is_session_unknown(const struct streamable *self, struct post *post,
-                               const struct rpc_message *response)
+static bool is_session_unknown(const struct streamable *self, const struct post *post,
+                               const char *words, const struct rpc_message *response)
 {
-    const char *words = buf_string(&post->body.whole);
     bool was_read = post->id != 0 && minted_number(response->id) == post->id;
     bool names_it =
         strcasestr(words, "session") != NULL || strstr(words, "not initialized") != NULL;
@@ -140,10 +139,11 @@ static bool is_session_unknown(const struct streamable *self, struct post *post,
 
 static struct fault fault_of_refusal(struct streamable *self, struct post *post)
 {
+    const char *words = buf_string(&post->body.whole); /* first, since it may move the bytes */
     struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
     struct rpc_message response = rpc_read(json);
     struct fault fault = fault_of_status(post->body.status);
-    if (is_session_unknown(self, post, &response)) {
+    if (is_session_unknown(self, post, words, &response)) {
         fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
         fault.ends_session = post->session == self->session && !self->forgotten;
         self->forgotten |= fault.ends_session;
