@@ -117,8 +117,10 @@ static void finish_with_view(struct call *call, const struct record *view,
 {
     if (view->minimum > 0 && !is_sent_untouched(call, view)) {
         char *why = xformat("max_tokens = %" PRIu64 " is too small to hold any of this answer; "
-                            "the minimum is %" PRIu64,
-                            view->shape.max_tokens, view->minimum);
+                            "%sthe minimum is %" PRIu64,
+                            view->shape.max_tokens,
+                            delivery->outcome == OUTCOME_BYPASS ? "the tool has run, and " : "",
+                            view->minimum);
         deliver_failure(call, 400, span_of(why), SPAN_NONE);
         free(why);
         return;

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/buf.h"
 #include "proxy/loop/table.h"
 
 struct tasks {
