@@ -20,7 +20,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
     develop_needs=("${build_needs[@]}" libcmocka-dev=cmocka.pc nodejs=node npm=npm)
     test_needs=(
         chromium=chromium 'fonts-dejavu-core=/usr/share/fonts/*/dejavu*|/usr/share/fonts/dejavu*'
-        systemd=systemd-analyze openssl=openssl
+        systemd=systemd-analyze openssl=openssl socat=socat
     )
     lint_needs=(clang-format=clang-format clang-tidy=clang-tidy shellcheck=shellcheck git=git)
 }

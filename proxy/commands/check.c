@@ -150,8 +150,10 @@ static void on_stopped(void *context)
 static int run_probe(struct settings *settings)
 {
     struct probe probe = {.core = core_new(settings_ref(settings))};
-    if (probe.core == NULL)
+    if (probe.core == NULL) {
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
         return EXIT_FAILURE;
+    }
     watches_stop(&probe.core->watches); /* a check calls no tool */
     probe.core->on_status = on_status;
     probe.core->on_stopped = on_stopped;

@@ -244,6 +244,7 @@ static void service_free(struct service *s)
         mcp_free(s->router.mcp);
         core_free(s->router.core);
     }
+    uv_run(loop, UV_RUN_DEFAULT);
     if (s->router.server != NULL)
         http_server_free(s->router.server);
     int open_handles = uv_loop_close(loop);

@@ -50,6 +50,16 @@ struct core *core_new(struct settings *settings)
 {
     const struct config *config = settings->config;
     struct core *core = xcalloc(1, sizeof *core);
+    struct buf why = {0};
+    core->upstream =
+        upstream_new(&config->upstream, &(struct upstream_hooks){on_health, on_change, core}, &why);
+    if (core->upstream == NULL) {
+        log_error("%s", buf_string(&why));
+        buf_free(&why);
+        settings_unref(settings);
+        free(core);
+        return NULL;
+    }
     core->settings = settings;
     core->launched = settings_ref(settings);
     uv_async_init(uv_default_loop(), &core->store_wakeup, on_store_wakeup);
@@ -63,16 +73,6 @@ struct core *core_new(struct settings *settings)
     catalog_init(&core->catalog, core);
     lobby_init(&core->lobby);
     hot_init(&core->hot);
-
-    struct buf why = {0};
-    core->upstream =
-        upstream_new(&config->upstream, &(struct upstream_hooks){on_health, on_change, core}, &why);
-    if (core->upstream == NULL) {
-        log_error("%s", buf_string(&why));
-        buf_free(&why);
-        core_free(core);
-        return NULL;
-    }
     catalog_load(&core->catalog, false);
     watches_start(&core->watches, core);
     return core;
@@ -145,8 +145,7 @@ void core_free(struct core *core)
         uv_run(loop, UV_RUN_ONCE);
     store_close(core->store);
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
-    if (core->upstream != NULL)
-        upstream_free(core->upstream);
+    upstream_free(core->upstream);
     hot_free(&core->hot);
     lobby_free(&core->lobby);
     uv_run(loop, UV_RUN_DEFAULT);

@@ -30,7 +30,8 @@ struct core {
     uv_async_t store_wakeup;
 };
 
-/* Takes over the reference to the settings. On failure it logs why, and returns NULL. */
+/* Takes over the reference to the settings. On failure it logs why and returns NULL, and the loop
+ * has handles to close. */
 struct core *core_new(struct settings *settings);
 
 /* Takes over the reference. What needs a restart stays as it was. */

@@ -7,7 +7,6 @@ enum {
     INPUT_HIGH = 64 << 10,    /* reading stops while more than this waits its turn */
     BACKLOG_HIGH = 256 << 10, /* no further request is served while more than this is unsent */
     LINGER_MS = 5000,
-    SURPLUS_MAX = 128, /* connections over the limit that are told so; the rest are just closed */
 };
 
 static void on_read(uv_stream_t *stream, ssize_t n, const uv_buf_t *buffer);
@@ -313,7 +312,7 @@ void conn_accept(struct http_server *server, uv_stream_t *listener)
     enter(c, CONN_IDLE, server->idle_timeout_ms);
 
     if (uv_accept(listener, &c->socket.stream) < 0 ||
-        (c->is_surplus && server->surplus_count > SURPLUS_MAX)) {
+        (c->is_surplus && server->surplus_count > server->max_surplus)) {
         conn_close(c, "not accepted");
     } else if (c->is_surplus) {
         exchange_new(c);

@@ -39,6 +39,7 @@ struct conn {
 struct http_server {
     struct http_handler handler;
     size_t max_request, max_connections, max_backlog;
+    size_t max_surplus; /* connections over the limit that are told so; the rest are just closed */
     uint64_t request_timeout_ms, idle_timeout_ms;
 
     SLIST_HEAD(, listener) listeners;

@@ -1,4 +1,6 @@
 #include <errno.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -6,6 +8,8 @@
 #include "proxy/http/conn.h"
 #include "proxy/loop/log.h"
 #include "proxy/loop/timer.h"
+
+enum { SURPLUS_MAX = 128, SPARE_DESCRIPTORS = 128 };
 
 struct listener {
     union socket socket;
@@ -38,10 +42,23 @@ struct http_server *http_server_new(const struct http_handler *handler, const st
     return server;
 }
 
+/* Clients may not take the last descriptors, or the upstream could not be restarted or reached. */
+static void limit_connections(struct http_server *server, size_t wanted)
+{
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    size_t room = files.rlim_cur - MIN(files.rlim_cur / 2, SPARE_DESCRIPTORS);
+    server->max_surplus = MIN(room / 16, SURPLUS_MAX);
+    server->max_connections = MIN(wanted, room - server->max_surplus);
+    if (server->max_connections < wanted)
+        log_warning("max_connections is lowered to %zu, since the limit on open files is %zu",
+                    server->max_connections, (size_t)files.rlim_cur);
+}
+
 void http_server_configure(struct http_server *server, const struct config *config)
 {
     server->max_request = config->server.max_request;
-    server->max_connections = config->server.max_connections;
+    limit_connections(server, config->server.max_connections);
     server->request_timeout_ms = config->server.request_timeout_ms;
     server->idle_timeout_ms = config->server.idle_timeout_ms;
     /* Room for the largest answer, which MCP sends twice, and another behind it. */
@@ -51,14 +68,11 @@ void http_server_configure(struct http_server *server, const struct config *conf
 
 static void on_connection(uv_stream_t *listener, int status)
 {
-    /* Out of descriptors, libuv accepts and closes what is waiting, so this does not spin. */
-    static uint64_t warned_at_ms;
-    if (status == 0) {
+    /* Out of descriptors, libuv itself accepts and closes what is waiting, and does not spin. */
+    if (status == 0)
         conn_accept(listener->data, listener);
-    } else if (warned_at_ms == 0 || loop_now_ms() - warned_at_ms > 10000) {
-        warned_at_ms = loop_now_ms();
-        log_warning("cannot accept connections: %s", uv_strerror(status));
-    }
+    else
+        log_debug("cannot accept a connection: %s", uv_strerror(status));
 }
 
 static union socket *listener_new(struct http_server *server, bool is_unix)

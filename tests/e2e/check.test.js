@@ -3,12 +3,22 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { httpUpstream, restClient, runProxy, startProxy, stdioUpstream, tempDir } from './support/index.js';
+import {
+  httpUpstream,
+  restClient,
+  runProxy,
+  startProxy,
+  stdioUpstream,
+  tempDir,
+} from './support/index.js';
 
 async function check(t, config, ...flags) {
   const cwd = tempDir(t);
   writeFileSync(join(cwd, 'proxy.conf'), config);
-  const outcome = await runProxy(['check', '-c', 'proxy.conf', ...flags], { cwd, env: { TMPDIR: cwd } });
+  const outcome = await runProxy(['check', '-c', 'proxy.conf', ...flags], {
+    cwd,
+    env: { TMPDIR: cwd },
+  });
   assert.deepEqual(readdirSync(cwd), ['proxy.conf'], 'nothing is left behind');
   return outcome;
 }
@@ -30,11 +40,13 @@ test('check reads the file, and starts nothing', async (t) => {
 test('--connect prints each tool with its rule, and warns of sections that match none', async (t) => {
   const upstream = await stdioUpstream(t, {
     pageSize: 2,
-    tools: { 'get_block': '{}', 'get_paid': '{}', 'wallet': '{}', 'red\x1b[31m': '{}' },
+    tools: { get_block: '{}', get_paid: '{}', wallet: '{}', 'red\x1b[31m': '{}' },
     definitions: { get_paid: { annotations: { readOnlyHint: false } } },
   });
   const dir = join(tempDir(t), 'cache');
-  const { status, stdout, stderr } = await check(t, `[endpoint get_*]
+  const { status, stdout, stderr } = await check(
+    t,
+    `[endpoint get_*]
 ttl = 5m
 [endpoint wallet walet]
 hide = on
@@ -45,7 +57,9 @@ endpoint = get_block
 [cache]
 dir = ${dir}
 [upstream]
-command = ${upstream.command}`, '--connect');
+command = ${upstream.command}`,
+    '--connect',
+  );
 
   assert.equal(status, 0, stderr);
   assert.match(stdout, /lists 4 tools/);
@@ -67,7 +81,11 @@ test('--connect fails if the upstream is gone, though a running proxy has its li
   await restClient(proxy).call('height');
   await upstream.stop();
 
-  const { status, stdout, stderr } = await check(t, `${config}[cache]\ndir = ${proxy.cacheDir}`, '--connect');
+  const { status, stdout, stderr } = await check(
+    t,
+    `${config}[cache]\ndir = ${proxy.cacheDir}`,
+    '--connect',
+  );
   assert.equal(status, 1);
   assert.doesNotMatch(stdout, /height/);
   assert.match(stderr, /cannot read the upstream's tools/);
@@ -75,7 +93,9 @@ test('--connect fails if the upstream is gone, though a running proxy has its li
 });
 
 test('--connect fails if the command cannot start, exits, or lists nothing', async (t) => {
-  const refusing = await stdioUpstream(t, { methods: { 'tools/list': (request) => request.fail(-32603, 'no list today') } });
+  const refusing = await stdioUpstream(t, {
+    methods: { 'tools/list': (request) => request.fail(-32603, 'no list today') },
+  });
   for (const command of ['./no-such-server', 'false', refusing.command]) {
     const { status, stderr } = await check(t, `[upstream]\ncommand = ${command}`, '--connect');
     assert.equal(status, 1, stderr);

@@ -19,7 +19,10 @@ function fileWith(t, text) {
   return path;
 }
 
-const LONG = JSON.stringify({ total: 2000, items: Array.from({ length: 2000 }, (_, i) => `item ${i}`) });
+const LONG = JSON.stringify({
+  total: 2000,
+  items: Array.from({ length: 2000 }, (_, i) => `item ${i}`),
+});
 
 test('--help and --version print to standard output', async () => {
   for (const args of [['--help'], ['-h'], ['normalize', '--help']]) {
@@ -68,7 +71,9 @@ test('bad usage is exit status 2, with the cause', async () => {
 
 test('normalize prints one compact envelope, and needs no HOME', async (t) => {
   const file = fileWith(t, '{ "n": 18446744073709551617 }');
-  const { status, stdout } = await runProxy(['normalize', 'height', file], { env: { HOME: undefined } });
+  const { status, stdout } = await runProxy(['normalize', 'height', file], {
+    env: { HOME: undefined },
+  });
   assert.equal(status, 0);
   assert.match(stdout, /^\{"success":true,"data":\{"n":18446744073709551617\},"meta":\{.*\}\}\n$/);
   const { meta } = JSON.parse(stdout);
@@ -78,7 +83,9 @@ test('normalize prints one compact envelope, and needs no HOME', async (t) => {
 
 test('normalize indents on a terminal', async (t) => {
   const env = { PROXY: resolve(process.env.PROXY), FILE: fileWith(t, '{"n":1}') };
-  const { stdout } = await run(['script', '-qec', '"$PROXY" normalize tool "$FILE"', '/dev/null'], { env });
+  const { stdout } = await run(['script', '-qec', '"$PROXY" normalize tool "$FILE"', '/dev/null'], {
+    env,
+  });
   assert.match(stdout, /^\{\r\n {2}"success": true,\r\n/);
 });
 
@@ -88,12 +95,20 @@ test('an error envelope is a result too', async () => {
 });
 
 test("normalize applies the endpoint's rule", async (t) => {
-  const under = (keys) => ['-c', fileWith(t, `[endpoint to*]\n${keys}\n[endpoint other]\nnormalize = off`)];
+  const under = (keys) => [
+    '-c',
+    fileWith(t, `[endpoint to*]\n${keys}\n[endpoint other]\nnormalize = off`),
+  ];
   assert.deepEqual((await envelope('Height: 7', ...under(''))).data, { height: 7 });
-  assert.deepEqual((await envelope('Height: 7', ...under('normalize = wrap'))).data, { _text: 'Height: 7' });
+  assert.deepEqual((await envelope('Height: 7', ...under('normalize = wrap'))).data, {
+    _text: 'Height: 7',
+  });
   assert.equal((await normalize('Height: 7', ...under('normalize = off'))).stdout, 'Height: 7');
   assert.equal((await envelope('Error: the node is down', ...under(''))).success, false);
-  assert.equal((await envelope('Error: the node is down', ...under('detect_errors = off'))).success, true);
+  assert.equal(
+    (await envelope('Error: the node is down', ...under('detect_errors = off'))).success,
+    true,
+  );
   assert.equal((await envelope('Height: 0', ...under('error_match = : 0$'))).success, false);
 
   const budget = under('max_tokens = 400');
@@ -119,8 +134,12 @@ test('what normalize cannot read or write is exit status 1', async (t) => {
   const outcomes = [
     [await normalize('x'.repeat(1025), '-c', small), /standard input is larger than max_response/],
     [await runProxy(['normalize', 'tool', join(tempDir(t), 'nowhere')]), /nowhere: No such file/],
-    [await run(['sh', '-c', '"$0" normalize tool - >/dev/full', resolve(process.env.PROXY)], { input: LONG }),
-      /cannot write to standard output: No space left/],
+    [
+      await run(['sh', '-c', '"$0" normalize tool - >/dev/full', resolve(process.env.PROXY)], {
+        input: LONG,
+      }),
+      /cannot write to standard output: No space left/,
+    ],
   ];
   for (const [{ status, stdout, stderr }, cause] of outcomes) {
     assert.deepEqual([status, stdout], [1, '']);

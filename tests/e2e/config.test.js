@@ -15,7 +15,9 @@ function check(t, text, files = {}) {
 
 test('the example and the sample in the reference are valid', async (t) => {
   const example = readFileSync(repoPath('proxy.conf.example'), 'utf8');
-  const [, sample] = /```ini\n(.*?)```/s.exec(readFileSync(repoPath('docs/configuration.md'), 'utf8'));
+  const [, sample] = /```ini\n(.*?)```/s.exec(
+    readFileSync(repoPath('docs/configuration.md'), 'utf8'),
+  );
   for (const text of [example, `\uFEFF${example.replaceAll('\n', '\r\n')}`, sample]) {
     const { status, stderr } = await check(t, text);
     assert.equal(status, 0, stderr);
@@ -53,8 +55,12 @@ test('every command refuses a file that it cannot read', async (t) => {
 test('a key file may be saved as Windows does', async (t) => {
   const file = join(tempDir(t), 'key');
   writeFileSync(file, '\uFEFFopen-sesame\r\n\r\n');
-  const proxy = await startProxy(t, { upstream: SAMPLE, config: `[server]\napi_key_file = ${file}` });
-  const callWith = (key) => modernClient(proxy, { headers: { authorization: `Bearer ${key}` } }).call('chain_height');
+  const proxy = await startProxy(t, {
+    upstream: SAMPLE,
+    config: `[server]\napi_key_file = ${file}`,
+  });
+  const callWith = (key) =>
+    modernClient(proxy, { headers: { authorization: `Bearer ${key}` } }).call('chain_height');
   assert.equal((await callWith('open-sesame')).status, 200);
   assert.equal((await callWith('open')).status, 401);
 });
@@ -79,7 +85,9 @@ test("the child runs in its directory, without the proxy's key", async (t) => {
 
 test('a new login keeps the cache, and another node does not share it', async (t) => {
   const proxy = await startProxy(t, {
-    upstream: SAMPLE, args: ['--ttl', '1h'], env: { NODE_URL: 'a', SSH_TTY: '1', INVOCATION_ID: '1' },
+    upstream: SAMPLE,
+    args: ['--ttl', '1h'],
+    env: { NODE_URL: 'a', SSH_TTY: '1', INVOCATION_ID: '1' },
   });
   const outcome = async () => (await modernClient(proxy).call('chain_height')).outcome;
   assert.equal(await outcome(), 'miss');

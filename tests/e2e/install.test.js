@@ -18,12 +18,20 @@ test('an installation works from its own prefix', async (t) => {
   const binary = join(prefix, 'bin/ergo-mcp-proxy');
   await output([binary, 'check', '-c', 'share/ergo-mcp-proxy/proxy.conf.example'], { cwd: prefix });
 
-  const units = ['service', 'socket'].map((kind) => join(prefix, `lib/systemd/system/ergo-mcp-proxy.${kind}`));
+  const units = ['service', 'socket'].map((kind) =>
+    join(prefix, `lib/systemd/system/ergo-mcp-proxy.${kind}`),
+  );
   assert.ok(readFileSync(units[0], 'utf8').includes(`\nExecStart="${binary}" `));
   // A key that systemd does not know is only a warning, which names the unit.
-  assert.doesNotMatch(await output(['systemd-analyze', 'verify', '--man=no', ...units]), /ergo-mcp-proxy/);
+  assert.doesNotMatch(
+    await output(['systemd-analyze', 'verify', '--man=no', ...units]),
+    /ergo-mcp-proxy/,
+  );
 
-  const manual = readFileSync(join(prefix, 'share/man/man1/ergo-mcp-proxy.1'), 'utf8').replaceAll('\\-', '-');
+  const manual = readFileSync(join(prefix, 'share/man/man1/ergo-mcp-proxy.1'), 'utf8').replaceAll(
+    '\\-',
+    '-',
+  );
   for (const [flag] of (await output([binary, '--help'])).matchAll(/--[a-z-]+/g)) {
     assert.ok(manual.includes(flag), `the manual page lacks ${flag}`);
   }

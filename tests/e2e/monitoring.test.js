@@ -3,10 +3,24 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
 import { chromium } from 'playwright-core';
-import { defer, eventually, modernClient, restClient, send, startProxy, stdioUpstream } from './support/index.js';
+import {
+  defer,
+  eventually,
+  modernClient,
+  restClient,
+  send,
+  startProxy,
+  stdioUpstream,
+} from './support/index.js';
 
 const MARKUP = '</script><img src=x onerror="document.title=1">\\\n';
-const TOOLS = { height: '{"height": 7}', balance: '{}', broken: 'Error: no node', secret: '{}', [MARKUP]: '{}' };
+const TOOLS = {
+  height: '{"height": 7}',
+  balance: '{}',
+  broken: 'Error: no node',
+  secret: '{}',
+  [MARKUP]: '{}',
+};
 const CONFIG = '[endpoint height]\nttl = 1h\n[endpoint secret]\nhide = on\n';
 
 async function callAll(rest, names) {
@@ -17,7 +31,10 @@ test('/readyz follows the upstream, and /healthz does not', async (t) => {
   const upstream = await stdioUpstream(t, { tools: TOOLS });
   const proxy = await startProxy(t, { upstream });
   const status = async (path, method) => (await send(proxy, { path, method })).status;
-  assert.deepEqual([await status('/readyz'), await status('/readyz', 'HEAD'), await status('/readyz', 'POST')], [200, 200, 405]);
+  assert.deepEqual(
+    [await status('/readyz'), await status('/readyz', 'HEAD'), await status('/readyz', 'POST')],
+    [200, 200, 405],
+  );
 
   upstream.down = true;
   await upstream.child.exit();
@@ -27,12 +44,28 @@ test('/readyz follows the upstream, and /healthz does not', async (t) => {
 
   upstream.down = false;
   await eventually(async () => (await status('/readyz')) === 200);
-  assert.match((await send(proxy, { path: '/metrics' })).text, /^ergo_mcp_proxy_upstream_restarts_total [1-9]/m);
+  assert.match(
+    (await send(proxy, { path: '/metrics' })).text,
+    /^ergo_mcp_proxy_upstream_restarts_total [1-9]/m,
+  );
 });
 
 test('/metrics passes promtool, counts calls, and takes no label from a caller', async (t) => {
-  const proxy = await startProxy(t, { upstream: await stdioUpstream(t, { tools: TOOLS }), config: CONFIG });
-  await callAll(restClient(proxy), ['height', 'height', 'height', 'broken', 'balance', 'balance', MARKUP, 'made_up', 'secret']);
+  const proxy = await startProxy(t, {
+    upstream: await stdioUpstream(t, { tools: TOOLS }),
+    config: CONFIG,
+  });
+  await callAll(restClient(proxy), [
+    'height',
+    'height',
+    'height',
+    'broken',
+    'balance',
+    'balance',
+    MARKUP,
+    'made_up',
+    'secret',
+  ]);
   await modernClient(proxy).call('made_up_too');
 
   const { text, headers } = await send(proxy, { path: '/metrics' });
@@ -49,14 +82,21 @@ test('/metrics passes promtool, counts calls, and takes no label from a caller',
     'call_failures_total{endpoint="broken"} 1',
     'upstream_calls_total{endpoint="height"} 1',
     'repeated_calls_total{endpoint="balance"} 1',
-  ]) assert.ok(lines.includes(`ergo_mcp_proxy_${sample}`), sample);
+  ])
+    assert.ok(lines.includes(`ergo_mcp_proxy_${sample}`), sample);
   assert.match(text, /^ergo_mcp_proxy_cache_size_bytes [1-9]/m);
 });
 
 async function openPage(t) {
   const browser = await chromium.launch({
     executablePath: execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim(),
-    args: ['--disable-gpu', '--disable-quic', '--disable-background-networking', '--disable-component-update', '--disable-sync'],
+    args: [
+      '--disable-gpu',
+      '--disable-quic',
+      '--disable-background-networking',
+      '--disable-component-update',
+      '--disable-sync',
+    ],
   });
   defer(t, () => browser.close());
   return browser.newPage();
@@ -66,14 +106,27 @@ test('the status page', async (t) => {
   const upstream = await stdioUpstream(t, { tools: TOOLS });
   const proxy = await startProxy(t, { upstream, config: `${CONFIG}[server]\napi_key = sesame` });
   const rest = restClient(proxy, { headers: { authorization: 'Bearer sesame' } });
-  await callAll(rest, ['height', 'height', 'height', 'height', 'balance', 'balance', MARKUP, MARKUP]);
+  await callAll(rest, [
+    'height',
+    'height',
+    'height',
+    'height',
+    'balance',
+    'balance',
+    MARKUP,
+    MARKUP,
+  ]);
 
   const page = await openPage(t);
   const [faults, requests] = [[], []];
   page.on('pageerror', (error) => faults.push(error.message));
-  page.on('console', (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
+  page.on(
+    'console',
+    (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()),
+  );
   page.on('request', (request) => requests.push(request.url()));
-  const cells = (name) => page.locator('#rows tr', { hasText: name }).locator('td').allTextContents();
+  const cells = (name) =>
+    page.locator('#rows tr', { hasText: name }).locator('td').allTextContents();
 
   await t.test('holds no figures until it is given the key', async () => {
     const reply = await page.goto(`${proxy.url}/status`);
@@ -127,5 +180,8 @@ test('the status page', async (t) => {
   });
 
   assert.deepEqual(faults, []);
-  assert.deepEqual(requests.filter((url) => !url.startsWith(`${proxy.url}/status`)), []);
+  assert.deepEqual(
+    requests.filter((url) => !url.startsWith(`${proxy.url}/status`)),
+    [],
+  );
 });

@@ -57,7 +57,9 @@ function assertGives(text, { part, format, output }) {
 }
 
 async function normalize(input, args = [], endpoint = 'tool') {
-  const { status, stdout, stderr } = await runProxy(['normalize', endpoint, '-', ...args], { input });
+  const { status, stdout, stderr } = await runProxy(['normalize', endpoint, '-', ...args], {
+    input,
+  });
   assert.equal(status, 0, stderr);
   return stdout;
 }

@@ -4,20 +4,28 @@ import { test } from 'node:test';
 import { Validator } from '@seriousme/openapi-schema-validator';
 import Ajv from 'ajv/dist/2020.js';
 import { OpenAPIClientAxios } from 'openapi-client-axios';
-import { eventually, httpUpstream, raw, SAMPLE, send, startProxy, stdioUpstream } from './support/index.js';
+import {
+  eventually,
+  httpUpstream,
+  raw,
+  SAMPLE,
+  send,
+  startProxy,
+  stdioUpstream,
+} from './support/index.js';
 
 const fetchDocument = (proxy, headers) => send(proxy, { path: '/openapi.json', headers });
 const operationIds = ({ paths }) => Object.values(paths).map(({ post }) => post.operationId);
-const bodySchema = ({ paths }, path) => paths[path].post.requestBody.content['application/json'].schema;
+const bodySchema = ({ paths }, path) =>
+  paths[path].post.requestBody.content['application/json'].schema;
 
 async function assertValid(document) {
   assert.deepEqual(await new Validator().validate(structuredClone(document)), { valid: true });
 }
 
 // The OpenAPI validator does not look inside schemas. Compiling one does, and follows its references.
-const compile = ({ components }, schema) => (
-  new Ajv({ strict: false, validateFormats: false }).compile({ ...schema, components })
-);
+const compile = ({ components }, schema) =>
+  new Ajv({ strict: false, validateFormats: false }).compile({ ...schema, components });
 
 test('a client that knows only the document can call a tool', async (t) => {
   const proxy = await startProxy(t, { upstream: SAMPLE, config: '[server]\napi_key = sesame' });
@@ -26,7 +34,9 @@ test('a client that knows only the document can call a tool', async (t) => {
   await assertValid(document);
   assert.equal(operationIds(document).length, 7, 'both pages of the list');
   assert.match(document.paths['/rich_list'].post.description, /largest holders/);
-  assert.deepEqual(Object.values(document.components.securitySchemes), [{ type: 'http', scheme: 'bearer' }]);
+  assert.deepEqual(Object.values(document.components.securitySchemes), [
+    { type: 'http', scheme: 'bearer' },
+  ]);
   assert.deepEqual(document.security, [{ key: [] }]);
   assert.doesNotMatch(text, /"_(max_tokens|model_type|format|refresh)"/);
 
@@ -41,7 +51,10 @@ test('a client that knows only the document can call a tool', async (t) => {
 
   const { responses } = document.paths['/rich_list'].post;
   const isEnvelope = compile(document, responses[200].content['application/json'].schema);
-  assert.deepEqual([answer.data, failure.data, { data: 1 }].map((body) => isEnvelope(body)), [true, true, false]);
+  assert.deepEqual(
+    [answer.data, failure.data, { data: 1 }].map((body) => isEnvelope(body)),
+    [true, true, false],
+  );
 });
 
 const withNode = (value) => ({
@@ -52,8 +65,8 @@ const withNode = (value) => ({
 
 const SCHEMAS = {
   'tree one': withNode({ type: 'integer' }),
-  'tree_one': withNode({ type: 'string' }),
-  'draft7': {
+  tree_one: withNode({ type: 'string' }),
+  draft7: {
     $schema: 'http://json-schema.org/draft-07/schema#',
     type: 'object',
     properties: {
@@ -65,7 +78,7 @@ const SCHEMAS = {
     },
     definitions: { 'a/b c': { type: 'boolean' } },
   },
-  'broken': {
+  broken: {
     type: 'dict',
     required: 'a',
     properties: {
@@ -77,10 +90,10 @@ const SCHEMAS = {
       deep: raw(`${'{"not":'.repeat(100)}{}${'}'.repeat(100)}`),
     },
   },
-  'Envelope': { type: 'object', properties: { self: { $ref: '#' } } },
-  'status': 'no schema',
+  Envelope: { type: 'object', properties: { self: { $ref: '#' } } },
+  status: 'no schema',
   'a/{b}': undefined,
-  'secret': {},
+  secret: {},
 };
 
 test('schemas', async (t) => {
@@ -113,14 +126,26 @@ test('schemas', async (t) => {
 
   await t.test('recursive definitions of one name stay apart', () => {
     const numbers = { root: { next: { next: { value: 1 } } } };
-    assert.deepEqual([accepts('/tree%20one', numbers), accepts('/tree_one', numbers)], [true, false]);
+    assert.deepEqual(
+      [accepts('/tree%20one', numbers), accepts('/tree_one', numbers)],
+      [true, false],
+    );
     assert.equal(bodySchema(document, '/tree_one').$defs, undefined);
     assert.equal(accepts('/Envelope', { self: { self: {} } }), true);
   });
 
   await t.test('an older draft keeps its meaning, and numbers keep their digits', () => {
-    assert.equal(accepts('/draft7', { a: true, b: false, pair: [1, 2], self: { a: true }, $defs: 1 }), true);
-    for (const wrong of [{ a: 1 }, { b: 1 }, { pair: [1, 'x'] }, { self: { a: 1 } }, { $defs: 'x' }]) {
+    assert.equal(
+      accepts('/draft7', { a: true, b: false, pair: [1, 2], self: { a: true }, $defs: 1 }),
+      true,
+    );
+    for (const wrong of [
+      { a: 1 },
+      { b: 1 },
+      { pair: [1, 'x'] },
+      { self: { a: 1 } },
+      { $defs: 'x' },
+    ]) {
       assert.equal(accepts('/draft7', wrong), false, JSON.stringify(wrong));
     }
     assert.ok(text.includes('"maximum":18446744073709551617,"default":1.10'));
@@ -138,7 +163,9 @@ test('schemas', async (t) => {
     upstream.tools = { added: '{}' };
     upstream.definitions = { added: { description: 'x'.repeat(100_000) } };
     upstream.notify('notifications/tools/list_changed');
-    await eventually(async () => operationIds((await fetchDocument(proxy)).json).join() === 'added');
+    await eventually(
+      async () => operationIds((await fetchDocument(proxy)).json).join() === 'added',
+    );
     assert.equal((await send(proxy, { path: '/added', body: {} })).status, 200);
     assert.equal((await send(proxy, { path: '/draft7', body: {} })).status, 404);
   });
@@ -149,14 +176,20 @@ test('each caller gets the document of its own list, and can call what is in it'
     const tool = { name: headers['x-tenant'] ?? 'public', inputSchema: { type: 'object' } };
     return { tools: [tool, tool] };
   };
-  const upstream = await httpUpstream(t, { methods: { 'tools/list': list }, tools: { ann: '{}', bob: '{}' } });
+  const upstream = await httpUpstream(t, {
+    methods: { 'tools/list': list },
+    tools: { ann: '{}', bob: '{}' },
+  });
   const proxy = await startProxy(t, { upstream, config: '[upstream]\nforward_header = X-Tenant' });
   for (const name of ['ann', 'bob']) {
     const { json, text } = await fetchDocument(proxy, { 'x-tenant': name });
     assert.deepEqual(operationIds(json), [name]);
     assert.equal(text.match(/operationId/g).length, 1);
   }
-  assert.equal((await send(proxy, { path: '/ann', body: {}, headers: { 'x-tenant': 'ann' } })).status, 200);
+  assert.equal(
+    (await send(proxy, { path: '/ann', body: {}, headers: { 'x-tenant': 'ann' } })).status,
+    200,
+  );
 });
 
 test('without a list, the reply is a failure and no empty document', async (t) => {

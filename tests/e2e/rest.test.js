@@ -1,7 +1,14 @@
 // The REST face: calls, their arguments and options, and conditional requests.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { HOLD, modernClient, restClient, send, startProxy, stdioUpstream } from './support/index.js';
+import {
+  HOLD,
+  modernClient,
+  restClient,
+  send,
+  startProxy,
+  stdioUpstream,
+} from './support/index.js';
 
 const CONFIG = `
 [endpoint height echo rows picture missing slow secret]
@@ -38,7 +45,8 @@ const IMAGE = { type: 'image', data: 'aGk=', mimeType: 'image/png' };
 const ROWS = Array.from({ length: 300 }, (_, rank) => ({ rank }));
 
 // Its answer is the text of its arguments, so that tests see each digit as the upstream did.
-const echo = ({ raw }) => JSON.stringify({ sent: /"arguments":(\{.*\})\}\}$/.exec(raw)?.[1] ?? '{}' });
+const echo = ({ raw }) =>
+  JSON.stringify({ sent: /"arguments":(\{.*\})\}\}$/.exec(raw)?.[1] ?? '{}' });
 
 test('the REST face', async (t) => {
   let height = 0;
@@ -74,25 +82,28 @@ test('the REST face', async (t) => {
     return reply;
   };
 
-  await t.test('every route and every way to say "no arguments" finds the entry that MCP made', async () => {
-    const { result } = await modernClient(proxy).call('height');
-    for (const pending of [
-      rest.call('height'),
-      rest.call('height', {}),
-      rest.call('height', '\ufeff { }\r\n'),
-      rest.call('/tools/height'),
-      rest.get('/chain/height'),
-      rest.get('/chain/height/'),
-      rest.get('/%68eight'),
-    ]) {
-      const reply = await pending;
-      assert.equal(reply.text, result.content[0].text);
-      assert.equal(reply.headers['content-type'], 'application/json');
-      assert.match(reply.headers['cache-status'], /; hit/);
-      assert.match(reply.headers.age, /^\d+$/);
-    }
-    assert.equal(upstream.calls('height').length, 1);
-  });
+  await t.test(
+    'every route and every way to say "no arguments" finds the entry that MCP made',
+    async () => {
+      const { result } = await modernClient(proxy).call('height');
+      for (const pending of [
+        rest.call('height'),
+        rest.call('height', {}),
+        rest.call('height', '\ufeff { }\r\n'),
+        rest.call('/tools/height'),
+        rest.get('/chain/height'),
+        rest.get('/chain/height/'),
+        rest.get('/%68eight'),
+      ]) {
+        const reply = await pending;
+        assert.equal(reply.text, result.content[0].text);
+        assert.equal(reply.headers['content-type'], 'application/json');
+        assert.match(reply.headers['cache-status'], /; hit/);
+        assert.match(reply.headers.age, /^\d+$/);
+      }
+      assert.equal(upstream.calls('height').length, 1);
+    },
+  );
 
   await t.test('a body is JSON whatever its Content-Type, and keeps its digits', async () => {
     const body = '{"amount":18446744073709551617,"price":1.10}';
@@ -107,7 +118,7 @@ test('the REST face', async (t) => {
       'id=007': '{"id":"007"}',
       'id=true': '{"id":"true"}',
       'id=a+b%2B%22%C3%BC%zz': '{"id":"a b+\\"ü%zz"}',
-      'id': '{"id":""}',
+      id: '{"id":""}',
       'amount=-36893488147419103233': '{"amount":-36893488147419103233}',
       'price=9.901479000': '{"price":9.901479000}',
       'flag=True': '{"flag":true}',
@@ -122,8 +133,12 @@ test('the REST face', async (t) => {
       'filter={"a":1}': '{"filter":{"a":1}}',
       'loop=1&undeclared=2': '{"loop":"1","undeclared":"2"}',
       '_own=1&_refresh=true&_format=json': '{"_own":1}',
-    })) assert.equal(await sent(rest.get(`/echo?${query}`)), expected);
-    assert.equal(await sent(rest.get('echo', { limit: 6 }, { body: { id: 'b' } })), '{"id":"b","limit":6}');
+    }))
+      assert.equal(await sent(rest.get(`/echo?${query}`)), expected);
+    assert.equal(
+      await sent(rest.get('echo', { limit: 6 }, { body: { id: 'b' } })),
+      '{"id":"b","limit":6}',
+    );
   });
 
   await t.test('bad arguments are refused by name, and never reach the upstream', async () => {
@@ -141,7 +156,8 @@ test('the REST face', async (t) => {
       '_max_tokens=many': /max_tokens/,
       '_format=xml': /format/,
       ['ids=1&'.repeat(1001)]: /more than 1000 parameters/,
-    })) await refused(rest.get(`/echo?${query}`), 400, message);
+    }))
+      await refused(rest.get(`/echo?${query}`), 400, message);
     await refused(rest.call('echo', '{"a":'), 400, /not valid JSON/);
     await refused(rest.call('echo', '[1]'), 400, /must be a JSON object/);
     await refused(rest.call('echo', Buffer.from('\ufeff{}', 'utf16le')), 400, /UTF-16/);
@@ -156,7 +172,10 @@ test('the REST face', async (t) => {
   await t.test('only a cached endpoint takes GET', async () => {
     assert.equal((await refused(rest.get('pay'), 405, /POST/)).headers.allow, 'POST');
     assert.equal((await rest.get('pay', null, { method: 'HEAD' })).status, 405);
-    assert.equal((await refused(rest.call('height', {}, { method: 'PUT' }), 405, /GET/)).headers.allow, 'GET, HEAD, POST');
+    assert.equal(
+      (await refused(rest.call('height', {}, { method: 'PUT' }), 405, /GET/)).headers.allow,
+      'GET, HEAD, POST',
+    );
     assert.equal(upstream.calls('pay').length, 0);
     assert.deepEqual((await rest.call('pay')).envelope.data, { paid: true });
   });
@@ -178,12 +197,18 @@ test('the REST face', async (t) => {
     assert.equal((await rest.call('a b/ü')).envelope.data.tool, 'odd');
   });
 
-  await t.test('the status is the code of the failure, and other blocks are in meta.content', async () => {
-    assert.equal((await refused(rest.call('missing'), 404, /Error fetching token/)).headers.etag, undefined);
-    await modernClient(proxy).call('picture');
-    assert.deepEqual((await rest.get('picture')).envelope.meta.content, [IMAGE]);
-    assert.equal(upstream.calls('picture').length, 1);
-  });
+  await t.test(
+    'the status is the code of the failure, and other blocks are in meta.content',
+    async () => {
+      assert.equal(
+        (await refused(rest.call('missing'), 404, /Error fetching token/)).headers.etag,
+        undefined,
+      );
+      await modernClient(proxy).call('picture');
+      assert.deepEqual((await rest.get('picture')).envelope.meta.content, [IMAGE]);
+      assert.equal(upstream.calls('picture').length, 1);
+    },
+  );
 
   await t.test('an ETag holds until the answer or its view changes', async () => {
     const miss = await rest.get('height', null, { headers: { 'cache-control': 'no-cache' } });
@@ -200,7 +225,10 @@ test('the REST face', async (t) => {
     assert.equal((await ask('"x"')).text, miss.text);
     assert.equal((await ask(etag, { _format: 'markdown' })).status, 200);
     assert.equal((await ask(etag, { _model_type: 'gpt-4o' })).status, 200);
-    assert.equal((await ask(etag, { _refresh: 'true' })).envelope.data.height, miss.envelope.data.height + 1);
+    assert.equal(
+      (await ask(etag, { _refresh: 'true' })).envelope.data.height,
+      miss.envelope.data.height + 1,
+    );
     assert.equal((await ask(etag)).status, 200);
   });
 
@@ -210,7 +238,10 @@ test('the REST face', async (t) => {
     assert.equal(reply.headers['content-type'], 'text/markdown; charset=utf-8');
     assert.match(reply.headers.vary, /Accept/);
     assert.equal(reply.text, (await rest.get('rows', { _format: 'markdown' })).text);
-    assert.deepEqual((await rest.get('rows', { _format: 'json' }, { headers })).envelope.data, ROWS);
+    assert.deepEqual(
+      (await rest.get('rows', { _format: 'json' }, { headers })).envelope.data,
+      ROWS,
+    );
   });
 
   await t.test('proxy_read_more gives the rest of a cut answer', async () => {

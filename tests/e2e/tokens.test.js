@@ -17,17 +17,22 @@ const ENCODINGS = [
 
 async function normalize(data, ...flags) {
   const input = JSON.stringify(data);
-  const { status, stdout, stderr } = await runProxy(['normalize', 'tool', '-', ...flags], { input });
+  const { status, stdout, stderr } = await runProxy(['normalize', 'tool', '-', ...flags], {
+    input,
+  });
   assert.equal(status, 0, stderr);
   return stdout;
 }
 
 // js-tiktoken keeps ranks as lines of a mark, the first rank and the tokens from there on.
 function ranksFile({ bpe_ranks: packed }) {
-  const lines = packed.split('\n').filter(Boolean).flatMap((line) => {
-    const [, first, ...tokens] = line.split(' ');
-    return tokens.map((token, i) => `${token} ${Number(first) + i}\n`);
-  });
+  const lines = packed
+    .split('\n')
+    .filter(Boolean)
+    .flatMap((line) => {
+      const [, first, ...tokens] = line.split(' ');
+      return tokens.map((token, i) => `${token} ${Number(first) + i}\n`);
+    });
   return lines.join('');
 }
 

@@ -15,6 +15,7 @@
 // Whatever takes `t` is undone when that test ends. Each file below opens with its own manual.
 export * from './scope.js';
 export * from './inbox.js';
+export * from './random.js';
 export * from './wire.js';
 export * from './process.js';
 export * from './proxy.js';

@@ -1,15 +1,18 @@
 // Texts of five kinds, written here or made from a seed. The estimate was not fitted to them.
 import { readFileSync } from 'node:fs';
+import { seeded } from '../support/random.js';
 
-const lines = (name) => readFileSync(new URL(name, import.meta.url), 'utf8').trim().split(/\r?\n/);
+const lines = (name) =>
+  readFileSync(new URL(name, import.meta.url), 'utf8')
+    .trim()
+    .split(/\r?\n/);
 const ENGLISH = lines('english.txt');
 const CJK = lines('cjk.txt');
 const WORDS = ENGLISH.join(' ').match(/\b[a-z]{4,}\b/g);
 const HEX = '0123456789abcdef';
 const BASE58 = '123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz';
 
-let seed = 1;
-const below = (bound) => (seed = (seed * 48271) % 2147483647) % bound;
+const below = seeded(1);
 const pick = (items) => items[below(items.length)];
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const id = (digits, length) => times(length, () => pick(digits)).join('');
