@@ -13,9 +13,11 @@ import {
   respond,
   restClient,
   restUpstream,
+  rpc,
   send,
   sseUpstream,
   startProxy,
+  textResult,
 } from './support/index.js';
 
 const TOOLS = { height: '{"height": 7}', slow: HOLD };
@@ -68,6 +70,26 @@ test('a call whose connection dies is not sent again', async (t) => {
   upstream.tools = { ...TOOLS, slow: ({ channel }) => void channel.response.destroy() };
   assert.ok((await client.call('slow')).envelope.error.code >= 502);
   assert.equal(upstream.calls('slow').length, 1);
+});
+
+test('a stream that the upstream closes early is resumed from its last event', async (t) => {
+  let id;
+  const slow = (request) => {
+    id = request.id;
+    request.write('id: e1\nretry: 1\ndata:\n\n');
+    request.channel.response.end();
+  };
+  const intercept = ({ headers }, response) =>
+    headers['last-event-id'] === 'e1' &&
+    !respond(
+      response,
+      200,
+      `data: ${rpc({ id, result: textResult('7') })}\n\n`,
+      'text/event-stream',
+    );
+  const upstream = await httpUpstream(t, { tools: { slow }, intercept });
+  const { envelope } = await modernClient(await startProxy(t, { upstream })).call('slow');
+  assert.deepEqual([envelope.data, upstream.calls().length], [7, 1]);
 });
 
 test('a redirect is followed within the origin, and no further', async (t) => {
