@@ -1,6 +1,6 @@
 /*
  * What each state weighs, for the families in their order. The figures are a least-squares fit of
- * relative error against each tokenizer; docs/budgets.md names the texts. Claude's tokenizer is not
+ * relative error against each tokenizer. Claude's tokenizer is not
  * public, so its column is that of cl100k_base plus 5%.
  */
 #include "normalize/view/states.h"
