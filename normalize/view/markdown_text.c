@@ -9,7 +9,7 @@
 /* Whether the mark at `at` would open a list or a rule, or underline a heading. */
 static bool opens_block(struct span line, size_t at)
 {
-    char c = line.p[at], next = at + 1 < line.n ? line.p[at + 1] : ' ';
+    char c = line.p[at], next = (char)(at + 1 < line.n ? line.p[at + 1] : ' ');
     if (c == '-' || c == '+' || c == '=' || c == ':')
         return at == 0 && !isalnum((unsigned char)next);
     if ((c != '.' && c != ')') || at == 0 || at > 9 || !is_blank(next))

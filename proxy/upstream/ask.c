@@ -135,6 +135,7 @@ static struct ask *first_of(const struct route *route, const struct upstream_cal
 {
     struct ask *ask;
     TAILQ_FOREACH (ask, &route->asks, entry)
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         if (call != NULL ? ask->call == call : ask->session == session)
             break;
     return ask;

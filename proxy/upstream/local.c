@@ -94,6 +94,18 @@ static void change_subscription(struct upstream_call *call, struct upstream_sess
     }
 }
 
+static bool serve_for_session(struct upstream_call *call)
+{
+    bool subscribes = span_is(call->method, "resources/subscribe");
+    if (span_is(call->method, "logging/setLevel"))
+        set_level(call, call->caller.session);
+    else if (subscribes || span_is(call->method, "resources/unsubscribe"))
+        change_subscription(call, call->caller.session, subscribes);
+    else
+        return false;
+    return true;
+}
+
 /* subscriptions/listen */
 
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
@@ -236,13 +248,7 @@ bool local_serve(struct upstream_call *call)
         call_reply_error(call, RPC_INVALID_PARAMS, "requestState is not valid, or has expired");
     else if (!is_legacy && from_legacy && span_is(method, "ping"))
         reply_empty(call);
-    else if (link->dialect == DIALECT_REST)
-        return false;
-    else if (span_is(method, "logging/setLevel"))
-        set_level(call, call->caller.session);
-    else if (span_is(method, "resources/subscribe") || span_is(method, "resources/unsubscribe"))
-        change_subscription(call, call->caller.session, span_is(method, "resources/subscribe"));
     else
-        return false;
+        return link->dialect != DIALECT_REST && serve_for_session(call);
     return true;
 }

@@ -53,11 +53,6 @@ void upstream_session_listen(struct upstream_session *session, bool listening)
     }
 }
 
-bool session_is_listening(const struct upstream_session *session)
-{
-    return session != NULL && session->subscriber.listening;
-}
-
 struct upstream_session *upstream_session_ref(struct upstream_session *session)
 {
     if (session != NULL)

@@ -22,4 +22,7 @@ struct upstream_session *upstream_session_ref(struct upstream_session *session);
 void upstream_session_unref(struct upstream_session *session);                   /* accepts NULL */
 
 /* Whether it has a stream open for what belongs to no call. Accepts NULL. */
-bool session_is_listening(const struct upstream_session *session);
+static inline bool session_is_listening(const struct upstream_session *session)
+{
+    return session != NULL && session->subscriber.listening;
+}

@@ -105,7 +105,7 @@ void upstream_session_listen(struct upstream_session *session, bool listening);
 void upstream_session_free(struct upstream_session *session);
 
 /* A client's response (its `result` or `error`). Ignored unless this session was asked that. */
-void upstream_answer(struct upstream_session *session, uint64_t ask,
+void upstream_answer(struct upstream_session *session, uint64_t number,
                      const struct rpc_message *response);
 
 /* A client's notification, other than initialized and cancelled. */

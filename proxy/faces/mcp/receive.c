@@ -136,9 +136,11 @@ static void take_batch(struct channel *channel, struct blob *text, struct span a
         struct batch *batch = xcalloc(1, sizeof *batch);
         batch->pending = count + 1;
         batch->room = channel->mcp->core->launched->config->upstream.max_response;
+        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
         for (struct js_walk w = js_elements(array); js_next(&w);)
             take(channel, batch, text, w.value);
         receive_finish(channel, batch, SPAN_NONE, NULL, &(struct ending){0});
+        /* NOLINTEND(clang-analyzer-unix.Malloc) */
     }
 }
 

@@ -80,10 +80,12 @@ void session_forget(struct session *s)
 static bool make_room(struct mcp *mcp)
 {
     uint64_t limit = mcp->core->settings->config->server.max_sessions;
-    struct session *oldest;
-    while ((oldest = TAILQ_FIRST(&mcp->by_age)) != NULL &&
-           (mcp->sessions.count >= limit || loop_now_ms() - oldest->used_ms > IDLE_MS))
-        session_forget(oldest);
+    for (struct session *s = TAILQ_FIRST(&mcp->by_age), *next; s != NULL; s = next) {
+        if (mcp->sessions.count < limit && loop_now_ms() - s->used_ms <= IDLE_MS)
+            break;
+        next = TAILQ_NEXT(s, link);
+        session_forget(s);
+    }
     return mcp->sessions.count < limit;
 }
 

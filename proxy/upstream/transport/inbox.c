@@ -68,6 +68,7 @@ static void deliver_all(void *context)
 {
     struct inbox *inbox = context;
     struct parcel *parcel;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
     while ((parcel = TAILQ_FIRST(&inbox->parcels)) != NULL && !parcel->parsing) {
         TAILQ_REMOVE(&inbox->parcels, parcel, entry);
         if (!deliver_batch(inbox, parcel->arrival))
