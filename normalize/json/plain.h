@@ -1,6 +1,7 @@
 /* The inner loop of every string routine. Private to this folder. */
 #pragma once
 
+#include <endian.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -12,17 +13,18 @@ static inline bool is_plain(char c)
     return (unsigned char)c >= 0x20 && (unsigned char)c < 0x80 && c != '"' && c != '\\';
 }
 
-/* Skips ASCII that stands for itself in a JSON string, eight bytes at a time. */
+/* Skips ASCII that stands for itself in a JSON string, sixteen bytes at a time. */
 static inline const char *skip_plain(const char *p, const char *end)
 {
-    const uint64_t ones = 0x0101010101010101;
-    for (uint64_t word; end - p >= 8; p += 8) {
-        memcpy(&word, p, 8);
-        /* A byte's top bit is set if it is not ASCII, or if a subtraction borrowed in it. */
-        uint64_t marks = word | (word - ones * 0x20) | ((word ^ (ones * '"')) - ones) |
-                         ((word ^ (ones * '\\')) - ones);
-        if ((marks & (ones * 0x80)) != 0)
-            break;
+    for (int8_t __attribute__((vector_size(16))) bytes; end - p >= 16; p += 16) {
+        memcpy(&bytes, p, sizeof bytes);
+        bytes = (bytes < ' ') | (bytes == '"') | (bytes == '\\'); /* beyond ASCII is negative */
+        uint64_t marks[2];
+        memcpy(marks, &bytes, sizeof marks);
+        if (marks[0] != 0)
+            return p + __builtin_ctzll(le64toh(marks[0])) / 8;
+        if (marks[1] != 0)
+            return p + 8 + __builtin_ctzll(le64toh(marks[1])) / 8;
     }
     while (p < end && is_plain(*p))
         p++;

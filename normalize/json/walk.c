@@ -25,7 +25,7 @@ enum js_type js_type(struct span value)
     }
 }
 
-static const char *skip_string(const char *p, const char *end)
+static inline const char *skip_string(const char *p, const char *end)
 {
     for (p++; (p = skip_plain(p, end)) < end; p += *p == '\\' && end - p > 1 ? 2 : 1)
         if (*p == '"')
@@ -42,11 +42,13 @@ const char *js_skip(const char *p, const char *end)
             p++;
         return p;
     }
-    size_t depth = 0;
+    static const int8_t steps[256] = {['{'] = 1, ['['] = 1, ['}'] = -1, [']'] = -1};
+    ptrdiff_t depth = 0;
     do {
-        depth += *p == '{' || *p == '[';
-        depth -= *p == '}' || *p == ']';
-        p = *p == '"' ? skip_string(p, end) : p + 1;
+        if (*p == '"')
+            p = skip_string(p, end);
+        else
+            depth += steps[(uint8_t)*p++];
     } while (depth > 0 && p < end);
     return p;
 }

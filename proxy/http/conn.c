@@ -87,6 +87,9 @@ static void on_shut_down(uv_shutdown_t *request, int status)
 
 static void linger(struct conn *c)
 {
+    outbox_flush(&c->server->outbox);
+    if (c->state == CONN_CLOSING)
+        return;
     enter(c, CONN_LINGERING, LINGER_MS);
     keep_reading(c);
     if (uv_shutdown(&c->shutdown, &c->socket.stream, on_shut_down) < 0)
@@ -178,6 +181,7 @@ static void on_read(uv_stream_t *stream, ssize_t n, const uv_buf_t *buffer)
 {
     struct conn *c = stream->data;
     if (n == UV_EOF) {
+        outbox_flush(&c->server->outbox);
         c->has_eof = true;
         settle_eof(c);
     } else if (n < 0) {
@@ -210,6 +214,7 @@ static void on_resumer(uv_idle_t *handle)
         c->is_resumable = false;
         resume(c);
     }
+    outbox_flush(&server->outbox);
     uv_idle_stop(handle);
 }
 
@@ -235,6 +240,10 @@ static void on_written(struct output *output, int status)
 
 void conn_send(struct conn *c, struct span head, const struct rope *body, struct span tail)
 {
+    struct outbox *outbox = &c->server->outbox;
+    if (c->is_consuming && body != NULL && tail.n == 0 && outbox_add(outbox, &c->output, head, body))
+        return;
+    outbox_flush(outbox);
     int error = c->state == CONN_CLOSING ? 0 : output_send(&c->output, head, body, tail);
     if (error < 0)
         conn_close(c, uv_strerror(error));

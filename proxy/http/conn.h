@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
+#include "proxy/http/outbox.h"
 #include "proxy/http/server.h"
-#include "proxy/loop/output.h"
 
 union socket {
     uv_handle_t handle;
@@ -53,6 +53,7 @@ struct http_server {
     time_t date_time;
     char date[40];
     char read_buffer[64 << 10];
+    struct outbox outbox;
 };
 
 void conn_accept(struct http_server *server, uv_stream_t *listener);

@@ -37,6 +37,7 @@ struct http_server *http_server_new(const struct http_handler *handler, const st
     TAILQ_INIT(&server->conns);
     TAILQ_INIT(&server->resumable);
     uv_idle_init(uv_default_loop(), &server->resumer);
+    outbox_init(&server->outbox);
     server->sweeper = timer_new(on_sweep, server);
     http_server_configure(server, config);
     return server;
@@ -223,6 +224,7 @@ void http_server_close(struct http_server *server)
     TAILQ_FOREACH (c, &server->conns, link)
         conn_close(c, "shutting down");
     timer_free(server->sweeper);
+    outbox_close(&server->outbox);
     uv_close((uv_handle_t *)&server->resumer, NULL);
 }
 
