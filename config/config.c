@@ -41,6 +41,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     if (flags->ttl != NULL)
         apply_ttl(loader, flags->ttl);
     config->cache.off = flags->no_cache;
+    config->upstream.has_one_client = flags->stdio;
 }
 
 static void sort_each_once(struct strings *list)

@@ -43,6 +43,7 @@ struct upstream_config {
     char *ca_file;
     uint64_t max_response, max_concurrent, max_queued;
     bool forward_cancel;
+    bool has_one_client; /* --stdio */
 };
 
 struct cache_config {
@@ -82,7 +83,7 @@ struct config {
 struct config_flags {
     const char *file, *listen, *cache_dir, *ttl, *url, *protocol;
     char *const *command;
-    bool no_cache;
+    bool no_cache, stdio;
 };
 
 /* Values that only other modules can judge. Each returns false and adds the reason to `why`. */

@@ -132,7 +132,7 @@ static char *read_route(struct reading *reading)
     for (size_t i = 0; i < COUNT(own_routes); i++)
         if (span_is(without_last_slash(path), own_routes[i]))
             return reading_refuse(reading, "is one of the proxy's own routes (choose another)");
-    return span_dup(path);
+    return span_dup(without_last_slash(path));
 }
 
 const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};

@@ -84,11 +84,32 @@ static void add_word(struct keys *keys, struct span word)
     }
 }
 
+/* The sign or comparator before a number, without which "<5" and ">5" would be one name. */
+static struct span sign_of(struct span words)
+{
+    static const char *const signs[] = {"<=", ">=", "≤", "≥", "<", ">", "+", "-", "−"};
+    for (size_t i = 0; words.n > 0 && !is_letter(words.p[0]) && i < COUNT(signs); i++) {
+        if (span_starts(words, signs[i])) {
+            struct span sign = {words.p, strlen(signs[i])};
+            struct span rest = span_trim(span_after(words, sign.n));
+            return rest.n > 0 && is_digit(rest.p[0]) ? sign : SPAN_NONE;
+        }
+    }
+    return SPAN_NONE;
+}
+
 struct span key_name(struct keys *keys, struct span words)
 {
+    struct span sign = sign_of(words);
     keys->name.n = 0;
     for (struct span rest = words; rest.n > 0;)
         add_word(keys, span_cut(&rest, ' '));
+    if (sign.n > 0) {
+        buf_room(&keys->name, sign.n);
+        memmove(keys->name.p + sign.n, keys->name.p, keys->name.n);
+        memcpy(keys->name.p, sign.p, sign.n);
+        keys->name.n += sign.n;
+    }
     if (keys->name.n == 0)
         js_escape(&keys->name, span_after(words, run_of(words, "_")));
     return buf_span(&keys->name);

@@ -85,8 +85,8 @@ static size_t cut_tokens(struct search *s, struct span name)
     return s->cut + shown_tokens(s, buf_span(&s->path));
 }
 
-/* `text` starts with the item's value. */
-static void consider(struct search *s, struct span name, struct span text)
+/* `text` starts with the item's value. A run of the last item has no remainder to pay for. */
+static void consider(struct search *s, struct span name, struct span text, bool is_last)
 {
     bool cuttable = can_cut(js_type(text));
     size_t limit = cuttable ? MIN(text.n, CUT_BYTES + 1) : text.n;
@@ -102,7 +102,8 @@ static void consider(struct search *s, struct span name, struct span text)
     size_t named = shown_tokens(s, name);
     if (cuttable && tokens > s->dearest - MIN(named, s->dearest) && tokens > s->cut)
         tokens = !whole || value.n > TINY_BYTES ? MIN(tokens, cut_tokens(s, name)) : tokens;
-    s->dearest = MAX(s->dearest, named + tokens);
+    tokens += named;
+    s->dearest = MAX(s->dearest, tokens - (is_last ? MIN(tokens, s->cut) : 0));
 }
 
 /* Visits every item at every depth, in one pass. */
@@ -110,14 +111,16 @@ static void consider_all(struct search *s, struct span part)
 {
     if (js_is_empty(part))
         return;
-    struct span name = SPAN_NONE;
+    struct span name = SPAN_NONE, last = SPAN_NONE;
+    for (struct js_walk w = js_members(part); js_next(&w);)
+        last = w.value;
     for (const char *p = part.p + 1, *end = part.p + part.n, *next; p < end; p = next) {
         next =
             *p == '[' || *p == '{' || *p == ']' || *p == '}' || *p == ',' ? p + 1 : js_skip(p, end);
         if (*p == '"' && *next == ':') {
             name = span_between(p, next++);
         } else if (*p != ']' && *p != '}' && *p != ',') {
-            consider(s, name, span_between(p, end));
+            consider(s, name, span_between(p, end), p == last.p);
             name = SPAN_NONE;
         }
     }

@@ -13,7 +13,7 @@
 #define VIEW_PLACE_MAX 48
 
 /* How much longer than its place a cursor may be before encoding. Minimum budgets allow for it. */
-#define VIEW_CURSOR_EXTRA 30
+#define VIEW_CURSOR_EXTRA 25
 
 struct view_options {
     struct span endpoint; /* any bytes */

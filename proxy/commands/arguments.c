@@ -223,7 +223,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.protocol = p->values[FLAG_PROTOCOL],
         .flags.command = p->upstream,
         .flags.no_cache = p->values[FLAG_NO_CACHE] != NULL,
-        .stdio = p->values[FLAG_STDIO] != NULL,
+        .flags.stdio = p->values[FLAG_STDIO] != NULL,
         .connect = p->values[FLAG_CONNECT] != NULL,
         .json = p->values[FLAG_JSON] != NULL,
         .model_type = p->values[FLAG_MODEL_TYPE],

@@ -8,7 +8,7 @@ enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and 
 /* What the command line said. Strings are borrowed from argv, and NULL where it was silent. */
 struct arguments {
     struct config_flags flags;
-    bool stdio, connect, json;
+    bool connect, json;
     const char *model_type, *max_tokens, *format;
     char *const *operands; /* the words after the command's name that are no flags */
     size_t operand_count;

@@ -216,7 +216,7 @@ static void run(struct service *s)
     core->on_stopped = on_core_stopped;
     core->context = s;
     s->router.mcp = mcp_new(core);
-    if (s->arguments->stdio)
+    if (s->arguments->flags.stdio)
         s->stdio = stdio_face_open(s->router.mcp, begin_to_stop, s);
     log_warnings(s);
 
@@ -283,7 +283,7 @@ int command_serve(const struct arguments *arguments)
         s.signals[i].data = &s;
         uv_signal_start(&s.signals[i], on_signal, signal_numbers[i]);
     }
-    if (arguments->stdio || open_sockets(&s, settings->config))
+    if (arguments->flags.stdio || open_sockets(&s, settings->config))
         s.router.core = core_new(settings_ref(settings));
     settings_unref(settings);
 

@@ -8,16 +8,20 @@
 enum { NAME_MAX_BYTES = 1024 };
 
 /*
- * A name that is not listed may still be a tool. Where callers have identities, or no list could be
- * read, it may well be one that writes, and so no glob makes it cached.
+ * A name that is not listed may still be a tool. If no list could be read, or this caller may get
+ * another list than ours, it may well be one that writes, and so no glob makes it cached.
  */
 static struct policy *policy_for(const struct call *call, const struct endpoint *endpoint)
 {
     struct core *core = call->core;
     if (endpoint != NULL)
         return policy_ref(endpoint->policy);
-    bool may_write = !core->catalog.known || call->caller.headers.n > 0;
-    return policy_new(core->settings, call->name, may_write, &core->catalog.unlisted);
+    bool may_write = !core->catalog.known || call->caller.headers.n > 0 ||
+                     !js_is_empty(call->caller.capabilities);
+    struct policy *policy =
+        policy_new(core->settings, call->name, may_write, &core->catalog.unlisted);
+    policy->is_unlisted = true;
+    return policy;
 }
 
 static bool has_to_wait(struct call *call, const struct endpoint *endpoint)

@@ -142,12 +142,15 @@ void catalog_load(struct catalog *catalog, bool clients_know)
 
 bool catalog_look_again(struct catalog *catalog, const struct caller *caller)
 {
-    /* A caller with an identity may be able to read a list that we were refused. */
-    bool is_first_chance =
-        !catalog->known && caller->headers.n > 0 && catalog->listing.headers.n == 0;
+    /* A caller with an identity may be able to read a list that we or others were refused. */
+    struct key asker = KEY_OF(caller->headers);
+    bool has_chance = !catalog->known && caller->headers.n > 0 &&
+                      memcmp(&asker, &catalog->asker, sizeof asker) != 0;
     if (!catalog->loading &&
-        (is_first_chance || loop_now_ms() - catalog->loaded_at_ms >= LOOK_AGAIN_MS))
+        (has_chance || loop_now_ms() - catalog->loaded_at_ms >= LOOK_AGAIN_MS)) {
+        catalog->asker = asker;
         start_listing(catalog, caller->headers);
+    }
     return catalog->loading;
 }
 

@@ -32,6 +32,7 @@ struct catalog {
     bool loading, load_again, clients_know, owes_report;
     uint64_t loaded_at_ms;
     struct key digest;
+    struct key asker; /* the identity that last had its own chance to read it */
     struct listing listing;
 };
 

@@ -57,11 +57,11 @@ void keep_invalidate(struct core *core, const struct policy *policy)
 {
     for (size_t i = 0; i < policy->rule.invalidates.count; i++) {
         const char *name = policy->rule.invalidates.items[i];
-        if (!rule_name_is_glob(name)) {
-            struct key mark = policy_write_mark(policy->settings->config, name);
-            store_move_mark(core->store, &mark, NULL, NULL);
+        bool is_glob = rule_name_is_glob(name);
+        struct key mark = policy_write_mark(policy->settings->config, is_glob ? "" : name);
+        store_move_mark(core->store, &mark, NULL, NULL);
+        if (!is_glob)
             continue;
-        }
         const struct endpoint *endpoint;
         TAILQ_FOREACH (endpoint, &core->catalog.endpoints, link)
             if (rule_name_matches(name, endpoint->name))

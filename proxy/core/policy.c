@@ -97,6 +97,10 @@ struct stamps policy_stamps(const struct policy *policy, struct store *store)
         .writes = store_stamp(store, &policy->write_mark, 1),
         .watches = store_stamp(store, policy->watch_marks, policy->rule.invalidate_on.count),
     };
+    if (policy->is_unlisted) {
+        struct key shared = policy_write_mark(policy->settings->config, "");
+        stamps.writes += store_stamp(store, &shared, 1);
+    }
     store_read_end(store);
     return stamps;
 }

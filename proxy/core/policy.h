@@ -15,6 +15,7 @@ struct policy {
     struct normalize_rules normalize;
     struct key salt; /* the upstream, the name, and the settings that change `data` */
     struct key write_mark, *watch_marks;
+    bool is_unlisted; /* so that no glob in `invalidates` can find it by name */
 };
 
 struct policy *policy_new(struct settings *settings, struct span name, bool writes,
@@ -28,6 +29,6 @@ struct lifetimes policy_lifetimes(const struct policy *policy, int code);
 /* The endpoint's marks as they stand now. */
 struct stamps policy_stamps(const struct policy *policy, struct store *store);
 
-/* The marks that `invalidates` and a watch move. */
+/* The marks that `invalidates` and a watch move. All unlisted tools also have that of "". */
 struct key policy_write_mark(const struct config *config, const char *endpoint);
 struct key policy_watch_mark(const struct config *config, const struct watch_config *watch);

@@ -3,20 +3,21 @@
 #include "proxy/core/core.h"
 #include "proxy/core/lookup.h"
 
+#define DESCRIPTION                                                                                \
+    "Read more of a result that was cut short. When a result has meta.is_truncated set to true, "  \
+    "meta.omitted lists each array, object or string that was cut: its path in data, how much "    \
+    "was shown, the total, and a cursor. Call this tool with the cursor of the part that you "     \
+    "need. Its data is the next run of that part, to be appended to what you have; if that is "    \
+    "cut too, its own meta.omitted has the next cursor. It reads the stored result and never "     \
+    "runs the original tool again. If it fails with code 410, the result is gone: call the "       \
+    "original tool."
+
 const char read_more_definition[] =
-    "{\"name\":\"" READ_MORE
-    "\",\"description\":\"Read more of a result that was cut short. When a "
-    "result has meta.is_truncated set to true, meta.omitted lists each array, object or string "
-    "that "
-    "was cut: its path in data, how much was shown, the total, and a cursor. Call this tool with "
-    "the cursor of the part that you need. Its data is the next run of that part, to be appended "
-    "to "
-    "what you have; if that is cut too, its own meta.omitted has the next cursor. It reads the "
-    "stored result and never runs the original tool again. If it fails with code 410, the result "
-    "is gone: call the original tool.\",\"inputSchema\":{\"type\":\"object\",\"properties\":{"
-    "\"cursor\":{\"type\":\"string\",\"description\":\"A cursor from meta.omitted, exactly as it "
-    "was given.\"}},\"required\":[\"cursor\"]},\"annotations\":{\"readOnlyHint\":true,"
-    "\"idempotentHint\":true,\"openWorldHint\":false}}";
+    "{\"name\":\"" READ_MORE "\",\"description\":\"" DESCRIPTION "\","
+    "\"inputSchema\":{\"type\":\"object\",\"properties\":{\"cursor\":{\"type\":\"string\","
+    "\"description\":\"A cursor from meta.omitted, exactly as it was given.\"}},"
+    "\"required\":[\"cursor\"]},"
+    "\"annotations\":{\"readOnlyHint\":true,\"idempotentHint\":true,\"openWorldHint\":false}}";
 
 /* The view is that of the cut, unless this call has options of its own. */
 static struct shape shape_of(const struct call *call, const struct cursor *cursor)
@@ -31,6 +32,12 @@ static struct shape shape_of(const struct call *call, const struct cursor *curso
     return shape;
 }
 
+static bool is_hidden(const struct core *core, struct span name)
+{
+    const struct endpoint *endpoint = catalog_find(&core->catalog, name);
+    return endpoint != NULL && endpoint->policy->rule.hide;
+}
+
 static void serve_run(struct call *call, const struct cursor *cursor)
 {
     struct store *store = call->core->store;
@@ -41,7 +48,8 @@ static void serve_run(struct call *call, const struct cursor *cursor)
     struct found found;
     const struct record *record = NULL;
     store_read_begin(store);
-    if (lookup_id(&found, call->core, cursor->answer_id)) {
+    if (lookup_id(&found, call->core, cursor->answer_id) &&
+        !is_hidden(call->core, found.entry.endpoint)) {
         delivery.endpoint = found.entry.endpoint;
         delivery.age_ms = found.freshness.age_ms;
         record = lookup_load(&found, call, &delivery);

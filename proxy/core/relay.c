@@ -253,7 +253,10 @@ static void start_timer(struct relay *r)
         return;
     struct rule rule;
     rule_resolve(&rule, r->core->settings->config, "", true);
-    bool is_hasty = rule.timeout_ms > STAND_IN_AFTER_MS && has_stand_in(r, SPAN_NONE);
+    /* A list that is merely slow is awaited, or its stand-in would never be renewed. */
+    bool is_hasty =
+        rule.timeout_ms > STAND_IN_AFTER_MS && has_stand_in(r, SPAN_NONE) &&
+        (span_is(r->method, "server/discover") || !upstream_status(r->core->upstream).usable);
     timer_start(r->timer, is_hasty ? STAND_IN_AFTER_MS : rule.timeout_ms);
     rule_free(&rule);
 }

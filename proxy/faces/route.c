@@ -23,8 +23,8 @@ enum route route_of(struct span path)
 
 void route_read_endpoint(struct buf *name, const struct config *config, struct span path)
 {
-    const char *configured = rule_endpoint_at(config, path);
     path.n -= span_ends(path, "/");
+    const char *configured = rule_endpoint_at(config, path);
     name->n = 0;
     url_decode(name, path);
     if (configured == NULL)

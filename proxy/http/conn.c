@@ -241,7 +241,8 @@ static void on_written(struct output *output, int status)
 void conn_send(struct conn *c, struct span head, const struct rope *body, struct span tail)
 {
     struct outbox *outbox = &c->server->outbox;
-    if (c->is_consuming && body != NULL && tail.n == 0 && outbox_add(outbox, &c->output, head, body))
+    if (c->is_consuming && body != NULL && tail.n == 0 &&
+        outbox_add(outbox, &c->output, head, body))
         return;
     outbox_flush(outbox);
     int error = c->state == CONN_CLOSING ? 0 : output_send(&c->output, head, body, tail);

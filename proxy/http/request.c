@@ -213,27 +213,30 @@ struct span http_field(const struct http_request *r, const char *name)
     return SPAN_NONE;
 }
 
-static bool has_quality_zero(struct span parameters)
+static unsigned quality_of(struct span parameters)
 {
     while (parameters.n > 0) {
-        struct span value = span_trim(span_cut(&parameters, ';')), name = span_cut(&value, '=');
-        while (value.n > 0 && (value.p[0] == '0' || value.p[0] == '.'))
-            value = span_after(value, 1);
-        if (span_is_nocase(name, "q"))
-            return value.n == 0;
+        struct span digits = span_trim(span_cut(&parameters, ';'));
+        if (!span_is_nocase(span_cut(&digits, '='), "q") || span_is(span_cut(&digits, '.'), "1"))
+            continue;
+        unsigned quality = 0;
+        for (size_t i = 0; i < 3; i++)
+            quality =
+                10 * quality + (i < digits.n && is_digit(digits.p[i]) ? digits.p[i] - '0' : 0);
+        return quality;
     }
-    return false;
+    return 1000;
 }
 
-bool http_field_lists(const struct http_request *r, const char *name, const char *item)
+unsigned http_field_quality(const struct http_request *r, const char *name, const char *item)
 {
     struct span wanted = span_of(name);
     for (const struct http_field *f = r->fields; f < r->fields + r->field_count; f++) {
         for (struct span list = is_named(f, wanted) ? f->value : SPAN_NONE; list.n > 0;) {
             struct span parameters = span_cut(&list, ',');
             if (span_is_nocase(span_trim(span_cut(&parameters, ';')), item))
-                return !has_quality_zero(parameters);
+                return quality_of(parameters);
         }
     }
-    return false;
+    return 0;
 }

@@ -39,5 +39,11 @@ struct span http_request_feed(struct http_request *request, struct span input);
 /* The value of the first field of that name, in any letter case; or absent. */
 struct span http_field(const struct http_request *request, const char *name);
 
-/* Whether a field of that name lists this item, such as a media type, with a quality above 0. */
-bool http_field_lists(const struct http_request *request, const char *name, const char *item);
+/* The quality, up to 1000, with which a field lists this item, such as a media type; else 0. */
+unsigned http_field_quality(const struct http_request *request, const char *name, const char *item);
+
+static inline bool http_field_lists(const struct http_request *request, const char *name,
+                                    const char *item)
+{
+    return http_field_quality(request, name, item) > 0;
+}

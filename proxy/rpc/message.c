@@ -87,7 +87,7 @@ bool rpc_is_complete(struct span result)
     static const char *const names[] = {"resultType", "task", "content"};
     struct span v[COUNT(names)];
     rpc_pick(result, names, v, COUNT(names));
-    if (v[0].p != NULL && !js_is(v[0], "complete"))
+    if (js_type(v[0]) == JS_STRING && !js_is(v[0], "complete"))
         return false;
     return js_get(v[1], "taskId").p == NULL || !js_is_empty(v[2]);
 }

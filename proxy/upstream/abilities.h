@@ -3,8 +3,10 @@
 
 #include "proxy/rpc/message.h"
 
-/* What a shared child is offered. Roots are left out: a server asks for them once, for everyone. */
+/* What a child is offered. Roots only if it has one client: a server asks once, for everyone. */
 #define CHILD_CAPABILITIES "{\"sampling\":{},\"elicitation\":{}}"
+#define OWN_CHILD_CAPABILITIES                                                                     \
+    "{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}"
 
 /* Writes a client's or a server's capabilities, less what does not cross between these eras. */
 void abilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to);

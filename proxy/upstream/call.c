@@ -148,6 +148,9 @@ static int status_of(const struct upstream_call *call, const struct fault *fault
 {
     if (fault->kind == FAULT_DENIED && headers_contain(call->caller.headers, SPAN("authorization")))
         return fault->http_status;
+    /* These are about the call. Any other is about our conversation with the upstream. */
+    if (fault->http_status == 413 || fault->http_status == 429 || fault->http_status == 504)
+        return fault->http_status;
     bool is_away = fault->kind == FAULT_UNREACHABLE || fault->kind == FAULT_UNAVAILABLE ||
                    fault->kind == FAULT_SILENT;
     return is_away ? 503 : 502;
@@ -156,13 +159,15 @@ static int status_of(const struct upstream_call *call, const struct fault *fault
 void call_reply_fault(struct upstream_call *call, const struct fault *fault)
 {
     struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(call, fault)};
-    bool is_callers = reply.status < 500;
+    bool is_callers = reply.status == 401 || reply.status == 403;
     struct buf bytes = {0};
     if (is_callers)
         buf_printf(&bytes, "the upstream refused the credentials with HTTP status %d",
                    reply.status);
     else
         buf_add_string(&bytes, fault->text);
+    if (fault->words[0] != '\0' && span_is(call->method, "tools/call"))
+        buf_printf(&bytes, ": %s", fault->words);
     size_t length = bytes.n;
     buf_add_string(&bytes, is_callers ? fault->challenge : "");
     reply.owner = blob_take(&bytes);

@@ -66,6 +66,8 @@ static void dispatch_request(struct route *route, const struct errand *origin,
 {
     mark_involved(route, origin);
     struct addressee to = addressee_of(route, origin);
+    if (js_is(request->method, "roots/list"))
+        route->lacks_roots = to.call == NULL && !session_is_listening(to.session);
     struct ask *ask = ask_new(route, request->id, to.call, to.session);
     if (to.is_ambiguous)
         ask_refuse(ask, RPC_INTERNAL_ERROR,

@@ -123,7 +123,8 @@ static void write_key(struct buf *key, const struct site *site, const struct cal
 {
     buf_add(key, caller->headers);
     if (site_is_child(site))
-        buf_add_string(key, CHILD_CAPABILITIES);
+        buf_add_string(key,
+                       site->config.has_one_client ? OWN_CHILD_CAPABILITIES : CHILD_CAPABILITIES);
     else if (caller->era == ERA_MODERN && !dialect_is_stateless(site, ERA_MODERN))
         abilities_carry(key, caller->capabilities, ERA_MODERN, ERA_LEGACY);
     else

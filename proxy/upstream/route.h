@@ -20,6 +20,7 @@ struct route {
     size_t ask_count;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
+    bool lacks_roots; /* it asked for them while no client was listening */
     int severity; /* that a legacy upstream is to log from; SEVERITY_NONE: it has not been told */
 
     /* Private. */

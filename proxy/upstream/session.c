@@ -6,6 +6,8 @@
 #include "proxy/upstream/dispatch.h"
 #include "proxy/upstream/state.h"
 
+#define ROOTS_CHANGED "notifications/roots/list_changed"
+
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
 {
     struct upstream_session *session =
@@ -51,6 +53,12 @@ void upstream_session_listen(struct upstream_session *session, bool listening)
         route_note_client(session_route(session), session->client);
         subscriber_listen(&session->subscriber, listening);
     }
+    /* Servers ask for roots at once, before a client can be reached. This has them ask again. */
+    if (listening && session->route->lacks_roots &&
+        js_get(session->caller.capabilities, "roots").n > 0) {
+        struct caller caller = {.session = session};
+        upstream_notify(session->upstream, &caller, SPAN(ROOTS_CHANGED), SPAN_NONE);
+    }
 }
 
 struct upstream_session *upstream_session_ref(struct upstream_session *session)
@@ -85,9 +93,10 @@ void upstream_session_free(struct upstream_session *session)
  */
 static bool is_worth_passing(const struct route *route, struct span method)
 {
-    return route->link.state == LINK_OPEN &&
-           (!span_is(method, "notifications/roots/list_changed") ||
-            (route->is_private && link_era(&route->link) == ERA_LEGACY));
+    const struct site *site = &route->upstream->site;
+    bool is_its_own = route->is_private || (site_is_child(site) && site->config.has_one_client);
+    return route->link.state == LINK_OPEN && (!span_is(method, ROOTS_CHANGED) ||
+                                              (is_its_own && link_era(&route->link) == ERA_LEGACY));
 }
 
 void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,

@@ -108,7 +108,7 @@ void upstream_session_free(struct upstream_session *session);
 void upstream_answer(struct upstream_session *session, uint64_t number,
                      const struct rpc_message *response);
 
-/* A client's notification, other than initialized and cancelled. */
+/* A client's notification, other than initialized and cancelled. `method` is plain text. */
 void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
                      struct span params);
 
@@ -127,8 +127,8 @@ struct upstream_reply {
         REPLY_RESULT,  /* `text` is the result, an object of any depth */
         REPLY_ERROR,   /* `text` is the JSON-RPC error object */
         REPLY_BODY,    /* of a tools/call to a REST bridge: any bytes, with their `status` */
-        REPLY_FAILURE, /* no answer: `text` says why for people, and `status` is 502, 503, or, only
-                          if the caller's Authorization was forwarded, 401 or 403 */
+        REPLY_FAILURE, /* no answer: `text` says why for people, and `status` is 413, 429, 502 to
+                          504, or, only if the caller's Authorization was forwarded, 401 or 403 */
     } kind;
     struct span text;
     struct blob *owner; /* holds `text`; take a reference to keep it */

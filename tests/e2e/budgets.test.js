@@ -83,6 +83,12 @@ test('budgets', async (t) => {
     assert.equal(await status(cursor), 410);
   });
 
+  await t.test("a hidden tool's cursors are gone", async () => {
+    const [{ cursor }] = (await client.call('cached')).envelope.meta.omitted;
+    await proxy.reload(`${config}hide = on\n`);
+    assert.equal((await client.call('proxy_read_more', { cursor })).envelope.error.code, 410);
+  });
+
   await t.test('a huge error is cut too', async () => {
     upstream.tools.uncached = `Error: ${'very '.repeat(9999)}bad`;
     const { success, meta } = (await client.call('uncached')).envelope;

@@ -247,6 +247,19 @@ test('a watch', async (t) => {
   });
 });
 
+test('a tool that is not listed is ended by a glob, and not cached if it may write', async (t) => {
+  const config = '[endpoint get_*]\nttl = 1h\n[endpoint set]\ninvalidates = get_*\n';
+  const { proxy, upstream, read } = await stage(t, { set: '0', get_a: counter() }, config, {
+    methods: { 'tools/list': { tools: [] } },
+  });
+  assert.deepEqual([await read('get_a'), await read('get_a')], ['miss 1', 'hit 1']);
+  await read('set');
+  assert.equal(await read('get_a'), 'miss 2');
+  const able = modernClient(proxy, { capabilities: { elicitation: {} } });
+  assert.equal((await able.call('get_a')).outcome, 'bypass');
+  assert.equal(upstream.calls('get_a').length, 3);
+});
+
 test('invalidates', async (t) => {
   const config =
     '[endpoint get]\nttl = 1h\nstale_if_error = 1h\n[endpoint set]\ninvalidates = get\n';

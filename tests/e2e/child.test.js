@@ -30,6 +30,12 @@ test("the child's output", async (t) => {
     assert.equal((await client.call('height')).envelope.data.height, 7);
   });
 
+  await t.test('a garbled error fails its call at once', async () => {
+    const call = client.call('slow');
+    upstream.child.send(rpc({ id: (await upstream.held()).id, error: 'boom' }));
+    assert.equal((await call).envelope.error.code, 502);
+  });
+
   await t.test('a flood on standard error stalls nothing, and is not all logged', async () => {
     upstream.child.stderr('a line of noise\n'.repeat(50_000));
     assert.equal((await client.call('height')).envelope.data.height, 7);

@@ -10,6 +10,7 @@ import {
   modernClient,
   rawSocket,
   startProxy,
+  stdioClient,
   stdioUpstream,
   textResult,
 } from './support/index.js';
@@ -96,6 +97,11 @@ for (const [transport, serve] of [
         assert.equal((await client.request('odd/one', { novel: 5 })).result.got, 5);
       });
 
+      await t.test("a client's notification passes through", async () => {
+        await client.notify('notifications/novel', { n: 1 });
+        assert.equal((await upstream.next('notifications/novel')).params.n, 1);
+      });
+
       await t.test('progress and logs stream before the result', async () => {
         if (from === 'legacy') await client.request('logging/setLevel', { level: 'info' });
         const call = client.call(
@@ -161,6 +167,19 @@ test("a shared child's question is refused if nobody can answer, or it is unclea
   assert.match(asked.envelope.data.refused, /several clients/);
   held.answer('1');
   assert.deepEqual([asked.events, (await running).events], [[], []]);
+});
+
+test("with --stdio, a child that asked for roots too early gets the client's", async (t) => {
+  const upstream = await stdioUpstream(t);
+  const proxy = await startProxy(t, { upstream, stdio: true });
+  const hello = await upstream.next('initialize');
+  assert.ok(hello.params.capabilities.roots);
+  assert.ok((await hello.ask('roots/list')).error);
+
+  const client = await stdioClient(proxy, { capabilities: { roots: {} } });
+  const asked = (await upstream.next('notifications/roots/list_changed')).ask('roots/list');
+  await client.respond((await client.events.next(named('roots/list'))).id, { roots: [] });
+  assert.deepEqual((await asked).result, { roots: [] });
 });
 
 test('lists and resources are cached as their hints allow, until they change', async (t) => {

@@ -237,6 +237,8 @@ test('the REST face', async (t) => {
     const reply = await rest.get('rows', null, { headers });
     assert.equal(reply.headers['content-type'], 'text/markdown; charset=utf-8');
     assert.match(reply.headers.vary, /Accept/);
+    const reluctant = { headers: { accept: 'application/json, text/markdown;q=0.1' } };
+    assert.deepEqual((await rest.get('rows', null, reluctant)).envelope.data, ROWS);
     assert.equal(reply.text, (await rest.get('rows', { _format: 'markdown' })).text);
     assert.deepEqual(
       (await rest.get('rows', { _format: 'json' }, { headers })).envelope.data,

@@ -178,6 +178,14 @@ test("the upstream's 401 reaches only a client whose Authorization was forwarded
   assert.deepEqual([theirs.status, theirs.headers['www-authenticate']], [401, 'Bearer realm="up"']);
 });
 
+test("an upstream's 429 keeps its code and its words", async (t) => {
+  const intercept = (request, response, body) =>
+    isCall(body) && !respond(response, 429, 'Slow down.\n', 'text/plain');
+  const upstream = await httpUpstream(t, { tools: TOOLS, intercept });
+  const { status, envelope } = await restClient(await startProxy(t, { upstream })).call('height');
+  assert.deepEqual([status, envelope.error.message.endsWith(': Slow down.')], [429, true]);
+});
+
 test('a REST bridge under a prefix', async (t) => {
   const inputSchema = { type: 'object', properties: { id: { type: 'string' } }, required: ['id'] };
   const upstream = await restUpstream(t, {
@@ -214,7 +222,7 @@ test('a REST bridge under a prefix', async (t) => {
     const { code, message } = await errorOf('slow');
     assert.deepEqual([code, message], [404, 'the box was not found']);
     upstream.tools.slow = (request) =>
-      request.respond(502, '<html><h1>Bad Gateway</h1></html>', 'text/html');
+      request.respond(200, '<html><h1>Bad Gateway</h1></html>', 'text/html');
     assert.equal((await errorOf('slow')).code, 502);
   });
 });

@@ -81,7 +81,10 @@ static void take_notification(struct channel *channel, const struct rpc_message 
         cancel(channel, js_get(message->params, "requestId"));
     } else if (!js_is(message->method, "notifications/initialized")) {
         struct caller caller = request_caller(channel->session, channel->identity);
-        upstream_notify(channel->mcp->core->upstream, &caller, message->method, message->params);
+        struct buf scratch = {0};
+        upstream_notify(channel->mcp->core->upstream, &caller, js_text(message->method, &scratch),
+                        message->params);
+        buf_free(&scratch);
     }
 }
 

@@ -160,6 +160,10 @@ void response_write_initialized(struct rope *out, struct span id, enum revision 
     buf_printf(text, "{\"protocolVersion\":\"%s\"", revision_name(revision));
     write_capabilities(text, description);
     js_add_member(text, "serverInfo", server_info_of(description));
+    struct buf meta = {0};
+    response_set_member(&meta, js_get(description, "_meta"), META_SERVER_INFO, SPAN_NONE);
+    js_add_member(text, "_meta", js_is_empty(buf_span(&meta)) ? SPAN_NONE : buf_span(&meta));
+    buf_free(&meta);
     js_add_members(text, description,
                    (const char *[]){"protocolVersion", "capabilities", "serverInfo", "_meta",
                                     "supportedVersions", "resultType", "ttlMs", "cacheScope",
@@ -220,7 +224,7 @@ void response_write_relayed(struct rope *out, struct span id, struct relay *rela
     struct span result = reply->text, v[COUNT(names)];
     struct buf *text = &out->text;
     rpc_pick(result, names, v, COUNT(names));
-    bool is_complete = v[0].p == NULL || js_is(v[0], "complete");
+    bool is_complete = js_type(v[0]) != JS_STRING || js_is(v[0], "complete");
 
     open_response(text, id, SPAN(",\"result\":{"));
     if (relay->caller.era == ERA_MODERN || !is_complete)

@@ -77,7 +77,9 @@ static bool read_options(struct rest_call *r)
 {
     const struct http_request *request = &r->x->request;
     struct call_options *options = &r->call.options;
-    options->markdown = options->has_format = http_field_lists(request, "Accept", "text/markdown");
+    unsigned markdown = http_field_quality(request, "Accept", "text/markdown");
+    options->markdown = options->has_format =
+        markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
     if (!query_read(&r->query, request->query, options, &r->why))
         return false;
     options->refresh |= face_wants_refresh(r->x);
@@ -95,11 +97,12 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
     struct span schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE;
+    bool has_options = read_options(r); /* first, since they shape a refusal too */
     if (!may_exist(call, endpoint))
         deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
-    else if (!check_method(r, endpoint))
+    else if (has_options && !check_method(r, endpoint))
         deliver_refusal(call, 405, "%s", buf_string(&r->why));
-    else if (!read_options(r) || !read_arguments(r, schema))
+    else if (!has_options || !read_arguments(r, schema))
         deliver_refusal(call, 400, "%s", buf_string(&r->why));
     else
         return true;

@@ -132,6 +132,17 @@ static void receive_response(struct link *link, const struct arrival *arrival)
     answer(link, id, &(struct ending){reply, .needs_input = !is_error && arrival->needs_input});
 }
 
+void errand_fail_garbled(struct link *link, const struct arrival *arrival)
+{
+    const struct rpc_message *message = &arrival->message;
+    if (message->method.n > 0 || message->error.n == 0 || minted_number(message->id) == 0 ||
+        js_get(arrival->text->bytes, "jsonrpc").n == 0)
+        return;
+    struct fault fault =
+        fault_of(FAULT_BAD, "the upstream's response is not valid JSON-RPC: %s", message->fault);
+    errand_fail(errand_take(link, minted_number(message->id), true), &fault);
+}
+
 /* The request that a notification names, else the one on whose stream it came, else 0. */
 static uint64_t origin_of(const struct arrival *arrival)
 {

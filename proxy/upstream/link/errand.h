@@ -10,3 +10,6 @@ void errand_fail(struct errand *errand, const struct fault *fault);
 
 /* For an ARRIVED_MESSAGE or an ARRIVED_BODY. */
 void errand_receive(struct link *link, const struct arrival *arrival);
+
+/* If this noise was meant as an error response, its request need not wait for another. */
+void errand_fail_garbled(struct link *link, const struct arrival *arrival);

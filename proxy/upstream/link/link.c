@@ -171,6 +171,7 @@ static void on_arrival(void *context, const struct arrival *arrival)
         break;
     case ARRIVED_NOISE:
         throttle_log(&link->site->noise, arrival->text->bytes, arrival->text->bytes.n);
+        errand_fail_garbled(link, arrival);
         break;
     case ARRIVED_END:
         on_request_ended(link, arrival->request, arrival->fault);

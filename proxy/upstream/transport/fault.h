@@ -1,4 +1,4 @@
-/* Why a request got no answer. A plain value, free of credentials. */
+/* Why a request got no answer. A plain value. */
 #pragma once
 
 #include "base/alloc.h"
@@ -18,10 +18,14 @@ struct fault {
     bool ends_session;    /* the first FAULT_FORGOTTEN of the current session */
     char text[512];       /* for people */
     char challenge[1024]; /* WWW-Authenticate */
+
+    /* The start of the upstream's own. They may echo a header, so only a tool's caller gets them.
+     */
+    char words[256];
 };
 
 PRINTF(2) struct fault fault_of(enum fault_kind kind, const char *format, ...);
 
 /* For an HTTP status that came without a JSON-RPC error. */
-struct fault fault_of_status(int http_status);
+struct fault fault_of_status(int http_status, struct span body);
 struct fault fault_too_large(size_t max_response);

@@ -22,6 +22,7 @@ struct job {
     struct blob *params; /* of a call that is not posted yet */
     struct fetch *fetch;
     int status;
+    bool is_call;
     struct buf body;
     struct timer *poll; /* of a subscription that is acknowledged */
 };
@@ -72,9 +73,10 @@ static void refuse(struct rest *rest, uint64_t id, int code, const char *why, st
 
 static void on_head(void *context, struct fetch *fetch, int status)
 {
-    (void)fetch;
     struct job *job = context;
-    job->status = status;
+    /* A bridge quotes a tool's HTML as JSON, so a bare page is some gateway's. */
+    bool is_page = span_starts_nocase(fetch_header(fetch, "Content-Type"), "text/html");
+    job->status = is_page && status < 400 && job->is_call ? 502 : status;
 }
 
 static bool on_data(void *context, struct span bytes)
@@ -96,6 +98,7 @@ static void request(struct job *job, const char *path, struct blob *body,
         plan.timeout_ms = DOCUMENT_TIMEOUT_MS;
         plan.repeatable = true;
     }
+    job->is_call = body != NULL;
     job->body.n = 0;
     job->fetch = fetch_start(rest->site, &plan, handler, job);
     free(url);
@@ -176,7 +179,8 @@ static void on_document(void *context, const struct fault *fault)
     struct rest *rest = job->rest;
     job->fetch = NULL;
     if (fault != NULL || job->status != 200)
-        inbox_add_end(rest->inbox, job->id, fault != NULL ? *fault : fault_of_status(job->status));
+        inbox_add_end(rest->inbox, job->id,
+                      fault != NULL ? *fault : fault_of_status(job->status, SPAN_NONE));
     else if (!take_document(rest, &job->body))
         inbox_add_end(rest->inbox, job->id,
                       fault_of(FAULT_BAD, "the upstream's openapi.json is no OpenAPI document, or "

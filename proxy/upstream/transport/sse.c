@@ -42,7 +42,7 @@ static void on_head(struct post *post, struct fetch *fetch)
 static struct fault why_stream_ended(const struct body *body)
 {
     if (!body_is_success(body))
-        return fault_of_status(body->status);
+        return fault_of_status(body->status, buf_span(&body->whole));
     if (body->framing != BODY_EVENTS)
         return fault_of(FAULT_BAD, "the upstream's reply is no event stream");
     return fault_of(FAULT_UNAVAILABLE, "the upstream ended its event stream");
@@ -51,7 +51,7 @@ static struct fault why_stream_ended(const struct body *body)
 static struct fault why_refused(const struct body *body)
 {
     if (body->status != 404)
-        return fault_of_status(body->status);
+        return fault_of_status(body->status, buf_span(&body->whole));
     struct fault fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
     fault.ends_session = true;
     return fault;

@@ -142,7 +142,7 @@ static struct fault fault_of_refusal(struct streamable *self, struct post *post)
     const char *words = buf_string(&post->body.whole); /* first, since it may move the bytes */
     struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
     struct rpc_message response = rpc_read(json);
-    struct fault fault = fault_of_status(post->body.status);
+    struct fault fault = fault_of_status(post->body.status, buf_span(&post->body.whole));
     if (is_session_unknown(self, post, words, &response)) {
         fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
         fault.ends_session = post->session == self->session && !self->forgotten;
