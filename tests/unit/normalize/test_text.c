@@ -184,6 +184,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(keys_lose_their_marks),
+        cmocka_unit_test(a_key_keeps_the_sign_of_its_number),
         cmocka_unit_test(not_every_colon_closes_a_key),
         cmocka_unit_test(no_name_is_given_twice),
         cmocka_unit_test(a_label_holds_what_lies_beneath_it),
