@@ -42,7 +42,8 @@ check_pie_supported()
 add_link_options(LINKER:-z,relro,-z,now LINKER:--as-needed)
 if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT SANITIZE)
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
-  # The hit path crosses four libraries in small functions.
+  # The hit path crosses four libraries in small functions, and has no loop that -O3 would help.
+  add_compile_options(-O2 -fno-plt)
   if(NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)

@@ -37,9 +37,10 @@ static inline bool span_equal(struct span a, struct span b)
     return a.n == b.n && (a.n == 0 || memcmp(a.p, b.p, a.n) == 0);
 }
 
+/* The first byte settles most comparisons, without a call to strlen(). */
 static inline bool span_is(struct span s, const char *string)
 {
-    return span_equal(s, span_of(string));
+    return (s.n == 0 || s.p[0] == string[0]) && span_equal(s, span_of(string));
 }
 
 static inline bool span_is_nocase(struct span s, const char *string)

@@ -72,7 +72,7 @@ struct core *core_new(struct settings *settings)
     core->started_ms = loop_now_ms();
     catalog_init(&core->catalog, core);
     lobby_init(&core->lobby);
-    hot_init(&core->hot);
+    hot_init(&core->hot, config->cache.dir);
     catalog_load(&core->catalog, false);
     watches_start(&core->watches, core);
     return core;

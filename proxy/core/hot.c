@@ -27,9 +27,9 @@ static void on_sweep(void *context)
         timer_start(hot->timer, IDLE_MS);
 }
 
-void hot_init(struct hot *hot)
+void hot_init(struct hot *hot, const char *dir)
 {
-    *hot = (struct hot){.timer = timer_new(on_sweep, hot)};
+    *hot = (struct hot){.dir = dir, .timer = timer_new(on_sweep, hot)};
 }
 
 void hot_free(struct hot *hot)
@@ -78,7 +78,7 @@ const struct record *hot_keep(struct hot *hot, const struct record *record)
         timer_start(hot->timer, IDLE_MS);
 
     struct record *copy = &slot->record;
-    copy->owner = blob_in_file(record->parts, ENTRY_PARTS);
+    copy->owner = blob_in_file(hot->dir, record->parts, ENTRY_PARTS);
     struct span rest = copy->owner->bytes;
     for (size_t i = 0; i < ENTRY_PARTS; i++) {
         copy->parts[i] = (struct span){rest.p, record->parts[i].n};

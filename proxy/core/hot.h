@@ -1,5 +1,5 @@
 /*
- * Checked copies of large records that are in demand, in memory files. A hit on one needs no
+ * Checked copies of large records that are in demand, in files of their own. A hit on one needs no
  * checksum and no copy, since sendfile() hands its pages to the socket. LMDB's own file cannot be
  * used for that: it may reuse a page that a socket still holds.
  */
@@ -16,10 +16,11 @@ struct hot {
         struct record record; /* without an owner until it is kept */
     } slots[HOT_SLOTS];
     size_t size;
+    const char *dir; /* borrowed */
     struct timer *timer;
 };
 
-void hot_init(struct hot *hot);
+void hot_init(struct hot *hot, const char *dir);
 void hot_free(struct hot *hot);
 
 /* The copy of this answer, or NULL; then `in_demand` says whether it is worth keeping. */

@@ -97,7 +97,8 @@ static void read_target(struct http_request *r, struct span line)
 
 static bool is_named(const struct http_field *field, struct span name)
 {
-    return field->name.n == name.n && strncasecmp(field->name.p, name.p, name.n) == 0;
+    return field->name.n == name.n && (field->name.p[0] | 0x20) == (name.p[0] | 0x20) &&
+           strncasecmp(field->name.p, name.p, name.n) == 0;
 }
 
 static void check_fields(struct http_request *r)

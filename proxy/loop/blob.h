@@ -6,15 +6,15 @@
 struct blob {
     _Atomic unsigned references;
     struct span bytes;
-    int fd; /* a memory file that holds the same bytes, for sendfile(); or -1 */
+    int fd; /* a nameless file that holds the same bytes, for sendfile(); or -1 */
 };
 
 /* Takes over the buffer's bytes, which stay where they are, and leaves it empty. */
 struct blob *blob_take(struct buf *buf);
 struct blob *blob_copy(struct span bytes);
 
-/* Joins the parts in a memory file, or on the heap if the process has no descriptor to spare. */
-struct blob *blob_in_file(const struct span *parts, size_t count);
+/* Joins the parts in a nameless file in `dir`, or on the heap if that cannot be written. */
+struct blob *blob_in_file(const char *dir, const struct span *parts, size_t count);
 
 /* These three accept NULL. */
 struct blob *blob_ref(struct blob *blob);

@@ -84,9 +84,12 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
         vector[message.msg_iovlen++] = (struct iovec){(void *)piece->bytes.p, piece->bytes.n};
         *offered += piece->bytes.n;
     }
+    int flags = piece < end ? MSG_MORE : 0;
     if (!output->is_socket)
         return writev(fd, vector, (int)message.msg_iovlen);
-    return sendmsg(fd, &message, piece < end ? MSG_MORE : 0);
+    if (message.msg_iovlen == 1)
+        return send(fd, vector[0].iov_base, vector[0].iov_len, flags);
+    return sendmsg(fd, &message, flags);
 }
 
 static void drop_sent(struct pieces *rest, size_t sent)

@@ -4,7 +4,14 @@ import assert from 'node:assert/strict';
 import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { eventually, restClient, seeded, startProxy, stdioUpstream } from './support/index.js';
+import {
+  eventually,
+  modernClient,
+  restClient,
+  seeded,
+  startProxy,
+  stdioUpstream,
+} from './support/index.js';
 
 const TRIALS = Number(process.env.TRIALS ?? 4);
 const CONFIG = '[endpoint *]\nttl = 1h\n';
@@ -44,6 +51,20 @@ test('stats, list and purge work on a running proxy, at once', async (t) => {
   for (const name of ['.', ...readdirSync(proxy.cacheDir)]) {
     assert.equal(statSync(join(proxy.cacheDir, name)).mode & 0o077, 0, name);
   }
+});
+
+test('a large entry in demand is served whole from its copy, until it is purged', async (t) => {
+  const proxy = await stage(t);
+  const args = { n: 1, size: 3 << 20 };
+  await isHit(proxy, args);
+  await eventually(async () => (await statsOf(proxy)).entries === 1);
+  for (let turn = 0; turn < 6; turn++) {
+    assert.ok(await isHit(proxy, args));
+    const { envelope, result } = await modernClient(proxy).call('a', args);
+    assert.deepEqual([envelope.data, result.structuredContent], [answerTo(args), envelope]);
+  }
+  await proxy.cache('purge');
+  assert.equal(await isHit(proxy, args), false);
 });
 
 test('max_size holds, and an entry in use outlasts ten times as much', async (t) => {

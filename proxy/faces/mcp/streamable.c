@@ -11,6 +11,7 @@
 struct post {
     struct channel channel;
     struct exchange *x;
+    bool accepts_json;
 };
 
 static bool accepts(const struct exchange *x, const char *type)
@@ -54,7 +55,7 @@ static void finish(struct channel *channel, const struct rope *response,
     if (ending->served != NULL)
         face_add_headers(x, ending->served);
 
-    if (response != NULL && (x->is_streaming || (ending->status == 200 && !accepts_json(x))))
+    if (response != NULL && (x->is_streaming || (ending->status == 200 && !post->accepts_json)))
         send_event(channel, response);
     if (x->is_streaming)
         http_stream_end(x);
@@ -92,12 +93,14 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
 {
     if (!stream_check_post(x))
         return;
-    if (!accepts_json(x) && !accepts(x, TYPE_EVENTS)) {
+    bool takes_json = accepts_json(x);
+    if (!takes_json && !accepts(x, TYPE_EVENTS)) {
         mcp_refuse(x, 406, "Accept must list " TYPE_JSON " and " TYPE_EVENTS);
         return;
     }
     struct post *post = xmalloc(sizeof *post);
     *post = (struct post){.x = x,
+                          .accepts_json = takes_json,
                           .channel = {.send = send_event,
                                       .finish = finish,
                                       .mcp = mcp,
