@@ -15,7 +15,7 @@ struct effort {
     size_t left, position;
 };
 
-struct pattern *pattern_new(const char *source, struct buf *why)
+static struct pattern *compile(const char *source, struct buf *why)
 {
     int error;
     size_t offset;
@@ -30,6 +30,14 @@ struct pattern *pattern_new(const char *source, struct buf *why)
     }
     struct pattern *pattern = xmalloc(sizeof *pattern);
     pattern->code = code;
+    return pattern;
+}
+
+struct pattern *pattern_new(const char *source, struct buf *why)
+{
+    struct pattern *pattern = compile(source, why);
+    if (pattern != NULL)
+        pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE); /* if it fails, it is interpreted */
     return pattern;
 }
 
@@ -65,8 +73,10 @@ enum match pattern_match(const struct pattern *pattern, struct span subject)
     assert(data != NULL && context != NULL);
     pcre2_set_callout(context, on_step, &effort);
     pcre2_set_heap_limit(context, HEAP_LIMIT_KB);
-    int result = pcre2_match(pattern->code, (PCRE2_SPTR)(subject.n > 0 ? subject.p : ""), subject.n,
-                             0, 0, data, context);
+    PCRE2_SPTR text = (PCRE2_SPTR)(subject.n > 0 ? subject.p : "");
+    int result = pcre2_match(pattern->code, text, subject.n, 0, 0, data, context);
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT) /* 32 KB, where the interpreter has the heap */
+        result = pcre2_match(pattern->code, text, subject.n, 0, PCRE2_NO_JIT, data, context);
     pcre2_match_context_free(context);
     pcre2_match_data_free(data);
     return result >= 0 ? MATCH_YES : result == PCRE2_ERROR_NOMATCH ? MATCH_NO : MATCH_GAVE_UP;
@@ -85,7 +95,7 @@ enum match patterns_match(const struct patterns *patterns, struct span subject)
 bool source_matches(const char *source, struct span subject)
 {
     struct buf why = {0};
-    struct pattern *pattern = pattern_new(source, &why);
+    struct pattern *pattern = compile(source, &why);
     assert(pattern != NULL);
     bool matches = pattern_match(pattern, subject) == MATCH_YES;
     pattern_free(pattern);

@@ -43,8 +43,10 @@ static inline bool take(struct scanner *s, char c)
 
 static bool scan_escape(struct scanner *s)
 {
+    if (take(s, '"') || take(s, 'n'))
+        return true;
     if (!take(s, 'u')) {
-        bool known = s->p < s->end && *s->p != '\0' && strchr("\"\\/bfnrt", *s->p) != NULL;
+        bool known = s->p < s->end && *s->p != '\0' && strchr("\\/bfrt", *s->p) != NULL;
         s->p += known;
         return known;
     }

@@ -50,26 +50,33 @@ static void add_escape(struct buf *out, uint32_t code)
     out->n += 6;
 }
 
+/* Appends the plain ASCII at `p`, leaves room for what follows it, and returns its end. */
+static inline const char *add_plain(struct buf *out, const char *p, const char *end)
+{
+    const char *stop = copy_plain(buf_room(out, (size_t)(end - p) + 2), p, end);
+    out->n += (size_t)(stop - p);
+    return stop;
+}
+
 void js_escape(struct buf *out, struct span text)
 {
     if (text.n == 0)
         return;
-    const char *p = text.p, *end = p + text.n, *copied = p;
-    buf_room(out, text.n + 1);
-    while ((p = skip_plain(p, end)) < end) {
-        size_t length = utf8_length(p, end);
-        if (length > 1) {
-            p += length;
+    for (const char *p = text.p, *end = p + text.n; (p = add_plain(out, p, end)) < end;) {
+        if (*p == '"' || *p == '\\') {
+            out->p[out->n++] = '\\';
+            out->p[out->n++] = *p++;
             continue;
         }
-        buf_add(out, span_between(copied, p));
-        if (length == 1)
+        size_t length = utf8_length(p, end);
+        if (length > 1)
+            buf_add_bytes(out, p, length);
+        else if (length == 1)
             add_escape(out, (unsigned char)*p);
         else
             buf_add(out, SPAN(REPLACEMENT_CHARACTER));
-        copied = ++p;
+        p += length > 1 ? length : 1;
     }
-    buf_add(out, span_between(copied, end));
 }
 
 void js_quote(struct buf *out, struct span text)
@@ -93,7 +100,7 @@ static bool is_surrogate(uint32_t code)
 }
 
 /* Reads the escape at *at, or the two that make a surrogate pair. */
-static uint32_t read_escape(const char **at, const char *end)
+static inline uint32_t read_escape(const char **at, const char *end)
 {
     const char *p = *at;
     if (p[1] != 'u') {
@@ -115,20 +122,25 @@ static uint32_t read_escape(const char **at, const char *end)
 }
 
 /* Copies the inside of a string, with each escape as `add` writes its code point. */
-static void rewrite(struct buf *out, struct span string, void (*add)(struct buf *, uint32_t))
+static inline void rewrite(struct buf *out, struct span string, void (*add)(struct buf *, uint32_t))
 {
     const char *p = string.p + 1, *end = string.p + string.n - 1;
-    buf_room(out, string.n);
-    for (const char *escape; (escape = memchr(p, '\\', (size_t)(end - p))) != NULL; p = escape) {
-        buf_add(out, span_between(p, escape));
+    while ((p = add_plain(out, p, end)) < end) {
+        const char *escape = *p == '\\' ? p : memchr(p, '\\', (size_t)(end - p));
+        buf_add(out, span_between(p, escape != NULL ? escape : end));
+        if (escape == NULL)
+            break;
         add(out, read_escape(&escape, end));
+        p = escape;
     }
-    buf_add(out, span_between(p, end));
 }
 
 static void add_decoded(struct buf *out, uint32_t code)
 {
-    add_utf8(out, is_surrogate(code) ? 0xfffd : code);
+    if (code < 0x80)
+        buf_add_char(out, (char)code);
+    else
+        add_utf8(out, is_surrogate(code) ? 0xfffd : code);
 }
 
 static void add_respelled(struct buf *out, uint32_t code)

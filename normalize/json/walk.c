@@ -25,11 +25,32 @@ enum js_type js_type(struct span value)
     }
 }
 
+/* Passes over quotes that follow exactly one backslash, of which JSON within a string is full. It
+ * looks two bytes back. */
+static inline const char *next_quote(const char *p, const char *end)
+{
+    for (; end - p >= (ptrdiff_t)sizeof(block); p += sizeof(block)) {
+        size_t first = block_first((block_at(p) == '"') &
+                                   ((block_at(p - 1) != '\\') | (block_at(p - 2) == '\\')));
+        if (first < sizeof(block))
+            return p + first;
+    }
+    while (p < end && *p != '"')
+        p++;
+    return p;
+}
+
 static inline const char *skip_string(const char *p, const char *end)
 {
-    for (p++; (p = skip_plain(p, end)) < end; p += *p == '\\' && end - p > 1 ? 2 : 1)
-        if (*p == '"')
+    if (end - p <= 2 || p[1] == '"')
+        return end - p <= 2 ? end : p + 2;
+    for (p += 2; (p = next_quote(p, end)) < end; p++) {
+        const char *escapes = p;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((p - escapes) % 2 == 0)
             return p + 1;
+    }
     return end;
 }
 

@@ -50,12 +50,27 @@ static void add_timestamp(struct buf *out, uint64_t ms)
                          t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (int)(ms % 1000));
 }
 
-/* A text is first weighed with 0 for each count. This is its weight once a 0 becomes `number`. */
-static uint64_t weight_with_number(const struct counter *counter, uint64_t weight, size_t number)
+/* What numbers weigh, by their length: no tokenizer minds which digits they have. */
+struct numbers {
+    const struct counter *counter;
+    uint64_t weights[21]; /* 0 until it is needed */
+};
+
+static uint64_t weigh_number(struct numbers *numbers, size_t number)
 {
-    char digits[24];
-    snprintf(digits, sizeof digits, "%zu", number);
-    return weight - weight_of(counter, SPAN("0")) + weight_of(counter, span_of(digits));
+    size_t length = 1;
+    while ((number /= 10) > 0)
+        length++;
+    if (numbers->weights[length] == 0)
+        numbers->weights[length] =
+            weight_of(numbers->counter, (struct span){"12345678901234567890", length});
+    return numbers->weights[length];
+}
+
+/* A text is first weighed with 0 for each count. This is its weight once a 0 becomes `number`. */
+static uint64_t weight_with_number(struct numbers *numbers, uint64_t weight, size_t number)
+{
+    return weight - weigh_number(numbers, 0) + weigh_number(numbers, number);
 }
 
 static void add_number(struct buf *out, const char *before, uint64_t number)
@@ -98,11 +113,12 @@ static void add_meta_end(struct buf *out, const struct envelope *e, const struct
 /* Finds the total and the metadata's share, which are themselves part of what they count. */
 static void settle(struct tally *tally, const struct counter *counter, uint64_t weight)
 {
-    weight = weight_with_number(counter, weight, tally->data);
-    weight = weight_with_number(counter, weight, tally->status);
+    struct numbers numbers = {counter};
+    weight = weight_with_number(&numbers, weight, tally->data);
+    weight = weight_with_number(&numbers, weight, tally->status);
     for (int round = 0; round < SETTLE_ROUNDS; round++) {
-        uint64_t with_total = weight_with_number(counter, weight, tally->total);
-        size_t total = weight_in_tokens(weight_with_number(counter, with_total, tally->metadata));
+        uint64_t with_total = weight_with_number(&numbers, weight, tally->total);
+        size_t total = weight_in_tokens(weight_with_number(&numbers, with_total, tally->metadata));
         if (total == tally->total)
             break;
         tally->total = total;
@@ -207,10 +223,11 @@ static void write_markdown(struct view *out, const struct envelope *e)
     size_t count_at = text->n;
     buf_add_string(text, "0 tokens\n");
 
+    struct numbers numbers = {counter};
     uint64_t weight = weight_of(counter, buf_span(text));
     for (size_t round = 0, last = SIZE_MAX; round < SETTLE_ROUNDS && out->tokens != last; round++) {
         last = out->tokens;
-        out->tokens = weight_in_tokens(weight_with_number(counter, weight, last));
+        out->tokens = weight_in_tokens(weight_with_number(&numbers, weight, last));
     }
     text->n = count_at;
     buf_printf(text, "%zu tokens\n", out->tokens);

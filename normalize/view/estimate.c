@@ -9,10 +9,6 @@
  */
 enum kind { MARK, JOINER, RULE, BACKSLASH, JSON, SMALL, CAPITAL, DIGIT, SPACE, CONTROL };
 
-struct sums {
-    uint64_t characters, oddness;
-};
-
 /* clang-format off */
 static const uint8_t kinds[128] = {
     ['a' ... 'z'] = SMALL, ['A' ... 'Z'] = CAPITAL, ['0' ... '9'] = DIGIT,
@@ -126,40 +122,25 @@ static const enum family families[] = {
     [MODEL_GEMINI] = GEMINI,
 };
 
-/* Adds the stretch of ASCII at *at, and moves past it. Returns its last state. */
-static enum state add_ascii(struct sums *sums, size_t state, const char **at, const char *end)
-{
-    const char *p = *at, *after_last = oddness[0];
-    for (size_t c; p < end && (c = (unsigned char)*p) < 0x80; p++) {
-        state = next[state][kinds[c]];
-        sums[state].characters++;
-        sums[state].oddness += (unsigned char)after_last[c % 32];
-        after_last = oddness[c % 32];
-    }
-    *at = p;
-    return (enum state)state;
-}
-
 uint64_t estimate_weight(enum model model, struct span text)
 {
-    struct sums sums[STATE_COUNT] = {0};
-    enum state state = START;
-    for (const char *p = text.p, *end = p + text.n; p < end;) {
-        if ((unsigned char)*p < 0x80) {
-            state = add_ascii(sums, state, &p, end);
-        } else {
-            state = script_state(state, &p, end);
-            sums[state].characters++;
-        }
-    }
-
     enum family family = families[model];
     uint64_t weight = 0;
-    for (state = START; state < STATE_COUNT; state++)
-        weight += sums[state].characters * state_weights[state].base[family];
-    for (state = SPACED_2; state <= SMALL_AFTER_CAPITALS; state++) {
-        uint64_t odd = sums[state].oddness - '0' * sums[state].characters; /* they were digits */
-        weight += odd * state_weights[state].per_oddness[family];
+    size_t state = START;
+    for (const char *p = text.p, *end = p + text.n; p < end;) {
+        const char *after_last = oddness[0];
+        for (size_t c; p < end && (c = (unsigned char)*p) < 0x80; p++) {
+            state = next[state][kinds[c]];
+            const struct state_weights *w = &state_weights[state];
+            weight += w->base[family] + w->per_oddness[family] * (after_last[c % 32] & 0xfU);
+            after_last = oddness[c % 32];
+        }
+        if (p < end) {
+            const char *at = p; /* so that `p` can stay in a register */
+            state = script_state((enum state)state, &at, end);
+            weight += state_weights[state].base[family];
+            p = at;
+        }
     }
     return weight;
 }

@@ -172,6 +172,7 @@ static int run_probe(struct settings *settings)
         uv_close((uv_handle_t *)&probe.signals[i], NULL);
     timer_free(probe.patience);
     core_free(probe.core);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     return probe.status;
 }
 

@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "proxy/loop/work.h"
+
+enum { SLOW_TO_RELEASE = 2 << 20 };
+
 static struct blob *blob_new(struct span bytes, int fd)
 {
     struct blob *blob = xmalloc(sizeof *blob);
@@ -52,15 +56,20 @@ struct blob *blob_ref(struct blob *blob)
     return blob;
 }
 
-void blob_unref(struct blob *blob)
+static void release(void *context)
 {
-    if (blob == NULL || --blob->references > 0)
-        return;
+    struct blob *blob = context;
     if (blob->fd >= 0) {
         munmap((void *)blob->bytes.p, blob->bytes.n);
         close(blob->fd);
     } else {
         free((void *)blob->bytes.p);
     }
-    free(blob);
+}
+
+void blob_unref(struct blob *blob)
+{
+    /* Giving pages back takes the kernel a millisecond for every few megabytes. */
+    if (blob != NULL && --blob->references == 0)
+        work_run(blob->bytes.n >= SLOW_TO_RELEASE ? blob->bytes.n : 0, release, free, blob);
 }

@@ -12,11 +12,13 @@ struct job {
 };
 
 static size_t jobs;
+static _Thread_local bool is_in_pool;
 
 static void on_work(uv_work_t *request)
 {
     /* On Linux this names the calling thread: a batch thread never preempts the loop on waking. */
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    is_in_pool = true;
     CONTAINER_OF(request, struct job, request)->work(request->data);
 }
 
@@ -31,7 +33,7 @@ static void on_done(uv_work_t *request, int status)
 
 void work_run(size_t size, void (*work)(void *context), void (*done)(void *context), void *context)
 {
-    if (!work_is_large(size)) {
+    if (!work_is_large(size) || is_in_pool) {
         work(context);
         done(context);
         return;

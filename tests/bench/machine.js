@@ -38,9 +38,11 @@ export function withChildren(parent) {
   return [parent, ...pids.filter((pid) => statFields(pid)[1] === parent)];
 }
 
-// User and system time, of all threads.
+// User and system time, of all threads. A helper that has exited, as nginx's do, counts nothing.
 export function cpuSeconds(pids) {
-  const ticks = pids.map(statFields).reduce((sum, fields) => sum + fields[11] + fields[12], 0);
+  const ticks = pids
+    .map(statFields)
+    .reduce((sum, fields) => sum + (fields[11] + fields[12] || 0), 0);
   return ticks / TICKS_PER_SECOND;
 }
 
