@@ -85,6 +85,13 @@ static void on_shut_down(uv_shutdown_t *request, int status)
         c->deadline_ms = loop_now_ms() + LINGER_MS;
 }
 
+static void shut_down_once_sent(struct conn *c)
+{
+    if (c->shutdown.handle == NULL && output_queued(&c->output) == 0 &&
+        uv_shutdown(&c->shutdown, &c->socket.stream, on_shut_down) < 0)
+        conn_close(c, "the client has gone");
+}
+
 static void linger(struct conn *c)
 {
     outbox_flush(&c->server->outbox);
@@ -92,8 +99,7 @@ static void linger(struct conn *c)
         return;
     enter(c, CONN_LINGERING, LINGER_MS);
     keep_reading(c);
-    if (uv_shutdown(&c->shutdown, &c->socket.stream, on_shut_down) < 0)
-        conn_close(c, "the client has gone");
+    shut_down_once_sent(c);
 }
 
 /* Reading */
@@ -234,6 +240,8 @@ static void on_written(struct output *output, int status)
     struct conn *c = CONTAINER_OF(output, struct conn, output);
     if (status < 0)
         conn_close(c, uv_strerror(status));
+    else if (c->state == CONN_LINGERING)
+        shut_down_once_sent(c);
     else
         resume_soon(c);
 }

@@ -1,63 +1,128 @@
 #include "proxy/loop/output.h"
 
 #include <errno.h>
+#include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
 enum { PIECES_MAX = ROPE_PIECES + 2, WORTH_SENDFILE = 16 << 10 };
 
+/* A write goes on for as long as its reader keeps up, and nobody else is served meanwhile. So a
+ * large message goes in slices, one for each turn of the loop. */
+enum { DIRECT_MAX = 2 << 20, QUEUED_MAX = 256 << 10 };
+
 struct pieces {
     struct piece items[PIECES_MAX];
     size_t first, count;
 };
 
-/* A queued write owns its bytes: by reference where they have an owner, else in `copies`. */
-struct queued_write {
-    uv_write_t request;
-    struct output *output;
+static void drop_sent(struct pieces *rest, size_t sent)
+{
+    while (rest->first < rest->count && sent >= rest->items[rest->first].bytes.n)
+        sent -= rest->items[rest->first++].bytes.n;
+    if (rest->first < rest->count)
+        rest->items[rest->first].bytes = span_after(rest->items[rest->first].bytes, sent);
+}
+
+/* Copies the pieces that hold the first `size` bytes, or as many as there are. */
+static void slice(struct pieces *front, const struct pieces *rest, size_t size)
+{
+    front->first = front->count = 0;
+    for (size_t i = rest->first; i < rest->count && size > 0; i++) {
+        struct piece *piece = &front->items[front->count++];
+        *piece = rest->items[i];
+        piece->bytes.n = MIN(piece->bytes.n, size);
+        size -= piece->bytes.n;
+    }
+}
+
+/* The rest of a message. It owns its bytes: by reference where they have an owner, else in
+ * `copies`. */
+struct backlog {
+    struct backlog *next;
+    struct pieces rest;
     size_t size, owner_count;
     struct blob *owners[ROPE_INSETS];
     char copies[];
 };
 
+static void drop_first(struct output *output)
+{
+    struct backlog *first = output->first;
+    output->first = first->next;
+    for (size_t i = 0; i < first->owner_count; i++)
+        blob_unref(first->owners[i]);
+    output->copied -= first->size;
+    free(first);
+}
+
+static void on_written(uv_write_t *request, int status);
+
+static int write_slice(struct output *output)
+{
+    struct pieces front;
+    uv_buf_t vector[PIECES_MAX];
+    slice(&front, &output->first->rest, QUEUED_MAX);
+    drop_sent(&output->first->rest, QUEUED_MAX);
+    for (size_t i = 0; i < front.count; i++) {
+        vector[i] = (uv_buf_t){(char *)front.items[i].bytes.p, front.items[i].bytes.n};
+        output->waiting -= vector[i].len;
+    }
+    return uv_write(&output->request, output->stream, vector, (unsigned)front.count, on_written);
+}
+
+static void drop_all(struct output *output)
+{
+    while (output->first != NULL)
+        drop_first(output);
+    output->waiting = 0;
+}
+
 static void on_written(uv_write_t *request, int status)
 {
-    struct queued_write *write = CONTAINER_OF(request, struct queued_write, request);
-    struct output *output = write->output;
-    for (size_t i = 0; i < write->owner_count; i++)
-        blob_unref(write->owners[i]);
-    output->copied -= write->size;
-    free(write);
-    if (status != UV_ECANCELED && output->on_written != NULL)
-        output->on_written(output, status);
+    struct output *output = CONTAINER_OF(request, struct output, request);
+    if (output->first->rest.first == output->first->rest.count)
+        drop_first(output);
+    if (uv_is_closing((uv_handle_t *)output->stream)) {
+        drop_all(output);
+        return;
+    }
+    if (status == 0 && output->first != NULL)
+        status = write_slice(output);
+    if (status < 0)
+        drop_all(output);
+    output->on_written(output, status);
 }
 
 static int queue(struct output *output, const struct pieces *rest)
 {
-    size_t size = sizeof(struct queued_write);
+    size_t size = sizeof(struct backlog);
     for (size_t i = rest->first; i < rest->count; i++)
         size += rest->items[i].owner == NULL ? rest->items[i].bytes.n : 0;
-    struct queued_write *write = xmalloc(size);
-    *write = (struct queued_write){.output = output, .size = size};
+    struct backlog *backlog = xmalloc(size);
+    *backlog = (struct backlog){.size = size};
     output->copied += size;
 
-    uv_buf_t vector[PIECES_MAX];
-    unsigned count = 0;
-    char *copy = write->copies;
+    char *copy = backlog->copies;
     for (size_t i = rest->first; i < rest->count; i++) {
         struct piece piece = rest->items[i];
         if (piece.owner != NULL) {
-            write->owners[write->owner_count++] = blob_ref(piece.owner);
+            backlog->owners[backlog->owner_count++] = blob_ref(piece.owner);
         } else {
             piece.bytes.p = memcpy(copy, piece.bytes.p, piece.bytes.n);
             copy += piece.bytes.n;
         }
-        vector[count++] = (uv_buf_t){.base = (char *)piece.bytes.p, .len = piece.bytes.n};
+        backlog->rest.items[backlog->rest.count++] = piece;
+        output->waiting += piece.bytes.n;
     }
-    int error = uv_write(&write->request, output->stream, vector, count, on_written);
+
+    bool is_idle = output->first == NULL;
+    *(is_idle ? &output->first : &output->last->next) = backlog;
+    output->last = backlog;
+    int error = is_idle ? write_slice(output) : 0;
     if (error < 0)
-        on_written(&write->request, UV_ECANCELED);
+        drop_all(output);
     return error;
 }
 
@@ -92,17 +157,9 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
     return sendmsg(fd, &message, flags);
 }
 
-static void drop_sent(struct pieces *rest, size_t sent)
-{
-    while (rest->first < rest->count && sent >= rest->items[rest->first].bytes.n)
-        sent -= rest->items[rest->first++].bytes.n;
-    if (rest->first < rest->count)
-        rest->items[rest->first].bytes = span_after(rest->items[rest->first].bytes, sent);
-}
-
 int output_send(struct output *output, struct span head, const struct rope *body, struct span tail)
 {
-    struct pieces rest;
+    struct pieces rest, front;
     rest.first = rest.count = 0;
     if (head.n > 0)
         rest.items[rest.count++] = (struct piece){head, NULL};
@@ -114,13 +171,15 @@ int output_send(struct output *output, struct span head, const struct rope *body
         output->offered += rest.items[i].bytes.n;
 
     bool has_room = output_queued(output) == 0;
-    while (has_room && rest.first < rest.count) {
+    for (size_t left = DIRECT_MAX; has_room && rest.first < rest.count;) {
         size_t offered;
-        ssize_t sent = send_some(output, &rest, &offered);
+        slice(&front, &rest, left);
+        ssize_t sent = send_some(output, &front, &offered);
         if (sent < 0 && errno != EAGAIN && errno != EINTR)
             return uv_translate_sys_error(errno);
         drop_sent(&rest, sent < 0 ? 0 : (size_t)sent);
-        has_room = sent == (ssize_t)offered;
+        left -= offered;
+        has_room = sent == (ssize_t)offered && left > 0;
     }
     return rest.first < rest.count ? queue(output, &rest) : 0;
 }

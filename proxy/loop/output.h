@@ -11,8 +11,13 @@ struct output {
     uint64_t offered; /* all bytes ever sent or queued */
     size_t copied;    /* memory that queued writes hold for this stream alone */
 
-    /* After each queued write; a failed one has a negative status. May be NULL. */
+    /* After each queued write; a failed one has a negative status. */
     void (*on_written)(struct output *output, int status);
+
+    /* Private; {0} at first. */
+    struct backlog *first, *last; /* a slice of the first is with libuv */
+    size_t waiting;               /* bytes that libuv has not been given */
+    uv_write_t request;
 };
 
 /* Sends head, body (which may be NULL) and tail. Returns 0, or a libuv error if the stream is
@@ -21,5 +26,5 @@ int output_send(struct output *output, struct span head, const struct rope *body
 
 static inline size_t output_queued(const struct output *output)
 {
-    return uv_stream_get_write_queue_size(output->stream);
+    return output->waiting + uv_stream_get_write_queue_size(output->stream);
 }

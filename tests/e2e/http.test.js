@@ -59,6 +59,14 @@ test('HTTP/1.1', async (t) => {
     assert.match(await socket.closed(), /"late":true/);
   });
 
+  await t.test('a large last reply is sent whole before the connection closes', async () => {
+    const socket = await rawSocket(t, proxy);
+    const text = 'x'.repeat(7 << 20);
+    await socket.write(post('/echo', JSON.stringify({ text }), 'Connection: close'));
+    assert.ok((await socket.replies.next()).json.data.text === text);
+    await socket.closed();
+  });
+
   await t.test('HTTP/1.0 closes after its reply', async () => {
     const socket = await rawSocket(t, proxy);
     await socket.write('GET /healthz HTTP/1.0\r\n\r\n');

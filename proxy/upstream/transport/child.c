@@ -29,7 +29,8 @@ struct child {
     struct timer *broken;
 };
 
-static char read_buffer[64 << 10];
+/* More than a pipe holds: libuv reads on while it fills the buffer, and serves nobody else. */
+static char read_buffer[68 << 10];
 
 static void on_line(void *context, struct buf *line)
 {

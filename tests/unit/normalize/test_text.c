@@ -31,8 +31,9 @@ UNIT(keys_lose_their_marks)
 
 UNIT(a_key_keeps_the_sign_of_its_number)
 {
-    reads("- >10: a\n- ≥ 1,000 ERG: b\n- -5%: c\n- +5%: d\n- -x: e",
-          "{'>10':'a','≥1000_erg':'b','-5':'c','+5':'d','x':'e'}");
+    reads("- ≥ 1,000 ERG: b\n- -5%: c\n- +5%: d\n- -x: e",
+          "{'≥1000_erg':'b','-5':'c','+5':'d','x':'e'}");
+    reads("| <1 | >1 |\n|-|-|\n| 2 | 3 |", "{'_table':[{'<1':2,'>1':3}]}");
 }
 
 UNIT(not_every_colon_closes_a_key)
