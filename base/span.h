@@ -71,6 +71,14 @@ static inline bool span_contains(struct span s, const char *part)
     return s.n > 0 && memmem(s.p, s.n, part, strlen(part)) != NULL;
 }
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+/* Without the UTF-8 byte-order mark that some editors and servers put first. */
+static inline struct span span_skip_bom(struct span s)
+{
+    return span_after(s, span_starts(s, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+}
+
 static inline bool is_blank(char c)
 {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';

@@ -107,6 +107,11 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
 
 void config_free(struct config *config);
 
+static inline struct span config_identity(const struct config *config)
+{
+    return (struct span){(const char *)config->cache.identity, sizeof config->cache.identity};
+}
+
 /* Adds to `names`, joined by ", ", the keys that differ and that only a restart can change. */
 void config_restart_keys(const struct config *running, const struct config *loaded,
                          struct buf *names);

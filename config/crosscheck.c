@@ -82,7 +82,7 @@ static void read_key_file(struct loader *loader)
     struct server_config *server = &loader->config->server;
     struct buf file = {0};
     int error = file_read(&file, server->api_key_file, KEY_FILE_MAX);
-    struct span key = span_trim(file_skip_bom(buf_span(&file)));
+    struct span key = span_trim(span_skip_bom(buf_span(&file)));
     const char *problem = error != 0 ? strerror(error) : key_problem(buf_span(&file), key);
     if (problem != NULL)
         loader_fail(loader, loader_line(loader, "api_key_file"), "api_key_file: %s: %s",

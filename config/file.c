@@ -29,8 +29,3 @@ int file_read(struct buf *out, const char *path, size_t limit)
     close(fd);
     return error;
 }
-
-struct span file_skip_bom(struct span text)
-{
-    return span_starts(text, "\xef\xbb\xbf") ? span_after(text, 3) : text;
-}

@@ -6,6 +6,3 @@
 /* Each adds the bytes to `out` and returns 0, or an errno value: EFBIG past `limit` bytes. */
 int file_read(struct buf *out, const char *path, size_t limit);
 int file_read_fd(struct buf *out, int fd, size_t limit);
-
-/* The text without the UTF-8 byte-order mark that some editors put first. */
-struct span file_skip_bom(struct span text);

@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "config/file.h"
-
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define LATE_COMMENT                                                                               \
     "seems to end in a comment (give the comment a line of its own, or quote the value)"
@@ -85,7 +83,7 @@ bool ini_next(struct ini *ini)
 {
     while (ini->rest.n > 0) {
         /* Files that were joined with cat have a byte-order mark on a later line. */
-        struct span line = trim(file_skip_bom(take_line(&ini->rest)));
+        struct span line = trim(span_skip_bom(take_line(&ini->rest)));
         ini->line++;
         if (line.n == 0 || opens_comment(line.p[0]))
             continue;

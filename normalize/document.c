@@ -3,8 +3,6 @@
 #include "normalize/json/json.h"
 #include "normalize/text/text.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static struct span *member_of(struct envelope_members *outcome, struct span name)
 {
     const struct {
@@ -30,18 +28,13 @@ static void read_outcome(struct envelope_members *outcome, struct span json)
     }
 }
 
-static struct span without_mark(struct span text)
-{
-    return span_after(text, span_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-}
-
 void document_read(struct document *document, struct span text)
 {
-    *document = (struct document){.text = without_mark(text)};
+    *document = (struct document){.text = span_skip_bom(text)};
     struct span string = span_trim(document->text);
     if (js_type(string) == JS_STRING && js_parse(string, JS_LENIENT, NULL).error == JS_OK) {
         document->quoted = true;
-        document->text = without_mark(js_text(string, &document->unquoted));
+        document->text = span_skip_bom(js_text(string, &document->unquoted));
     }
     struct js_scan scan = js_parse(document->text, JS_LENIENT, &document->compact);
     document->too_deep = scan.depth > DATA_DEPTH_MAX;

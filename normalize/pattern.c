@@ -65,7 +65,7 @@ static int on_step(pcre2_callout_block *step, void *context)
     return 0;
 }
 
-enum match pattern_match(const struct pattern *pattern, struct span subject)
+static enum match pattern_match(const struct pattern *pattern, struct span subject)
 {
     struct effort effort = {.left = STEPS_BASE + STEPS_PER_BYTE * subject.n};
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);

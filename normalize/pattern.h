@@ -5,10 +5,8 @@
 
 enum match { MATCH_NO, MATCH_GAVE_UP, MATCH_YES };
 
-/* The subject may be any bytes. The work is bounded by a multiple of its length. */
-enum match pattern_match(const struct pattern *pattern, struct span subject);
-
-/* MATCH_YES if any of them matches, and else MATCH_GAVE_UP if any gave up. */
+/* MATCH_YES if any of them matches, and else MATCH_GAVE_UP if any gave up. The subject may be any
+ * bytes, and the work is bounded by a multiple of its length. */
 enum match patterns_match(const struct patterns *patterns, struct span subject);
 
 /* Whether one of our own patterns matches. It is compiled each time, so keep it off hot paths. */

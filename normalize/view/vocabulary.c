@@ -101,8 +101,7 @@ static const char *add_token(struct vocabulary *v, struct span line)
 
 static bool add_tokens(struct vocabulary *v, struct span file, struct buf *why)
 {
-    if (span_starts(file, "\xef\xbb\xbf"))
-        file = span_after(file, 3);
+    file = span_skip_bom(file);
     for (size_t number = 1; file.n > 0; number++) {
         struct span line = span_trim(span_cut(&file, '\n'));
         const char *fault = line.n > 0 ? add_token(v, line) : NULL;

@@ -10,6 +10,7 @@
 #include "normalize/json/json.h"
 #include "proxy/commands/commands.h"
 #include "proxy/core/settings.h"
+#include "proxy/loop/log.h"
 
 enum { KEY_BYTES_IN_TABLE = 6 };
 
@@ -77,28 +78,14 @@ static struct cell duration_cell(uint64_t ms)
     return cell;
 }
 
-/* The length of the character at `p` if a terminal would only show it, and else 0. */
-static size_t harmless_length(const char *p, const char *end)
-{
-    const uint8_t *c = (const uint8_t *)p;
-    size_t length = utf8_length(p, end);
-    bool control = c[0] < ' ' || c[0] == 0x7f || (length == 2 && c[0] == 0xc2 && c[1] < 0xa0);
-    return control ? 0 : length;
-}
-
 /* Names come from the upstream. Returns the number of characters written. */
 static int add_harmless(struct buf *out, const char *text)
 {
+    size_t at = out->n;
+    log_escape(out, span_of(text));
     int width = 0;
-    for (const char *end = text + strlen(text); text < end;) {
-        size_t length = harmless_length(text, end);
-        if (length > 0)
-            buf_add_bytes(out, text, length);
-        else
-            buf_printf(out, "\\x%02x", (uint8_t)*text);
-        width += length > 0 ? 1 : 4;
-        text += MAX(length, 1);
-    }
+    for (; at < out->n; at++)
+        width += (out->p[at] & 0xc0) != 0x80;
     return width;
 }
 

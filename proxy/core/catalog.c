@@ -49,7 +49,7 @@ static struct endpoint *add(struct catalog *catalog, struct span name)
     return e;
 }
 
-void catalog_learn(struct catalog *catalog, struct span tools)
+static void learn(struct catalog *catalog, struct span tools)
 {
     struct buf scratch = {0};
     for (struct js_walk w = js_elements(tools); js_next(&w);) {
@@ -78,12 +78,38 @@ void catalog_reconfigure(struct catalog *catalog)
 
 /* Reading the list */
 
+/* Logs how many tools are cached, and what an operator should know about that. */
+static void report(const struct catalog *catalog)
+{
+    size_t listed = 0, cached = 0;
+    struct buf doubtful = {0};
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &catalog->endpoints, link) {
+        const struct rule *rule = &e->policy->rule;
+        if (!e->listed || e->built_in || rule->hide)
+            continue;
+        listed++;
+        cached += rule->ttl_ms > 0;
+        if (rule->ttl_ms > 0 && rule->ttl_from_star && !e->annotated)
+            buf_printf(&doubtful, "%s%s", doubtful.n > 0 ? ", " : "", e->name);
+    }
+    if (doubtful.n > 0)
+        log_warning("[endpoint *] caches tools that have no annotations to say that they only "
+                    "read; give ttl = 0 to any that changes something: %s",
+                    buf_string(&doubtful));
+    bool needs_hint = cached == 0 && !catalog->core->settings->config->cache.off;
+    log_info("upstream ready: %zu tools, %zu cached%s", listed, cached,
+             needs_hint ? "; to cache them, pass --ttl 1m or set ttl in an [endpoint] section"
+                        : "");
+    buf_free(&doubtful);
+}
+
 static void take_own_list(struct catalog *catalog, struct span tools)
 {
     struct endpoint *e;
     TAILQ_FOREACH (e, &catalog->endpoints, link)
         e->listed &= e->built_in;
-    catalog_learn(catalog, tools);
+    learn(catalog, tools);
 
     struct key digest = KEY_OF(tools);
     bool has_changed = catalog->settled && memcmp(&digest, &catalog->digest, sizeof digest) != 0;
@@ -108,7 +134,7 @@ static void on_listed(struct listing *listing, struct span tools,
         log_at(is_usable && catalog->owes_report ? LEVEL_WARNING : LEVEL_DEBUG,
                "cannot read the upstream's tool list: %.*s", SPAN_ARG(failure->text));
     else if (listing->headers.n > 0)
-        catalog_learn(catalog, tools);
+        learn(catalog, tools);
     else
         take_own_list(catalog, tools);
 
@@ -118,7 +144,7 @@ static void on_listed(struct listing *listing, struct span tools,
     catalog->loaded_at_ms = loop_now_ms();
     if (catalog->owes_report && is_usable && !listing->relay.from_cache) {
         catalog->owes_report = false;
-        catalog_report(catalog);
+        report(catalog);
     }
     if (catalog->load_again) {
         catalog->load_again = false;
@@ -182,7 +208,7 @@ void catalog_free(struct catalog *catalog)
 void catalog_present(struct catalog *catalog, struct buf *out, struct span tools, bool last_page)
 {
     struct buf scratch = {0};
-    catalog_learn(catalog, tools);
+    learn(catalog, tools);
     buf_add_char(out, '[');
     for (struct js_walk w = js_elements(tools); js_next(&w);) {
         const struct endpoint *e =
@@ -202,29 +228,4 @@ void catalog_present(struct catalog *catalog, struct buf *out, struct span tools
     }
     buf_add_char(out, ']');
     buf_free(&scratch);
-}
-
-void catalog_report(const struct catalog *catalog)
-{
-    size_t listed = 0, cached = 0;
-    struct buf doubtful = {0};
-    const struct endpoint *e;
-    TAILQ_FOREACH (e, &catalog->endpoints, link) {
-        const struct rule *rule = &e->policy->rule;
-        if (!e->listed || e->built_in || rule->hide)
-            continue;
-        listed++;
-        cached += rule->ttl_ms > 0;
-        if (rule->ttl_ms > 0 && rule->ttl_from_star && !e->annotated)
-            buf_printf(&doubtful, "%s%s", doubtful.n > 0 ? ", " : "", e->name);
-    }
-    if (doubtful.n > 0)
-        log_warning("[endpoint *] caches tools that have no annotations to say that they only "
-                    "read; give ttl = 0 to any that changes something: %s",
-                    buf_string(&doubtful));
-    bool needs_hint = cached == 0 && !catalog->core->settings->config->cache.off;
-    log_info("upstream ready: %zu tools, %zu cached%s", listed, cached,
-             needs_hint ? "; to cache them, pass --ttl 1m or set ttl in an [endpoint] section"
-                        : "");
-    buf_free(&doubtful);
 }

@@ -47,14 +47,8 @@ void catalog_load(struct catalog *catalog, bool clients_know);
 /* For a name that is not in it: whether a list is on its way, which this may ask for. */
 bool catalog_look_again(struct catalog *catalog, const struct caller *caller);
 
-/* Takes note of an array of tools. */
-void catalog_learn(struct catalog *catalog, struct span tools);
-
 /* Gives every endpoint the policy of the core's new settings. */
 void catalog_reconfigure(struct catalog *catalog);
 
 /* Writes an array of tools as clients see it. Ours are added to the last page. */
 void catalog_present(struct catalog *catalog, struct buf *out, struct span tools, bool last_page);
-
-/* Logs how many tools are cached, and what an operator should know about that. */
-void catalog_report(const struct catalog *catalog);

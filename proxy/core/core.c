@@ -159,8 +159,6 @@ void core_free(struct core *core)
 
 struct key core_signing_key(const struct core *core, const char *purpose, struct span identity)
 {
-    const struct cache_config *cache = &core->launched->config->cache;
     return KEY_OF((struct span){(const char *)store_secret(core->store), sizeof(struct key)},
-                  (struct span){(const char *)cache->identity, sizeof cache->identity},
-                  span_of(purpose), identity);
+                  config_identity(core->settings->config), span_of(purpose), identity);
 }

@@ -1,18 +1,13 @@
 #include "proxy/core/policy.h"
 
-static struct span identity_of(const struct config *config)
-{
-    return (struct span){(const char *)config->cache.identity, sizeof config->cache.identity};
-}
-
 struct key policy_write_mark(const struct config *config, const char *endpoint)
 {
-    return KEY_OF(SPAN("write mark"), identity_of(config), span_of(endpoint));
+    return KEY_OF(SPAN("write mark"), config_identity(config), span_of(endpoint));
 }
 
 struct key policy_watch_mark(const struct config *config, const struct watch_config *watch)
 {
-    return KEY_OF(SPAN("watch mark"), identity_of(config), span_of(watch->endpoint),
+    return KEY_OF(SPAN("watch mark"), config_identity(config), span_of(watch->endpoint),
                   span_of(watch->arguments));
 }
 
@@ -31,7 +26,7 @@ static struct key salt_of(const struct config *config, struct span name, const s
     add_list(&settings, &rule->error_match);
     add_list(&settings, &rule->no_cache_match);
     add_list(&settings, &rule->key_ignore);
-    struct key salt = KEY_OF(SPAN("call"), identity_of(config), name, buf_span(&settings));
+    struct key salt = KEY_OF(SPAN("call"), config_identity(config), name, buf_span(&settings));
     buf_free(&settings);
     return salt;
 }

@@ -53,15 +53,10 @@ struct span relay_next_cursor(struct span result)
 
 /* Keys */
 
-static struct span upstream_identity(const struct core *core)
-{
-    const struct cache_config *cache = &core->launched->config->cache;
-    return (struct span){(const char *)cache->identity, sizeof cache->identity};
-}
-
 static struct key mark_of(const struct core *core, const struct cacheable *cacheable)
 {
-    return KEY_OF(SPAN("list mark"), upstream_identity(core), span_of(cacheable->ended_by));
+    return KEY_OF(SPAN("list mark"), config_identity(core->settings->config),
+                  span_of(cacheable->ended_by));
 }
 
 void relay_note_change(struct core *core, struct span notification)
@@ -89,8 +84,8 @@ static struct key key_for(const struct relay *r, bool stand_in)
     }
     buf_add_char(&variant, '{');
     js_add_members(&variant, r->params, (const char *[]){"_meta", NULL});
-    struct key key = KEY_OF(SPAN("relay"), upstream_identity(r->core), r->caller.headers, r->method,
-                            buf_span(&variant));
+    struct key key = KEY_OF(SPAN("relay"), config_identity(r->core->settings->config),
+                            r->caller.headers, r->method, buf_span(&variant));
     buf_free(&variant);
     return key;
 }

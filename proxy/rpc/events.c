@@ -19,7 +19,7 @@ static void assign(struct buf *out, struct span text)
 static struct span field_name(const struct events *events)
 {
     struct span name = buf_span(&events->name);
-    return events->past_first_line ? name : without_byte_order_mark(name);
+    return events->past_first_line ? name : span_skip_bom(name);
 }
 
 static void dispatch(struct events *events)

@@ -6,13 +6,6 @@
 
 #include "base/buf.h"
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-static inline struct span without_byte_order_mark(struct span text)
-{
-    return span_after(text, span_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-}
-
 struct gather {
     struct buf bytes;
     struct skim *skim; /* set once the limit is passed */

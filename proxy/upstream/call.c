@@ -17,9 +17,12 @@
 /* How long a cancelled call is taken to be running, if the upstream was told and if it was not. */
 enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000, ABANDONED_MAX = 256 };
 
+/* Sends it when the link is open. */
+static void call_proceed(struct upstream_call *call);
+
 /* Ending */
 
-void call_release_slot(struct upstream_call *call)
+static void call_release_slot(struct upstream_call *call)
 {
     if (!call->has_slot)
         return;
@@ -117,7 +120,7 @@ void call_wait(struct upstream_call *call, enum call_state state, uint64_t ms)
     timer_start(call->timer, ms);
 }
 
-void call_reply(struct upstream_call *call, const struct upstream_reply *reply)
+static void call_reply(struct upstream_call *call, const struct upstream_reply *reply)
 {
     struct blob *earlier = call->reply.owner;
     call->reply = *reply;
@@ -238,7 +241,7 @@ static void fail_unsent(struct upstream_call *call, const struct fault *fault)
         call_reply_fault(call, fault);
 }
 
-void call_proceed(struct upstream_call *call)
+static void call_proceed(struct upstream_call *call)
 {
     struct link *link = &call->route->link;
     call->state = CALL_WAITING;

@@ -56,19 +56,13 @@ struct upstream_call {
 /* Takes the caller's side of a request: at first, and again when a parked call is resumed. */
 void call_adopt(struct upstream_call *call, const struct upstream_request *request);
 
-/* Sends it when the link is open. */
-void call_proceed(struct upstream_call *call);
-
 /* Enters a state, in which the timer runs out after `ms`. */
 void call_wait(struct upstream_call *call, enum call_state state, uint64_t ms);
-
-void call_release_slot(struct upstream_call *call);
 
 /* Runs on_reply, which the caller has then had. */
 void call_answer(struct upstream_call *call, struct upstream_reply reply);
 
 /* These reply in the next callback; a parked call keeps the reply until it is resumed. */
-void call_reply(struct upstream_call *call, const struct upstream_reply *reply);
 void call_reply_json(struct upstream_call *call, bool is_error, struct span json);
 void call_reply_error(struct upstream_call *call, int code, const char *message);
 void call_reply_fault(struct upstream_call *call, const struct fault *fault);

@@ -149,8 +149,7 @@ static void take_batch(struct channel *channel, struct blob *text, struct span a
 
 void receive(struct channel *channel, struct blob *text)
 {
-    struct span json = span_after(text->bytes, span_starts(text->bytes, "\xef\xbb\xbf") ? 3 : 0);
-    struct js_scan scan = js_parse(json, JS_ANY_DEPTH, NULL);
+    struct js_scan scan = js_parse(span_skip_bom(text->bytes), JS_ANY_DEPTH, NULL);
     if (scan.error != JS_OK)
         refuse(channel, NULL, SPAN_NONE, RPC_PARSE_ERROR, "the message is not JSON, at byte %zu",
                scan.stop);

@@ -1,7 +1,6 @@
 /* From an HTTP request to a call. */
 #include "proxy/faces/rest/rest.h"
 
-#include "config/file.h"
 #include "normalize/json/json.h"
 #include "proxy/core/deliver.h"
 #include "proxy/faces/common.h"
@@ -46,7 +45,7 @@ static bool read_object(struct rest_call *r, struct span text)
 
 static bool read_arguments(struct rest_call *r, struct span schema)
 {
-    struct span body = file_skip_bom(buf_span(&r->x->request.body));
+    struct span body = span_skip_bom(buf_span(&r->x->request.body));
     if (span_trim(body).n > 0 && !read_object(r, body))
         return false;
     if (r->query.count == 0)

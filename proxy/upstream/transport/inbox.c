@@ -3,7 +3,6 @@
 #include "proxy/loop/log.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
-#include "proxy/rpc/gather.h"
 
 struct parcel {
     TAILQ_ENTRY(parcel) entry;
@@ -30,7 +29,7 @@ static void read_message(struct arrival *arrival, struct span value)
 static void parse(void *context)
 {
     struct parcel *parcel = context;
-    struct span raw = without_byte_order_mark(buf_span(&parcel->raw));
+    struct span raw = span_skip_bom(buf_span(&parcel->raw));
     struct buf compact = {0};
     buf_room(&compact, raw.n);
     bool is_json = js_parse(raw, JS_LENIENT | JS_ANY_DEPTH, &compact).error == JS_OK;

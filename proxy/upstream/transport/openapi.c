@@ -1,7 +1,6 @@
 #include "proxy/upstream/transport/openapi.h"
 
 #include "proxy/loop/table.h"
-#include "proxy/rpc/gather.h"
 #include "proxy/rpc/message.h"
 
 #define SCHEMAS "#/components/schemas/"
@@ -219,7 +218,7 @@ bool operations_read(struct operations *operations, struct span text, size_t lim
 {
     *operations = (struct operations){0};
     struct buf compact = {0};
-    js_parse(without_byte_order_mark(text), JS_LENIENT | JS_ANY_DEPTH, &compact);
+    js_parse(span_skip_bom(text), JS_LENIENT | JS_ANY_DEPTH, &compact);
     struct span document = buf_span(&compact);
     bool is_openapi = string_in(document, "openapi").n > 0;
     if (is_openapi)
