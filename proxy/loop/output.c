@@ -138,7 +138,7 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
     uv_os_fd_t fd = -1;
     uv_fileno((const uv_handle_t *)output->stream, &fd);
     const struct piece *piece = &rest->items[rest->first], *end = &rest->items[rest->count];
-    if (goes_by_sendfile(output, piece)) {
+    if (piece < end && goes_by_sendfile(output, piece)) {
         off_t offset = piece->bytes.p - piece->owner->bytes.p;
         *offered = piece->bytes.n;
         return sendfile(fd, piece->owner->fd, &offset, piece->bytes.n);
