@@ -188,7 +188,7 @@ bool js_is(struct span value, const char *text)
 
     struct buf rest = {0};
     rewrite(&rest, span_between(p - 1, end + 1), add_decoded);
-    bool same = span_equal(buf_span(&rest), span_of(text));
+    bool same = rest.p != NULL && span_is(buf_span(&rest), text);
     buf_free(&rest);
     return same;
 }
