@@ -128,7 +128,7 @@ static char *read_route(struct reading *reading)
     struct span path = reading->text;
     if (!span_starts(path, "/") || !is_one_word(path) || span_contains(path, "?") ||
         span_contains(path, "#"))
-        return reading_refuse(reading, "is not a path (try /blockchain/status, with no query)");
+        return reading_refuse(reading, "is not a path (try /reports/daily, with no query)");
     for (size_t i = 0; i < COUNT(own_routes); i++)
         if (span_is(without_last_slash(path), own_routes[i]))
             return reading_refuse(reading, "is one of the proxy's own routes (choose another)");
