@@ -51,6 +51,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT SANITIZE)
 endif()
 
 add_subdirectory(base)
+add_subdirectory(json)
 add_subdirectory(config)
 add_subdirectory(normalize)
 add_subdirectory(cache)

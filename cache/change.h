@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/evict.h"
-#include "cache/marks.h"
+#include "cache/tags.h"
 
 struct change {
     struct txn txn;

@@ -9,7 +9,7 @@
 
 #include "base/alloc.h"
 #include "cache/directory.h"
-#include "cache/marks.h"
+#include "cache/tags.h"
 
 #define LOCK_FILE "lock.mdb"
 #define DRAFT_FILE "draft.mdb"

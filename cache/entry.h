@@ -10,7 +10,7 @@
 struct entry {
     uint64_t id;          /* random, not 0; finds this very answer even after it was replaced */
     struct moment stored; /* when the upstream answered */
-    struct stamps stamps;
+    struct generations generations;
     uint64_t ttl_ms;   /* as it was then; the store only shows it in listings */
     uint64_t serve_ms; /* the longest that it can be served by key, stale windows included */
     uint64_t keep_ms;  /* the longest that it can be found by id; at least serve_ms */

@@ -12,7 +12,7 @@ struct header {
     struct key place;
     uint64_t id;
     struct moment stored;
-    struct stamps stamps;
+    struct generations generations;
     uint64_t ttl_ms, serve_ms, keep_ms;
     uint64_t part_sizes[ENTRY_PARTS], part_checksums[ENTRY_PARTS];
     uint32_t endpoint_size, role;
@@ -57,7 +57,7 @@ void frame_write(const struct frame *frame, char *out)
         .place = frame->place,
         .id = entry->id,
         .stored = entry->stored,
-        .stamps = entry->stamps,
+        .generations = entry->generations,
         .ttl_ms = entry->ttl_ms,
         .serve_ms = entry->serve_ms,
         .keep_ms = entry->keep_ms,
@@ -91,7 +91,7 @@ bool frame_read(struct frame *frame, struct span bytes)
     frame->role = header.role;
     entry->id = header.id;
     entry->stored = header.stored;
-    entry->stamps = header.stamps;
+    entry->generations = header.generations;
     entry->ttl_ms = header.ttl_ms;
     entry->serve_ms = header.serve_ms;
     entry->keep_ms = header.keep_ms;

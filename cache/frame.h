@@ -1,8 +1,8 @@
 /* An entry as bytes: a checksummed header, the endpoint's name, then the parts. No I/O. */
 #pragma once
 
+#include "base/key.h"
 #include "cache/entry.h"
-#include "cache/key.h"
 
 enum frame_role {
     FRAME_CURRENT,    /* what its call's key leads to */

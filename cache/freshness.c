@@ -48,8 +48,9 @@ uint64_t moment_age_ms(struct moment then, struct moment now)
     return by_wall > now.boot_ms ? by_wall : UINT64_MAX;
 }
 
-struct freshness freshness_at(struct moment stored, struct stamps then, struct stamps current,
-                              const struct lifetimes *lifetimes, struct moment now)
+struct freshness freshness_at(struct moment stored, struct generations then,
+                              struct generations current, const struct lifetimes *lifetimes,
+                              struct moment now)
 {
     uint64_t age = moment_age_ms(stored, now);
     struct freshness freshness = {.state = EXPIRED, .age_ms = age};

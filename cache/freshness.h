@@ -19,7 +19,7 @@ struct moment moment_now(void);
 uint64_t moment_age_ms(struct moment then, struct moment now);
 
 /* The marks (store.h) as they stood when an upstream call began. */
-struct stamps {
+struct generations {
     uint64_t writes;  /* of the endpoint's own mark, which `invalidates` moves */
     uint64_t watches; /* of the marks of its `invalidate_on` watches */
 };
@@ -35,5 +35,6 @@ struct freshness {
 };
 
 /* The lifetimes are today's, not those at the time of storing, so a shorter ttl applies at once. */
-struct freshness freshness_at(struct moment stored, struct stamps then, struct stamps current,
-                              const struct lifetimes *lifetimes, struct moment now);
+struct freshness freshness_at(struct moment stored, struct generations then,
+                              struct generations current, const struct lifetimes *lifetimes,
+                              struct moment now);

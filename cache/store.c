@@ -211,7 +211,7 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
     writer_put(store->writer, job);
 }
 
-uint64_t store_stamp(struct store *store, const struct key *marks, size_t count)
+uint64_t store_generation(struct store *store, const struct key *marks, size_t count)
 {
     uint64_t stamp = 0;
     store_read_begin(store);
@@ -221,8 +221,8 @@ uint64_t store_stamp(struct store *store, const struct key *marks, size_t count)
     return stamp;
 }
 
-void store_move_mark(struct store *store, const struct key *mark,
-                     void (*done)(void *context, bool stored), void *context)
+void store_invalidate(struct store *store, const struct key *mark,
+                      void (*done)(void *context, bool stored), void *context)
 {
     moves_add(&store->shared->moves, mark, NULL);
     writer_write_moves(store->writer, done != NULL ? job_new(done, context) : NULL);

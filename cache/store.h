@@ -8,8 +8,8 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/key.h"
 #include "cache/entry.h"
-#include "cache/key.h"
 
 struct store;
 
@@ -67,11 +67,11 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
  * entry holds a stamp of its marks, and is ended once that differs from today's. A move holds for
  * this process at once, even if it can never be written, and for others when it commits.
  */
-uint64_t store_stamp(struct store *store, const struct key *marks, size_t count);
+uint64_t store_generation(struct store *store, const struct key *marks, size_t count);
 
 /* `done` may be NULL; else it runs once, as for store_put(). */
-void store_move_mark(struct store *store, const struct key *mark,
-                     void (*done)(void *context, bool stored), void *context);
+void store_invalidate(struct store *store, const struct key *mark,
+                      void (*done)(void *context, bool stored), void *context);
 
 /* Moves the mark unless `seen` is what was last observed for it, by any process in any run.
  * Returns whether it moved. */

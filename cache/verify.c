@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "cache/clock.h"
-#include "cache/marks.h"
 #include "cache/tables.h"
+#include "cache/tags.h"
 
 enum { TIME_LIMIT_MS = 2000 };
 

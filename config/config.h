@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 #include "base/buf.h"
+#include "base/log.h"
 #include "config/string_list.h"
 
-enum log_level { LEVEL_ERROR, LEVEL_WARNING, LEVEL_INFO, LEVEL_DEBUG };
 enum protocol { PROTOCOL_AUTO, PROTOCOL_HTTP, PROTOCOL_SSE, PROTOCOL_REST };
 enum normalize_mode { NORMALIZE_ON, NORMALIZE_WRAP, NORMALIZE_OFF };
 

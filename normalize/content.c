@@ -1,7 +1,7 @@
 #include "normalize/content.h"
 
-#include "normalize/json/json.h"
 #include "normalize/same.h"
+#include "json/json.h"
 
 /* The text of a text block, as a JSON string. Absent for any other block. */
 static struct span text_of(struct span block)

@@ -1,7 +1,7 @@
 #include "normalize/document.h"
 
-#include "normalize/json/json.h"
 #include "normalize/text/text.h"
+#include "json/json.h"
 
 static struct span *member_of(struct envelope_members *outcome, struct span name)
 {

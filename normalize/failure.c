@@ -1,7 +1,7 @@
 #include "normalize/failure.h"
 
-#include "normalize/json/json.h"
 #include "normalize/pattern.h"
+#include "json/json.h"
 
 #define MESSAGE_LINES_MAX 5
 #define MESSAGE_DEPTH_MAX 3

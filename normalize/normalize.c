@@ -3,9 +3,9 @@
 
 #include "normalize/content.h"
 #include "normalize/failure.h"
-#include "normalize/json/json.h"
 #include "normalize/pattern.h"
 #include "normalize/text/text.h"
+#include "json/json.h"
 
 #define HTTP_OK 200
 

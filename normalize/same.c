@@ -1,6 +1,6 @@
 #include "normalize/same.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 #define EXPONENT_MAX 1000000000
 

@@ -6,16 +6,16 @@
 #include "normalize/library/ergo-mcp-normalize.h"
 #pragma GCC visibility pop
 
-#include "normalize/json/json.h"
 #include "normalize/normalize.h"
 #include "normalize/view/view.h"
+#include "json/json.h"
 
 #define KNOWN_FLAGS (ERGO_MCP_WRAP | ERGO_MCP_NO_DETECT_ERRORS | ERGO_MCP_MARKDOWN)
 
 /* One call. `text` gains the envelope, or what was wrong. */
 struct job {
     struct normalize_rules rules;
-    struct view_options view;
+    struct render_options view;
     struct normalized normalized;
     struct buf text;
     size_t tokens;

@@ -1,8 +1,8 @@
 #include "normalize/text/block.h"
 
-#include "normalize/json/json.h"
 #include "normalize/text/pair.h"
 #include "normalize/text/text.h"
+#include "json/json.h"
 
 #define TAB_WIDTH 4
 #define HEADING_LEVELS 6

@@ -1,6 +1,6 @@
 #include "normalize/text/object.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 struct buf *object_member(struct object *object, struct span escaped_name)
 {

@@ -1,11 +1,11 @@
 /* Puts each block of a record into the object that it belongs to. */
 #include "normalize/text/text.h"
 
-#include "normalize/json/json.h"
+#include "normalize/text/classify.h"
+#include "normalize/text/markdown_table.h"
+#include "normalize/text/scalar.h"
 #include "normalize/text/scope.h"
-#include "normalize/text/survey.h"
-#include "normalize/text/table.h"
-#include "normalize/text/value.h"
+#include "json/json.h"
 
 /*
  * What nests deeper than this lies side by side. The bound keeps time linear, since closing a level

@@ -10,7 +10,7 @@
 /* The cutting of one part. */
 struct job {
     const struct plan *plan;
-    const struct view_options *options;
+    const struct render_options *options;
     enum part part;
     const char *start; /* of the part */
     struct reader *reader;
@@ -27,7 +27,7 @@ struct rest {
 
 static void add_rest(struct job *job, const struct rest *rest);
 
-void cut_add_entry(struct buf *out, const struct view_options *options, struct span path,
+void cut_add_entry(struct buf *out, const struct render_options *options, struct span path,
                    size_t shown, const struct place *rest)
 {
     js_comma(out);
@@ -136,7 +136,7 @@ static void add_rest(struct job *job, const struct rest *rest)
 }
 
 static struct job job_of(struct cutter *cutter, const struct plan *plan,
-                         const struct view_options *options, enum part part)
+                         const struct render_options *options, enum part part)
 {
     struct span whole = cutter->whole->parts[part];
     struct job job = {plan,
@@ -203,8 +203,8 @@ static void cut_parts(struct cutter *cutter, const struct plan *plan, struct env
     }
 }
 
-bool cutter_cut(struct cutter *cutter, const struct plan *plan, const struct view_options *options,
-                struct envelope *out)
+bool cutter_cut(struct cutter *cutter, const struct plan *plan,
+                const struct render_options *options, struct envelope *out)
 {
     *out = *cutter->whole;
     out->options = options;

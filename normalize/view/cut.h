@@ -20,12 +20,12 @@ struct cutter {
 };
 
 /* Sets `out`, which borrows from the cutter until the next call. False if the run is no JSON. */
-bool cutter_cut(struct cutter *cutter, const struct plan *plan, const struct view_options *options,
-                struct envelope *out);
+bool cutter_cut(struct cutter *cutter, const struct plan *plan,
+                const struct render_options *options, struct envelope *out);
 void cutter_free(struct cutter *cutter);
 
 /* Writes an entry of meta.omitted. `path` is the inside of a JSON string. */
-void cut_add_entry(struct buf *out, const struct view_options *options, struct span path,
+void cut_add_entry(struct buf *out, const struct render_options *options, struct span path,
                    size_t shown, const struct place *rest);
 
 /* Adds the name, a JSON string, to such a path. */

@@ -1,12 +1,12 @@
 /* What one view shows, before it is written down. Private to this folder. */
 #pragma once
 
-#include "normalize/json/json.h"
-#include "normalize/view/place.h"
+#include "normalize/view/position.h"
 #include "normalize/view/view.h"
+#include "json/json.h"
 
 struct envelope {
-    const struct view_options *options;
+    const struct render_options *options;
     int code;
     enum answer_format format;
     size_t result_size;

@@ -1,7 +1,7 @@
 /* Arrays of like objects become tables, and other arrays and objects become lists. */
 #include "normalize/view/markdown.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 /* Deeper values stay JSON: nobody reads such lists, and indentation would outgrow the data. */
 #define DEPTH_MAX 8

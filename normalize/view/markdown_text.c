@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 #define ONE_LINE SIZE_MAX
 

@@ -1,9 +1,9 @@
 /* The exact count: split the text into pieces, then merge the bytes of each by rank. */
 #include <assert.h>
 
-#include "normalize/json/json.h"
 #include "normalize/view/vocabulary.h"
 #include "normalize/view/weight.h"
+#include "json/json.h"
 
 /*
  * A long piece is merged a window at a time, which keeps time linear and memory fixed. Where a

@@ -19,7 +19,7 @@
 #define TOKENS_PER_BYTE 6
 
 struct search {
-    const struct view_options *options;
+    const struct render_options *options;
     size_t cut;     /* the tokens of one more entry in meta.omitted, less its path */
     size_t dearest; /* the tokens of the dearest item so far */
     struct buf path, escaped;
@@ -41,7 +41,7 @@ static size_t tokens_of(const struct envelope *e)
     return view.tokens;
 }
 
-static size_t first_view_tokens(struct cutter *cutter, const struct view_options *options,
+static size_t first_view_tokens(struct cutter *cutter, const struct render_options *options,
                                 bool frugal)
 {
     struct envelope e;
@@ -50,7 +50,7 @@ static size_t first_view_tokens(struct cutter *cutter, const struct view_options
 }
 
 /* A run that shows nothing, with cuts whose numbers are as long as this answer allows. */
-static size_t empty_run_tokens(const struct envelope *whole, const struct view_options *options,
+static size_t empty_run_tokens(const struct envelope *whole, const struct render_options *options,
                                int cuts)
 {
     struct place rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
@@ -126,7 +126,7 @@ static void consider_all(struct search *s, struct span part)
     }
 }
 
-static size_t minimum_for_runs(const struct envelope *whole, const struct view_options *options)
+static size_t minimum_for_runs(const struct envelope *whole, const struct render_options *options)
 {
     size_t frame = empty_run_tokens(whole, options, 1);
     struct search s = {options, empty_run_tokens(whole, options, 2) - frame};
@@ -142,7 +142,7 @@ static size_t minimum_for_runs(const struct envelope *whole, const struct view_o
 
 size_t minimum_for_cuts(struct cutter *cutter)
 {
-    struct view_options options = *cutter->whole->options;
+    struct render_options options = *cutter->whole->options;
     options.execution_time_ms = MAX(options.execution_time_ms, 999999);
     size_t minimum = options.max_tokens;
     if (options.write_cursor != NULL) {

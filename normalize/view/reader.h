@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 struct extent {
     struct span value;

@@ -1,8 +1,8 @@
 /* What the estimate tells apart outside ASCII. */
 #include <uchar.h>
 
-#include "normalize/json/json.h"
 #include "normalize/view/states.h"
+#include "json/json.h"
 
 /* The kana, Han and Hangul that are one token in cl100k_base, in order. The others are less common,
  * and take more in every encoding. */

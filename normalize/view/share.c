@@ -1,7 +1,7 @@
 #include "normalize/view/share.h"
 
 #include "normalize/view/hash.h"
-#include "normalize/view/place.h"
+#include "normalize/view/position.h"
 
 /* How many items, each too large for the room, are shown side by side. */
 #define SIDE_BY_SIDE 3

@@ -1,8 +1,8 @@
 /* Model names, and the choice between an exact count and an estimate. */
 #include "normalize/view/tokens.h"
 
-#include "normalize/json/json.h"
 #include "normalize/view/weight.h"
+#include "json/json.h"
 
 /* The first match wins, so a name stands before those that it begins with. */
 static const struct {

@@ -23,7 +23,8 @@ struct sample {
     double room, tokens;
 };
 
-static struct envelope envelope_of(const struct answer *answer, const struct view_options *options)
+static struct envelope envelope_of(const struct answer *answer,
+                                   const struct render_options *options)
 {
     return (struct envelope){
         .options = options,
@@ -123,7 +124,7 @@ static bool write_whole(struct view *out, const struct envelope *whole, size_t b
 }
 
 /* No limit is a budget that nothing reaches, and that can still be turned into bytes. */
-static size_t budget_of(const struct view_options *options)
+static size_t budget_of(const struct render_options *options)
 {
     const size_t most = SIZE_MAX / TOKEN_BYTES_MAX / 4;
     return options->max_tokens == 0 || options->max_tokens > most ? most : options->max_tokens;
@@ -139,7 +140,7 @@ static enum view_status refuse(struct view *out, const struct envelope *whole, s
 }
 
 enum view_status view_render(struct view *out, const struct answer *answer,
-                             const struct view_options *options)
+                             const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
     if (!options->with_blocks)
@@ -155,7 +156,7 @@ enum view_status view_render(struct view *out, const struct answer *answer,
 }
 
 enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
-                                 const struct view_options *options)
+                                 const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
     struct place run;

@@ -15,7 +15,7 @@
 /* How much longer than its place a cursor may be before encoding. Minimum budgets allow for it. */
 #define VIEW_CURSOR_EXTRA 25
 
-struct view_options {
+struct render_options {
     struct span endpoint; /* any bytes */
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
@@ -47,7 +47,7 @@ enum view_status { VIEW_OK, VIEW_BUDGET_TOO_SMALL, VIEW_BAD_PLACE };
  * here also holds every later run.
  */
 enum view_status view_render(struct view *out, const struct answer *answer,
-                             const struct view_options *options);
+                             const struct render_options *options);
 
 /*
  * The next run of a cut, where `place` is one that a view of this same answer gave. Any other place
@@ -55,4 +55,4 @@ enum view_status view_render(struct view *out, const struct answer *answer,
  * format: those travel in the cursor.
  */
 enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
-                                 const struct view_options *options);
+                                 const struct render_options *options);

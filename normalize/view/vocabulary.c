@@ -3,8 +3,8 @@
 
 #include <assert.h>
 
-#include "normalize/json/json.h"
 #include "normalize/view/hash.h"
+#include "json/json.h"
 
 #define FILE_MAX (64 << 20)
 

@@ -16,10 +16,10 @@ static struct policy *policy_for(const struct call *call, const struct endpoint 
     struct core *core = call->core;
     if (endpoint != NULL)
         return policy_ref(endpoint->policy);
-    bool may_write = !core->catalog.known || call->caller.headers.n > 0 ||
+    bool may_write = !core->registry.known || call->caller.headers.n > 0 ||
                      !js_is_empty(call->caller.capabilities);
     struct policy *policy =
-        policy_new(core->settings, call->name, may_write, &core->catalog.unlisted);
+        policy_new(core->settings, call->name, may_write, &core->registry.unlisted);
     policy->is_unlisted = true;
     return policy;
 }
@@ -30,7 +30,7 @@ static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
     if (core->stopping)
         return false;
     if (endpoint == NULL && !call->has_awaited_catalog &&
-        catalog_look_again(&core->catalog, &call->caller))
+        registry_look_again(&core->registry, &call->caller))
         return true;
     call->has_awaited_catalog = true;
     return !core->watches.settled && !call->is_ours && call->policy->rule.invalidate_on.count > 0;
@@ -54,21 +54,21 @@ static bool make_key(struct call *call)
     return is_sound;
 }
 
-static bool serve_stored(struct call *call, struct stamps stamps)
+static bool serve_stored(struct call *call, struct generations generations)
 {
     struct found found;
-    if (flight_join_landed(call, stamps))
+    if (flight_join_landed(call, generations))
         return true;
-    if (!lookup_key(&found, call->core, call->policy, &call->key, stamps) ||
+    if (!lookup_key(&found, call->core, call->policy, &call->key, generations) ||
         found.freshness.state == EXPIRED)
         return false;
     struct delivery delivery = lookup_delivery(&found, call);
-    const struct record *record = lookup_load(&found, call, &delivery);
-    if (record == NULL)
+    const struct cached_response *response = lookup_load(&found, call, &delivery);
+    if (response == NULL)
         return false;
     if (found.freshness.state == STALE_WHILE_REVALIDATING)
-        flight_refresh(call, stamps);
-    deliver(call, record, &delivery);
+        flight_refresh(call, generations);
+    deliver(call, response, &delivery);
     return true;
 }
 
@@ -83,16 +83,16 @@ static void serve(struct call *call)
         return;
     }
     store_read_begin(store);
-    struct stamps stamps = policy_stamps(call->policy, store);
-    if (call->options.refresh || !serve_stored(call, stamps))
-        flight_share(call, stamps);
+    struct generations generations = policy_stamps(call->policy, store);
+    if (call->options.refresh || !serve_stored(call, generations))
+        flight_share(call, generations);
     store_read_end(store);
 }
 
 void call_resume(struct call *call)
 {
     struct core *core = call->core;
-    const struct endpoint *endpoint = catalog_find(&core->catalog, call->name);
+    const struct endpoint *endpoint = registry_find(&core->registry, call->name);
     bool is_built_in = endpoint != NULL && endpoint->built_in;
     policy_unref(call->policy);
     call->policy = policy_for(call, endpoint);
@@ -104,7 +104,7 @@ void call_resume(struct call *call)
     } else if (call->policy->rule.hide && !is_built_in && !call->is_ours) {
         deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
     } else if (has_to_wait(call, endpoint)) {
-        lobby_enter(&core->lobby, call);
+        startup_queue_enter(&core->startup_queue, call);
     } else if ((call->prepare == NULL || call->prepare(call, endpoint)) && make_key(call)) {
         if (is_built_in)
             read_more_serve(call);
@@ -129,7 +129,7 @@ void call_abandon(struct call *call)
     case CALL_RUNNING:
         break;
     case CALL_IN_LOBBY:
-        lobby_leave(&call->core->lobby, call);
+        startup_queue_leave(&call->core->startup_queue, call);
         break;
     case CALL_IN_FLIGHT:
         flight_leave(call);

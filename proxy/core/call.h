@@ -6,14 +6,14 @@
  */
 #pragma once
 
-#include "proxy/core/catalog.h"
+#include "proxy/core/cached_response.h"
 #include "proxy/core/options.h"
-#include "proxy/core/record.h"
+#include "proxy/core/registry.h"
 
 /* How a call ended. Everything in it dies when `done` returns. */
 struct served {
     /* Either a record, or for MCP alone a JSON-RPC error or unfinished result to pass on. */
-    const struct record *record;
+    const struct cached_response *response;
     const struct upstream_reply *passed;
 
     bool refused;    /* the record is a failure of ours that MCP calls invalid params */

@@ -1,6 +1,6 @@
 #include "proxy/core/core.h"
 
-#include "proxy/loop/log.h"
+#include "base/log.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -28,10 +28,10 @@ static void on_health(void *context, bool usable)
     if (usable) {
         /* It may have changed while it was away, and could not tell us. */
         if (core->has_been_usable)
-            relay_note_change(core, SPAN_NONE);
-        core->catalog.owes_report = true;
-        if (core->catalog.settled)
-            catalog_load(&core->catalog, false);
+            passthrough_note_change(core, SPAN_NONE);
+        core->registry.owes_report = true;
+        if (core->registry.settled)
+            registry_load(&core->registry, false);
         core->has_been_usable = true;
     }
     if (core->on_status != NULL)
@@ -41,9 +41,9 @@ static void on_health(void *context, bool usable)
 static void on_change(void *context, struct span method)
 {
     struct core *core = context;
-    relay_note_change(core, method);
+    passthrough_note_change(core, method);
     if (js_is(method, "notifications/tools/list_changed") && !core->stopping)
-        catalog_load(&core->catalog, true);
+        registry_load(&core->registry, true);
 }
 
 struct core *core_new(struct settings *settings)
@@ -70,20 +70,20 @@ struct core *core_new(struct settings *settings)
                                                      .context = core});
     uv_update_time(uv_default_loop());
     core->started_ms = loop_now_ms();
-    catalog_init(&core->catalog, core);
-    lobby_init(&core->lobby);
-    hot_init(&core->hot, config->cache.dir);
-    catalog_load(&core->catalog, false);
+    registry_init(&core->registry, core);
+    startup_queue_init(&core->startup_queue);
+    sendfile_cache_init(&core->sendfile_cache, config->cache.dir);
+    registry_load(&core->registry, false);
     watches_start(&core->watches, core);
     return core;
 }
 
 /* Sums up what the settings do to the tool list that clients see. */
-static struct key presentation(const struct catalog *catalog)
+static struct key presentation(const struct registry *registry)
 {
     struct buf traits = {0};
     const struct endpoint *e;
-    TAILQ_FOREACH (e, &catalog->endpoints, link) {
+    TAILQ_FOREACH (e, &registry->endpoints, link) {
         const struct rule *rule = &e->policy->rule;
         bool is_shown = e->listed && (e->built_in || !rule->hide);
         bool has_schema = rule->normalize == NORMALIZE_OFF &&
@@ -102,23 +102,23 @@ void core_reconfigure(struct core *core, struct settings *settings)
     memcpy(config->cache.identity, core->launched->config->cache.identity,
            sizeof config->cache.identity);
 
-    struct key before = presentation(&core->catalog);
+    struct key before = presentation(&core->registry);
     watches_stop(&core->watches);
     settings_unref(core->settings);
     core->settings = settings;
-    catalog_reconfigure(&core->catalog);
+    registry_reconfigure(&core->registry);
     upstream_configure(core->upstream, &config->upstream);
     store_set_max_size(core->store, config->cache.max_size);
     watches_start(&core->watches, core);
 
-    struct key after = presentation(&core->catalog);
+    struct key after = presentation(&core->registry);
     if (memcmp(&before, &after, sizeof before) != 0)
         upstream_announce_tools(core->upstream);
 }
 
 bool core_is_ready(const struct core *core)
 {
-    return !core->stopping && core->catalog.settled && upstream_status(core->upstream).usable;
+    return !core->stopping && core->registry.settled && upstream_status(core->upstream).usable;
 }
 
 static void on_upstream_stopped(void *context)
@@ -132,10 +132,10 @@ void core_stop(struct core *core)
 {
     core->stopping = true;
     watches_stop(&core->watches);
-    if (core->catalog.loading)
-        listing_abandon(&core->catalog.listing);
+    if (core->registry.loading)
+        listing_abandon(&core->registry.listing);
     upstream_stop(core->upstream, on_upstream_stopped, core);
-    lobby_wake(&core->lobby);
+    startup_queue_wake(&core->startup_queue);
 }
 
 void core_free(struct core *core)
@@ -146,12 +146,12 @@ void core_free(struct core *core)
     store_close(core->store);
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
     upstream_free(core->upstream);
-    hot_free(&core->hot);
-    lobby_free(&core->lobby);
+    sendfile_cache_free(&core->sendfile_cache);
+    startup_queue_free(&core->startup_queue);
     uv_run(loop, UV_RUN_DEFAULT);
 
     table_free(&core->flights.joinable);
-    catalog_free(&core->catalog);
+    registry_free(&core->registry);
     settings_unref(core->settings);
     settings_unref(core->launched);
     free(core);

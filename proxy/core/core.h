@@ -5,8 +5,8 @@
 
 #include "cache/store.h"
 #include "proxy/core/flight.h"
-#include "proxy/core/hot.h"
-#include "proxy/core/lobby.h"
+#include "proxy/core/sendfile_cache.h"
+#include "proxy/core/startup_queue.h"
 #include "proxy/core/watch.h"
 
 struct core {
@@ -14,11 +14,11 @@ struct core {
     struct settings *launched; /* the first, which still hold for what only a restart changes */
     struct store *store;
     struct upstream *upstream;
-    struct catalog catalog;
-    struct lobby lobby;
+    struct registry registry;
+    struct startup_queue startup_queue;
     struct flights flights;
     struct watches watches;
-    struct hot hot;
+    struct sendfile_cache sendfile_cache;
     uint64_t started_ms; /* loop time */
     bool has_been_usable, stopping;
 

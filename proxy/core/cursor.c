@@ -1,6 +1,6 @@
 #include "proxy/core/cursor.h"
 
-#include "proxy/core/seal.h"
+#include "base/signed_token.h"
 
 /* The place follows. With the seal, this is within VIEW_CURSOR_EXTRA. */
 struct __attribute__((packed)) fields {
@@ -20,8 +20,8 @@ void cursor_write(struct buf *out, const struct key *key, const struct cursor *c
     };
     struct buf bytes = {0};
     buf_add_bytes(&bytes, &fields, sizeof fields);
-    buf_add(&bytes, cursor->place);
-    seal(out, key, buf_span(&bytes));
+    buf_add(&bytes, cursor->position);
+    signed_token_write(out, key, buf_span(&bytes));
     buf_free(&bytes);
 }
 
@@ -29,7 +29,7 @@ bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
                  struct buf *scratch)
 {
     struct fields fields;
-    struct span bytes = unseal(key, text, scratch);
+    struct span bytes = signed_token_read(key, text, scratch);
     if (bytes.n <= sizeof fields)
         return false;
     memcpy(&fields, bytes.p, sizeof fields);
@@ -38,7 +38,7 @@ bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
         .max_tokens = fields.max_tokens,
         .model = fields.model_and_format & ~MARKDOWN_BIT,
         .markdown = fields.model_and_format & MARKDOWN_BIT,
-        .place = span_after(bytes, sizeof fields),
+        .position = span_after(bytes, sizeof fields),
     };
     return true;
 }

@@ -1,14 +1,14 @@
 /* A cursor names a place in a stored answer. It is signed, so issuing one stores nothing. */
 #pragma once
 
-#include "cache/key.h"
+#include "base/key.h"
 #include "normalize/view/view.h"
 
 struct cursor {
     uint64_t answer_id, max_tokens;
     enum model model;
     bool markdown;
-    struct span place;
+    struct span position;
 };
 
 void cursor_write(struct buf *out, const struct key *key, const struct cursor *cursor);

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <sodium.h>
 
+#include "proxy/core/cache_write.h"
 #include "proxy/core/core.h"
-#include "proxy/core/keep.h"
+#include "proxy/core/entry_build.h"
 #include "proxy/core/lookup.h"
-#include "proxy/core/reading.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -37,10 +37,10 @@ struct flight {
     struct upstream_call *upstream;
     struct timer *timer;
     struct key cursor_key;
-    struct rendering how;
+    struct view_request how;
     struct upstream_reply reply; /* its owner is a reference, until the record is made */
     bool is_unfinished;          /* the result asks for input, or is a task */
-    struct record record;
+    struct cached_response response;
 };
 
 static void unpublish(struct flight *f)
@@ -56,7 +56,7 @@ static void flight_free(struct flight *f)
     f->core->flights.count--;
     timer_free(f->timer);
     blob_unref(f->reply.owner);
-    record_free(&f->record);
+    cached_response_free(&f->response);
     policy_unref(f->policy);
     free(f);
 }
@@ -126,7 +126,7 @@ static void fail_waiters(struct flight *f, int code, struct span message, struct
 
 static void answer(struct flight *f, struct call *call, bool is_stored)
 {
-    int code = f->record.answer.code;
+    int code = f->response.answer.code;
     if (allows_stale(code) && lookup_serve_stale(call))
         return;
     if (f->reply.owner != NULL && !call->wants_bare) {
@@ -135,9 +135,9 @@ static void answer(struct flight *f, struct call *call, bool is_stored)
         deliver_failure(call, 502, SPAN("the tool asks for input, which only MCP clients can give"),
                         SPAN_NONE);
     } else {
-        deliver(call, &f->record,
+        deliver(call, &f->response,
                 &(struct delivery){.outcome = call->outcome,
-                                   .shape = deliver_shape(call),
+                                   .view = deliver_shape(call),
                                    .is_stored = is_stored,
                                    .ttl_ms = (int64_t)policy_lifetimes(f->policy, code).ttl_ms});
     }
@@ -153,11 +153,11 @@ static void answer_all(struct flight *f, bool is_stored)
 /* Whether this caller's view may be cut. A cursor is only given for what has been stored. */
 static bool needs_store(const struct flight *f, const struct call *call)
 {
-    struct shape shape = deliver_shape(call);
-    if (!call->wants_bare && (f->record.untouched || f->reply.owner != NULL))
+    struct view_options view = deliver_shape(call);
+    if (!call->wants_bare && (f->response.untouched || f->reply.owner != NULL))
         return false;
-    return !f->is_unfinished && shape.max_tokens > 0 &&
-           (f->record.truncated || !record_has_shape(&f->record, shape));
+    return !f->is_unfinished && view.max_tokens > 0 &&
+           (f->response.truncated || !cached_response_has_view(&f->response, view));
 }
 
 /* The answer */
@@ -174,7 +174,7 @@ static void read_reply(void *context)
     f->is_unfinished = f->reply.kind == REPLY_RESULT && !rpc_is_complete(f->reply.text);
     if (f->is_unfinished)
         return;
-    reading_record(&f->record, &f->reply, f->policy, &f->how);
+    reading_record(&f->response, &f->reply, f->policy, &f->how);
     if (f->reply.kind != REPLY_ERROR) { /* which MCP passes on as it came */
         blob_unref(f->reply.owner);
         f->reply.owner = NULL;
@@ -193,10 +193,10 @@ static void on_read(void *context)
     struct flight *f = context;
     if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
         make_personal(f);
-    if (f->record.answer.code != 0)
+    if (f->response.answer.code != 0)
         count_failure(f);
     f->keeping.by_key = f->keeping.by_key && f->reply.owner == NULL &&
-                        keep_is_allowed(f->core, f->policy, &f->keeping, &f->record);
+                        keep_is_allowed(f->core, f->policy, &f->keeping, &f->response);
     if (!f->keeping.by_key)
         unpublish(f);
 
@@ -213,7 +213,7 @@ static void on_read(void *context)
         return;
     }
     timer_start(f->timer, STORE_PATIENCE_MS);
-    keep_record(f->core, f->policy, &f->keeping, &f->record, on_stored, f);
+    keep_record(f->core, f->policy, &f->keeping, &f->response, on_stored, f);
 }
 
 static void on_reply(void *context, const struct upstream_reply *reply)
@@ -232,10 +232,10 @@ static void on_reply(void *context, const struct upstream_reply *reply)
     f->keeping.answered = moment_now();
     f->reply = *reply;
     blob_ref(reply->owner);
-    randombytes_buf(&f->record.id, sizeof f->record.id);
-    f->record.id += f->record.id == 0;
-    f->record.timestamp_ms = f->keeping.answered.wall_ms;
-    f->record.execution_time_ms = f->keeping.answered.boot_ms - f->keeping.asked.boot_ms;
+    randombytes_buf(&f->response.id, sizeof f->response.id);
+    f->response.id += f->response.id == 0;
+    f->response.timestamp_ms = f->keeping.answered.wall_ms;
+    f->response.execution_time_ms = f->keeping.answered.boot_ms - f->keeping.asked.boot_ms;
     work_run(reply->text.n, read_reply, on_read, f);
 }
 
@@ -314,18 +314,18 @@ static void on_notification(void *context, struct span method, struct span param
             call->listener->on_notification(call->context, method, params);
 }
 
-static bool on_ask(void *context, uint64_t ask, struct span method, struct span params)
+static bool on_server_request(void *context, uint64_t ask, struct span method, struct span params)
 {
     struct flight *f = context;
     make_personal(f);
     return f->leader != NULL && f->leader->listener != NULL &&
-           f->leader->listener->on_ask(f->leader->context, ask, method, params);
+           f->leader->listener->on_server_request(f->leader->context, ask, method, params);
 }
 
 static void ask_upstream(struct flight *f, const struct call *call)
 {
-    static const struct upstream_listener listener = {on_notification, on_ask};
-    const struct endpoint *endpoint = catalog_find(&f->core->catalog, call->name);
+    static const struct upstream_listener listener = {on_notification, on_server_request};
+    const struct endpoint *endpoint = registry_find(&f->core->registry, call->name);
     struct buf params = {0};
     if (call->params.n == 0) {
         buf_add_string(&params, "{\"name\":");
@@ -367,9 +367,9 @@ static struct flight *flight_new(const struct call *call, const struct entry_nam
         table_add(&core->flights.joinable, &f->node, entry_name_span(&f->keeping.name));
 
     f->cursor_key = core_signing_key(core, "cursor", call->caller.headers);
-    f->how = (struct rendering){
+    f->how = (struct view_request){
         .endpoint = span_of(f->policy->name),
-        .shape = name != NULL ? deliver_default_shape(f->policy) : deliver_shape(call),
+        .view = name != NULL ? deliver_default_shape(f->policy) : deliver_shape(call),
         .counter = &f->policy->settings->counter,
         .cursor_key = &f->cursor_key,
         .keeps_answer = true,
@@ -401,9 +401,9 @@ void flight_alone(struct call *call)
     lead(flight_new(call, NULL), call);
 }
 
-void flight_share(struct call *call, struct stamps stamps)
+void flight_share(struct call *call, struct generations generations)
 {
-    struct entry_name name = {call->key, stamps};
+    struct entry_name name = {call->key, generations};
     struct flight *f = find(call->core, &name);
     if (f != NULL && f->state != FLIGHT_STORING) {
         call->outcome = OUTCOME_JOINED;
@@ -416,19 +416,19 @@ void flight_share(struct call *call, struct stamps stamps)
     lead(flight_new(call, &name), call);
 }
 
-void flight_refresh(const struct call *call, struct stamps stamps)
+void flight_refresh(const struct call *call, struct generations generations)
 {
-    struct entry_name name = {call->key, stamps};
+    struct entry_name name = {call->key, generations};
     if (find(call->core, &name) == NULL)
         ask_upstream(flight_new(call, &name), call);
 }
 
-bool flight_join_landed(struct call *call, struct stamps stamps)
+bool flight_join_landed(struct call *call, struct generations generations)
 {
-    struct flight *f = find(call->core, &(struct entry_name){call->key, stamps});
+    struct flight *f = find(call->core, &(struct entry_name){call->key, generations});
     if (f == NULL || f->state != FLIGHT_STORING ||
         moment_age_ms(f->keeping.answered, moment_now()) >=
-            policy_lifetimes(call->policy, f->record.answer.code).ttl_ms)
+            policy_lifetimes(call->policy, f->response.answer.code).ttl_ms)
         return false;
     call->outcome = OUTCOME_HIT;
     if (needs_store(f, call))

@@ -2,19 +2,19 @@
 
 enum { PAGES_MAX = 1000, SIZE_MAX_BYTES = 64 << 20 };
 
-static void on_page(struct relay *relay, const struct upstream_reply *reply);
+static void on_page(struct passthrough *passthrough, const struct upstream_reply *reply);
 
 static void ask_for_page(struct core *core, struct listing *listing)
 {
     listing->pages++;
-    listing->relay = (struct relay){
+    listing->passthrough = (struct passthrough){
         .caller.headers = buf_span(&listing->headers),
         .method = SPAN("tools/list"),
         .params = buf_span(&listing->params),
         .refresh = true,
         .done = on_page,
     };
-    relay_start(core, &listing->relay);
+    passthrough_start(core, &listing->passthrough);
 }
 
 static void end(struct listing *listing, const struct upstream_reply *failure)
@@ -27,9 +27,9 @@ static void end(struct listing *listing, const struct upstream_reply *failure)
     buf_free(&tools);
 }
 
-static void on_page(struct relay *relay, const struct upstream_reply *reply)
+static void on_page(struct passthrough *passthrough, const struct upstream_reply *reply)
 {
-    struct listing *listing = CONTAINER_OF(relay, struct listing, relay);
+    struct listing *listing = CONTAINER_OF(passthrough, struct listing, passthrough);
     if (reply->kind != REPLY_RESULT) {
         int64_t code = 0;
         if (reply->kind == REPLY_ERROR)
@@ -41,7 +41,7 @@ static void on_page(struct relay *relay, const struct upstream_reply *reply)
         js_comma(&listing->tools);
         buf_add(&listing->tools, w.value);
     }
-    struct span cursor = relay_next_cursor(reply->text);
+    struct span cursor = passthrough_next_cursor(reply->text);
     if (cursor.n == 0) {
         end(listing, NULL);
     } else if (listing->pages == PAGES_MAX || listing->tools.n > SIZE_MAX_BYTES) {
@@ -52,7 +52,7 @@ static void on_page(struct relay *relay, const struct upstream_reply *reply)
     } else {
         listing->params.n = 0;
         buf_printf(&listing->params, "{\"cursor\":%.*s}", SPAN_ARG(cursor));
-        ask_for_page(relay->core, listing);
+        ask_for_page(passthrough->core, listing);
     }
 }
 
@@ -66,7 +66,7 @@ void listing_start(struct core *core, struct listing *listing, struct span heade
 
 void listing_abandon(struct listing *listing)
 {
-    relay_abandon(&listing->relay);
+    passthrough_abandon(&listing->passthrough);
     buf_free(&listing->headers);
     buf_free(&listing->params);
     buf_free(&listing->tools);

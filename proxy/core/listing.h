@@ -1,7 +1,7 @@
 /* A listing reads all pages of one caller's tool list. */
 #pragma once
 
-#include "proxy/core/relay.h"
+#include "proxy/core/passthrough.h"
 
 struct listing {
     /*
@@ -10,7 +10,7 @@ struct listing {
      */
     void (*done)(struct listing *listing, struct span tools, const struct upstream_reply *failure);
 
-    struct relay relay;
+    struct passthrough passthrough;
     struct buf headers, params, tools;
     unsigned pages;
 };

@@ -5,19 +5,19 @@
 
 struct found {
     struct entry entry;
-    struct record record; /* so far only its head */
+    struct cached_response response; /* so far only its head */
     struct freshness freshness;
 };
 
 bool lookup_key(struct found *found, struct core *core, const struct policy *policy,
-                const struct key *key, struct stamps stamps);
+                const struct key *key, struct generations generations);
 
 /* Leaves `freshness` as for an answer that is fresh. */
 bool lookup_id(struct found *found, struct core *core, uint64_t id);
 
 /* Checks the parts that this delivery will read, and returns the record; NULL if it is damaged. */
-const struct record *lookup_load(struct found *found, const struct call *call,
-                                 const struct delivery *delivery);
+const struct cached_response *lookup_load(struct found *found, const struct call *call,
+                                          const struct delivery *delivery);
 
 /* The delivery of an answer that was found by key. */
 struct delivery lookup_delivery(const struct found *found, const struct call *call);

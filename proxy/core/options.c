@@ -1,6 +1,6 @@
 #include "proxy/core/options.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 static bool set_max_tokens(struct call_options *options, struct span value)
 {

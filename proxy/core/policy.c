@@ -85,17 +85,17 @@ struct lifetimes policy_lifetimes(const struct policy *policy, int code)
     return (struct lifetimes){.ttl_ms = code == 404 ? rule->not_found_ttl_ms : 0};
 }
 
-struct stamps policy_stamps(const struct policy *policy, struct store *store)
+struct generations policy_stamps(const struct policy *policy, struct store *store)
 {
     store_read_begin(store);
-    struct stamps stamps = {
-        .writes = store_stamp(store, &policy->write_mark, 1),
-        .watches = store_stamp(store, policy->watch_marks, policy->rule.invalidate_on.count),
+    struct generations generations = {
+        .writes = store_generation(store, &policy->write_mark, 1),
+        .watches = store_generation(store, policy->watch_marks, policy->rule.invalidate_on.count),
     };
     if (policy->is_unlisted) {
         struct key shared = policy_write_mark(policy->settings->config, "");
-        stamps.writes += store_stamp(store, &shared, 1);
+        generations.writes += store_generation(store, &shared, 1);
     }
     store_read_end(store);
-    return stamps;
+    return generations;
 }

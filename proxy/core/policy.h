@@ -27,7 +27,7 @@ void policy_unref(struct policy *policy); /* accepts NULL */
 struct lifetimes policy_lifetimes(const struct policy *policy, int code);
 
 /* The endpoint's marks as they stand now. */
-struct stamps policy_stamps(const struct policy *policy, struct store *store);
+struct generations policy_stamps(const struct policy *policy, struct store *store);
 
 /* The marks that `invalidates` and a watch move. All unlisted tools also have that of "". */
 struct key policy_write_mark(const struct config *config, const char *endpoint);

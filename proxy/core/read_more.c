@@ -20,21 +20,21 @@ const char read_more_definition[] =
     "\"annotations\":{\"readOnlyHint\":true,\"idempotentHint\":true,\"openWorldHint\":false}}";
 
 /* The view is that of the cut, unless this call has options of its own. */
-static struct shape shape_of(const struct call *call, const struct cursor *cursor)
+static struct view_options shape_of(const struct call *call, const struct cursor *cursor)
 {
-    struct shape shape = deliver_shape(call);
+    struct view_options view = deliver_shape(call);
     if (!call->options.has_model)
-        shape.model = cursor->model;
+        view.model = cursor->model;
     if (!call->options.has_max_tokens)
-        shape.max_tokens = cursor->max_tokens;
+        view.max_tokens = cursor->max_tokens;
     if (!call->options.has_format)
-        shape.markdown |= cursor->markdown;
-    return shape;
+        view.markdown |= cursor->markdown;
+    return view;
 }
 
 static bool is_hidden(const struct core *core, struct span name)
 {
-    const struct endpoint *endpoint = catalog_find(&core->catalog, name);
+    const struct endpoint *endpoint = registry_find(&core->registry, name);
     return endpoint != NULL && endpoint->policy->rule.hide;
 }
 
@@ -42,20 +42,20 @@ static void serve_run(struct call *call, const struct cursor *cursor)
 {
     struct store *store = call->core->store;
     struct delivery delivery = {.outcome = OUTCOME_HIT,
-                                .shape = shape_of(call, cursor),
+                                .view = shape_of(call, cursor),
                                 .is_stored = true,
-                                .place = cursor->place};
+                                .position = cursor->position};
     struct found found;
-    const struct record *record = NULL;
+    const struct cached_response *response = NULL;
     store_read_begin(store);
     if (lookup_id(&found, call->core, cursor->answer_id) &&
         !is_hidden(call->core, found.entry.endpoint)) {
         delivery.endpoint = found.entry.endpoint;
         delivery.age_ms = found.freshness.age_ms;
-        record = lookup_load(&found, call, &delivery);
+        response = lookup_load(&found, call, &delivery);
     }
-    if (record != NULL)
-        deliver(call, record, &delivery);
+    if (response != NULL)
+        deliver(call, response, &delivery);
     else
         deliver_failure(call, 410,
                         SPAN("the answer behind this cursor is gone; call the original tool again"),

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "config/file.h"
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 enum { VOCABULARY_MAX = 64 * 1024 * 1024 }; /* o200k_base takes 3.6 MB */
 

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cache/key.h"
+#include "base/key.h"
 
 enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_STALE, OUTCOME_BYPASS };
 #define OUTCOME_COUNT (OUTCOME_BYPASS + 1)

@@ -1,7 +1,7 @@
 #include "proxy/core/watch.h"
 
+#include "base/log.h"
 #include "proxy/core/core.h"
-#include "proxy/loop/log.h"
 #include "proxy/loop/timer.h"
 
 enum { PATIENCE_MS = 5000 };
@@ -21,21 +21,21 @@ static void settle(void *context)
     struct core *core = context;
     if (!core->watches.settled) {
         core->watches.settled = true;
-        lobby_wake(&core->lobby);
+        startup_queue_wake(&core->startup_queue);
     }
 }
 
-static void observe(struct watch *watch, const struct record *record)
+static void observe(struct watch *watch, const struct cached_response *response)
 {
     const char *name = watch->config->name;
-    bool has_failed = record->answer.code != 0 || record->no_cache;
+    bool has_failed = response->answer.code != 0 || response->no_cache;
     if (has_failed) {
-        struct span why = record->answer.code != 0 ? js_get(record->answer.payload, "message")
-                                                   : SPAN("its answer matches no_cache_match");
+        struct span why = response->answer.code != 0 ? js_get(response->answer.payload, "message")
+                                                     : SPAN("its answer matches no_cache_match");
         log_at(watch->is_failing ? LEVEL_DEBUG : LEVEL_WARNING, "watch %s failed: %.*s", name,
                SPAN_ARG(why));
     } else {
-        struct key seen = KEY_OF(record->answer.payload);
+        struct key seen = KEY_OF(response->answer.payload);
         if (watch->is_failing)
             log_info("watch %s works again", name);
         if (store_observe(watch->core->store, &watch->mark, &seen))
@@ -50,7 +50,7 @@ static void on_polled(struct call *call, const struct served *served)
     const struct watches *all = &watch->core->watches;
     watch->is_polling = false;
     watch->has_polled = true;
-    observe(watch, served->record);
+    observe(watch, served->response);
 
     uint64_t took_ms = loop_now_ms() - watch->polled_at_ms, every_ms = watch->config->every_ms;
     timer_start(watch->timer, took_ms < every_ms ? every_ms - took_ms : 1);

@@ -1,6 +1,6 @@
 #include "proxy/http/conn.h"
 
-#include "proxy/loop/log.h"
+#include "base/log.h"
 #include "proxy/loop/timer.h"
 
 enum {

@@ -1,5 +1,5 @@
+#include "base/log.h"
 #include "proxy/http/conn.h"
-#include "proxy/loop/log.h"
 #include "proxy/loop/timer.h"
 
 enum {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/rope.h"
 #include "proxy/http/request.h"
-#include "proxy/loop/rope.h"
 
 struct exchange {
     /* A handler that does not reply at once sets these, to hear that the client has gone. */

@@ -5,8 +5,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/log.h"
 #include "proxy/http/conn.h"
-#include "proxy/loop/log.h"
 #include "proxy/loop/timer.h"
 
 enum { SURPLUS_MAX = 128, SPARE_DESCRIPTORS = 128 };

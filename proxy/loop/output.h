@@ -3,7 +3,7 @@
 
 #include <uv.h>
 
-#include "proxy/loop/rope.h"
+#include "base/rope.h"
 
 struct output {
     uv_stream_t *stream;

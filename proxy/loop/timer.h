@@ -1,6 +1,7 @@
 /* A one-shot timer on the default loop that can be freed at any moment, even from its callback. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct timer;

@@ -1,2 +1,2 @@
-add_library(proxy_rpc STATIC events.c gather.c lines.c message.c mirror.c)
+add_library(proxy_rpc STATIC events.c message_buffer.c lines.c message.c mcp_headers.c)
 target_link_libraries(proxy_rpc PUBLIC json PkgConfig::SODIUM)

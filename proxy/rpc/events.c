@@ -1,6 +1,6 @@
 #include "proxy/rpc/events.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 /* A name is cut where it can no longer be one that we know; a value so long is ignored. */
 enum { NAME_MAX_BYTES = 16, VALUE_MAX_BYTES = 4096 };
@@ -24,15 +24,16 @@ static struct span field_name(const struct events *events)
 
 static void dispatch(struct events *events)
 {
-    struct gather *data = &events->data;
+    struct message_buffer *data = &events->data;
     struct span type = events->type.n > 0 ? buf_span(&events->type) : SPAN("message");
     if (events->has_id)
         assign(&events->last_id, buf_span(&events->id));
-    if (gather_overflowed(data))
-        events->on_too_long(events->context, gather_has_method(data) ? SPAN_NONE : gather_id(data));
+    if (message_buffer_overflowed(data))
+        events->on_too_long(events->context,
+                            message_buffer_has_method(data) ? SPAN_NONE : message_buffer_id(data));
     else if (events->has_data)
         events->on_event(events->context, type, &data->bytes);
-    gather_reset(data);
+    message_buffer_reset(data);
     events->type.n = 0;
     events->has_data = events->has_id = false;
 }
@@ -42,7 +43,7 @@ static void begin_value(struct events *events)
     if (!span_is(field_name(events), "data"))
         return;
     if (events->has_data)
-        gather_add(&events->data, SPAN("\n"), events->limit);
+        message_buffer_add(&events->data, SPAN("\n"), events->limit);
     events->has_data = true;
 }
 
@@ -91,7 +92,7 @@ static void add_piece(struct events *events, struct span piece)
         piece = span_after(piece, piece.p[0] == ' ');
     }
     if (span_is(field_name(events), "data"))
-        gather_add(&events->data, piece, events->limit);
+        message_buffer_add(&events->data, piece, events->limit);
     else
         add_within(&events->value, piece, VALUE_MAX_BYTES);
 }
@@ -130,5 +131,5 @@ void events_free(struct events *events)
     buf_free(&events->value);
     buf_free(&events->type);
     buf_free(&events->id);
-    gather_free(&events->data);
+    message_buffer_free(&events->data);
 }

@@ -1,7 +1,7 @@
 /* Reads a text/event-stream, as the HTML standard defines it, in bounded memory. No I/O. */
 #pragma once
 
-#include "proxy/rpc/gather.h"
+#include "proxy/rpc/message_buffer.h"
 
 struct events {
     size_t limit; /* of one event's data */
@@ -21,7 +21,7 @@ struct events {
     enum { EVENTS_IN_NAME, EVENTS_AFTER_COLON, EVENTS_IN_VALUE } place;
     bool after_cr, past_first_line, has_data, has_id;
     struct buf name, value, type, id;
-    struct gather data;
+    struct message_buffer data;
 };
 
 /* The callbacks may not free `events`. An event that the stream's end cuts short never comes. */

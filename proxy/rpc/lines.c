@@ -14,16 +14,16 @@ static void strip_framing(struct buf *line)
 
 static void end_line(struct lines *lines)
 {
-    struct gather *line = &lines->line;
+    struct message_buffer *line = &lines->line;
     strip_framing(&line->bytes);
-    gather_add(line, SPAN_NONE, lines->limit);
-    if (!gather_overflowed(line))
+    message_buffer_add(line, SPAN_NONE, lines->limit);
+    if (!message_buffer_overflowed(line))
         lines->on_line(lines->context, &line->bytes);
-    else if (lines->only_response_ids && gather_has_method(line))
+    else if (lines->only_response_ids && message_buffer_has_method(line))
         lines->on_too_long(lines->context, SPAN_NONE);
     else
-        lines->on_too_long(lines->context, gather_id(line));
-    gather_reset(line);
+        lines->on_too_long(lines->context, message_buffer_id(line));
+    message_buffer_reset(line);
 }
 
 void lines_feed(struct lines *lines, struct span bytes)
@@ -32,7 +32,7 @@ void lines_feed(struct lines *lines, struct span bytes)
     while (bytes.n > 0) {
         size_t available = bytes.n;
         struct span piece = span_cut(&bytes, '\n');
-        gather_add(&lines->line, piece, limit);
+        message_buffer_add(&lines->line, piece, limit);
         if (piece.n < available)
             end_line(lines);
     }
@@ -40,11 +40,11 @@ void lines_feed(struct lines *lines, struct span bytes)
 
 void lines_end(struct lines *lines)
 {
-    if (lines->line.bytes.n > 0 || gather_overflowed(&lines->line))
+    if (lines->line.bytes.n > 0 || message_buffer_overflowed(&lines->line))
         end_line(lines);
 }
 
 void lines_free(struct lines *lines)
 {
-    gather_free(&lines->line);
+    message_buffer_free(&lines->line);
 }

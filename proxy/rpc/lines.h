@@ -1,7 +1,7 @@
 /* Splits a byte stream into lines of bounded length, as MCP's stdio transport frames messages. */
 #pragma once
 
-#include "proxy/rpc/gather.h"
+#include "proxy/rpc/message_buffer.h"
 
 struct lines {
     size_t limit;
@@ -15,8 +15,8 @@ struct lines {
     void (*on_too_long)(void *context, struct span id);
     void *context;
 
-    bool only_response_ids; /* `id` is absent if the line also has a "method" */
-    struct gather line;     /* private; {0} at first */
+    bool only_response_ids;     /* `id` is absent if the line also has a "method" */
+    struct message_buffer line; /* private; {0} at first */
 };
 
 /* The callbacks may not free `lines`. */

@@ -1,7 +1,7 @@
 /* JSON-RPC messages as spans, and the names that MCP gives things. No I/O. */
 #pragma once
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 /* Revisions up to 2025-11-25 open with `initialize`; from 2026-07-28 each request stands alone. */
 enum era { ERA_LEGACY, ERA_MODERN };

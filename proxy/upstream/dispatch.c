@@ -1,11 +1,11 @@
 #include "proxy/upstream/dispatch.h"
 
-#include "proxy/upstream/abilities.h"
-#include "proxy/upstream/ask.h"
-#include "proxy/upstream/call.h"
-#include "proxy/upstream/park.h"
-#include "proxy/upstream/session.h"
+#include "proxy/upstream/capabilities.h"
+#include "proxy/upstream/input_suspend.h"
+#include "proxy/upstream/server_request.h"
 #include "proxy/upstream/state.h"
+#include "proxy/upstream/upstream_call.h"
+#include "proxy/upstream/upstream_session.h"
 
 void route_note_client(struct route *route, uint64_t client)
 {

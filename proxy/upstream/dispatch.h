@@ -1,7 +1,7 @@
 /* Takes what the upstream says unasked to the one client that it is for, or to none. */
 #pragma once
 
-#include "proxy/upstream/route.h"
+#include "proxy/upstream/binding.h"
 
 /* Who a message is for. Either may be NULL. */
 struct addressee {

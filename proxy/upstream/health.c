@@ -1,6 +1,6 @@
 #include "proxy/upstream/health.h"
 
-#include "proxy/upstream/route.h"
+#include "proxy/upstream/binding.h"
 #include "proxy/upstream/state.h"
 
 enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000 };

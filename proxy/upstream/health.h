@@ -1,7 +1,7 @@
 /* Whether the upstream is usable, judged by the home route and by what any call meets. */
 #pragma once
 
-#include "proxy/upstream/link/link.h"
+#include "proxy/upstream/connection/connection.h"
 
 struct health {
     bool usable;

@@ -1,8 +1,8 @@
 #include "proxy/upstream/local.h"
 
-#include "proxy/upstream/abilities.h"
+#include "proxy/upstream/capabilities.h"
 #include "proxy/upstream/dispatch.h"
-#include "proxy/upstream/session.h"
+#include "proxy/upstream/upstream_session.h"
 
 #define LISTEN "subscriptions/listen"
 #define TOO_MANY "too many resource subscriptions, or a URI that is too long"

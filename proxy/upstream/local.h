@@ -1,7 +1,7 @@
 /* The methods that are answered here, since their meaning depends on the pairing of eras. */
 #pragma once
 
-#include "proxy/upstream/call.h"
+#include "proxy/upstream/upstream_call.h"
 
 /* Whether the call asks no work of the upstream, and so needs no room under max_concurrent. */
 bool local_is_free(const struct upstream_call *call);

@@ -1,5 +1,5 @@
 /* Which client hears of which change. */
-#include "proxy/upstream/feed.h"
+#include "proxy/upstream/subscriptions.h"
 
 #define UPDATED "notifications/resources/updated"
 

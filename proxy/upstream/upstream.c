@@ -1,8 +1,8 @@
 #include "proxy/upstream/upstream.h"
 
-#include "proxy/upstream/call.h"
-#include "proxy/upstream/link/dialect.h"
+#include "proxy/upstream/connection/dialect.h"
 #include "proxy/upstream/state.h"
+#include "proxy/upstream/upstream_call.h"
 
 static void on_idle(void *context)
 {

@@ -20,8 +20,8 @@
  */
 #pragma once
 
+#include "base/blob.h"
 #include "config/config.h"
-#include "proxy/loop/blob.h"
 #include "proxy/rpc/message.h"
 
 struct upstream;
@@ -46,7 +46,7 @@ struct upstream_listener {
 
     /* Sampling, elicitation, roots or the like, which the caller has declared that it can answer.
      * Returns whether it reached the client, who answers through upstream_answer(). */
-    bool (*on_ask)(void *context, uint64_t ask, struct span method, struct span params);
+    bool (*on_server_request)(void *context, uint64_t ask, struct span method, struct span params);
 };
 
 /* The upstream as a whole */

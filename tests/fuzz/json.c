@@ -2,8 +2,8 @@
 #include <assert.h>
 #include <jansson.h>
 
-#include "normalize/json/json.h"
 #include "tests/fuzz/fuzz.h"
+#include "json/json.h"
 
 static json_t *load(struct span text, json_error_t *error)
 {

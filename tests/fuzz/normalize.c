@@ -1,10 +1,10 @@
 /* Any bytes give strict JSON of bounded size, and an envelope comes back as it went in. */
 #include <assert.h>
 
-#include "normalize/json/json.h"
 #include "normalize/normalize.h"
 #include "normalize/text/text.h"
 #include "tests/fuzz/fuzz.h"
+#include "json/json.h"
 
 static bool is_compact(struct span json, unsigned flags)
 {

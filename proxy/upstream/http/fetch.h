@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "proxy/loop/blob.h"
-#include "proxy/upstream/transport/fault.h"
-#include "proxy/upstream/transport/site.h"
+#include "base/blob.h"
+#include "proxy/upstream/transport/transport_error.h"
+#include "proxy/upstream/transport/upstream_context.h"
 
 struct fetch;
 

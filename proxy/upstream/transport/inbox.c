@@ -1,6 +1,6 @@
 #include "proxy/upstream/transport/inbox.h"
 
-#include "proxy/loop/log.h"
+#include "base/log.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 

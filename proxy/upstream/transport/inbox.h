@@ -7,9 +7,9 @@
 
 #include <sys/queue.h>
 
-#include "proxy/loop/blob.h"
+#include "base/blob.h"
 #include "proxy/rpc/message.h"
-#include "proxy/upstream/transport/fault.h"
+#include "proxy/upstream/transport/transport_error.h"
 
 struct arrival {
     enum {

@@ -1,8 +1,8 @@
 /* A child process and its descendants, which share a process group of their own. */
 #pragma once
 
-#include "proxy/upstream/transport/fault.h"
-#include "proxy/upstream/transport/site.h"
+#include "proxy/upstream/transport/transport_error.h"
+#include "proxy/upstream/transport/upstream_context.h"
 
 struct process;
 

@@ -1,7 +1,7 @@
 /* Logs what the upstream writes, within a rate bound, and says how much was left out. */
 #pragma once
 
-#include "proxy/loop/log.h"
+#include "base/log.h"
 
 #define THROTTLE_LINE_MAX 1000
 

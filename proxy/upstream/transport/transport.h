@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proxy/upstream/transport/inbox.h"
-#include "proxy/upstream/transport/site.h"
+#include "proxy/upstream/transport/upstream_context.h"
 
 struct outgoing {
     struct blob *text; /* the whole message, on one line */

@@ -134,7 +134,7 @@ bool put(struct fixture *f, uint64_t number, size_t size)
 bool move_mark(struct fixture *f, const struct key *mark)
 {
     f->pending++;
-    store_move_mark(f->store, mark, on_done, f);
+    store_invalidate(f->store, mark, on_done, f);
     return await_writes(f);
 }
 

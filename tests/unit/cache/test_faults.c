@@ -154,14 +154,14 @@ STORE_TEST(no_stamp_carries_over_to_a_new_store)
 {
     open_store(f, MIB);
     struct key mark = key_for(0);
-    uint64_t first = store_stamp(f->store, &mark, 1);
+    uint64_t first = store_generation(f->store, &mark, 1);
     assert_true(move_mark(f, &mark) && put(f, 1, 100));
-    uint64_t second = store_stamp(f->store, &mark, 1);
+    uint64_t second = store_generation(f->store, &mark, 1);
     assert_int_equal(truncate(path_of(f, "data.mdb"), 0), 0);
     assert_false(has(f, 1));
     assert_true(put(f, 2, 100) && has(f, 2));
     assert_int_equal(count_reports(f, "set aside"), 1);
-    uint64_t third = store_stamp(f->store, &mark, 1);
+    uint64_t third = store_generation(f->store, &mark, 1);
     assert_true(third != first && third != second);
 }
 
@@ -220,10 +220,10 @@ static struct key digest_files(const struct fixture *f)
 static void assert_it_keeps_nothing(struct fixture *f)
 {
     struct key mark = key_for(0);
-    uint64_t stamp = store_stamp(f->store, &mark, 1);
+    uint64_t stamp = store_generation(f->store, &mark, 1);
     assert_false(put(f, 1, 100) || has(f, 1) || move_mark(f, &mark));
     assert_false(store_usage(f->store).usable);
-    assert_int_not_equal(store_stamp(f->store, &mark, 1), stamp);
+    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
     assert_true(store_observe(f->store, &mark, &mark));
     assert_false(store_observe(f->store, &mark, &mark));
     assert_int_equal(count_reports(f, "not stored"), 1);
@@ -284,18 +284,18 @@ STORE_TEST(a_full_disk_loses_no_move)
     open_store(f, MIB);
     assert_true(put(f, 1, 100));
     struct key mark = key_for(0);
-    uint64_t before = store_stamp(f->store, &mark, 1);
+    uint64_t before = store_generation(f->store, &mark, 1);
     limit_files_to(PAGE);
     bool wrote = put(f, 2, 100) || put(f, 3, 100) || move_mark(f, &mark);
     limit_files_to(RLIM_INFINITY);
     assert_false(wrote);
     assert_true(has(f, 1));
     assert_int_equal(count_reports(f, "not stored"), 1);
-    uint64_t moved = store_stamp(f->store, &mark, 1);
+    uint64_t moved = store_generation(f->store, &mark, 1);
     assert_int_not_equal(moved, before);
     assert_true(put(f, 2, 100));
     open_store(f, MIB);
-    assert_int_equal(store_stamp(f->store, &mark, 1), moved);
+    assert_int_equal(store_generation(f->store, &mark, 1), moved);
 }
 
 int main(void)

@@ -2,7 +2,7 @@
 #include "tests/unit/unit.h"
 
 static const struct moment stored = {.wall_ms = 1000000, .boot_ms = 50000, .boot_id = 7};
-static const struct stamps stamps = {.writes = 1, .watches = 2};
+static const struct generations generations = {.writes = 1, .watches = 2};
 static const struct lifetimes lifetimes = {100, 50, 400};
 
 static struct moment after(uint64_t ms)
@@ -27,7 +27,7 @@ UNIT(an_answer_passes_through_its_windows)
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         struct freshness got =
-            freshness_at(stored, stamps, stamps, &lifetimes, after(cases[i].age_ms));
+            freshness_at(stored, generations, generations, &lifetimes, after(cases[i].age_ms));
         assert_int_equal(got.state, cases[i].state);
         assert_int_equal(got.if_error, cases[i].if_error);
         assert_int_equal(got.age_ms, cases[i].age_ms);
@@ -36,18 +36,19 @@ UNIT(an_answer_passes_through_its_windows)
 
 UNIT(a_watch_leaves_only_stale_if_error)
 {
-    struct stamps moved = {stamps.writes, 9};
-    struct freshness got = freshness_at(stored, stamps, moved, &lifetimes, after(1));
+    struct generations moved = {generations.writes, 9};
+    struct freshness got = freshness_at(stored, generations, moved, &lifetimes, after(1));
     assert_int_equal(got.state, EXPIRED);
     assert_true(got.if_error);
-    assert_false(freshness_at(stored, stamps, moved, &lifetimes, after(500)).if_error);
-    assert_false(freshness_at(stored, stamps, moved, &(struct lifetimes){100}, after(1)).if_error);
+    assert_false(freshness_at(stored, generations, moved, &lifetimes, after(500)).if_error);
+    assert_false(
+        freshness_at(stored, generations, moved, &(struct lifetimes){100}, after(1)).if_error);
 }
 
 UNIT(a_write_leaves_nothing)
 {
-    struct stamps moved = {9, stamps.watches};
-    struct freshness got = freshness_at(stored, stamps, moved, &lifetimes, after(1));
+    struct generations moved = {9, generations.watches};
+    struct freshness got = freshness_at(stored, generations, moved, &lifetimes, after(1));
     assert_int_equal(got.state, EXPIRED);
     assert_false(got.if_error);
 }
@@ -55,10 +56,10 @@ UNIT(a_write_leaves_nothing)
 UNIT(endless_lifetimes_do_not_wrap)
 {
     struct lifetimes endless = {100, UINT64_MAX, UINT64_MAX};
-    struct freshness got = freshness_at(stored, stamps, stamps, &endless, after(5000));
+    struct freshness got = freshness_at(stored, generations, generations, &endless, after(5000));
     assert_int_equal(got.state, STALE_WHILE_REVALIDATING);
     assert_true(got.if_error);
-    got = freshness_at(stored, stamps, stamps, &endless, (struct moment){0, 1, 8});
+    got = freshness_at(stored, generations, generations, &endless, (struct moment){0, 1, 8});
     assert_int_equal(got.state, EXPIRED);
     assert_false(got.if_error);
 }

@@ -21,14 +21,14 @@ STORE_TEST(processes_share_entries_marks_and_the_secret)
     struct peer peer = peer_start(f, second_proxy);
     open_store(f, 512 * KIB);
     struct key mark = key_for(0), seen = key_for(7);
-    uint64_t stamp = store_stamp(f->store, &mark, 1);
+    uint64_t stamp = store_generation(f->store, &mark, 1);
     assert_true(put(f, 1, 100));
     peer_step(&peer); /* grows the file past this process's map */
     assert_true(put(f, 40, 100));
     assert_true(has(f, 40));
     open_store(f, 512 * KIB); /* too large a file, but in use */
     peer_kill(&peer);
-    assert_int_not_equal(store_stamp(f->store, &mark, 1), stamp);
+    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
     assert_false(store_observe(f->store, &mark, &seen));
     struct buf secret = read_whole(f, "secret-seen");
     assert_memory_equal(secret.p, store_secret(f->store), 32);
@@ -51,8 +51,8 @@ STORE_TEST(a_held_lock_stops_only_writes)
     peer_step(&peer);
     struct key key = key_for(2);
     struct entry entry = entry_for(f, 2, 100);
-    uint64_t stamp = store_stamp(f->store, &key, 1);
-    store_move_mark(f->store, &key, NULL, NULL);
+    uint64_t stamp = store_generation(f->store, &key, 1);
+    store_invalidate(f->store, &key, NULL, NULL);
     while (store_usage(f->store).failed_writes < 2) {
         f->pending++;
         store_put(f->store, &key, &entry, on_done, f);
@@ -61,7 +61,7 @@ STORE_TEST(a_held_lock_stops_only_writes)
     assert_int_equal(count_reports(f, "fall behind"), 1);
     assert_true(has(f, 1));
     assert_false(has(f, 2));
-    assert_int_not_equal(store_stamp(f->store, &key, 1), stamp);
+    assert_int_not_equal(store_generation(f->store, &key, 1), stamp);
 
     peer_kill(&peer);
     while (!has(f, 2))

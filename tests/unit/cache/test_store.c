@@ -21,7 +21,7 @@ STORE_TEST(an_entry_comes_back_after_a_restart)
     memcpy(secret, store_secret(f->store), sizeof secret);
     struct key key = key_for(1);
     struct entry entry = entry_for(f, 1, 5000), found;
-    entry.stamps = (struct stamps){11, 12};
+    entry.generations = (struct generations){11, 12};
     entry.parts[3] = SPAN("last");
     assert_false(has(f, 1));
     f->pending++;
@@ -93,22 +93,22 @@ STORE_TEST(a_move_holds_at_once_and_writing_it_changes_nothing)
 {
     open_store(f, MIB);
     struct key marks[] = {key_for(1), key_for(2)};
-    uint64_t stamps[300], other = store_stamp(f->store, &marks[1], 1);
-    stamps[0] = store_stamp(f->store, marks, 2);
-    for (size_t i = 1; i < COUNT(stamps); i++) {
+    uint64_t generations[300], other = store_generation(f->store, &marks[1], 1);
+    generations[0] = store_generation(f->store, marks, 2);
+    for (size_t i = 1; i < COUNT(generations); i++) {
         f->pending++;
-        store_move_mark(f->store, &marks[0], on_done, f);
-        stamps[i] = store_stamp(f->store, marks, 2);
+        store_invalidate(f->store, &marks[0], on_done, f);
+        generations[i] = store_generation(f->store, marks, 2);
         for (size_t j = 0; j < i; j++) { /* meanwhile, the writer commits */
-            assert_int_not_equal(stamps[j], stamps[i]);
-            assert_int_equal(store_stamp(f->store, marks, 2), stamps[i]);
+            assert_int_not_equal(generations[j], generations[i]);
+            assert_int_equal(store_generation(f->store, marks, 2), generations[i]);
         }
         if (i % 7 == 0)
             assert_true(await_writes(f));
     }
     open_store(f, MIB);
-    assert_int_equal(store_stamp(f->store, marks, 2), stamps[COUNT(stamps) - 1]);
-    assert_int_equal(store_stamp(f->store, &marks[1], 1), other);
+    assert_int_equal(store_generation(f->store, marks, 2), generations[COUNT(generations) - 1]);
+    assert_int_equal(store_generation(f->store, &marks[1], 1), other);
 }
 
 STORE_TEST(a_move_holds_in_a_read_that_began_before_it)
@@ -118,11 +118,11 @@ STORE_TEST(a_move_holds_in_a_read_that_began_before_it)
     while (sem_trywait(&f->woken) == 0)
         continue;
     store_read_begin(f->store);
-    uint64_t before = store_stamp(f->store, &mark, 1);
-    store_move_mark(f->store, &mark, NULL, NULL);
-    uint64_t moved = store_stamp(f->store, &mark, 1);
+    uint64_t before = store_generation(f->store, &mark, 1);
+    store_invalidate(f->store, &mark, NULL, NULL);
+    uint64_t moved = store_generation(f->store, &mark, 1);
     sem_wait(&f->woken);
-    assert_int_equal(store_stamp(f->store, &mark, 1), moved);
+    assert_int_equal(store_generation(f->store, &mark, 1), moved);
     store_read_end(f->store);
     assert_int_not_equal(before, moved);
 }
@@ -133,14 +133,14 @@ STORE_TEST(observations_outlive_restarts_and_eviction)
     struct key mark = key_for(0), height = key_for(100), next = key_for(101);
     assert_true(store_observe(f->store, &mark, &height));
     assert_false(store_observe(f->store, &mark, &height));
-    uint64_t stamp = store_stamp(f->store, &mark, 1);
+    uint64_t stamp = store_generation(f->store, &mark, 1);
     for (uint64_t i = 0; i < 100; i++)
         assert_true(put(f, i, 9000));
     open_store(f, 128 * KIB);
     assert_false(store_observe(f->store, &mark, &height));
-    assert_int_equal(store_stamp(f->store, &mark, 1), stamp);
+    assert_int_equal(store_generation(f->store, &mark, 1), stamp);
     assert_true(store_observe(f->store, &mark, &next));
-    assert_int_not_equal(store_stamp(f->store, &mark, 1), stamp);
+    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
 }
 
 STORE_TEST(max_size_holds_and_useful_entries_stay)

@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
 
-#include "normalize/json/json.h"
+#include "json/json.h"
 
 static void assert_compacts(const char *text, const char *expected)
 {

@@ -1,9 +1,9 @@
 /* Shorthand for the normalizer's tests. In expected JSON, ' stands for ". */
 #pragma once
 
-#include "normalize/json/json.h"
 #include "normalize/normalize.h"
 #include "tests/unit/unit.h"
+#include "json/json.h"
 
 static const struct normalize_rules DEFAULT_RULES = {.detect_errors = true};
 

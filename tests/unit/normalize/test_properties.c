@@ -186,7 +186,7 @@ UNIT(normalizing_an_envelope_changes_nothing)
         struct normalized normalized;
         normalize_body(&normalized, buf_span(&body), round % 3 == 0 ? 409 : 200, &DEFAULT_RULES);
         struct view view;
-        assert_int_equal(view_render(&view, &normalized.answer, &(struct view_options){0}),
+        assert_int_equal(view_render(&view, &normalized.answer, &(struct render_options){0}),
                          VIEW_OK);
         assert_same_answer(&normalized.answer, buf_span(&view.text));
         normalized_free(&normalized);

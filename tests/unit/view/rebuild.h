@@ -6,12 +6,12 @@
 
 #include <assert.h>
 
-#include "normalize/json/json.h"
 #include "normalize/view/view.h"
+#include "json/json.h"
 
 struct client {
     const struct answer *answer;
-    struct view_options options;
+    struct render_options options;
     size_t runs;
 };
 

@@ -167,7 +167,7 @@ UNIT(a_cut_of_an_answer_that_is_not_stored_says_so)
     struct buf data = document("[@0]", "12345,", 300);
     struct view view;
     view_render(&view, &(struct answer){.payload = buf_span(&data)},
-                &(struct view_options){.max_tokens = 200});
+                &(struct render_options){.max_tokens = 200});
     assert_true(span_contains(member_of(&view, "meta", "omitted"), "\"total\":301,\"note\":"));
     assert_false(span_contains(buf_span(&view.text), "cursor"));
     buf_free(&view.text);

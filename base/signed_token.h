@@ -1,0 +1,10 @@
+/* Sealed text: bytes that anyone can read and only we can have written, in base64url. */
+#pragma once
+
+#include "base/buf.h"
+#include "base/key.h"
+
+void signed_token_write(struct buf *out, const struct key *key, struct span bytes);
+
+/* The bytes, in `scratch`; or absent if the text was not sealed with this key. */
+struct span signed_token_read(const struct key *key, struct span text, struct buf *scratch);

@@ -1,0 +1,135 @@
+#include "normalize/text/markdown_table.h"
+
+#include "normalize/text/scalar.h"
+#include "json/json.h"
+
+/* for (struct cells c = cells_of(line, scratch); next_cell(&c);) visits each c.text. */
+struct cells {
+    struct span rest, text;
+    struct buf *scratch;
+};
+
+struct columns {
+    struct buf names; /* "name": for each, end to end */
+    size_t *ends;     /* where each ends in `names` */
+    size_t count;
+    size_t reached; /* how many of them the widest row filled */
+    struct buf scratch;
+};
+
+static struct cells cells_of(struct span line, struct buf *scratch)
+{
+    line = span_trim(line);
+    return (struct cells){span_after(line, span_starts(line, "|")), SPAN_NONE, scratch};
+}
+
+static bool next_cell(struct cells *cells)
+{
+    if (cells->rest.n == 0)
+        return false;
+    struct span part = span_cut(&cells->rest, '|');
+    cells->scratch->n = 0;
+    /* A backslash before the bar that we cut at makes that bar a part of the cell. */
+    while (span_ends(part, "\\") && cells->rest.p > part.p + part.n) {
+        buf_add_bytes(cells->scratch, part.p, part.n - 1);
+        buf_add_char(cells->scratch, '|');
+        part = span_cut(&cells->rest, '|');
+    }
+    if (cells->scratch->n > 0) {
+        buf_add(cells->scratch, part);
+        part = buf_span(cells->scratch);
+    }
+    cells->text = span_trim(part);
+    return true;
+}
+
+static void read_header(struct columns *columns, struct span header, struct keys *keys)
+{
+    struct names names = {0};
+    size_t bars = 0;
+    for (size_t i = 0; i < header.n; i++)
+        bars += header.p[i] == '|';
+    columns->ends = xcalloc(bars + 1, sizeof *columns->ends);
+    for (struct cells c = cells_of(header, &columns->scratch); next_cell(&c);) {
+        struct span name = key_name(keys, c.text);
+        names_write(&names, &columns->names, name.n > 0 ? name : SPAN("_column"));
+        columns->ends[columns->count++] = columns->names.n;
+    }
+    names_free(&names);
+}
+
+/* Writes the cells that are left as an array. */
+static void write_cells(struct buf *out, struct cells *cells,
+                        void (*write)(struct buf *, struct span))
+{
+    buf_add_char(out, '[');
+    while (next_cell(cells)) {
+        js_comma(out);
+        write(out, cells->text);
+    }
+    buf_add_char(out, ']');
+}
+
+/* Returns how many bytes of names it wrote. */
+static size_t write_row(struct buf *out, struct cells *cells, struct columns *columns)
+{
+    size_t filled = 0, at = 0;
+    buf_add_char(out, '{');
+    for (; filled < columns->count && next_cell(cells); at = columns->ends[filled++]) {
+        js_comma(out);
+        buf_add_bytes(out, columns->names.p + at, columns->ends[filled] - at);
+        value_write(out, cells->text);
+    }
+    if (cells->rest.n > 0) {
+        js_comma(out);
+        buf_add(out, SPAN("\"_extra\":"));
+        write_cells(out, cells, value_write);
+    }
+    buf_add_char(out, '}');
+    columns->reached = filled > columns->reached ? filled : columns->reached;
+    return at;
+}
+
+/* Writes objects, or arrays if there is no allowance. False, with nothing written, if it ran out.
+ */
+static bool write_rows(struct buf *out, struct span rows, struct columns *columns,
+                       size_t *allowance)
+{
+    size_t start = out->n;
+    buf_add_char(out, '[');
+    while (rows.n > 0) {
+        struct cells cells = cells_of(span_cut(&rows, '\n'), &columns->scratch);
+        js_comma(out);
+        if (allowance == NULL) {
+            write_cells(out, &cells, value_write);
+            continue;
+        }
+        size_t spent = write_row(out, &cells, columns);
+        if (spent > *allowance) {
+            out->n = start;
+            columns->reached = 0;
+            return false;
+        }
+        *allowance -= spent;
+    }
+    buf_add_char(out, ']');
+    return true;
+}
+
+void object_add_table(struct object *object, const struct block *table, struct keys *keys,
+                      size_t *allowance)
+{
+    struct columns columns = {0};
+    read_header(&columns, table->line, keys);
+    struct buf *out = object_unlabelled(object, SPAN("_table"));
+    if (!write_rows(out, table->value, &columns, allowance))
+        write_rows(out, table->value, &columns, NULL);
+    /* A column that no row names would be lost. */
+    if (columns.reached < columns.count) {
+        struct cells header = cells_of(table->line, &columns.scratch);
+        write_cells(object_member(object, SPAN("_columns")), &header, js_quote);
+    }
+    free(columns.ends);
+    buf_free(&columns.names);
+    buf_free(&columns.scratch);
+}

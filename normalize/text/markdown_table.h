@@ -1,0 +1,14 @@
+/* Tables as arrays of rows. */
+#pragma once
+
+#include "normalize/text/block.h"
+#include "normalize/text/member_name.h"
+#include "normalize/text/object.h"
+
+/*
+ * Adds `_table` to the object. Each row repeats the names of the columns, so a long header over
+ * many short rows would grow with the square of the input. Those bytes are taken from `allowance`;
+ * a table that it cannot pay for has arrays for rows, and its header once, in `_columns`.
+ */
+void object_add_table(struct object *object, const struct block *table, struct keys *keys,
+                      size_t *allowance);

@@ -1,0 +1,108 @@
+#include "normalize/text/scalar.h"
+
+#include "normalize/text/block.h"
+#include "json/json.h"
+
+#define DIGITS "0123456789"
+#define DIGITS_MAX 20      /* as many as 2^64 has; a longer run is an id */
+#define PHONE_DIGITS_MIN 7 /* +4930123456 is no signed number */
+#define UNIT_LENGTH_MAX 19
+
+static bool strip(struct span *text, const char *mark)
+{
+    size_t n = strlen(mark);
+    if (text->n <= 2 * n || !span_starts(*text, mark) || !span_ends(*text, mark))
+        return false;
+    struct span inside = {text->p + n, text->n - 2 * n};
+    if (span_contains(inside, mark) || run_of(inside, "* ") == inside.n)
+        return false;
+    *text = inside;
+    return true;
+}
+
+struct span value_bare(struct span text)
+{
+    if (text.n > 0 && is_one_of(text.p[0], "*`")) {
+        if (!span_starts(text, "***"))
+            strip(&text, "**");
+        if (!strip(&text, "`"))
+            strip(&text, "``");
+    }
+    return text;
+}
+
+/* The length of the number that opens the text, such as -1,234.50, or 0. */
+static size_t number_length(struct span text)
+{
+    size_t sign = is_one_of(text.p[0], "+-");
+    size_t first = run_of(span_after(text, sign), DIGITS), digits = first, at = sign + first;
+    bool zero = first > 0 && text.p[sign] == '0';
+    if (first == 0 || (zero && first > 1))
+        return 0;
+    while (first <= 3 && !zero && span_starts(span_after(text, at), ",") &&
+           run_of(span_after(text, at + 1), DIGITS) == 3) {
+        at += 4;
+        digits += 3;
+    }
+    size_t fraction = 0;
+    if (span_starts(span_after(text, at), "."))
+        fraction = run_of(span_after(text, at + 1), DIGITS);
+    if (digits > DIGITS_MAX || fraction > DIGITS_MAX)
+        return 0;
+    if (text.p[0] == '+' && first >= PHONE_DIGITS_MIN && at == text.n)
+        return 0;
+    return fraction > 0 ? at + 1 + fraction : at;
+}
+
+/* 5 May and 9 PM are no quantities. */
+static bool is_calendar_word(struct span word)
+{
+    static const char *const months[] = {"January",   "February", "March",    "April",
+                                         "May",       "June",     "July",     "August",
+                                         "September", "October",  "November", "December"};
+    for (size_t i = 0; i < COUNT(months); i++)
+        if (span_is(word, months[i]) || span_equal(word, (struct span){months[i], 3}))
+            return true;
+    return span_is_nocase(word, "am") || span_is_nocase(word, "pm");
+}
+
+/* The unit in what follows a number: % or, after a space, one word such as ms, °C or MH/s. */
+static struct span unit_of(struct span rest)
+{
+    struct span unit = span_trim(rest);
+    if (span_is(unit, "%"))
+        return unit;
+    if (unit.n == 0 || unit.n > UNIT_LENGTH_MAX || rest.p[0] != ' ' || is_calendar_word(unit))
+        return SPAN_NONE;
+    for (size_t i = 0; i < unit.n; i++)
+        if (!is_letter(unit.p[i]) && is_ascii(unit.p[i]) && (unit.p[i] != '/' || i == 0))
+            return SPAN_NONE;
+    return unit;
+}
+
+static void write_number(struct buf *out, struct span number)
+{
+    for (size_t i = 0; i < number.n; i++)
+        if (number.p[i] != ',' && number.p[i] != '+')
+            buf_add_char(out, number.p[i]);
+}
+
+void value_write(struct buf *out, struct span text)
+{
+    text = value_bare(text);
+    struct span number = {text.p, text.n > 0 ? number_length(text) : 0};
+    struct span unit = number.n > 0 ? unit_of(span_after(text, number.n)) : SPAN_NONE;
+    if (number.n > 0 && number.n == text.n) {
+        write_number(out, number);
+    } else if (unit.n > 0) {
+        buf_add(out, SPAN("{\"value\":"));
+        write_number(out, number);
+        buf_add(out, SPAN(",\"unit\":"));
+        js_quote(out, unit);
+        buf_add_char(out, '}');
+    } else if (span_is(text, "true") || span_is(text, "false") || span_is(text, "null")) {
+        buf_add(out, text);
+    } else {
+        js_quote(out, text);
+    }
+}

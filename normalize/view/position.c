@@ -1,0 +1,45 @@
+/* A place is two varints, because every byte of a cursor costs a model about one token. */
+#include "normalize/view/position.h"
+
+static const enum js_type types[] = {JS_STRING, JS_ARRAY, JS_OBJECT};
+
+static void add_varint(struct buf *out, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        buf_add_char(out, (char)(number | 0x80));
+    buf_add_char(out, (char)number);
+}
+
+static bool read_varint(struct span *bytes, uint64_t *number)
+{
+    *number = 0;
+    for (unsigned shift = 0; bytes->n > 0 && shift < 63; shift += 7) {
+        unsigned char byte = (unsigned char)bytes->p[0];
+        *bytes = span_after(*bytes, 1);
+        *number |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return true;
+    }
+    return false;
+}
+
+void place_write(struct buf *out, const struct place *place)
+{
+    uint64_t type = (place->type == JS_ARRAY) + 2 * (place->type == JS_OBJECT);
+    add_varint(out, ((uint64_t)place->offset * PART_COUNT + place->part) * COUNT(types) + type);
+    add_varint(out, place->count);
+}
+
+bool place_read(struct place *place, struct span bytes, const struct span parts[PART_COUNT])
+{
+    uint64_t packed, count;
+    if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) || bytes.n > 0)
+        return false;
+    enum js_type type = types[packed % COUNT(types)];
+    enum part part = (enum part)(packed / COUNT(types) % PART_COUNT);
+    uint64_t offset = packed / COUNT(types) / PART_COUNT;
+    if (offset == 0 || offset >= parts[part].n || count == 0 || count > parts[part].n - offset)
+        return false;
+    *place = (struct place){part, type, (size_t)offset, (size_t)count};
+    return true;
+}

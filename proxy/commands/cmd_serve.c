@@ -1,0 +1,295 @@
+/* The proxy as a service: starting, reloading on SIGHUP, and stopping in order. */
+#include <assert.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/log.h"
+#include "proxy/commands/commands.h"
+#include "proxy/commands/supervisor.h"
+#include "proxy/frontend/mcp/stdio_frontend.h"
+#include "proxy/frontend/router.h"
+#include "proxy/loop/timer.h"
+
+enum { STOP_POLL_MS = 10, FLUSH_MS = 1000 };
+
+enum phase {
+    SERVING,
+    DRAINING, /* nothing new is accepted; calls under way may finish */
+    STOPPING, /* those left are failed, and the child is stopped */
+    FLUSHING, /* the last replies are being written */
+};
+
+static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct service {
+    const struct arguments *arguments;
+    struct router router;         /* has the core, the MCP faces and, unless on stdio, the server */
+    struct stdio_frontend *stdio; /* or NULL */
+    enum phase phase;
+    uint64_t deadline_ms; /* of the phase */
+    struct timer *stopper, *watchdog;
+    uv_signal_t signals[COUNT(signal_numbers)];
+};
+
+static const struct config *config_of(const struct service *s)
+{
+    return s->router.core->settings->config;
+}
+
+/* Status */
+
+static void on_status(void *context)
+{
+    struct service *s = context;
+    struct upstream_status status = upstream_status(s->router.core->upstream);
+    struct buf problem = {0};
+    log_escape(&problem, span_of(status.problem));
+    if (status.usable)
+        supervisor_notify("STATUS=Serving; the upstream is usable");
+    else
+        supervisor_notify("STATUS=Serving from the cache alone; %s", buf_string(&problem));
+    buf_free(&problem);
+}
+
+static void on_watchdog(void *context)
+{
+    struct service *s = context;
+    uint64_t interval_ms = supervisor_watchdog_ms();
+    if (interval_ms > 0) {
+        supervisor_notify("WATCHDOG=1");
+        timer_start(s->watchdog, interval_ms / 3 + 1);
+    }
+}
+
+static void log_warnings(const struct service *s)
+{
+    const struct config *config = config_of(s);
+    for (size_t i = 0; i < config->warnings.count; i++)
+        log_warning("%s", config->warnings.items[i]);
+    if (s->router.server != NULL && http_server_is_exposed(s->router.server) &&
+        config->server.api_key == NULL)
+        log_warning("listening beyond loopback without an api_key: anyone who can reach this "
+                    "address can call the upstream's tools");
+}
+
+/* Stopping */
+
+static void enter(struct service *s, enum phase phase, uint64_t within_ms)
+{
+    s->phase = phase;
+    s->deadline_ms = loop_now_ms() + within_ms;
+}
+
+static bool is_drained(const struct service *s)
+{
+    return mcp_is_idle(s->router.mcp) &&
+           (s->stdio != NULL ? stdio_frontend_is_flushed(s->stdio)
+                             : http_server_connections(s->router.server) == 0);
+}
+
+static void on_core_stopped(void *context)
+{
+    enter(context, FLUSHING, FLUSH_MS);
+}
+
+static void on_stopper(void *context)
+{
+    struct service *s = context;
+    timer_start(s->stopper, STOP_POLL_MS);
+    mcp_drain(s->router.mcp);
+    if (s->phase == STOPPING || (!is_drained(s) && loop_now_ms() < s->deadline_ms))
+        return;
+    if (s->phase == DRAINING) {
+        enter(s, STOPPING, 0);
+        core_stop(s->router.core);
+    } else {
+        timer_stop(s->stopper);
+        uv_stop(uv_default_loop());
+    }
+}
+
+static void begin_to_stop(void *context)
+{
+    struct service *s = context;
+    if (s->phase != SERVING)
+        return;
+    log_info("stopping");
+    supervisor_notify("STOPPING=1\nSTATUS=Finishing the calls under way");
+    enter(s, DRAINING, config_of(s)->server.drain_timeout_ms);
+    if (s->router.server != NULL)
+        http_server_drain(s->router.server);
+    timer_start(s->stopper, 0);
+}
+
+/* Reloading */
+
+/* The forwarded headers stay as they were launched, so the loader cannot see this conflict. */
+static bool would_forward_key(const struct core *core, const struct config *loaded)
+{
+    const struct strings *forwarded = &core->launched->config->upstream.forward_header;
+    for (size_t i = 0; i < forwarded->count; i++)
+        if (loaded->server.api_key != NULL && strcmp(forwarded->items[i], "authorization") == 0)
+            return true;
+    return false;
+}
+
+static void apply(struct service *s, struct settings *settings)
+{
+    struct buf names = {0};
+    config_restart_keys(s->router.core->launched->config, settings->config, &names);
+    if (names.n > 0)
+        log_warning("these settings have changed, but need a restart: %s", buf_string(&names));
+    buf_free(&names);
+    core_reconfigure(s->router.core, settings);
+    if (s->router.server != NULL)
+        http_server_configure(s->router.server, settings->config);
+    log_warnings(s);
+    log_info("configuration reloaded");
+    log_set_level(settings->config->server.log_level);
+}
+
+static void reload(struct service *s)
+{
+    supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+    struct buf errors = {0};
+    struct settings *settings = settings_load(&s->arguments->flags, &errors);
+    if (settings != NULL && would_forward_key(s->router.core, settings->config)) {
+        buf_add_string(&errors, "api_key needs a restart, since Authorization is being forwarded");
+        settings_unref(settings);
+        settings = NULL;
+    }
+    if (settings != NULL) {
+        apply(s, settings);
+    } else {
+        log_lines(LEVEL_ERROR, buf_span(&errors));
+        log_error("not reloaded: the configuration stays as it was");
+    }
+    buf_free(&errors);
+    supervisor_notify("READY=1");
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct service *s = handle->data;
+    if (number == SIGHUP && s->phase == SERVING)
+        reload(s);
+    else if (number != SIGHUP && s->phase == DRAINING)
+        s->deadline_ms = 0; /* asked again: wait no longer */
+    else if (number != SIGHUP)
+        begin_to_stop(s);
+}
+
+/* Starting */
+
+static void prepare_process(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a failed write, like a full disk */
+
+    /* Left to itself, glibc raises these after each large answer, and then keeps the memory. */
+    mallopt(M_MMAP_THRESHOLD, 256 << 10);
+    mallopt(M_TRIM_THRESHOLD, 1 << 20);
+
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static bool open_sockets(struct service *s, const struct config *config)
+{
+    struct http_handler handler = router_handler(&s->router);
+    s->router.server = http_server_new(&handler, config);
+    int passed = supervisor_socket_count();
+    for (int i = 0; i < passed; i++)
+        if (!http_server_adopt(s->router.server, SUPERVISOR_FIRST_SOCKET + i))
+            return false;
+    return passed > 0 || http_server_listen(s->router.server, &config->server.listen);
+}
+
+static void run(struct service *s)
+{
+    struct core *core = s->router.core;
+    core->on_status = on_status;
+    core->on_stopped = on_core_stopped;
+    core->context = s;
+    s->router.mcp = mcp_new(core);
+    if (s->arguments->flags.stdio)
+        s->stdio = stdio_frontend_open(s->router.mcp, begin_to_stop, s);
+    log_warnings(s);
+
+    /* Ready even if the upstream is not: what is stored can be served. */
+    supervisor_notify("READY=1\nSTATUS=Waiting for the upstream");
+    on_watchdog(s);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
+static void service_free(struct service *s)
+{
+    uv_loop_t *loop = uv_default_loop();
+    timer_free(s->stopper);
+    timer_free(s->watchdog);
+    if (s->stdio != NULL)
+        stdio_frontend_close(s->stdio);
+    if (s->router.server != NULL)
+        http_server_close(s->router.server);
+    for (size_t i = 0; i < COUNT(signal_numbers); i++) {
+        uv_close((uv_handle_t *)&s->signals[i], NULL);
+        signal(signal_numbers[i], SIG_IGN);
+    }
+    uv_run(loop, UV_RUN_NOWAIT);
+    if (s->router.core != NULL) {
+        mcp_free(s->router.mcp);
+        core_free(s->router.core);
+    }
+    uv_run(loop, UV_RUN_DEFAULT);
+    if (s->router.server != NULL)
+        http_server_free(s->router.server);
+    int open_handles = uv_loop_close(loop);
+    assert(open_handles == 0);
+}
+
+static struct settings *load(const struct arguments *arguments)
+{
+    struct buf errors = {0};
+    struct settings *settings = settings_load(&arguments->flags, &errors);
+    if (settings != NULL && settings->config->upstream.command.count == 0 &&
+        settings->config->upstream.url == NULL) {
+        buf_add_string(&errors, "there is no upstream: give a command after --, or --url URL, or "
+                                "set command or url in [upstream]");
+        settings_unref(settings);
+        settings = NULL;
+    }
+    log_lines(LEVEL_ERROR, buf_span(&errors));
+    buf_free(&errors);
+    return settings;
+}
+
+int command_serve(const struct arguments *arguments)
+{
+    struct settings *settings = load(arguments);
+    if (settings == NULL)
+        return EXIT_USAGE;
+    log_set_level(settings->config->server.log_level);
+    prepare_process();
+
+    struct service s = {.arguments = arguments};
+    s.stopper = timer_new(on_stopper, &s);
+    s.watchdog = timer_new(on_watchdog, &s);
+    for (size_t i = 0; i < COUNT(signal_numbers); i++) {
+        uv_signal_init(uv_default_loop(), &s.signals[i]);
+        s.signals[i].data = &s;
+        uv_signal_start(&s.signals[i], on_signal, signal_numbers[i]);
+    }
+    if (arguments->flags.stdio || open_sockets(&s, settings->config))
+        s.router.core = core_new(settings_ref(settings));
+    settings_unref(settings);
+
+    bool has_started = s.router.core != NULL;
+    if (has_started)
+        run(&s);
+    service_free(&s);
+    return has_started ? EXIT_SUCCESS : EXIT_FAILURE;
+}

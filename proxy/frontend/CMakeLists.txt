@@ -1,0 +1,12 @@
+add_library(proxy_frontend STATIC cors.c guard.c paths.c router.c percent_encoding.c
+            ops/probes.c ops/metrics.c ops/snapshot.c ops/status.c
+            rest/components.c rest/openapi_route.c rest/query_string.c rest/reply.c rest/rest.c
+            rest/schema.c rest/openapi_spec.c)
+target_link_libraries(proxy_frontend PUBLIC proxy_mcp proxy_core proxy_http
+                      PRIVATE PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
+
+include(Embed)
+embed(proxy_frontend envelope_schema ${PROJECT_SOURCE_DIR}/docs/envelope.schema.json)
+embed(proxy_frontend status_html ops/status.html)
+embed(proxy_frontend status_css ops/status.css)
+embed(proxy_frontend status_js ops/status.js)

@@ -1,0 +1,16 @@
+/* What the faces on HTTP do alike. */
+#pragma once
+
+#include "proxy/core/core.h"
+#include "proxy/http/exchange.h"
+
+#define TYPE_JSON "application/json"
+
+/* Writes the caller's identity: those of its headers that are forwarded. */
+void frontend_write_identity(struct buf *out, const struct core *core, const struct exchange *x);
+
+/* Whether the request has Cache-Control: no-cache. */
+bool frontend_wants_refresh(const struct exchange *x);
+
+/* Adds Cache-Status, and Age and WWW-Authenticate where they apply. */
+void frontend_add_headers(struct exchange *x, const struct served *served);

@@ -1,0 +1,77 @@
+#include "proxy/frontend/guard.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <sodium.h>
+
+enum host_kind { HOST_NAME, HOST_ADDRESS, HOST_LOOPBACK };
+
+static struct span without_port(struct span authority)
+{
+    size_t n = authority.n;
+    while (n > 0 && isdigit((unsigned char)authority.p[n - 1]))
+        n--;
+    return n > 0 && authority.p[n - 1] == ':' ? (struct span){authority.p, n - 1} : authority;
+}
+
+static bool read_address(int family, struct span text, void *address)
+{
+    char string[INET6_ADDRSTRLEN];
+    if (text.n == 0 || text.n >= sizeof string)
+        return false;
+    memcpy(string, text.p, text.n);
+    string[text.n] = '\0';
+    return inet_pton(family, string, address) == 1;
+}
+
+static enum host_kind kind_of(struct span host)
+{
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (read_address(AF_INET, host, &v4))
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET ? HOST_LOOPBACK
+                                                                      : HOST_ADDRESS;
+    if (span_starts(host, "[") && span_ends(host, "]") &&
+        read_address(AF_INET6, (struct span){host.p + 1, host.n - 2}, &v6))
+        return IN6_IS_ADDR_LOOPBACK(&v6) ? HOST_LOOPBACK : HOST_ADDRESS;
+    return span_is_nocase(host, "localhost") ? HOST_LOOPBACK : HOST_NAME;
+}
+
+static bool is_listed(const struct strings *allowed, struct span value)
+{
+    for (size_t i = 0; i < allowed->count; i++)
+        if (strcmp(allowed->items[i], "*") == 0 || span_is_nocase(value, allowed->items[i]))
+            return true;
+    return false;
+}
+
+bool guard_allows_host(const struct server_config *config, struct span host)
+{
+    struct span name = without_port(host);
+    name.n -= span_ends(name, "."); /* the root of the DNS, spelled out */
+    return kind_of(name) != HOST_NAME || is_listed(&config->allow_host, name) ||
+           is_listed(&config->allow_host, host);
+}
+
+bool guard_allows_origin(const struct server_config *config, struct span origin)
+{
+    if (is_listed(&config->allow_origin, origin))
+        return true;
+    struct span scheme = span_cut(&origin, ':');
+    return (span_is_nocase(scheme, "http") || span_is_nocase(scheme, "https")) &&
+           span_starts(origin, "//") &&
+           kind_of(without_port(span_after(origin, 2))) == HOST_LOOPBACK;
+}
+
+struct span guard_bearer_key(struct span authorization)
+{
+    struct span scheme = span_cut(&authorization, ' ');
+    return span_is_nocase(scheme, "Bearer") ? span_trim(authorization) : SPAN_NONE;
+}
+
+bool guard_key_matches(struct span given, struct span key)
+{
+    /* A key of the wrong length is compared with itself, so that it takes as long. */
+    bool same_length = given.n == key.n;
+    return sodium_memcmp(given.p, same_length ? key.p : given.p, given.n) == 0 && same_length;
+}

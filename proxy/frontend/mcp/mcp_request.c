@@ -1,0 +1,366 @@
+#include "proxy/frontend/mcp/mcp_request.h"
+
+#include "proxy/frontend/mcp/mcp_response.h"
+#include "proxy/frontend/mcp/receive.h"
+
+/* Ending */
+
+/* Frees the request and the response. */
+static void finish(struct request *r, struct rope *response, struct ending ending)
+{
+    struct channel *channel = r->channel;
+    LIST_REMOVE(r, link);
+    if (channel != NULL)
+        LIST_REMOVE(r, channel_link);
+    receive_finish(channel, r->batch, r->id, response, &ending);
+
+    if (response != NULL)
+        rope_free(response);
+    session_unref(r->session);
+    blob_unref(r->message);
+    blob_unref(r->identity);
+    blob_unref(r->task_result.owner);
+    buf_free(&r->method_text);
+    buf_free(&r->name_text);
+    free(r);
+}
+
+void request_cancel(struct request *r)
+{
+    if (r->state == REQUEST_CALLING)
+        call_abandon(&r->call);
+    else if (r->state == REQUEST_RELAYING)
+        passthrough_abandon(&r->passthrough);
+    finish(r, NULL, (struct ending){0});
+}
+
+/* Before 2026-07-28 an error has no status of its own, and clients take 404 for a lost session. */
+static int status_of(enum era era, int code)
+{
+    if (era == ERA_LEGACY)
+        return 200;
+    if (code == RPC_UNKNOWN_METHOD)
+        return 404;
+    return code <= RPC_HEADER_MISMATCH && code >= RPC_UNSUPPORTED_VERSION ? 400 : 200;
+}
+
+static void fail(struct request *r, int status, int code, struct span message)
+{
+    struct rope response = {0};
+    response_write_error(&response, r->id, code, message, SPAN_NONE);
+    finish(r, &response, (struct ending){.status = status});
+}
+
+static void fail_with_objection(struct request *r, struct objection *objection)
+{
+    struct rope response = {0};
+    response_write_error(&response, r->id, objection->code, buf_span(&objection->message),
+                         buf_span(&objection->data));
+    finish(r, &response,
+           (struct ending){.status = objection->code == RPC_UNKNOWN_METHOD ? 404 : 400});
+    buf_free(&objection->message);
+    buf_free(&objection->data);
+}
+
+/* What the upstream says on the way */
+
+static bool send_to_client(struct request *r, struct rope *message)
+{
+    bool is_sent = (r->channel != NULL && r->channel->send(r->channel, message)) ||
+                   (r->era == ERA_LEGACY && session_send(r->session, message));
+    rope_free(message);
+    return is_sent;
+}
+
+static void on_notification(void *context, struct span method, struct span params)
+{
+    struct request *r = context;
+    struct buf ours = {0};
+    if (js_is(method, "notifications/progress")) {
+        if (r->progress_token.n == 0)
+            return;
+        response_set_member(&ours, params, "progressToken", r->progress_token);
+    } else if (r->is_subscription) {
+        response_set_meta(&ours, params, META_SUBSCRIPTION, r->id);
+    }
+    struct rope message = {0};
+    rpc_write_request(&message.text, SPAN_NONE, method, ours.n > 0 ? buf_span(&ours) : params);
+    send_to_client(r, &message);
+    buf_free(&ours);
+}
+
+static bool on_server_request(void *context, uint64_t ask, struct span method, struct span params)
+{
+    struct request *r = context;
+    if (r->session == NULL)
+        return false;
+    struct rope message = {0};
+    response_write_ask(&message, ask, method, params);
+    return send_to_client(r, &message);
+}
+
+static const struct upstream_listener listener = {on_notification, on_server_request};
+
+/* Tool calls */
+
+static void on_served(struct call *call, const struct served *served)
+{
+    struct request *r = CONTAINER_OF(call, struct request, call);
+    struct ending ending = {.status = served->denial != 0 ? served->denial : 200, .served = served};
+    struct rope response = {0};
+    if (served->refused) {
+        struct buf scratch = {0};
+        struct span why = js_text(js_get(served->response->answer.payload, "message"), &scratch);
+        response_write_error(&response, r->id, RPC_INVALID_PARAMS, why, SPAN_NONE);
+        buf_free(&scratch);
+    } else if (served->response != NULL) {
+        response_write_tool_result(&response, r->id, r->era, served, r->task);
+    } else if (served->passed->kind == REPLY_ERROR) {
+        ending.status =
+            status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
+                                                          served->passed->text));
+    } else {
+        tasks_note(&r->mcp->tasks, call->name, served->passed->text);
+        response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
+    }
+    finish(r, &response, ending);
+}
+
+static bool check_param_headers(struct call *call, const struct endpoint *endpoint)
+{
+    struct request *r = CONTAINER_OF(call, struct request, call);
+    struct objection objection = {0};
+    if (endpoint == NULL || !endpoint->mirrors_params)
+        return true;
+    revision_check_params(&objection, endpoint, call->arguments, r->channel->http);
+    if (objection.code == 0)
+        return true;
+    call_abandon(call);
+    fail_with_objection(r, &objection);
+    return false;
+}
+
+static bool read_options(struct call_options *options, struct span object, struct buf *why)
+{
+    if (object.n > 0 && js_type(object) != JS_OBJECT)
+        buf_add_string(why, META_OPTIONS " must be an object");
+    struct buf name = {0}, text = {0};
+    for (struct js_walk w = js_members(object); why->n == 0 && js_next(&w);)
+        if (js_type(w.value) != JS_NULL)
+            call_option_set(options, js_text(w.name, &name),
+                            js_type(w.value) == JS_STRING ? js_text(w.value, &text) : w.value, why);
+    buf_free(&name);
+    buf_free(&text);
+    return why->n == 0;
+}
+
+enum { PARAM_META, PARAM_NAME, PARAM_ARGUMENTS, PARAM_TASK, PARAM_RESPONSES, PARAM_STATE, PARAMS };
+
+static void start_call(struct request *r, const struct call *prepared, const struct span *params)
+{
+    struct span arguments = params[PARAM_ARGUMENTS];
+    if (js_type(params[PARAM_NAME]) != JS_STRING) {
+        fail(r, 200, RPC_INVALID_PARAMS, SPAN("params.name must be a string"));
+        return;
+    }
+    if (js_type(arguments) > JS_NULL && js_type(arguments) != JS_OBJECT) {
+        fail(r, 200, RPC_INVALID_PARAMS, SPAN("params.arguments must be an object"));
+        return;
+    }
+    struct call *call = &r->call;
+    *call = *prepared;
+    call->name = js_text(params[PARAM_NAME], &r->name_text);
+    call->arguments = js_type(arguments) == JS_OBJECT ? arguments : SPAN_NONE;
+    for (size_t i = PARAM_TASK; i < PARAMS; i++)
+        call->personal |= js_type(params[i]) > JS_NULL;
+    call->listener = &listener;
+    call->context = r;
+    call->prepare = r->era == ERA_MODERN && r->channel->http != NULL ? check_param_headers : NULL;
+    call->done = on_served;
+    r->state = REQUEST_CALLING;
+    call_start(r->mcp->core, call);
+}
+
+/* Everything else */
+
+static void finish_relayed(struct request *r, const struct upstream_reply *reply)
+{
+    struct served served = {.outcome = r->passthrough.from_cache ? OUTCOME_HIT : OUTCOME_MISS,
+                            .age_ms = r->passthrough.age_ms,
+                            .ttl_ms = r->passthrough.ttl_ms,
+                            .challenge = reply->challenge};
+    struct ending ending = {.status = 200};
+    struct rope response = {0};
+    if (reply->kind == REPLY_RESULT && r->is_initialize) {
+        response_write_initialized(&response, r->id, r->session->revision, reply->text);
+        ending.session_id = r->session->id;
+    } else if (reply->kind == REPLY_RESULT) {
+        response_write_relayed(&response, r->id, &r->passthrough, reply);
+        ending.served = passthrough_has_cache_hints(r->method) ? &served : NULL;
+    } else if (reply->kind == REPLY_ERROR) {
+        ending.status = status_of(
+            r->era, response_write_passed_error(&response, r->id, r->era, r->method, reply->text));
+    } else {
+        char *data = xformat("{\"status\":%d}", reply->status);
+        response_write_error(&response, r->id, RPC_INTERNAL_ERROR, reply->text, span_of(data));
+        free(data);
+        ending =
+            (struct ending){.status = reply->status < 500 ? reply->status : 200, .served = &served};
+    }
+    finish(r, &response, ending);
+}
+
+/* A task's result takes the road of any other, but for the cache. False if this is none. */
+static bool serve_task_result(struct request *r, const struct upstream_reply *reply)
+{
+    struct span result = task_tool_result(r->method, reply->text);
+    if (reply->kind != REPLY_RESULT || result.n == 0 ||
+        !tasks_find_tool(&r->mcp->tasks, r->passthrough.params, &r->name_text))
+        return false;
+    r->task_result = (struct upstream_reply){REPLY_RESULT, result, blob_ref(reply->owner)};
+    r->task = result.p != reply->text.p ? reply->text : SPAN_NONE;
+    struct caller caller = r->passthrough.caller;
+    r->call = (struct call){.caller = caller,
+                            .name = buf_span(&r->name_text),
+                            .personal = true,
+                            .given = &r->task_result,
+                            .done = on_served};
+    r->state = REQUEST_CALLING;
+    call_start(r->mcp->core, &r->call);
+    return true;
+}
+
+static void on_relayed(struct passthrough *passthrough, const struct upstream_reply *reply)
+{
+    struct request *r = CONTAINER_OF(passthrough, struct request, passthrough);
+    if (serve_task_result(r, reply))
+        return;
+    /* A client that cannot connect cannot be served hits either. */
+    bool needs_stand_in = reply->kind == REPLY_FAILURE && reply->status > 502 &&
+                          span_is(passthrough->method, "server/discover");
+    struct upstream_reply stand_in = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
+    finish_relayed(r, needs_stand_in ? &stand_in : reply);
+}
+
+void request_end_subscription(struct request *r)
+{
+    passthrough_abandon(&r->passthrough);
+    finish_relayed(r, &(struct upstream_reply){.text = SPAN("{}")});
+}
+
+static void start_relay(struct request *r, const struct call *prepared)
+{
+    r->is_subscription = span_is(r->method, "subscriptions/listen");
+    r->passthrough = (struct passthrough){
+        .caller = prepared->caller,
+        .method = r->is_initialize ? SPAN("server/discover") : r->method,
+        .params = r->is_initialize ? SPAN_NONE : prepared->params,
+        .refresh = prepared->options.refresh,
+        .listener = &listener,
+        .context = r,
+        .done = on_relayed,
+    };
+    r->state = REQUEST_RELAYING;
+    passthrough_start(r->mcp->core, &r->passthrough);
+}
+
+/* Starting */
+
+/* A client that asks for a revision that we lack is offered the newest with an `initialize`. */
+static bool open_session(struct request *r, struct span params)
+{
+    struct span requested = js_text(js_get(params, "protocolVersion"), &r->name_text);
+    enum revision revision;
+    if (requested.p == NULL || r->batch != NULL) {
+        fail(r, 200, RPC_INVALID_PARAMS,
+             SPAN("initialize needs the string params.protocolVersion, and cannot be in a batch"));
+        return false;
+    }
+    if (!revision_find(requested, &revision) || revision == REV_2026_07_28)
+        revision = REV_2025_11_25;
+    struct session *session =
+        session_new(r->mcp, blob_span(r->identity), revision, js_get(params, "capabilities"),
+                    js_get(params, "clientInfo"));
+    if (session == NULL) {
+        fail(r, 503, RPC_INTERNAL_ERROR, SPAN("more sessions are in use than max_sessions allows"));
+        return false;
+    }
+    channel_set_session(r->channel, session);
+    return true;
+}
+
+struct caller request_caller(const struct session *session, const struct blob *identity)
+{
+    struct caller caller = {.era = ERA_LEGACY, .headers = blob_span(identity)};
+    if (session != NULL) {
+        caller.capabilities = session->capabilities;
+        caller.info = session->info;
+        caller.session = session->upstream;
+    }
+    return caller;
+}
+
+static struct caller identify(struct request *r, const struct request_meta *meta)
+{
+    if (r->era == ERA_MODERN)
+        return (struct caller){.era = ERA_MODERN,
+                               .headers = blob_span(r->identity),
+                               .capabilities = meta->capabilities,
+                               .info = meta->info,
+                               .log_level = meta->log_level};
+    r->session = session_ref(r->channel->session);
+    return request_caller(r->session, r->identity);
+}
+
+static void dispatch(struct request *r, struct span all_params, const struct span *params,
+                     const struct request_meta *meta)
+{
+    struct call prepared = {
+        .caller = identify(r, meta), .params = all_params, .options.refresh = r->channel->refresh};
+    struct buf why = {0};
+    if (!read_options(&prepared.options, meta->options, &why)) {
+        fail(r, 200, RPC_INVALID_PARAMS, buf_span(&why));
+    } else if (span_is(r->method, "tools/call")) {
+        start_call(r, &prepared, params);
+    } else if (span_is(r->method, "ping")) {
+        struct rope response = {0};
+        response_write_result(&response, r->id, SPAN("{}"));
+        finish(r, &response, (struct ending){.status = 200});
+    } else {
+        start_relay(r, &prepared);
+    }
+    buf_free(&why);
+}
+
+void request_start(struct channel *channel, struct batch *batch, struct blob *text,
+                   const struct rpc_message *message)
+{
+    struct request *r = xmalloc(sizeof *r);
+    *r = (struct request){.mcp = channel->mcp,
+                          .channel = channel,
+                          .batch = batch,
+                          .message = blob_ref(text),
+                          .identity = blob_ref(channel->identity),
+                          .id = message->id};
+    r->method = js_text(message->method, &r->method_text);
+    LIST_INSERT_HEAD(&r->mcp->requests, r, link);
+    LIST_INSERT_HEAD(&channel->requests, r, channel_link);
+
+    static const char *const names[PARAMS] = {"_meta", "name",           "arguments",
+                                              "task",  "inputResponses", "requestState"};
+    struct span params[PARAMS];
+    const char *repeated = rpc_pick(message->params, names, params, PARAMS);
+    struct request_meta meta = revision_read_meta(params[PARAM_META]);
+    struct objection objection = {0};
+    r->era = revision_check(&objection, r->method, message->params, &meta, channel->http);
+    r->is_initialize = span_is(r->method, "initialize");
+    if (js_type(meta.progress_token) == JS_STRING || js_type(meta.progress_token) == JS_NUMBER)
+        r->progress_token = meta.progress_token;
+
+    if (objection.code != 0)
+        fail_with_objection(r, &objection);
+    else if (repeated != NULL)
+        fail(r, 200, RPC_INVALID_PARAMS, SPAN("params has a duplicate member name"));
+    else if (!r->is_initialize || open_session(r, message->params))
+        dispatch(r, message->params, params, &meta);
+}

@@ -1,0 +1,43 @@
+/* A client's request, from its arrival to its response: a call or a relay, and the way back. */
+#pragma once
+
+#include "proxy/frontend/mcp/session.h"
+
+struct batch;
+
+struct request {
+    struct mcp *mcp;
+    struct channel *channel;         /* NULL once it has closed */
+    struct session *session;         /* a reference, or NULL */
+    struct batch *batch;             /* that it is part of, or NULL */
+    struct blob *message, *identity; /* references; the spans below point into the message */
+    struct span id, progress_token;
+    struct span method; /* plain text */
+    struct buf method_text, name_text;
+    enum era era;
+    bool is_subscription, is_initialize;
+
+    /* Of a task that has ended: the tool's result, and what tasks/get says around it. */
+    struct upstream_reply task_result; /* its owner is a reference */
+    struct span task;
+
+    enum { REQUEST_NEW, REQUEST_CALLING, REQUEST_RELAYING } state;
+    union {
+        struct call call;
+        struct passthrough passthrough;
+    };
+    LIST_ENTRY(request) link, channel_link;
+};
+
+/* Serves a message of kind RPC_REQUEST that lies within `text`. */
+void request_start(struct channel *channel, struct batch *batch, struct blob *text,
+                   const struct rpc_message *message);
+
+/* Ends it without a response. */
+void request_cancel(struct request *request);
+
+/* Ends a subscriptions/listen from our side, with its closing result. */
+void request_end_subscription(struct request *request);
+
+/* The caller that a channel's client is, as far as its session says. */
+struct caller request_caller(const struct session *session, const struct blob *identity);

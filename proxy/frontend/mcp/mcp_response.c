@@ -1,0 +1,265 @@
+#include "proxy/frontend/mcp/mcp_response.h"
+
+#include "proxy/core/core.h"
+
+#define OUR_INFO "{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}"
+
+enum { RPC_URL_ELICITATION_REQUIRED = -32042 }; /* 2025-11-25 only */
+
+static void open_response(struct buf *out, struct span id, struct span member)
+{
+    buf_add(out, SPAN("{\"jsonrpc\":\"2.0\",\"id\":"));
+    buf_add(out, id.n > 0 ? id : SPAN("null"));
+    buf_add(out, member);
+}
+
+void response_set_member(struct buf *out, struct span object, const char *name, struct span value)
+{
+    buf_add_char(out, '{');
+    js_add_members(out, object, (const char *[]){name, NULL});
+    js_add_member(out, name, value);
+    buf_add_char(out, '}');
+}
+
+void response_set_meta(struct buf *out, struct span object, const char *name, struct span value)
+{
+    struct buf meta = {0};
+    response_set_member(&meta, js_get(object, "_meta"), name, value);
+    response_set_member(out, object, "_meta", buf_span(&meta));
+    buf_free(&meta);
+}
+
+/* Errors */
+
+void response_write_error(struct rope *out, struct span id, int code, struct span message,
+                          struct span data)
+{
+    open_response(&out->text, id, SPAN(",\"error\":"));
+    rpc_write_error(&out->text, code, message, data);
+    buf_add_char(&out->text, '}');
+}
+
+/* The Python SDK has one answer for a request that fits none of its types, whatever is wrong. */
+static bool means_unknown_method(struct span method, struct span error)
+{
+    static const char *const families[] = {"tools/", "resources/", "prompts/", "completion/",
+                                           "tasks/"};
+    for (size_t i = 0; i < COUNT(families); i++)
+        if (span_starts(method, families[i]))
+            return false;
+    return js_is(js_get(error, "message"), "Invalid request parameters");
+}
+
+static int64_t code_in_era(int64_t code, enum era era, struct span method, struct span error)
+{
+    if (era == ERA_LEGACY) {
+        bool is_not_found = code == RPC_INVALID_PARAMS && span_is(method, "resources/read") &&
+                            js_get(js_get(error, "data"), "uri").p != NULL;
+        return is_not_found ? RPC_RESOURCE_NOT_FOUND : code;
+    }
+    if (code == RPC_INVALID_PARAMS && means_unknown_method(method, error))
+        return RPC_UNKNOWN_METHOD;
+    if (code == RPC_RESOURCE_NOT_FOUND)
+        return RPC_INVALID_PARAMS;
+    return code == RPC_URL_ELICITATION_REQUIRED ? RPC_INTERNAL_ERROR : code;
+}
+
+int response_write_passed_error(struct rope *out, struct span id, enum era era, struct span method,
+                                struct span error)
+{
+    int64_t given = 0;
+    js_to_int(js_get(error, "code"), &given);
+    int64_t code = code_in_era(given, era, method, error);
+    open_response(&out->text, id, SPAN(",\"error\":"));
+    if (code == given) {
+        buf_add(&out->text, error);
+    } else {
+        char *number = xformat("%d", (int)code);
+        response_set_member(&out->text, error, "code", span_of(number));
+        free(number);
+    }
+    buf_add_char(&out->text, '}');
+    return (int)code;
+}
+
+/* Results */
+
+void response_write_result(struct rope *out, struct span id, struct span result)
+{
+    open_response(&out->text, id, SPAN(",\"result\":"));
+    buf_add(&out->text, result);
+    buf_add_char(&out->text, '}');
+}
+
+/* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
+void response_write_tool_result(struct rope *out, struct span id, enum era era,
+                                const struct served *served, struct span task)
+{
+    const struct cached_response *response = served->response;
+    struct buf *text = &out->text;
+    buf_room(text, 256);
+    open_response(text, id, SPAN(",\"result\":{"));
+    if (task.n > 0) {
+        js_add_members(text, task, (const char *[]){"result", NULL});
+        js_add_member(text, "result", SPAN("{"));
+    }
+    buf_add(text, era == ERA_MODERN ? SPAN("\"resultType\":\"complete\",\"_meta\":{")
+                                    : SPAN("\"_meta\":{"));
+    js_add_members(text, response->meta, (const char *[]){META_CACHE, NULL});
+    js_comma(text);
+    buf_add(text, SPAN("\"" META_CACHE "\":\""));
+    buf_add_string(text, outcome_name(served->outcome));
+    buf_add(text, SPAN("\"}"));
+
+    if (!response->untouched)
+        buf_add(text, response->answer.code != 0 ? SPAN(",\"isError\":true")
+                                                 : SPAN(",\"isError\":false"));
+    if (response->parts[PART_CONTENT].n > 0)
+        buf_add_char(text, ',');
+    rope_refer(out, response->parts[PART_CONTENT], response->owner);
+    if (served->structured) {
+        rope_refer(out, response->parts[PART_ENVELOPE], response->owner);
+    } else if (response->untouched) {
+        buf_add(text, SPAN("}}"));
+    } else if (response->has_blocks) {
+        buf_add_char(text, ',');
+        rope_refer(out, span_after(response->answer.blocks, 1), response->owner);
+        buf_add(text, SPAN("}}"));
+    } else {
+        buf_add(text, SPAN("]}}"));
+    }
+    if (task.n > 0)
+        buf_add_char(text, '}');
+}
+
+/* A reload can change the tool list, whatever the upstream says of its own. */
+static void write_capabilities(struct buf *out, struct span description)
+{
+    struct span capabilities = js_get(description, "capabilities");
+    struct span tools = js_get(capabilities, "tools");
+    struct buf ours = {0};
+    if (tools.p != NULL)
+        response_set_member(&ours, tools, "listChanged", SPAN("true"));
+    js_comma(out);
+    buf_add_string(out, "\"capabilities\":");
+    response_set_member(out, capabilities, "tools", buf_span(&ours));
+    buf_free(&ours);
+}
+
+static struct span server_info_of(struct span description)
+{
+    struct span info = js_get(js_get(description, "_meta"), META_SERVER_INFO);
+    return js_type(info) == JS_OBJECT ? info : SPAN(OUR_INFO);
+}
+
+void response_write_initialized(struct rope *out, struct span id, enum revision revision,
+                                struct span description)
+{
+    struct buf *text = &out->text;
+    open_response(text, id, SPAN(",\"result\":"));
+    buf_printf(text, "{\"protocolVersion\":\"%s\"", revision_name(revision));
+    write_capabilities(text, description);
+    js_add_member(text, "serverInfo", server_info_of(description));
+    struct buf meta = {0};
+    response_set_member(&meta, js_get(description, "_meta"), META_SERVER_INFO, SPAN_NONE);
+    js_add_member(text, "_meta", js_is_empty(buf_span(&meta)) ? SPAN_NONE : buf_span(&meta));
+    buf_free(&meta);
+    js_add_members(text, description,
+                   (const char *[]){"protocolVersion", "capabilities", "serverInfo", "_meta",
+                                    "supportedVersions", "resultType", "ttlMs", "cacheScope",
+                                    NULL});
+    buf_add_string(text, "}}");
+}
+
+static void write_description(struct buf *out, struct span description)
+{
+    write_capabilities(out, description);
+    buf_add_string(out, ",\"supportedVersions\":");
+    revision_write_all(out);
+    buf_add_string(out, ",\"_meta\":");
+    response_set_member(out, js_get(description, "_meta"), META_SERVER_INFO,
+                        server_info_of(description));
+}
+
+/* What the client may keep is what is left of the upstream's own allowance. */
+static void write_cache_hints(struct buf *out, const struct passthrough *passthrough,
+                              struct span ttl, struct span scope)
+{
+    int64_t ttl_ms = 0;
+    js_to_int(ttl, &ttl_ms);
+    bool is_public =
+        js_is(scope, "public") && passthrough->core->settings->config->server.api_key == NULL;
+    js_comma(out);
+    buf_add_string(out, "\"ttlMs\":");
+    buf_add_uint(out, ttl_ms > 0 && (uint64_t)ttl_ms > passthrough->age_ms
+                          ? (uint64_t)ttl_ms - passthrough->age_ms
+                          : 0);
+    js_add_member(out, "cacheScope", is_public ? SPAN("\"public\"") : SPAN("\"private\""));
+}
+
+static bool is_among(struct span name, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (js_is(name, names[i]))
+            return true;
+    return false;
+}
+
+/* Whether response_write_relayed() writes this member itself. */
+static bool is_rewritten(const struct passthrough *passthrough, struct span name)
+{
+    static const char *const hints[] = {"ttlMs", "cacheScope"};
+    static const char *const description[] = {"capabilities", "supportedVersions", "_meta"};
+    return js_is(name, "resultType") ||
+           (passthrough_has_cache_hints(passthrough->method) &&
+            is_among(name, hints, COUNT(hints))) ||
+           (span_is(passthrough->method, "server/discover") &&
+            is_among(name, description, COUNT(description))) ||
+           (span_is(passthrough->method, "tools/list") && js_is(name, "tools")) ||
+           (span_is(passthrough->method, "subscriptions/listen") && js_is(name, "_meta"));
+}
+
+void response_write_relayed(struct rope *out, struct span id, struct passthrough *passthrough,
+                            const struct upstream_reply *reply)
+{
+    static const char *const names[] = {"resultType", "ttlMs", "cacheScope"};
+    struct span result = reply->text, v[COUNT(names)];
+    struct buf *text = &out->text;
+    rpc_pick(result, names, v, COUNT(names));
+    bool is_complete = js_type(v[0]) != JS_STRING || js_is(v[0], "complete");
+
+    open_response(text, id, SPAN(",\"result\":{"));
+    if (passthrough->caller.era == ERA_MODERN || !is_complete)
+        js_add_member(text, "resultType", is_complete ? SPAN("\"complete\"") : v[0]);
+    if (passthrough->caller.era == ERA_MODERN && is_complete &&
+        passthrough_has_cache_hints(passthrough->method))
+        write_cache_hints(text, passthrough, v[1], v[2]);
+    for (struct js_walk w = js_members(result); js_next(&w);) {
+        if (!is_rewritten(passthrough, w.name)) {
+            js_comma(text);
+            buf_printf(text, "%.*s:", SPAN_ARG(w.name));
+            rope_refer(out, w.value, reply->owner);
+        }
+    }
+    if (span_is(passthrough->method, "server/discover")) {
+        write_description(text, result);
+    } else if (span_is(passthrough->method, "tools/list")) {
+        js_comma(text);
+        buf_add_string(text, "\"tools\":");
+        registry_present(&passthrough->core->registry, text, js_get(result, "tools"),
+                         passthrough_next_cursor(result).n == 0);
+    } else if (span_is(passthrough->method, "subscriptions/listen")) {
+        js_comma(text);
+        buf_add_string(text, "\"_meta\":");
+        response_set_member(text, js_get(result, "_meta"), META_SUBSCRIPTION, id);
+    }
+    buf_add_string(text, "}}");
+}
+
+void response_write_ask(struct rope *out, uint64_t ask, struct span method, struct span params)
+{
+    struct buf id = {0};
+    buf_add_uint(&id, ask);
+    rpc_write_request(&out->text, buf_span(&id), method, params);
+    buf_free(&id);
+}

@@ -1,0 +1,36 @@
+/* Writing our messages to a client, as its era needs them. No I/O. */
+#pragma once
+
+#include "base/rope.h"
+#include "proxy/core/call.h"
+#include "proxy/frontend/mcp/revision.h"
+
+/* An absent id is written as null. */
+void response_write_error(struct rope *out, struct span id, int code, struct span message,
+                          struct span data);
+
+/* Passes on the upstream's error object, and returns the code that it has in this era. */
+int response_write_passed_error(struct rope *out, struct span id, enum era era, struct span method,
+                                struct span error);
+
+void response_write_result(struct rope *out, struct span id, struct span result);
+
+/* With `task`, the result of tasks/get, the tool's result goes in place of the one in that. */
+void response_write_tool_result(struct rope *out, struct span id, enum era era,
+                                const struct served *served, struct span task);
+
+/* A result that a relay brought. A subscription's gets the client's own subscriptionId. */
+void response_write_relayed(struct rope *out, struct span id, struct passthrough *passthrough,
+                            const struct upstream_reply *reply);
+
+/* The answer to `initialize`, from a server/discover result. */
+void response_write_initialized(struct rope *out, struct span id, enum revision revision,
+                                struct span description);
+
+void response_write_ask(struct rope *out, uint64_t ask, struct span method, struct span params);
+
+/* Writes an object again with this member, whether or not it had one of that name. */
+void response_set_member(struct buf *out, struct span object, const char *name, struct span value);
+
+/* The same for a member of the object's `_meta`. */
+void response_set_meta(struct buf *out, struct span object, const char *name, struct span value);

@@ -1,0 +1,164 @@
+#include "proxy/frontend/mcp/receive.h"
+
+#include "proxy/frontend/mcp/mcp_request.h"
+#include "proxy/frontend/mcp/mcp_response.h"
+
+enum { BATCH_MAX = 1000, MESSAGE_DEPTH = 2 /* the message and its params, around the arguments */ };
+
+struct batch {
+    size_t pending, room;
+    struct rope responses;
+};
+
+static void add_to_batch(struct batch *batch, struct span id, const struct rope *response)
+{
+    struct buf *text = &batch->responses.text;
+    buf_add_char(text, text->n == 0 ? '[' : ',');
+    if (text->n < batch->room)
+        rope_flatten(text, response);
+    else
+        response_write_error(&batch->responses, id, RPC_INTERNAL_ERROR,
+                             SPAN("the batch's responses are larger than max_response allows"),
+                             SPAN_NONE);
+}
+
+void receive_finish(struct channel *channel, struct batch *batch, struct span id,
+                    const struct rope *response, const struct ending *ending)
+{
+    if (batch == NULL) {
+        if (channel != NULL)
+            channel->finish(channel, response, ending);
+        return;
+    }
+    if (response != NULL)
+        add_to_batch(batch, id, response);
+    if (--batch->pending > 0)
+        return;
+    bool has_any = batch->responses.text.n > 0;
+    buf_add_char(&batch->responses.text, ']');
+    if (channel != NULL)
+        channel->finish(channel, has_any ? &batch->responses : NULL,
+                        &(struct ending){.status = 200});
+    rope_free(&batch->responses);
+    free(batch);
+}
+
+PRINTF(5)
+static void refuse(struct channel *channel, struct batch *batch, struct span id, int code,
+                   const char *format, ...)
+{
+    struct buf why = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&why, format, args);
+    va_end(args);
+    struct rope response = {0};
+    response_write_error(&response, id, code, buf_span(&why), SPAN_NONE);
+    receive_finish(channel, batch, id, &response, &(struct ending){.status = 400});
+    rope_free(&response);
+    buf_free(&why);
+}
+
+/* Where two requests share the id, nobody can tell which is meant, and both go on. */
+static void cancel(struct channel *channel, struct span id)
+{
+    struct request *r, *found = NULL;
+    size_t matches = 0;
+    LIST_FOREACH (r, &channel->mcp->requests, link) {
+        bool is_its_own = r->channel == channel || (r->session && r->session == channel->session);
+        if (is_its_own && span_equal(r->id, id)) {
+            found = r;
+            matches++;
+        }
+    }
+    if (matches == 1)
+        request_cancel(found);
+}
+
+static void take_notification(struct channel *channel, const struct rpc_message *message)
+{
+    if (js_is(message->method, "notifications/cancelled")) {
+        cancel(channel, js_get(message->params, "requestId"));
+    } else if (!js_is(message->method, "notifications/initialized")) {
+        struct caller caller = request_caller(channel->session, channel->identity);
+        struct buf scratch = {0};
+        upstream_notify(channel->mcp->core->upstream, &caller, js_text(message->method, &scratch),
+                        message->params);
+        buf_free(&scratch);
+    }
+}
+
+static void take_response(struct channel *channel, const struct rpc_message *message)
+{
+    int64_t ask;
+    if (channel->session != NULL && js_to_int(message->id, &ask))
+        upstream_answer(channel->session->upstream, (uint64_t)ask, message);
+}
+
+static void take(struct channel *channel, struct batch *batch, struct blob *text, struct span value)
+{
+    struct rpc_message message = rpc_read(value);
+    switch (message.kind) {
+    case RPC_REQUEST:
+        request_start(channel, batch, text, &message);
+        return;
+    case RPC_INVALID:
+        refuse(channel, batch, message.id, RPC_INVALID_REQUEST, "%s", message.fault);
+        return;
+    case RPC_NOTIFICATION:
+        take_notification(channel, &message);
+        break;
+    case RPC_RESPONSE:
+        take_response(channel, &message);
+        break;
+    }
+    receive_finish(channel, batch, SPAN_NONE, NULL, &(struct ending){0});
+}
+
+static bool allows_batches(const struct channel *channel)
+{
+    enum revision revision = channel->session != NULL ? channel->session->revision : REV_2025_03_26;
+    struct span header =
+        channel->http != NULL ? http_field(channel->http, "MCP-Protocol-Version") : SPAN_NONE;
+    return (header.p == NULL || revision_find(header, &revision)) && revision <= REV_2025_03_26;
+}
+
+static void take_batch(struct channel *channel, struct blob *text, struct span array)
+{
+    size_t count = 0;
+    for (struct js_walk w = js_elements(array); js_next(&w);)
+        count++;
+    if (!allows_batches(channel)) {
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST,
+               "revisions after 2025-03-26 have no batches");
+    } else if (count == 0 || count > BATCH_MAX) {
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST, "a batch holds 1 to %d messages",
+               BATCH_MAX);
+    } else {
+        /* One more than the messages, so that the channel stays until all are under way. */
+        struct batch *batch = xcalloc(1, sizeof *batch);
+        batch->pending = count + 1;
+        batch->room = channel->mcp->core->launched->config->upstream.max_response;
+        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
+        for (struct js_walk w = js_elements(array); js_next(&w);)
+            take(channel, batch, text, w.value);
+        receive_finish(channel, batch, SPAN_NONE, NULL, &(struct ending){0});
+        /* NOLINTEND(clang-analyzer-unix.Malloc) */
+    }
+}
+
+void receive(struct channel *channel, struct blob *text)
+{
+    struct js_scan scan = js_parse(span_skip_bom(text->bytes), JS_ANY_DEPTH, NULL);
+    if (scan.error != JS_OK)
+        refuse(channel, NULL, SPAN_NONE, RPC_PARSE_ERROR, "the message is not JSON, at byte %zu",
+               scan.stop);
+    else if (scan.depth > CALL_DEPTH_MAX + MESSAGE_DEPTH)
+        refuse(channel, NULL, rpc_read(scan.value).id, RPC_INVALID_REQUEST,
+               "the message is nested too deeply: the limit is %d levels of arguments",
+               CALL_DEPTH_MAX);
+    else if (js_type(scan.value) == JS_ARRAY)
+        take_batch(channel, text, scan.value);
+    else
+        take(channel, NULL, text, scan.value);
+}

@@ -1,0 +1,153 @@
+#include "proxy/frontend/mcp/revision.h"
+
+#include "proxy/rpc/mcp_headers.h"
+
+static const char *const names[] = {"2024-11-05", "2025-03-26", "2025-06-18", MCP_LEGACY,
+                                    MCP_MODERN};
+
+const char *revision_name(enum revision revision)
+{
+    return names[revision];
+}
+
+bool revision_find(struct span name, enum revision *revision)
+{
+    for (size_t i = COUNT(names); i-- > 0;) {
+        if (span_is(name, names[i])) {
+            *revision = (enum revision)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+void revision_write_all(struct buf *out)
+{
+    buf_add_char(out, '[');
+    for (size_t i = COUNT(names); i-- > 0;)
+        buf_printf(out, "\"%s\"%c", names[i], i > 0 ? ',' : ']');
+}
+
+struct request_meta revision_read_meta(struct span meta)
+{
+    static const char *const members[] = {META_VERSION,   META_CAPABILITIES, META_CLIENT_INFO,
+                                          META_LOG_LEVEL, "progressToken",   META_OPTIONS};
+    struct span v[COUNT(members)];
+    rpc_pick(meta, members, v, COUNT(members));
+    return (struct request_meta){v[0], v[1], v[2], v[3], v[4], v[5]};
+}
+
+PRINTF(3) static void object(struct objection *objection, int code, const char *format, ...)
+{
+    if (objection->code != 0)
+        return;
+    objection->code = code;
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&objection->message, format, args);
+    va_end(args);
+}
+
+static void object_to_version(struct objection *objection, struct span requested)
+{
+    object(objection, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version");
+    buf_add_string(&objection->data, "{\"supported\":");
+    revision_write_all(&objection->data);
+    buf_add_string(&objection->data, ",\"requested\":");
+    js_quote(&objection->data, requested);
+    buf_add_char(&objection->data, '}');
+}
+
+static void check_header(struct objection *objection, const struct http_request *http,
+                         const char *name, struct span value)
+{
+    struct span header = http_field(http, name);
+    if (header.p == NULL && value.p != NULL)
+        object(objection, RPC_HEADER_MISMATCH, "the header %s is missing", name);
+    else if (header.p != NULL && (value.p == NULL || !mcp_header_matches(header, value)))
+        object(objection, RPC_HEADER_MISMATCH, "the header %s does not match the body", name);
+}
+
+static bool is_removed(struct span method)
+{
+    static const char *const removed[] = {"initialize", "ping", "logging/setLevel",
+                                          "resources/subscribe", "resources/unsubscribe"};
+    for (size_t i = 0; i < COUNT(removed); i++)
+        if (span_is(method, removed[i]))
+            return true;
+    return false;
+}
+
+static void check_routing(struct objection *objection, struct span method, struct span params,
+                          const struct http_request *http)
+{
+    struct span header = http_field(http, "Mcp-Method"), name = mcp_header_name(method, params);
+    if (!span_equal(header, method))
+        object(objection, RPC_HEADER_MISMATCH, "the header Mcp-Method %s",
+               header.p == NULL ? "is missing" : "does not match the body");
+    if (name.p != NULL)
+        check_header(objection, http, "Mcp-Name", name);
+}
+
+static bool is_legacy(struct span version)
+{
+    enum revision revision;
+    return version.p == NULL || (revision_find(version, &revision) && revision < REV_2026_07_28);
+}
+
+static void check_modern(struct objection *objection, struct span version, struct span header,
+                         const struct request_meta *meta, bool has_headers)
+{
+    if (version.p == NULL && !is_legacy(header) && !span_is(header, MCP_MODERN))
+        object_to_version(objection, header);
+    else if (version.p == NULL)
+        object(objection, RPC_INVALID_PARAMS, "params._meta lacks the string " META_VERSION);
+    else if (has_headers && !span_equal(header, version))
+        object(objection, RPC_HEADER_MISMATCH, "the header MCP-Protocol-Version %s",
+               header.p == NULL ? "is missing" : "does not match the body");
+    else if (!span_is(version, MCP_MODERN))
+        object_to_version(objection, version);
+    else if (js_type(meta->capabilities) != JS_OBJECT)
+        object(objection, RPC_INVALID_PARAMS, "params._meta lacks the object " META_CAPABILITIES);
+}
+
+enum era revision_check(struct objection *objection, struct span method, struct span params,
+                        const struct request_meta *meta, const struct http_request *http)
+{
+    struct buf scratch = {0};
+    struct span version = js_text(meta->version, &scratch);
+    struct span header = http != NULL ? http_field(http, "MCP-Protocol-Version") : SPAN_NONE;
+    bool is_modern = !is_legacy(version) || span_is(method, "server/discover") ||
+                     span_is(method, "subscriptions/listen") ||
+                     (!is_legacy(header) && !span_is(method, "initialize"));
+    if (is_modern) {
+        check_modern(objection, version, header, meta, http != NULL);
+        if (http != NULL)
+            check_routing(objection, method, params, http);
+        if (is_removed(method))
+            object(objection, RPC_UNKNOWN_METHOD, "revision " MCP_MODERN " has no method %.*s",
+                   SPAN_ARG(method));
+    }
+    buf_free(&scratch);
+    return is_modern ? ERA_MODERN : ERA_LEGACY;
+}
+
+struct param_check {
+    struct objection *objection;
+    const struct http_request *http;
+};
+
+static void check_param(void *context, struct span name, struct span value)
+{
+    struct param_check *check = context;
+    char *header = xformat("Mcp-Param-%.*s", SPAN_ARG(name));
+    check_header(check->objection, check->http, header, value);
+    free(header);
+}
+
+void revision_check_params(struct objection *objection, const struct endpoint *endpoint,
+                           struct span arguments, const struct http_request *http)
+{
+    mcp_header_each_param(endpoint->input_schema, arguments, check_param,
+                          &(struct param_check){objection, http});
+}

@@ -1,0 +1,68 @@
+/* The HTTP+SSE transport of 2024-11-05: all messages go out on one stream, and come in by POST. */
+#include <sodium.h>
+
+#include "proxy/frontend/common.h"
+#include "proxy/frontend/mcp/receive.h"
+#include "proxy/frontend/mcp/stream.h"
+
+#define NAME_PARAMETER "sessionId="
+
+void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
+{
+    if (x->request.method != HTTP_GET) {
+        stream_refuse_method(x, "GET");
+        return;
+    }
+    if (mcp->named_streams.count >= mcp->core->settings->config->server.max_sessions) {
+        mcp_refuse(x, 503, "more sessions are in use than max_sessions allows");
+        return;
+    }
+    struct stream *stream = stream_open(mcp, x);
+    uint8_t random[sizeof stream->name / 2];
+    randombytes_buf(random, sizeof random);
+    sodium_bin2hex(stream->name, sizeof stream->name, random, sizeof random);
+    table_add(&mcp->named_streams, &stream->node, span_of(stream->name));
+
+    struct rope endpoint = {0};
+    buf_printf(&endpoint.text, "/messages?" NAME_PARAMETER "%s", stream->name);
+    http_stream_send(x, "endpoint", &endpoint);
+    rope_free(&endpoint);
+}
+
+/* The stream's calls carry its forwarded headers, so nobody else may post to it. */
+static struct stream *stream_of(struct mcp *mcp, const struct exchange *x)
+{
+    struct table_node *node = NULL;
+    for (struct span query = x->request.query; query.n > 0 && node == NULL;) {
+        struct span parameter = span_cut(&query, '&');
+        if (span_starts(parameter, NAME_PARAMETER))
+            node = table_find(&mcp->named_streams, span_after(parameter, strlen(NAME_PARAMETER)));
+    }
+    if (node == NULL)
+        return NULL;
+    struct stream *stream = CONTAINER_OF(node, struct stream, node);
+    struct blob *identity = channel_identity(mcp, x);
+    bool is_same = span_equal(blob_span(identity), blob_span(stream->channel.identity));
+    blob_unref(identity);
+    return is_same ? stream : NULL;
+}
+
+void mcp_serve_messages(struct mcp *mcp, struct exchange *x)
+{
+    struct stream *stream = stream_of(mcp, x);
+    if (x->request.method != HTTP_POST) {
+        stream_refuse_method(x, "POST");
+    } else if (stream == NULL) {
+        mcp_refuse(x, 404, "no stream from /sse has this sessionId");
+    } else if (!stream_check_post(x)) {
+        return;
+    } else if (js_parse(buf_span(&x->request.body), JS_ANY_DEPTH, NULL).error != JS_OK) {
+        mcp_refuse(x, 400, "the message is not JSON");
+    } else {
+        struct blob *text = blob_take(&x->request.body);
+        stream->channel.refresh = frontend_wants_refresh(x);
+        http_reply(x, 202, NULL, NULL);
+        receive(&stream->channel, text);
+        blob_unref(text);
+    }
+}

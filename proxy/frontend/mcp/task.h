@@ -1,0 +1,24 @@
+/* Which tool began each recent task, so that its result can be read by that tool's rule. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "base/buf.h"
+#include "base/table.h"
+
+struct tasks {
+    struct table by_id;
+    STAILQ_HEAD(, task) by_age;
+};
+
+void tasks_init(struct tasks *tasks);
+void tasks_free(struct tasks *tasks);
+
+/* Takes note of a tool's result, if that is the handle of a task. */
+void tasks_note(struct tasks *tasks, struct span tool, struct span result);
+
+/* Writes the name of the tool behind a request's `taskId`. False if it is not known. */
+bool tasks_find_tool(const struct tasks *tasks, struct span params, struct buf *tool);
+
+/* The tool's own result within the result of tasks/result or tasks/get; else absent. */
+struct span task_tool_result(struct span method, struct span result);

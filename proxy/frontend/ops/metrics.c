@@ -1,0 +1,172 @@
+/* GET /metrics, in Prometheus' text format. Labels come from the catalog, never from a caller. */
+#include <inttypes.h>
+
+#include "proxy/frontend/ops/ops.h"
+#include "proxy/loop/timer.h"
+
+#define PREFIX "ergo_mcp_proxy_"
+
+/* The value of a sample is `value` / `per_unit`, since the format wants seconds. */
+enum { WHOLE = 1, MILLISECONDS = 1000, MICROSECONDS = 1000000 };
+
+struct family {
+    const char *name, *type, *help;
+    unsigned per_unit;
+
+    /* For a family with samples for each endpoint. */
+    void (*write)(struct buf *out, const struct family *family, const char *labels,
+                  const struct stats *stats);
+    size_t offset; /* of a counter in the stats */
+};
+
+static void write_heading(struct buf *out, const struct family *f)
+{
+    buf_printf(out, "# HELP " PREFIX "%s %s\n# TYPE " PREFIX "%s %s\n", f->name, f->help, f->name,
+               f->type);
+}
+
+static void end_sample(struct buf *out, uint64_t value, unsigned per_unit)
+{
+    if (per_unit == WHOLE)
+        buf_printf(out, " %" PRIu64 "\n", value);
+    else
+        buf_printf(out, " %.15g\n", (double)value / per_unit);
+}
+
+static void write_counter(struct buf *out, const struct family *f, const char *labels,
+                          const struct stats *stats)
+{
+    buf_printf(out, PREFIX "%s{%s}", f->name, labels);
+    end_sample(out, *(const uint64_t *)((const char *)stats + f->offset), f->per_unit);
+}
+
+/* All but the closing brace. */
+static void open_sample(struct buf *out, const struct family *f, const char *suffix,
+                        const char *labels, enum outcome outcome)
+{
+    buf_printf(out, PREFIX "%s%s{%s,outcome=\"%s\"", f->name, suffix, labels,
+               outcome_name(outcome));
+}
+
+static void write_calls(struct buf *out, const struct family *f, const char *labels,
+                        const struct stats *stats)
+{
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        open_sample(out, f, "", labels, outcome);
+        buf_printf(out, "} %" PRIu64 "\n", stats->calls[outcome].count);
+    }
+}
+
+/* A histogram appears with its first call, or each tool would cost a hundred series. */
+static void write_durations(struct buf *out, const struct family *f, const char *labels,
+                            const struct stats *stats)
+{
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
+        const struct histogram *h = &stats->calls[outcome];
+        if (h->count == 0)
+            continue;
+        uint64_t below = 0;
+        for (size_t i = 0; i < LATENCY_BOUNDS; i++) {
+            below += h->buckets[i];
+            open_sample(out, f, "_bucket", labels, outcome);
+            buf_printf(out, ",le=\"%g\"} %" PRIu64 "\n", (double)latency_bounds_us[i] / f->per_unit,
+                       below);
+        }
+        open_sample(out, f, "_bucket", labels, outcome);
+        buf_printf(out, ",le=\"+Inf\"} %" PRIu64 "\n", h->count);
+        open_sample(out, f, "_sum", labels, outcome);
+        buf_add_char(out, '}');
+        end_sample(out, h->sum_us, f->per_unit);
+        open_sample(out, f, "_count", labels, outcome);
+        buf_printf(out, "} %" PRIu64 "\n", h->count);
+    }
+}
+
+#define COUNTER(name, field, per_unit, help)                                                       \
+    {                                                                                              \
+        name, "counter", help, per_unit, write_counter, offsetof(struct stats, field)              \
+    }
+
+static const struct family endpoint_families[] = {
+    {"calls_total", "counter", "Tool calls that were answered.", WHOLE, write_calls},
+    {"call_duration_seconds", "histogram", "Time from a call's arrival to its answer.",
+     MICROSECONDS, write_durations},
+    COUNTER("call_failures_total", failures, WHOLE, "Calls that were answered with a failure."),
+    COUNTER("repeated_calls_total", repeats, WHOLE, "Uncached calls that repeated a recent one."),
+    COUNTER("tokens_total", tokens, WHOLE, "Tokens in the envelopes that were sent."),
+    COUNTER("upstream_calls_total", upstream_calls, WHOLE, "Tool calls sent to the upstream."),
+    COUNTER("upstream_failures_total", upstream_failures, WHOLE, "Upstream calls that failed."),
+    COUNTER("upstream_timeouts_total", upstream_timeouts, WHOLE, "Upstream calls that timed out."),
+    COUNTER("upstream_saved_seconds_total", saved_ms, MILLISECONDS,
+            "Upstream time that callers did not wait for again."),
+};
+
+static const char *endpoint_label(struct buf *label, const char *name)
+{
+    label->n = 0;
+    buf_add_string(label, "endpoint=\"");
+    for (; *name != '\0'; name++) {
+        if (strchr("\\\"\n", *name) != NULL)
+            buf_add_char(label, '\\');
+        buf_add_char(label, (char)(*name == '\n' ? 'n' : *name));
+    }
+    buf_add_char(label, '"');
+    return buf_string(label);
+}
+
+static void write_endpoints(struct buf *out, const struct registry *registry)
+{
+    struct buf label = {0};
+    for (size_t i = 0; i < COUNT(endpoint_families); i++) {
+        const struct family *f = &endpoint_families[i];
+        write_heading(out, f);
+        const struct endpoint *e;
+        TAILQ_FOREACH (e, &registry->endpoints, link)
+            if (!e->policy->rule.hide)
+                f->write(out, f, endpoint_label(&label, e->name), &e->stats);
+        f->write(out, f, endpoint_label(&label, ""), &registry->unlisted);
+    }
+    buf_free(&label);
+}
+
+static void write_totals(struct buf *out, const struct router *router)
+{
+    struct core *core = router->core;
+    struct upstream_status upstream = upstream_status(core->upstream);
+    struct store_usage cache = store_usage(core->store);
+    const struct {
+        const char *name, *help;
+        uint64_t value;
+    } totals[] = {
+        {"upstream_up", "Whether the upstream is usable.", upstream.usable},
+        {"upstream_restarts_total", "Restarts of the upstream.", upstream.restarts},
+        {"upstream_running_calls", "Requests that the upstream is working on.", upstream.running},
+        {"upstream_queued_calls", "Requests that wait for max_concurrent.", upstream.queued},
+        {"cache_up", "Whether the cache directory is usable.", cache.usable},
+        {"cache_entries", "Answers in the cache.", cache.entries},
+        {"cache_size_bytes", "Bytes in the cache.", cache.bytes},
+        {"cache_max_size_bytes", "The cache's max_size.", cache.max_size},
+        {"cache_evictions_total", "Entries removed to make room.", cache.evictions},
+        {"cache_write_failures_total", "Writes to the cache that failed.", cache.failed_writes},
+        {"connections", "Open HTTP connections.", http_server_connections(router->server)},
+        {"sessions", "MCP sessions in memory.", mcp_sessions(router->mcp)},
+        {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
+    };
+    for (size_t i = 0; i < COUNT(totals); i++) {
+        const char *name = totals[i].name;
+        const char *type = span_ends(span_of(name), "_total") ? "counter" : "gauge";
+        write_heading(out, &(struct family){name, type, totals[i].help});
+        buf_printf(out, PREFIX "%s %" PRIu64 "\n", name, totals[i].value);
+    }
+    write_heading(out, &(struct family){"build_info", "gauge", "The proxy's version."});
+    buf_add_string(out, PREFIX "build_info{version=\"" PROJECT_VERSION "\"} 1\n");
+}
+
+void ops_serve_metrics(const struct router *router, struct exchange *x)
+{
+    struct buf out = {0};
+    write_totals(&out, router);
+    write_endpoints(&out, &router->core->registry);
+    http_reply_text(x, 200, "text/plain; version=0.0.4; charset=utf-8", buf_span(&out));
+    buf_free(&out);
+}

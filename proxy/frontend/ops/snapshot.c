@@ -1,0 +1,91 @@
+/* The figures behind the status page. They are plain counts; the page derives the rest. */
+#include <jansson.h>
+
+#include "proxy/frontend/ops/ops.h"
+#include "proxy/loop/timer.h"
+#include "json/json.h"
+
+/* json_string() refuses invalid UTF-8, which a path or a child's last words may hold. */
+static json_t *text(const char *string)
+{
+    struct buf quoted = {0};
+    js_quote(&quoted, span_of(string));
+    json_t *value = json_loadb(quoted.p, quoted.n, JSON_DECODE_ANY, NULL);
+    buf_free(&quoted);
+    return value;
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)value);
+}
+
+static json_t *describe_stats(const struct stats *stats)
+{
+    json_t *calls = json_object();
+    for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        json_object_set_new(calls, outcome_name(outcome),
+                            json_pack("{so so}", "count", number(stats->calls[outcome].count),
+                                      "total_us", number(stats->calls[outcome].sum_us)));
+    return json_pack("{so so so so so}", "calls", calls, "failures", number(stats->failures),
+                     "repeats", number(stats->repeats), "tokens", number(stats->tokens), "saved_ms",
+                     number(stats->saved_ms));
+}
+
+static json_t *describe_endpoint(const struct endpoint *e)
+{
+    struct buf rule = {0};
+    rule_describe(&rule, &e->policy->rule);
+    json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->name), "rule",
+                            text(buf_string(&rule)), "cached", e->policy->rule.ttl_ms > 0, "writes",
+                            e->writes, "listed", e->listed, "built_in", e->built_in);
+    json_object_update_new(row, describe_stats(&e->stats));
+    buf_free(&rule);
+    return row;
+}
+
+static json_t *describe_endpoints(const struct registry *registry)
+{
+    json_t *rows = json_array();
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        if (!e->policy->rule.hide)
+            json_array_append_new(rows, describe_endpoint(e));
+    return rows;
+}
+
+static json_t *describe_upstream(struct upstream_status s)
+{
+    return json_pack("{sb so so so so so so so}", "usable", s.usable, "name", text(s.name),
+                     "transport", text(s.transport), "revision", text(s.version), "problem",
+                     text(s.problem), "restarts", number(s.restarts), "running", number(s.running),
+                     "queued", number(s.queued));
+}
+
+static json_t *describe_cache(struct store_usage u, bool off)
+{
+    return json_pack("{sb sb so so so so so}", "usable", u.usable, "off", off, "entries",
+                     number(u.entries), "bytes", number(u.bytes), "max_size", number(u.max_size),
+                     "evictions", number(u.evictions), "failed_writes", number(u.failed_writes));
+}
+
+static int append(const char *bytes, size_t n, void *out)
+{
+    buf_add_bytes(out, bytes, n);
+    return 0;
+}
+
+void ops_write_snapshot(struct buf *out, const struct router *router)
+{
+    struct core *core = router->core;
+    json_t *snapshot = json_pack(
+        "{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
+        number(loop_now_ms() - core->started_ms), "connections",
+        number(http_server_connections(router->server)), "sessions",
+        number(mcp_sessions(router->mcp)), "upstream",
+        describe_upstream(upstream_status(core->upstream)), "cache",
+        describe_cache(store_usage(core->store), core->settings->config->cache.off), "endpoints",
+        describe_endpoints(&core->registry), "unlisted", describe_stats(&core->registry.unlisted));
+    json_dump_callback(snapshot, append, out, JSON_COMPACT);
+    json_decref(snapshot);
+}

@@ -1,0 +1,54 @@
+#include "proxy/frontend/paths.h"
+
+#include "config/rule.h"
+#include "proxy/frontend/percent_encoding.h"
+
+#define TOOLS_PREFIX "/tools/"
+
+static const char *const own_paths[ROUTE_ENDPOINT] = {
+    [ROUTE_MCP] = "/mcp",           [ROUTE_SSE] = "/sse",
+    [ROUTE_MESSAGES] = "/messages", [ROUTE_OPENAPI] = "/openapi.json",
+    [ROUTE_HEALTH] = "/healthz",    [ROUTE_READY] = "/readyz",
+    [ROUTE_METRICS] = "/metrics",   [ROUTE_STATUS] = "/status",
+};
+
+enum route route_of(struct span path)
+{
+    path.n -= span_ends(path, "/");
+    enum route route = ROUTE_MCP;
+    while (route < ROUTE_ENDPOINT && !span_is(path, own_paths[route]))
+        route++;
+    return route;
+}
+
+void route_read_endpoint(struct buf *name, const struct config *config, struct span path)
+{
+    path.n -= span_ends(path, "/");
+    const char *configured = rule_endpoint_at(config, path);
+    name->n = 0;
+    url_decode(name, path);
+    if (configured == NULL)
+        configured = rule_endpoint_at(config, buf_span(name));
+
+    name->n = 0;
+    if (configured != NULL)
+        buf_add_string(name, configured);
+    else if (span_starts(path, TOOLS_PREFIX))
+        url_decode(name, span_after(path, strlen(TOOLS_PREFIX)));
+    else
+        url_decode(name, span_after(path, span_starts(path, "/")));
+}
+
+void route_write_path(struct buf *out, const struct config *config, struct span name)
+{
+    struct buf path = {0}, reached = {0};
+    buf_add_char(&path, '/');
+    url_encode(&path, name);
+    route_read_endpoint(&reached, config, buf_span(&path));
+    bool direct =
+        route_of(buf_span(&path)) == ROUTE_ENDPOINT && span_equal(buf_span(&reached), name);
+    buf_add_string(out, direct ? "/" : TOOLS_PREFIX);
+    url_encode(out, name);
+    buf_free(&path);
+    buf_free(&reached);
+}

@@ -1,0 +1,112 @@
+#include "proxy/frontend/rest/openapi_spec.h"
+
+#include "proxy/frontend/paths.h"
+#include "proxy/frontend/rest/components.h"
+#include "json/json.h"
+
+#define ENVELOPE "Envelope"
+#define RESPONSE(description)                                                                      \
+    "{\"description\":\"" description "\",\"content\":{\"application/json\":"                      \
+    "{\"schema\":{\"$ref\":\"" COMPONENTS_PREFIX ENVELOPE "\"}}}}"
+
+extern const struct span envelope_schema; /* docs/envelope.schema.json */
+
+static const char responses[] =
+    "{\"200\":" RESPONSE("The answer, in `data`") ",\"default\":" RESPONSE(
+        "A failure, in `error`; the status is its `code`") "}";
+
+/* A tool that has its operation. An upstream may list a name twice, but a document may not. */
+struct operation {
+    struct buf name;
+    struct table_node node;
+    SLIST_ENTRY(operation) link;
+};
+
+struct spec {
+    struct buf *out;
+    const struct config *config;
+    struct components components;
+    SLIST_HEAD(, operation) operations;
+    struct table by_name;
+};
+
+static struct span text_or(struct span value, struct span fallback)
+{
+    return js_type(value) == JS_STRING ? value : fallback;
+}
+
+static void write_request_body(struct spec *s, struct span name, struct span schema)
+{
+    if (js_type(schema) != JS_OBJECT)
+        schema = SPAN("{\"type\":\"object\"}");
+    buf_printf(s->out, ",\"requestBody\":{\"required\":%s,",
+               js_is_empty(js_get(schema, "required")) ? "false" : "true");
+    buf_add_string(s->out, "\"content\":{\"application/json\":{\"schema\":");
+    components_write_schema(&s->components, s->out, name, schema);
+    buf_add_string(s->out, "}}}");
+}
+
+static void write_operation(struct spec *s, struct span name, struct span tool)
+{
+    js_comma(s->out);
+    buf_add_char(s->out, '"');
+    route_write_path(s->out, s->config, name);
+    buf_add_string(s->out, "\":{\"post\":{\"operationId\":");
+    js_quote(s->out, name);
+    js_add_member(s->out, "summary", text_or(js_get(tool, "title"), js_get(tool, "name")));
+    js_add_member(s->out, "description", text_or(js_get(tool, "description"), SPAN_NONE));
+    write_request_body(s, name, js_get(tool, "inputSchema"));
+    js_add_member(s->out, "responses", span_of(responses));
+    buf_add_string(s->out, "}}");
+}
+
+static void add_tool(struct spec *s, struct span tool)
+{
+    struct buf name = {0};
+    if (js_type(js_get(tool, "name")) == JS_STRING)
+        js_unquote(&name, js_get(tool, "name"));
+    if (name.n == 0 || table_find(&s->by_name, buf_span(&name)) != NULL) {
+        buf_free(&name);
+        return;
+    }
+    struct operation *operation = xmalloc(sizeof *operation);
+    operation->name = name;
+    table_add(&s->by_name, &operation->node, buf_span(&name));
+    SLIST_INSERT_HEAD(&s->operations, operation, link);
+    write_operation(s, buf_span(&name), tool);
+}
+
+static void spec_free(struct spec *s)
+{
+    for (struct operation *operation; (operation = SLIST_FIRST(&s->operations)) != NULL;) {
+        SLIST_REMOVE_HEAD(&s->operations, link);
+        table_remove(&s->by_name, &operation->node);
+        buf_free(&operation->name);
+        free(operation);
+    }
+    table_free(&s->by_name);
+    components_free(&s->components);
+}
+
+void spec_write(struct buf *out, const struct config *config, struct span title, struct span tools)
+{
+    struct spec s = {.out = out, .config = config};
+    components_init(&s.components);
+    components_add(&s.components, SPAN(ENVELOPE), span_trim(envelope_schema));
+
+    buf_add_string(out, "{\"openapi\":\"3.1.0\",\"info\":{\"title\":");
+    js_quote(out, title);
+    buf_add_string(out, ",\"description\":\"The tools of an MCP server, through ergo-mcp-proxy\","
+                        "\"version\":\"" PROJECT_VERSION "\"},\"paths\":{");
+    for (struct js_walk w = js_elements(tools); js_next(&w);)
+        add_tool(&s, w.value);
+    buf_add_string(out, "},\"components\":{\"schemas\":");
+    components_write(&s.components, out);
+    if (config->server.api_key != NULL)
+        buf_add_string(out,
+                       ",\"securitySchemes\":{\"key\":{\"type\":\"http\",\"scheme\":\"bearer\"}}"
+                       "},\"security\":[{\"key\":[]}]}");
+    else
+        buf_add_string(out, "}}");
+    spec_free(&s);
+}

@@ -1,0 +1,83 @@
+/* From a record to an HTTP reply. */
+#include "proxy/frontend/common.h"
+#include "proxy/frontend/rest/rest.h"
+
+#include <sodium.h>
+#include <xxhash.h>
+
+enum { ETAG_SIZE = 2 * sizeof(XXH64_hash_t) + 2 };
+
+static void send_envelope(struct exchange *x, const struct cached_response *response)
+{
+    struct rope body = {0};
+    rope_refer(&body, response->envelope, response->owner);
+    http_reply(x, response->answer.code != 0 ? response->answer.code : 200,
+               response->view.markdown ? "text/markdown; charset=utf-8" : TYPE_JSON, &body);
+    rope_free(&body);
+}
+
+/* An answer and a shape decide every byte of an envelope, so the envelope need not be read. */
+static struct span write_etag(char out[ETAG_SIZE], const struct cached_response *response)
+{
+    const struct view_options *view = &response->view;
+    const uint64_t facts[] = {
+        response->id,       response->envelope.n, response->truncated ? view->max_tokens : 0,
+        view->vocabularies, view->model,          view->markdown,
+        view->stale,
+    };
+    XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);
+    sodium_bin2hex(out + 1, ETAG_SIZE - 1, (const unsigned char *)&hash, sizeof hash);
+    out[0] = out[ETAG_SIZE - 1] = '"';
+    return (struct span){out, ETAG_SIZE};
+}
+
+/* The weak comparison of RFC 9110, section 13.1.2: a gateway that compresses adds "W/". */
+static bool lists_etag(struct span list, struct span etag)
+{
+    while (list.n > 0) {
+        struct span item = span_trim(span_cut(&list, ','));
+        if (span_is(item, "*") || span_equal(span_after(item, span_starts(item, "W/") * 2), etag))
+            return true;
+    }
+    return false;
+}
+
+static bool client_has(const struct http_request *request, struct span etag)
+{
+    for (size_t i = 0; i < request->field_count; i++)
+        if (span_is_nocase(request->fields[i].name, "If-None-Match") &&
+            lists_etag(request->fields[i].value, etag))
+            return true;
+    return false;
+}
+
+void rest_reply(struct exchange *x, const struct served *served)
+{
+    const struct cached_response *response = served->response;
+    frontend_add_headers(x, served);
+    if (rest_is_read(x)) {
+        /* A cache further on hears of no invalidation, so it has to ask each time. */
+        http_add_header(x, "Cache-Control", SPAN("private, no-cache"));
+        http_add_header(x, "Vary", SPAN("Accept"));
+    }
+    if (response->answer.code == 0 && served->outcome != OUTCOME_BYPASS) {
+        char room[ETAG_SIZE];
+        struct span etag = write_etag(room, response);
+        http_add_header(x, "ETag", etag);
+        if (rest_is_read(x) && client_has(&x->request, etag)) {
+            http_reply(x, 304, NULL, NULL);
+            return;
+        }
+    }
+    send_envelope(x, response);
+}
+
+void rest_refuse(const struct core *core, struct exchange *x, int status, const char *why)
+{
+    const struct counter *counter = &core->settings->counter;
+    struct cached_response response;
+    cached_response_failure(&response, status, span_of(why),
+                            (struct view_request){SPAN(""), shape_plain(counter), counter});
+    send_envelope(x, &response);
+    cached_response_free(&response);
+}

@@ -1,0 +1,142 @@
+/* From an HTTP request to a call. */
+#include "proxy/frontend/rest/rest.h"
+
+#include "proxy/core/deliver.h"
+#include "proxy/frontend/common.h"
+#include "proxy/frontend/paths.h"
+#include "proxy/frontend/rest/query_string.h"
+#include "json/json.h"
+
+/* It lives until the reply is sent or the client has gone. */
+struct rest_call {
+    struct call call;
+    struct exchange *x;
+    struct query query;
+    struct buf name, identity;
+    struct buf arguments; /* only if the query has some: else the body is used where it lies */
+    struct buf why;       /* of a refusal */
+};
+
+static void rest_call_free(struct rest_call *r)
+{
+    query_free(&r->query);
+    buf_free(&r->name);
+    buf_free(&r->identity);
+    buf_free(&r->arguments);
+    buf_free(&r->why);
+    free(r);
+}
+
+/* Whatever the Content-Type says, since `curl -d` calls everything a form. */
+static bool read_object(struct rest_call *r, struct span text)
+{
+    struct js_scan scan = js_parse(text, JS_STRICT, NULL);
+    if (scan.error == JS_TOO_DEEP || scan.depth > CALL_DEPTH_MAX)
+        buf_printf(&r->why, "The arguments are nested more than %d deep", CALL_DEPTH_MAX);
+    else if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
+        buf_add_string(&r->why, "The body is UTF-16; send it as UTF-8");
+    else if (scan.error != JS_OK)
+        buf_printf(&r->why, "The body is not valid JSON in UTF-8: see byte %zu", scan.stop);
+    else if (js_type(scan.value) != JS_OBJECT)
+        buf_add_string(&r->why, "The body must be a JSON object that holds the arguments");
+    r->call.arguments = scan.value;
+    return r->why.n == 0;
+}
+
+static bool read_arguments(struct rest_call *r, struct span schema)
+{
+    struct span body = span_skip_bom(buf_span(&r->x->request.body));
+    if (span_trim(body).n > 0 && !read_object(r, body))
+        return false;
+    if (r->query.count == 0)
+        return true;
+
+    buf_add_char(&r->arguments, '{');
+    js_add_members(&r->arguments, r->call.arguments, NULL);
+    if (!query_write_members(&r->query, schema, &r->arguments, &r->why))
+        return false;
+    buf_add_char(&r->arguments, '}');
+    return read_object(r, buf_span(&r->arguments));
+}
+
+/* A link or a prefetch can send a GET, so it must not reach a tool that may change things. */
+static bool check_method(struct rest_call *r, const struct endpoint *endpoint)
+{
+    bool readable = r->call.policy->rule.ttl_ms > 0 || (endpoint != NULL && endpoint->built_in);
+    if (r->x->request.method == HTTP_POST || (readable && rest_is_read(r->x)))
+        return true;
+    http_add_header(r->x, "Allow", readable ? SPAN("GET, HEAD, POST") : SPAN("POST"));
+    buf_add_string(&r->why, readable ? "Call this endpoint with GET or POST"
+                                     : "Call this endpoint with POST; GET is for those that are "
+                                       "cached, and it has no ttl");
+    return false;
+}
+
+static bool read_options(struct rest_call *r)
+{
+    const struct http_request *request = &r->x->request;
+    struct call_options *options = &r->call.options;
+    unsigned markdown = http_field_quality(request, "Accept", "text/markdown");
+    options->markdown = options->has_format =
+        markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
+    if (!query_read(&r->query, request->query, options, &r->why))
+        return false;
+    options->refresh |= frontend_wants_refresh(r->x);
+    return true;
+}
+
+/* A caller with an identity may have tools that our list lacks, so the upstream decides. */
+static bool may_exist(const struct call *call, const struct endpoint *endpoint)
+{
+    return (endpoint != NULL && (endpoint->listed || endpoint->built_in)) ||
+           !call->core->registry.known || call->caller.headers.n > 0;
+}
+
+static bool on_prepare(struct call *call, const struct endpoint *endpoint)
+{
+    struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
+    struct span schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE;
+    bool has_options = read_options(r); /* first, since they shape a refusal too */
+    if (!may_exist(call, endpoint))
+        deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
+    else if (has_options && !check_method(r, endpoint))
+        deliver_refusal(call, 405, "%s", buf_string(&r->why));
+    else if (!has_options || !read_arguments(r, schema))
+        deliver_refusal(call, 400, "%s", buf_string(&r->why));
+    else
+        return true;
+    return false;
+}
+
+static void on_done(struct call *call, const struct served *served)
+{
+    struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
+    rest_reply(r->x, served);
+    rest_call_free(r);
+}
+
+static void on_abort(void *context)
+{
+    struct rest_call *r = context;
+    call_abandon(&r->call);
+    rest_call_free(r);
+}
+
+void rest_serve(struct core *core, struct exchange *x)
+{
+    if (span_is(x->request.path, "/")) {
+        rest_refuse(core, x, 404,
+                    "Nothing is at this path: MCP is at /mcp, the tools are listed in "
+                    "/openapi.json, and /status is a page for people");
+        return;
+    }
+    struct rest_call *r = xmalloc(sizeof *r);
+    *r = (struct rest_call){{.wants_bare = true, .prepare = on_prepare, .done = on_done}, x};
+    route_read_endpoint(&r->name, core->settings->config, x->request.path);
+    frontend_write_identity(&r->identity, core, x);
+    r->call.name = buf_span(&r->name);
+    r->call.caller.headers = buf_span(&r->identity);
+    x->on_abort = on_abort;
+    x->context = r;
+    call_start(core, &r->call);
+}

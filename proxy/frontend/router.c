@@ -1,0 +1,150 @@
+#include "proxy/frontend/router.h"
+
+#include "proxy/frontend/cors.h"
+#include "proxy/frontend/guard.h"
+#include "proxy/frontend/ops/ops.h"
+#include "proxy/frontend/paths.h"
+#include "proxy/frontend/rest/rest.h"
+
+#define CHALLENGE "Bearer realm=\"ergo-mcp-proxy\""
+
+static bool speaks_mcp(enum route route)
+{
+    return route == ROUTE_MCP || route == ROUTE_SSE || route == ROUTE_MESSAGES;
+}
+
+static bool is_health(enum route route)
+{
+    return route == ROUTE_HEALTH || route == ROUTE_READY;
+}
+
+static void refuse(const struct router *router, struct exchange *x, int status, const char *why)
+{
+    if (speaks_mcp(route_of(x->request.path)))
+        mcp_refuse(x, status, why);
+    else
+        rest_refuse(router->core, x, status, why);
+}
+
+static void forbid(struct router *router, struct exchange *x, const char *header, const char *key)
+{
+    char *why = xformat("%s \"%.*s\" is not allowed; to accept it, add it to %s in [server]",
+                        header, SPAN_ARG(http_field(&x->request, header)), key);
+    refuse(router, x, 403, why);
+    free(why);
+}
+
+/* Each of these three either returns true, or replies. */
+
+static bool admit_origin(struct router *router, struct exchange *x)
+{
+    struct span origin = http_field(&x->request, "Origin");
+    if (origin.p != NULL || rest_is_read(x))
+        http_add_header(x, "Vary", SPAN("Origin"));
+    if (origin.p == NULL)
+        return true;
+    if (!guard_allows_origin(&router->core->settings->config->server, origin)) {
+        forbid(router, x, "Origin", "allow_origin");
+        return false;
+    }
+    cors_allow(x, origin);
+    return true;
+}
+
+static bool admit_host(struct router *router, struct exchange *x)
+{
+    struct span host = http_field(&x->request, "Host");
+    if (x->is_local_socket || host.p == NULL ||
+        guard_allows_host(&router->core->settings->config->server, host))
+        return true;
+    forbid(router, x, "Host", "allow_host");
+    return false;
+}
+
+static bool admit_key(struct router *router, struct exchange *x)
+{
+    const char *key = router->core->settings->config->server.api_key;
+    if (key == NULL)
+        return true;
+    struct span given = guard_bearer_key(http_field(&x->request, "Authorization"));
+    if (given.n > 0 && guard_key_matches(given, span_of(key)))
+        return true;
+
+    http_add_header(x, "WWW-Authenticate",
+                    given.n > 0 ? SPAN(CHALLENGE ", error=\"invalid_token\"") : SPAN(CHALLENGE));
+    if (route_of(x->request.path) == ROUTE_STATUS &&
+        http_field_lists(&x->request, "Accept", "text/html"))
+        ops_ask_for_key(x);
+    else if (given.n > 0)
+        refuse(router, x, 401, "The key is not this proxy's api_key");
+    else
+        refuse(router, x, 401, "This proxy has an api_key; send \"Authorization: Bearer KEY\"");
+    return false;
+}
+
+static bool admit(void *context, struct exchange *x)
+{
+    struct router *router = context;
+    bool is_open = is_health(route_of(x->request.path));
+    if (!admit_origin(router, x) || (!is_open && !admit_host(router, x)))
+        return false;
+    if (cors_is_preflight(x)) { /* which browsers send without the key */
+        cors_answer_preflight(x);
+        return false;
+    }
+    return is_open || admit_key(router, x);
+}
+
+static void serve(void *context, struct exchange *x)
+{
+    struct router *router = context;
+    enum route route = route_of(x->request.path);
+    if (route != ROUTE_ENDPOINT && !speaks_mcp(route) && !rest_is_read(x)) {
+        http_add_header(x, "Allow", SPAN("GET, HEAD"));
+        refuse(router, x, 405,
+               "This route is the proxy's own and takes GET; a tool of the same name is at "
+               "/tools/NAME");
+        return;
+    }
+    switch (route) {
+    case ROUTE_MCP:
+        mcp_serve(router->mcp, x);
+        break;
+    case ROUTE_SSE:
+        mcp_serve_sse(router->mcp, x);
+        break;
+    case ROUTE_MESSAGES:
+        mcp_serve_messages(router->mcp, x);
+        break;
+    case ROUTE_HEALTH:
+        ops_serve_health(x);
+        break;
+    case ROUTE_READY:
+        ops_serve_readiness(router->core, x);
+        break;
+    case ROUTE_OPENAPI:
+        rest_serve_openapi(router->core, x);
+        break;
+    case ROUTE_METRICS:
+        ops_serve_metrics(router, x);
+        break;
+    case ROUTE_STATUS:
+        ops_serve_status(router, x);
+        break;
+    case ROUTE_ENDPOINT:
+        rest_serve(router->core, x);
+        break;
+    }
+}
+
+/* The server may refuse a head before admit() has seen it, and a page should still learn why. */
+static void refuse_for_server(void *context, struct exchange *x, int status, const char *why)
+{
+    if (x->headers.n > 0 || admit_origin(context, x))
+        refuse(context, x, status, why);
+}
+
+struct http_handler router_handler(struct router *router)
+{
+    return (struct http_handler){admit, serve, refuse_for_server, router};
+}

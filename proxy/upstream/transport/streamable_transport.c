@@ -1,0 +1,250 @@
+/* Streamable HTTP in both eras: with sessions, GET and resumption, or with mirrored headers. */
+#include <ctype.h>
+
+#include "proxy/loop/timer.h"
+#include "proxy/rpc/mcp_headers.h"
+#include "proxy/upstream/transport/post_queue.h"
+
+#define ACCEPT "Accept: application/json, text/event-stream\r\n"
+
+enum { RESUME_MIN_MS = 100, RESUME_MAX_MS = 30 * 1000 };
+
+struct streamable {
+    struct poster poster;
+    char *session_id; /* or NULL */
+    uint64_t session; /* counts them, so that news of an old one is not taken for the current */
+    bool forgotten;
+    bool has_streamed; /* a GET has worked in this session, so its 404 is not a missing route */
+};
+
+static struct streamable *streamable_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct streamable, poster.transport);
+}
+
+static void add_header(struct buf *out, const char *name, struct span value)
+{
+    buf_add_string(out, name);
+    buf_add(out, value);
+    buf_add_string(out, "\r\n");
+}
+
+static void add_common_headers(struct buf *out, const struct streamable *self)
+{
+    buf_add_string(out, ACCEPT);
+    if (self->poster.transport.version[0] != '\0')
+        add_header(out, "MCP-Protocol-Version: ", span_of(self->poster.transport.version));
+    if (self->session_id != NULL)
+        add_header(out, "Mcp-Session-Id: ", span_of(self->session_id));
+}
+
+static void add_mirror(struct buf *out, const char *prefix, struct span name, struct span value)
+{
+    if (value.n == 0 || js_type(value) == JS_OBJECT || js_type(value) == JS_ARRAY)
+        return;
+    buf_add_string(out, prefix);
+    buf_add(out, name);
+    buf_add_string(out, ": ");
+    mcp_header_encode(out, value);
+    buf_add_string(out, "\r\n");
+}
+
+static void add_param(void *context, struct span name, struct span value)
+{
+    add_mirror(context, "Mcp-Param-", name, value);
+}
+
+/* A client chooses the method, so it is encoded like any other value. */
+static void add_mirrors(struct buf *out, const struct outgoing *message)
+{
+    struct buf method = {0};
+    js_quote(&method, message->method);
+    add_mirror(out, "Mcp-", SPAN("Method"), buf_span(&method));
+    add_mirror(out, "Mcp-", SPAN("Name"), mcp_header_name(message->method, message->params));
+    if (message->input_schema.n > 0)
+        mcp_header_each_param(message->input_schema, js_get(message->params, "arguments"),
+                              add_param, out);
+    buf_free(&method);
+}
+
+static void streamable_send(struct transport *transport, const struct outgoing *message)
+{
+    struct streamable *self = streamable_of(transport);
+    bool is_initialize = transport->version[0] == '\0' && span_is(message->method, "initialize");
+    if (is_initialize) {
+        free(self->session_id);
+        self->session_id = NULL;
+        self->session++;
+        self->forgotten = self->has_streamed = false;
+    }
+    struct buf headers = {0};
+    add_common_headers(&headers, self);
+    if (transport->era == ERA_MODERN && message->method.n > 0)
+        add_mirrors(&headers, message);
+    struct post *post = poster_add(&self->poster, message, &headers);
+    if (post == NULL)
+        return;
+    post->is_initialize = is_initialize;
+    post->session = self->session_id != NULL ? self->session : 0;
+    poster_flush(&self->poster);
+}
+
+static void streamable_listen(struct transport *transport, uint64_t id)
+{
+    streamable_send(transport, &(struct outgoing){.id = id});
+}
+
+static bool is_visible(struct span text)
+{
+    for (size_t i = 0; i < text.n; i++)
+        if (!isprint((unsigned char)text.p[i]))
+            return false;
+    return text.n > 0;
+}
+
+/* The URL is kept too, or the Python SDK would redirect every request from /mcp to /mcp/. */
+static void on_head(struct post *post, struct fetch *fetch)
+{
+    struct streamable *self = streamable_of(&post->poster->transport);
+    if (!body_is_success(&post->body))
+        return;
+    if (post->is_initialize && post->text != NULL) {
+        struct span id = fetch_header(fetch, "Mcp-Session-Id");
+        free(self->session_id);
+        self->session_id = is_visible(id) ? span_dup(id) : NULL;
+        post->session = self->session_id != NULL ? self->session : 0;
+        free(self->poster.url);
+        self->poster.url = xstrdup(fetch_url(fetch));
+    }
+    if (post->text == NULL && post->body.framing == BODY_EVENTS &&
+        post->body.events.last_id.n == 0) {
+        self->has_streamed = true;
+        inbox_add_acknowledgment(post->poster->inbox, post->id);
+    }
+}
+
+/* The specification says 404. Older SDKs say 400, and name the session in words of their own. */
+static bool is_session_unknown(const struct streamable *self, const struct post *post,
+                               const char *words, const struct rpc_message *response)
+{
+    bool was_read = post->id != 0 && minted_number(response->id) == post->id;
+    bool names_it =
+        strcasestr(words, "session") != NULL || strstr(words, "not initialized") != NULL;
+    if (post->session == 0 || (post->text == NULL && (post->resume != NULL || !self->has_streamed)))
+        return false;
+    if (post->body.status == 404)
+        return names_it || !was_read;
+    return post->body.status == 400 && names_it && !was_read;
+}
+
+static struct fault fault_of_refusal(struct streamable *self, struct post *post)
+{
+    const char *words = buf_string(&post->body.whole); /* first, since it may move the bytes */
+    struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
+    struct rpc_message response = rpc_read(json);
+    struct fault fault = fault_of_status(post->body.status, buf_span(&post->body.whole));
+    if (is_session_unknown(self, post, words, &response)) {
+        fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
+        fault.ends_session = post->session == self->session && !self->forgotten;
+        self->forgotten |= fault.ends_session;
+    } else if (post->id != 0 && post->text != NULL && js_type(response.error) == JS_OBJECT &&
+               response.kind == RPC_RESPONSE) {
+        inbox_add_text(self->poster.inbox, post->id, post->body.status, &post->body.whole);
+    }
+    return fault;
+}
+
+static void resume(void *context)
+{
+    struct post *post = context;
+    post->headers.n = 0;
+    add_common_headers(&post->headers, streamable_of(&post->poster->transport));
+    add_header(&post->headers, "Last-Event-ID: ", buf_span(&post->body.events.last_id));
+    blob_unref(post->text);
+    post->text = NULL;
+    post_start(post, post->poster->url);
+}
+
+/* If the response was among the events, the link ends the post before this timer does anything. */
+static bool resume_later(struct streamable *self, struct post *post, bool was_cut)
+{
+    const struct body *body = &post->body;
+    if (self->poster.transport.era != ERA_LEGACY || !body_is_success(body) ||
+        body->framing != BODY_EVENTS || !is_visible(buf_span(&body->events.last_id)) ||
+        (post->session != 0 && post->session != self->session))
+        return false;
+    uint64_t delay = was_cut ? 0 : body->events.retry_ms;
+    if (post->resume == NULL)
+        post->resume = timer_new(resume, post);
+    delay = delay < RESUME_MAX_MS ? delay : RESUME_MAX_MS;
+    timer_start(post->resume, delay > RESUME_MIN_MS ? delay : RESUME_MIN_MS);
+    return true;
+}
+
+/* The inbox always hears of the end. If the response came first, that is of no consequence. */
+static void on_done(struct post *post, const struct fault *fault)
+{
+    struct streamable *self = streamable_of(&post->poster->transport);
+    if (fault == NULL)
+        body_end(&post->body);
+    if (resume_later(self, post, fault != NULL))
+        return;
+    struct fault end;
+    if (fault != NULL)
+        end = *fault;
+    else if (!body_is_success(&post->body))
+        end = fault_of_refusal(self, post);
+    else
+        end =
+            fault_of(FAULT_BAD, "the upstream's reply (HTTP status %d) holds no JSON-RPC response",
+                     post->body.status);
+    inbox_add_end(self->poster.inbox, post->id, end);
+    post_free(post, 0);
+}
+
+static void streamable_end(struct transport *transport, uint64_t id, bool answered)
+{
+    struct post *post = poster_find(&streamable_of(transport)->poster, id);
+    if (post != NULL)
+        post_free(post, answered ? POSTER_GRACE_MS : 0);
+}
+
+static void delete_session(struct streamable *self)
+{
+    struct buf headers = {0};
+    add_common_headers(&headers, self);
+    struct fetch_plan plan = {"DELETE", self->poster.url, self->poster.identity, buf_span(&headers),
+                              .repeatable = true};
+    fetch_abandon(fetch_start(self->poster.site, &plan, NULL, NULL), POSTER_GRACE_MS);
+    buf_free(&headers);
+}
+
+static void streamable_close(struct transport *transport)
+{
+    struct streamable *self = streamable_of(transport);
+    if (self->session_id != NULL && !self->forgotten)
+        delete_session(self);
+    poster_free(&self->poster);
+    free(self->session_id);
+    free(self);
+}
+
+static struct transport *streamable_open(struct site *site, struct span identity,
+                                         struct inbox *inbox, struct fault *fault)
+{
+    (void)fault;
+    struct streamable *self = xcalloc(1, sizeof *self);
+    self->poster = (struct poster){{&streamable_transport},   site,    identity, inbox,
+                                   xstrdup(site->config.url), on_head, on_done};
+    poster_init(&self->poster);
+    return &self->poster.transport;
+}
+
+const struct transport_type streamable_transport = {
+    .name = "Streamable HTTP",
+    .open = streamable_open,
+    .send = streamable_send,
+    .close = streamable_close,
+    .end = streamable_end,
+    .listen = streamable_listen,
+};
