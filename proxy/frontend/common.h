@@ -1,4 +1,4 @@
-/* What the faces on HTTP do alike. */
+/* Helpers shared by the MCP and REST frontends on HTTP. */
 #pragma once
 
 #include "proxy/core/core.h"

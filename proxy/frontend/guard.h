@@ -1,4 +1,5 @@
-/* Who may come in. These run before every request, hits included, and allocate nothing. */
+/* Checks of Host, Origin and the API key. These run before every request, hits included, and
+ * allocate nothing. */
 #pragma once
 
 #include "config/config.h"

@@ -95,6 +95,12 @@ static bool admit(void *context, struct exchange *x)
     return is_open || admit_key(router, x);
 }
 
+static struct ops ops_of(const struct router *router)
+{
+    return (struct ops){router->core, http_server_connections(router->server),
+                        mcp_sessions(router->mcp)};
+}
+
 static void serve(void *context, struct exchange *x)
 {
     struct router *router = context;
@@ -126,10 +132,10 @@ static void serve(void *context, struct exchange *x)
         rest_serve_openapi(router->core, x);
         break;
     case ROUTE_METRICS:
-        ops_serve_metrics(router, x);
+        ops_serve_metrics(ops_of(router), x);
         break;
     case ROUTE_STATUS:
-        ops_serve_status(router, x);
+        ops_serve_status(ops_of(router), x);
         break;
     case ROUTE_ENDPOINT:
         rest_serve(router->core, x);

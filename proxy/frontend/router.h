@@ -1,4 +1,4 @@
-/* The router: lets a request in or refuses it, and hands it to the face that has its path. */
+/* The router: lets a request in or refuses it, and hands it to the frontend for its path. */
 #pragma once
 
 #include "proxy/frontend/mcp/mcp.h"

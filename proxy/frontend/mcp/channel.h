@@ -1,14 +1,16 @@
 /*
- * A channel is a way to one client: the reply to a POST, an event stream, or standard output. The
- * transports make channels, and the rest of this folder knows no more of them than this.
+ * A channel carries messages to one client: the reply to a POST, an event stream, or standard
+ * output. The transports make channels, and the rest of this folder uses them only through this
+ * interface.
  */
 #pragma once
 
-#include "proxy/frontend/mcp/mcp.h"
+#include "proxy/core/core.h"
 #include "proxy/frontend/mcp/task.h"
+#include "proxy/http/exchange.h"
 
-/* What a transport may want to say about a response, beside sending it. */
-struct ending {
+/* What HTTP needs for the status line and headers of a response. */
+struct response_info {
     int status;                  /* for HTTP */
     const struct served *served; /* how the cache took part; may be NULL */
     const char *session_id;      /* after `initialize` */
@@ -20,7 +22,7 @@ struct channel {
 
     /* Runs once for each receive(), unless the channel closes first. NULL: there is no response. */
     void (*finish)(struct channel *channel, const struct rope *response,
-                   const struct ending *ending);
+                   const struct response_info *info);
 
     /* Set if the channel outlasts its requests: closes it from our side. */
     void (*end)(struct channel *channel);
@@ -31,28 +33,32 @@ struct channel {
     const struct http_request *http; /* whose headers must agree with the message, or NULL */
     bool refresh;
 
-    LIST_HEAD(, request) requests;
+    LIST_HEAD(, mcp_request) requests;
     LIST_ENTRY(channel) link; /* among the streams, if it has `end` */
+};
+
+struct batch {
+    size_t pending, room;
+    struct rope responses;
 };
 
 struct mcp {
     struct core *core;
     struct table sessions;
-    TAILQ_HEAD(, session) by_age; /* those that nothing refers to, the longest unused first */
+    TAILQ_HEAD(, session) by_age; /* unreferenced sessions, least recently used first */
     LIST_HEAD(, channel) streams;
     struct table named_streams; /* of HTTP+SSE, by the name in their `endpoint` event */
-    LIST_HEAD(, request) requests;
+    LIST_HEAD(, mcp_request) requests;
     struct tasks tasks;
 };
 
-/* Once the transport has set the channel's functions and `mcp`. */
+/* Call this once the transport has set the channel's functions and `mcp`. */
 void channel_open(struct channel *channel);
 
-/* Takes over the reference. A channel that lasts becomes the session's stream. */
-void channel_set_session(struct channel *channel, struct session *session);
-
-/* Cancels its requests; but where they came by POST in a session, they go on unheard. */
-void channel_close(struct channel *channel);
+/* Sends one message's response (NULL if it has none), or adds it to its batch, which is sent when
+ * complete. `channel` is NULL if it has closed. */
+void channel_respond(struct channel *channel, struct batch *batch, struct span id,
+                     const struct rope *response, const struct response_info *info);
 
 /* The forwarded headers of an exchange, for `identity`. */
 struct blob *channel_identity(const struct mcp *mcp, const struct exchange *x);

@@ -1,44 +1,8 @@
+#include "proxy/frontend/mcp/mcp.h"
+
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp_request.h"
 #include "proxy/frontend/mcp/mcp_response.h"
-
-void channel_open(struct channel *channel)
-{
-    if (channel->end != NULL)
-        LIST_INSERT_HEAD(&channel->mcp->streams, channel, link);
-}
-
-void channel_set_session(struct channel *channel, struct session *session)
-{
-    if (channel->session != NULL && channel->session->stream == channel)
-        session_set_stream(channel->session, NULL);
-    session_unref(channel->session);
-    channel->session = session;
-    if (session != NULL && channel->end != NULL)
-        session_set_stream(session, channel);
-}
-
-void channel_close(struct channel *channel)
-{
-    for (struct request *r; (r = LIST_FIRST(&channel->requests)) != NULL;) {
-        LIST_REMOVE(r, channel_link);
-        r->channel = NULL;
-        /* Before 2026-07-28, a dropped connection is no cancellation. */
-        if (channel->end != NULL || r->era == ERA_MODERN)
-            request_cancel(r);
-    }
-    if (channel->end != NULL)
-        LIST_REMOVE(channel, link);
-    channel_set_session(channel, NULL);
-    blob_unref(channel->identity);
-}
-
-struct blob *channel_identity(const struct mcp *mcp, const struct exchange *x)
-{
-    struct buf headers = {0};
-    frontend_write_identity(&headers, mcp->core, x);
-    return headers.n > 0 ? blob_take(&headers) : NULL;
-}
 
 struct mcp *mcp_new(struct core *core)
 {
@@ -59,6 +23,20 @@ void mcp_refuse(struct exchange *x, int status, const char *why)
     rope_free(&message);
 }
 
+bool mcp_check_post(struct exchange *x)
+{
+    if (http_field_lists(&x->request, "Content-Type", TYPE_JSON))
+        return true;
+    mcp_refuse(x, 415, "the Content-Type must be application/json");
+    return false;
+}
+
+void mcp_refuse_method(struct exchange *x, const char *allowed)
+{
+    http_add_header(x, "Allow", span_of(allowed));
+    mcp_refuse(x, 405, "the method is not allowed here");
+}
+
 size_t mcp_sessions(const struct mcp *mcp)
 {
     return mcp->sessions.count;
@@ -66,7 +44,7 @@ size_t mcp_sessions(const struct mcp *mcp)
 
 void mcp_drain(struct mcp *mcp)
 {
-    for (struct request *r = LIST_FIRST(&mcp->requests), *next; r != NULL; r = next) {
+    for (struct mcp_request *r = LIST_FIRST(&mcp->requests), *next; r != NULL; r = next) {
         next = LIST_NEXT(r, link);
         if (r->is_subscription)
             request_end_subscription(r);
@@ -88,7 +66,7 @@ void mcp_free(struct mcp *mcp)
     while (!LIST_EMPTY(&mcp->requests))
         request_cancel(LIST_FIRST(&mcp->requests));
     while (!TAILQ_EMPTY(&mcp->by_age))
-        session_forget(TAILQ_FIRST(&mcp->by_age));
+        session_free(TAILQ_FIRST(&mcp->by_age));
     tasks_free(&mcp->tasks);
     table_free(&mcp->sessions);
     table_free(&mcp->named_streams);

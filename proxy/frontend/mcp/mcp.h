@@ -1,4 +1,4 @@
-/* The MCP faces: Streamable HTTP, HTTP+SSE and stdio. */
+/* The MCP frontends: Streamable HTTP, HTTP+SSE and stdio. */
 #pragma once
 
 #include "proxy/core/core.h"
@@ -16,6 +16,10 @@ void mcp_serve_messages(struct mcp *mcp, struct exchange *x);
 /* Replies with a JSON-RPC error that answers no request in particular. */
 void mcp_refuse(struct exchange *x, int status, const char *why);
 
+/* Refuses a POST that is not JSON, and then returns false. */
+bool mcp_check_post(struct exchange *x);
+void mcp_refuse_method(struct exchange *x, const char *allowed);
+
 size_t mcp_sessions(const struct mcp *mcp);
 
 /* Ends subscriptions, and each stream that no request needs any more. */
@@ -24,5 +28,5 @@ void mcp_drain(struct mcp *mcp);
 /* Whether no request is under way. */
 bool mcp_is_idle(const struct mcp *mcp);
 
-/* Once the connections are closed and the core has stopped. */
+/* Call this once the connections are closed and the core has stopped. */
 void mcp_free(struct mcp *mcp);

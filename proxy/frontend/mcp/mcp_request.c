@@ -1,18 +1,17 @@
 #include "proxy/frontend/mcp/mcp_request.h"
 
 #include "proxy/frontend/mcp/mcp_response.h"
-#include "proxy/frontend/mcp/receive.h"
 
-/* Ending */
+/* Finishing */
 
 /* Frees the request and the response. */
-static void finish(struct request *r, struct rope *response, struct ending ending)
+static void finish(struct mcp_request *r, struct rope *response, struct response_info info)
 {
     struct channel *channel = r->channel;
     LIST_REMOVE(r, link);
     if (channel != NULL)
         LIST_REMOVE(r, channel_link);
-    receive_finish(channel, r->batch, r->id, response, &ending);
+    channel_respond(channel, r->batch, r->id, response, &info);
 
     if (response != NULL)
         rope_free(response);
@@ -25,13 +24,13 @@ static void finish(struct request *r, struct rope *response, struct ending endin
     free(r);
 }
 
-void request_cancel(struct request *r)
+void request_cancel(struct mcp_request *r)
 {
     if (r->state == REQUEST_CALLING)
         call_abandon(&r->call);
-    else if (r->state == REQUEST_RELAYING)
+    else if (r->state == REQUEST_PASSTHROUGH)
         passthrough_abandon(&r->passthrough);
-    finish(r, NULL, (struct ending){0});
+    finish(r, NULL, (struct response_info){0});
 }
 
 /* Before 2026-07-28 an error has no status of its own, and clients take 404 for a lost session. */
@@ -44,27 +43,27 @@ static int status_of(enum era era, int code)
     return code <= RPC_HEADER_MISMATCH && code >= RPC_UNSUPPORTED_VERSION ? 400 : 200;
 }
 
-static void fail(struct request *r, int status, int code, struct span message)
+static void fail(struct mcp_request *r, int status, int code, struct span message)
 {
     struct rope response = {0};
     response_write_error(&response, r->id, code, message, SPAN_NONE);
-    finish(r, &response, (struct ending){.status = status});
+    finish(r, &response, (struct response_info){.status = status});
 }
 
-static void fail_with_objection(struct request *r, struct objection *objection)
+static void refuse(struct mcp_request *r, struct refusal *refusal)
 {
     struct rope response = {0};
-    response_write_error(&response, r->id, objection->code, buf_span(&objection->message),
-                         buf_span(&objection->data));
+    response_write_error(&response, r->id, refusal->code, buf_span(&refusal->message),
+                         buf_span(&refusal->data));
     finish(r, &response,
-           (struct ending){.status = objection->code == RPC_UNKNOWN_METHOD ? 404 : 400});
-    buf_free(&objection->message);
-    buf_free(&objection->data);
+           (struct response_info){.status = refusal->code == RPC_UNKNOWN_METHOD ? 404 : 400});
+    buf_free(&refusal->message);
+    buf_free(&refusal->data);
 }
 
-/* What the upstream says on the way */
+/* Messages from the upstream during a request */
 
-static bool send_to_client(struct request *r, struct rope *message)
+static bool send_to_client(struct mcp_request *r, struct rope *message)
 {
     bool is_sent = (r->channel != NULL && r->channel->send(r->channel, message)) ||
                    (r->era == ERA_LEGACY && session_send(r->session, message));
@@ -74,7 +73,7 @@ static bool send_to_client(struct request *r, struct rope *message)
 
 static void on_notification(void *context, struct span method, struct span params)
 {
-    struct request *r = context;
+    struct mcp_request *r = context;
     struct buf ours = {0};
     if (js_is(method, "notifications/progress")) {
         if (r->progress_token.n == 0)
@@ -89,13 +88,14 @@ static void on_notification(void *context, struct span method, struct span param
     buf_free(&ours);
 }
 
-static bool on_server_request(void *context, uint64_t ask, struct span method, struct span params)
+static bool on_server_request(void *context, uint64_t request_id, struct span method,
+                              struct span params)
 {
-    struct request *r = context;
+    struct mcp_request *r = context;
     if (r->session == NULL)
         return false;
     struct rope message = {0};
-    response_write_ask(&message, ask, method, params);
+    response_write_server_request(&message, request_id, method, params);
     return send_to_client(r, &message);
 }
 
@@ -105,8 +105,9 @@ static const struct upstream_listener listener = {on_notification, on_server_req
 
 static void on_served(struct call *call, const struct served *served)
 {
-    struct request *r = CONTAINER_OF(call, struct request, call);
-    struct ending ending = {.status = served->denial != 0 ? served->denial : 200, .served = served};
+    struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
+    struct response_info info = {.status = served->denial != 0 ? served->denial : 200,
+                                 .served = served};
     struct rope response = {0};
     if (served->refused) {
         struct buf scratch = {0};
@@ -116,27 +117,27 @@ static void on_served(struct call *call, const struct served *served)
     } else if (served->response != NULL) {
         response_write_tool_result(&response, r->id, r->era, served, r->task);
     } else if (served->passed->kind == REPLY_ERROR) {
-        ending.status =
+        info.status =
             status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
                                                           served->passed->text));
     } else {
-        tasks_note(&r->mcp->tasks, call->name, served->passed->text);
+        tasks_add(&r->mcp->tasks, call->name, served->passed->text);
         response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
     }
-    finish(r, &response, ending);
+    finish(r, &response, info);
 }
 
 static bool check_param_headers(struct call *call, const struct endpoint *endpoint)
 {
-    struct request *r = CONTAINER_OF(call, struct request, call);
-    struct objection objection = {0};
+    struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
+    struct refusal refusal = {0};
     if (endpoint == NULL || !endpoint->mirrors_params)
         return true;
-    revision_check_params(&objection, endpoint, call->arguments, r->channel->http);
-    if (objection.code == 0)
+    revision_check_params(&refusal, endpoint, call->arguments, r->channel->http);
+    if (refusal.code == 0)
         return true;
     call_abandon(call);
-    fail_with_objection(r, &objection);
+    refuse(r, &refusal);
     return false;
 }
 
@@ -156,7 +157,8 @@ static bool read_options(struct call_options *options, struct span object, struc
 
 enum { PARAM_META, PARAM_NAME, PARAM_ARGUMENTS, PARAM_TASK, PARAM_RESPONSES, PARAM_STATE, PARAMS };
 
-static void start_call(struct request *r, const struct call *prepared, const struct span *params)
+static void start_call(struct mcp_request *r, const struct call *prepared,
+                       const struct span *params)
 {
     struct span arguments = params[PARAM_ARGUMENTS];
     if (js_type(params[PARAM_NAME]) != JS_STRING) {
@@ -183,35 +185,35 @@ static void start_call(struct request *r, const struct call *prepared, const str
 
 /* Everything else */
 
-static void finish_relayed(struct request *r, const struct upstream_reply *reply)
+static void finish_passthrough(struct mcp_request *r, const struct upstream_reply *reply)
 {
     struct served served = {.outcome = r->passthrough.from_cache ? OUTCOME_HIT : OUTCOME_MISS,
                             .age_ms = r->passthrough.age_ms,
                             .ttl_ms = r->passthrough.ttl_ms,
                             .challenge = reply->challenge};
-    struct ending ending = {.status = 200};
+    struct response_info info = {.status = 200};
     struct rope response = {0};
     if (reply->kind == REPLY_RESULT && r->is_initialize) {
         response_write_initialized(&response, r->id, r->session->revision, reply->text);
-        ending.session_id = r->session->id;
+        info.session_id = r->session->id;
     } else if (reply->kind == REPLY_RESULT) {
-        response_write_relayed(&response, r->id, &r->passthrough, reply);
-        ending.served = passthrough_has_cache_hints(r->method) ? &served : NULL;
+        response_write_passthrough(&response, r->id, &r->passthrough, reply);
+        info.served = passthrough_has_cache_hints(r->method) ? &served : NULL;
     } else if (reply->kind == REPLY_ERROR) {
-        ending.status = status_of(
+        info.status = status_of(
             r->era, response_write_passed_error(&response, r->id, r->era, r->method, reply->text));
     } else {
         char *data = xformat("{\"status\":%d}", reply->status);
         response_write_error(&response, r->id, RPC_INTERNAL_ERROR, reply->text, span_of(data));
         free(data);
-        ending =
-            (struct ending){.status = reply->status < 500 ? reply->status : 200, .served = &served};
+        info = (struct response_info){.status = reply->status < 500 ? reply->status : 200,
+                                      .served = &served};
     }
-    finish(r, &response, ending);
+    finish(r, &response, info);
 }
 
-/* A task's result takes the road of any other, but for the cache. False if this is none. */
-static bool serve_task_result(struct request *r, const struct upstream_reply *reply)
+/* A task's result is normalized like any tool result, but not cached. False for other replies. */
+static bool serve_task_result(struct mcp_request *r, const struct upstream_reply *reply)
 {
     struct span result = task_tool_result(r->method, reply->text);
     if (reply->kind != REPLY_RESULT || result.n == 0 ||
@@ -230,25 +232,25 @@ static bool serve_task_result(struct request *r, const struct upstream_reply *re
     return true;
 }
 
-static void on_relayed(struct passthrough *passthrough, const struct upstream_reply *reply)
+static void on_passthrough_done(struct passthrough *passthrough, const struct upstream_reply *reply)
 {
-    struct request *r = CONTAINER_OF(passthrough, struct request, passthrough);
+    struct mcp_request *r = CONTAINER_OF(passthrough, struct mcp_request, passthrough);
     if (serve_task_result(r, reply))
         return;
-    /* A client that cannot connect cannot be served hits either. */
-    bool needs_stand_in = reply->kind == REPLY_FAILURE && reply->status > 502 &&
+    /* While the upstream is down, a minimal answer lets the client connect and get cache hits. */
+    bool needs_fallback = reply->kind == REPLY_FAILURE && reply->status > 502 &&
                           span_is(passthrough->method, "server/discover");
-    struct upstream_reply stand_in = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
-    finish_relayed(r, needs_stand_in ? &stand_in : reply);
+    struct upstream_reply fallback = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
+    finish_passthrough(r, needs_fallback ? &fallback : reply);
 }
 
-void request_end_subscription(struct request *r)
+void request_end_subscription(struct mcp_request *r)
 {
     passthrough_abandon(&r->passthrough);
-    finish_relayed(r, &(struct upstream_reply){.text = SPAN("{}")});
+    finish_passthrough(r, &(struct upstream_reply){.text = SPAN("{}")});
 }
 
-static void start_relay(struct request *r, const struct call *prepared)
+static void start_passthrough(struct mcp_request *r, const struct call *prepared)
 {
     r->is_subscription = span_is(r->method, "subscriptions/listen");
     r->passthrough = (struct passthrough){
@@ -258,16 +260,16 @@ static void start_relay(struct request *r, const struct call *prepared)
         .refresh = prepared->options.refresh,
         .listener = &listener,
         .context = r,
-        .done = on_relayed,
+        .done = on_passthrough_done,
     };
-    r->state = REQUEST_RELAYING;
+    r->state = REQUEST_PASSTHROUGH;
     passthrough_start(r->mcp->core, &r->passthrough);
 }
 
 /* Starting */
 
 /* A client that asks for a revision that we lack is offered the newest with an `initialize`. */
-static bool open_session(struct request *r, struct span params)
+static bool open_session(struct mcp_request *r, struct span params)
 {
     struct span requested = js_text(js_get(params, "protocolVersion"), &r->name_text);
     enum revision revision;
@@ -285,7 +287,7 @@ static bool open_session(struct request *r, struct span params)
         fail(r, 503, RPC_INTERNAL_ERROR, SPAN("more sessions are in use than max_sessions allows"));
         return false;
     }
-    channel_set_session(r->channel, session);
+    session_attach(r->channel, session);
     return true;
 }
 
@@ -300,7 +302,7 @@ struct caller request_caller(const struct session *session, const struct blob *i
     return caller;
 }
 
-static struct caller identify(struct request *r, const struct request_meta *meta)
+static struct caller identify(struct mcp_request *r, const struct request_meta *meta)
 {
     if (r->era == ERA_MODERN)
         return (struct caller){.era = ERA_MODERN,
@@ -312,7 +314,7 @@ static struct caller identify(struct request *r, const struct request_meta *meta
     return request_caller(r->session, r->identity);
 }
 
-static void dispatch(struct request *r, struct span all_params, const struct span *params,
+static void dispatch(struct mcp_request *r, struct span all_params, const struct span *params,
                      const struct request_meta *meta)
 {
     struct call prepared = {
@@ -325,9 +327,9 @@ static void dispatch(struct request *r, struct span all_params, const struct spa
     } else if (span_is(r->method, "ping")) {
         struct rope response = {0};
         response_write_result(&response, r->id, SPAN("{}"));
-        finish(r, &response, (struct ending){.status = 200});
+        finish(r, &response, (struct response_info){.status = 200});
     } else {
-        start_relay(r, &prepared);
+        start_passthrough(r, &prepared);
     }
     buf_free(&why);
 }
@@ -335,13 +337,13 @@ static void dispatch(struct request *r, struct span all_params, const struct spa
 void request_start(struct channel *channel, struct batch *batch, struct blob *text,
                    const struct rpc_message *message)
 {
-    struct request *r = xmalloc(sizeof *r);
-    *r = (struct request){.mcp = channel->mcp,
-                          .channel = channel,
-                          .batch = batch,
-                          .message = blob_ref(text),
-                          .identity = blob_ref(channel->identity),
-                          .id = message->id};
+    struct mcp_request *r = xmalloc(sizeof *r);
+    *r = (struct mcp_request){.mcp = channel->mcp,
+                              .channel = channel,
+                              .batch = batch,
+                              .message = blob_ref(text),
+                              .identity = blob_ref(channel->identity),
+                              .id = message->id};
     r->method = js_text(message->method, &r->method_text);
     LIST_INSERT_HEAD(&r->mcp->requests, r, link);
     LIST_INSERT_HEAD(&channel->requests, r, channel_link);
@@ -351,14 +353,14 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
     struct span params[PARAMS];
     const char *repeated = rpc_pick(message->params, names, params, PARAMS);
     struct request_meta meta = revision_read_meta(params[PARAM_META]);
-    struct objection objection = {0};
-    r->era = revision_check(&objection, r->method, message->params, &meta, channel->http);
+    struct refusal refusal = {0};
+    r->era = revision_check(&refusal, r->method, message->params, &meta, channel->http);
     r->is_initialize = span_is(r->method, "initialize");
     if (js_type(meta.progress_token) == JS_STRING || js_type(meta.progress_token) == JS_NUMBER)
         r->progress_token = meta.progress_token;
 
-    if (objection.code != 0)
-        fail_with_objection(r, &objection);
+    if (refusal.code != 0)
+        refuse(r, &refusal);
     else if (repeated != NULL)
         fail(r, 200, RPC_INVALID_PARAMS, SPAN("params has a duplicate member name"));
     else if (!r->is_initialize || open_session(r, message->params))

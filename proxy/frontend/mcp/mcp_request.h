@@ -1,11 +1,9 @@
-/* A client's request, from its arrival to its response: a call or a relay, and the way back. */
+/* A client's request, from its arrival to its response: a tool call or a passthrough. */
 #pragma once
 
 #include "proxy/frontend/mcp/session.h"
 
-struct batch;
-
-struct request {
+struct mcp_request {
     struct mcp *mcp;
     struct channel *channel;         /* NULL once it has closed */
     struct session *session;         /* a reference, or NULL */
@@ -17,16 +15,16 @@ struct request {
     enum era era;
     bool is_subscription, is_initialize;
 
-    /* Of a task that has ended: the tool's result, and what tasks/get says around it. */
+    /* For a finished task: the tool's result, and the tasks/get result that contains it. */
     struct upstream_reply task_result; /* its owner is a reference */
     struct span task;
 
-    enum { REQUEST_NEW, REQUEST_CALLING, REQUEST_RELAYING } state;
+    enum { REQUEST_NEW, REQUEST_CALLING, REQUEST_PASSTHROUGH } state;
     union {
         struct call call;
         struct passthrough passthrough;
     };
-    LIST_ENTRY(request) link, channel_link;
+    LIST_ENTRY(mcp_request) link, channel_link;
 };
 
 /* Serves a message of kind RPC_REQUEST that lies within `text`. */
@@ -34,10 +32,10 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
                    const struct rpc_message *message);
 
 /* Ends it without a response. */
-void request_cancel(struct request *request);
+void request_cancel(struct mcp_request *request);
 
 /* Ends a subscriptions/listen from our side, with its closing result. */
-void request_end_subscription(struct request *request);
+void request_end_subscription(struct mcp_request *request);
 
-/* The caller that a channel's client is, as far as its session says. */
+/* Describes a client to the upstream, from its session (or NULL) and its forwarded headers. */
 struct caller request_caller(const struct session *session, const struct blob *identity);

@@ -181,7 +181,7 @@ static void write_description(struct buf *out, struct span description)
                         server_info_of(description));
 }
 
-/* What the client may keep is what is left of the upstream's own allowance. */
+/* The client may cache the result for what remains of the upstream's ttlMs. */
 static void write_cache_hints(struct buf *out, const struct passthrough *passthrough,
                               struct span ttl, struct span scope)
 {
@@ -205,7 +205,7 @@ static bool is_among(struct span name, const char *const *names, size_t count)
     return false;
 }
 
-/* Whether response_write_relayed() writes this member itself. */
+/* Whether response_write_passthrough() writes this member itself. */
 static bool is_rewritten(const struct passthrough *passthrough, struct span name)
 {
     static const char *const hints[] = {"ttlMs", "cacheScope"};
@@ -219,8 +219,8 @@ static bool is_rewritten(const struct passthrough *passthrough, struct span name
            (span_is(passthrough->method, "subscriptions/listen") && js_is(name, "_meta"));
 }
 
-void response_write_relayed(struct rope *out, struct span id, struct passthrough *passthrough,
-                            const struct upstream_reply *reply)
+void response_write_passthrough(struct rope *out, struct span id, struct passthrough *passthrough,
+                                const struct upstream_reply *reply)
 {
     static const char *const names[] = {"resultType", "ttlMs", "cacheScope"};
     struct span result = reply->text, v[COUNT(names)];
@@ -256,10 +256,11 @@ void response_write_relayed(struct rope *out, struct span id, struct passthrough
     buf_add_string(text, "}}");
 }
 
-void response_write_ask(struct rope *out, uint64_t ask, struct span method, struct span params)
+void response_write_server_request(struct rope *out, uint64_t request_id, struct span method,
+                                   struct span params)
 {
     struct buf id = {0};
-    buf_add_uint(&id, ask);
+    buf_add_uint(&id, request_id);
     rpc_write_request(&out->text, buf_span(&id), method, params);
     buf_free(&id);
 }

@@ -15,19 +15,20 @@ int response_write_passed_error(struct rope *out, struct span id, enum era era, 
 
 void response_write_result(struct rope *out, struct span id, struct span result);
 
-/* With `task`, the result of tasks/get, the tool's result goes in place of the one in that. */
+/* If `task` (a result of tasks/get) is given, writes that with the tool's result inside it. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                 const struct served *served, struct span task);
 
-/* A result that a relay brought. A subscription's gets the client's own subscriptionId. */
-void response_write_relayed(struct rope *out, struct span id, struct passthrough *passthrough,
-                            const struct upstream_reply *reply);
+/* The result of a passthrough. A subscription's gets the client's own subscriptionId. */
+void response_write_passthrough(struct rope *out, struct span id, struct passthrough *passthrough,
+                                const struct upstream_reply *reply);
 
 /* The answer to `initialize`, from a server/discover result. */
 void response_write_initialized(struct rope *out, struct span id, enum revision revision,
                                 struct span description);
 
-void response_write_ask(struct rope *out, uint64_t ask, struct span method, struct span params);
+void response_write_server_request(struct rope *out, uint64_t request_id, struct span method,
+                                   struct span params);
 
 /* Writes an object again with this member, whether or not it had one of that name. */
 void response_set_member(struct buf *out, struct span object, const char *name, struct span value);

@@ -5,44 +5,6 @@
 
 enum { BATCH_MAX = 1000, MESSAGE_DEPTH = 2 /* the message and its params, around the arguments */ };
 
-struct batch {
-    size_t pending, room;
-    struct rope responses;
-};
-
-static void add_to_batch(struct batch *batch, struct span id, const struct rope *response)
-{
-    struct buf *text = &batch->responses.text;
-    buf_add_char(text, text->n == 0 ? '[' : ',');
-    if (text->n < batch->room)
-        rope_flatten(text, response);
-    else
-        response_write_error(&batch->responses, id, RPC_INTERNAL_ERROR,
-                             SPAN("the batch's responses are larger than max_response allows"),
-                             SPAN_NONE);
-}
-
-void receive_finish(struct channel *channel, struct batch *batch, struct span id,
-                    const struct rope *response, const struct ending *ending)
-{
-    if (batch == NULL) {
-        if (channel != NULL)
-            channel->finish(channel, response, ending);
-        return;
-    }
-    if (response != NULL)
-        add_to_batch(batch, id, response);
-    if (--batch->pending > 0)
-        return;
-    bool has_any = batch->responses.text.n > 0;
-    buf_add_char(&batch->responses.text, ']');
-    if (channel != NULL)
-        channel->finish(channel, has_any ? &batch->responses : NULL,
-                        &(struct ending){.status = 200});
-    rope_free(&batch->responses);
-    free(batch);
-}
-
 PRINTF(5)
 static void refuse(struct channel *channel, struct batch *batch, struct span id, int code,
                    const char *format, ...)
@@ -54,7 +16,7 @@ static void refuse(struct channel *channel, struct batch *batch, struct span id,
     va_end(args);
     struct rope response = {0};
     response_write_error(&response, id, code, buf_span(&why), SPAN_NONE);
-    receive_finish(channel, batch, id, &response, &(struct ending){.status = 400});
+    channel_respond(channel, batch, id, &response, &(struct response_info){.status = 400});
     rope_free(&response);
     buf_free(&why);
 }
@@ -62,7 +24,7 @@ static void refuse(struct channel *channel, struct batch *batch, struct span id,
 /* Where two requests share the id, nobody can tell which is meant, and both go on. */
 static void cancel(struct channel *channel, struct span id)
 {
-    struct request *r, *found = NULL;
+    struct mcp_request *r, *found = NULL;
     size_t matches = 0;
     LIST_FOREACH (r, &channel->mcp->requests, link) {
         bool is_its_own = r->channel == channel || (r->session && r->session == channel->session);
@@ -75,7 +37,7 @@ static void cancel(struct channel *channel, struct span id)
         request_cancel(found);
 }
 
-static void take_notification(struct channel *channel, const struct rpc_message *message)
+static void receive_notification(struct channel *channel, const struct rpc_message *message)
 {
     if (js_is(message->method, "notifications/cancelled")) {
         cancel(channel, js_get(message->params, "requestId"));
@@ -88,14 +50,15 @@ static void take_notification(struct channel *channel, const struct rpc_message 
     }
 }
 
-static void take_response(struct channel *channel, const struct rpc_message *message)
+static void receive_response(struct channel *channel, const struct rpc_message *message)
 {
-    int64_t ask;
-    if (channel->session != NULL && js_to_int(message->id, &ask))
-        upstream_answer(channel->session->upstream, (uint64_t)ask, message);
+    int64_t request_id;
+    if (channel->session != NULL && js_to_int(message->id, &request_id))
+        upstream_answer(channel->session->upstream, (uint64_t)request_id, message);
 }
 
-static void take(struct channel *channel, struct batch *batch, struct blob *text, struct span value)
+static void receive_message(struct channel *channel, struct batch *batch, struct blob *text,
+                            struct span value)
 {
     struct rpc_message message = rpc_read(value);
     switch (message.kind) {
@@ -106,13 +69,13 @@ static void take(struct channel *channel, struct batch *batch, struct blob *text
         refuse(channel, batch, message.id, RPC_INVALID_REQUEST, "%s", message.fault);
         return;
     case RPC_NOTIFICATION:
-        take_notification(channel, &message);
+        receive_notification(channel, &message);
         break;
     case RPC_RESPONSE:
-        take_response(channel, &message);
+        receive_response(channel, &message);
         break;
     }
-    receive_finish(channel, batch, SPAN_NONE, NULL, &(struct ending){0});
+    channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
 }
 
 static bool allows_batches(const struct channel *channel)
@@ -123,7 +86,7 @@ static bool allows_batches(const struct channel *channel)
     return (header.p == NULL || revision_find(header, &revision)) && revision <= REV_2025_03_26;
 }
 
-static void take_batch(struct channel *channel, struct blob *text, struct span array)
+static void receive_batch(struct channel *channel, struct blob *text, struct span array)
 {
     size_t count = 0;
     for (struct js_walk w = js_elements(array); js_next(&w);)
@@ -141,8 +104,8 @@ static void take_batch(struct channel *channel, struct blob *text, struct span a
         batch->room = channel->mcp->core->launched->config->upstream.max_response;
         /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
         for (struct js_walk w = js_elements(array); js_next(&w);)
-            take(channel, batch, text, w.value);
-        receive_finish(channel, batch, SPAN_NONE, NULL, &(struct ending){0});
+            receive_message(channel, batch, text, w.value);
+        channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
         /* NOLINTEND(clang-analyzer-unix.Malloc) */
     }
 }
@@ -158,7 +121,22 @@ void receive(struct channel *channel, struct blob *text)
                "the message is nested too deeply: the limit is %d levels of arguments",
                CALL_DEPTH_MAX);
     else if (js_type(scan.value) == JS_ARRAY)
-        take_batch(channel, text, scan.value);
+        receive_batch(channel, text, scan.value);
     else
-        take(channel, NULL, text, scan.value);
+        receive_message(channel, NULL, text, scan.value);
+}
+
+void receive_close(struct channel *channel)
+{
+    for (struct mcp_request *r; (r = LIST_FIRST(&channel->requests)) != NULL;) {
+        LIST_REMOVE(r, channel_link);
+        r->channel = NULL;
+        /* Before 2026-07-28, a dropped connection is no cancellation. */
+        if (channel->end != NULL || r->era == ERA_MODERN)
+            request_cancel(r);
+    }
+    if (channel->end != NULL)
+        LIST_REMOVE(channel, link);
+    session_attach(channel, NULL);
+    blob_unref(channel->identity);
 }

@@ -37,35 +37,35 @@ struct request_meta revision_read_meta(struct span meta)
     return (struct request_meta){v[0], v[1], v[2], v[3], v[4], v[5]};
 }
 
-PRINTF(3) static void object(struct objection *objection, int code, const char *format, ...)
+PRINTF(3) static void refuse(struct refusal *refusal, int code, const char *format, ...)
 {
-    if (objection->code != 0)
+    if (refusal->code != 0)
         return;
-    objection->code = code;
+    refusal->code = code;
     va_list args;
     va_start(args, format);
-    buf_vprintf(&objection->message, format, args);
+    buf_vprintf(&refusal->message, format, args);
     va_end(args);
 }
 
-static void object_to_version(struct objection *objection, struct span requested)
+static void refuse_version(struct refusal *refusal, struct span requested)
 {
-    object(objection, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version");
-    buf_add_string(&objection->data, "{\"supported\":");
-    revision_write_all(&objection->data);
-    buf_add_string(&objection->data, ",\"requested\":");
-    js_quote(&objection->data, requested);
-    buf_add_char(&objection->data, '}');
+    refuse(refusal, RPC_UNSUPPORTED_VERSION, "Unsupported protocol version");
+    buf_add_string(&refusal->data, "{\"supported\":");
+    revision_write_all(&refusal->data);
+    buf_add_string(&refusal->data, ",\"requested\":");
+    js_quote(&refusal->data, requested);
+    buf_add_char(&refusal->data, '}');
 }
 
-static void check_header(struct objection *objection, const struct http_request *http,
-                         const char *name, struct span value)
+static void check_header(struct refusal *refusal, const struct http_request *http, const char *name,
+                         struct span value)
 {
     struct span header = http_field(http, name);
     if (header.p == NULL && value.p != NULL)
-        object(objection, RPC_HEADER_MISMATCH, "the header %s is missing", name);
+        refuse(refusal, RPC_HEADER_MISMATCH, "the header %s is missing", name);
     else if (header.p != NULL && (value.p == NULL || !mcp_header_matches(header, value)))
-        object(objection, RPC_HEADER_MISMATCH, "the header %s does not match the body", name);
+        refuse(refusal, RPC_HEADER_MISMATCH, "the header %s does not match the body", name);
 }
 
 static bool is_removed(struct span method)
@@ -78,15 +78,15 @@ static bool is_removed(struct span method)
     return false;
 }
 
-static void check_routing(struct objection *objection, struct span method, struct span params,
+static void check_routing(struct refusal *refusal, struct span method, struct span params,
                           const struct http_request *http)
 {
     struct span header = http_field(http, "Mcp-Method"), name = mcp_header_name(method, params);
     if (!span_equal(header, method))
-        object(objection, RPC_HEADER_MISMATCH, "the header Mcp-Method %s",
+        refuse(refusal, RPC_HEADER_MISMATCH, "the header Mcp-Method %s",
                header.p == NULL ? "is missing" : "does not match the body");
     if (name.p != NULL)
-        check_header(objection, http, "Mcp-Name", name);
+        check_header(refusal, http, "Mcp-Name", name);
 }
 
 static bool is_legacy(struct span version)
@@ -95,23 +95,23 @@ static bool is_legacy(struct span version)
     return version.p == NULL || (revision_find(version, &revision) && revision < REV_2026_07_28);
 }
 
-static void check_modern(struct objection *objection, struct span version, struct span header,
+static void check_modern(struct refusal *refusal, struct span version, struct span header,
                          const struct request_meta *meta, bool has_headers)
 {
     if (version.p == NULL && !is_legacy(header) && !span_is(header, MCP_MODERN))
-        object_to_version(objection, header);
+        refuse_version(refusal, header);
     else if (version.p == NULL)
-        object(objection, RPC_INVALID_PARAMS, "params._meta lacks the string " META_VERSION);
+        refuse(refusal, RPC_INVALID_PARAMS, "params._meta lacks the string " META_VERSION);
     else if (has_headers && !span_equal(header, version))
-        object(objection, RPC_HEADER_MISMATCH, "the header MCP-Protocol-Version %s",
+        refuse(refusal, RPC_HEADER_MISMATCH, "the header MCP-Protocol-Version %s",
                header.p == NULL ? "is missing" : "does not match the body");
     else if (!span_is(version, MCP_MODERN))
-        object_to_version(objection, version);
+        refuse_version(refusal, version);
     else if (js_type(meta->capabilities) != JS_OBJECT)
-        object(objection, RPC_INVALID_PARAMS, "params._meta lacks the object " META_CAPABILITIES);
+        refuse(refusal, RPC_INVALID_PARAMS, "params._meta lacks the object " META_CAPABILITIES);
 }
 
-enum era revision_check(struct objection *objection, struct span method, struct span params,
+enum era revision_check(struct refusal *refusal, struct span method, struct span params,
                         const struct request_meta *meta, const struct http_request *http)
 {
     struct buf scratch = {0};
@@ -121,11 +121,11 @@ enum era revision_check(struct objection *objection, struct span method, struct 
                      span_is(method, "subscriptions/listen") ||
                      (!is_legacy(header) && !span_is(method, "initialize"));
     if (is_modern) {
-        check_modern(objection, version, header, meta, http != NULL);
+        check_modern(refusal, version, header, meta, http != NULL);
         if (http != NULL)
-            check_routing(objection, method, params, http);
+            check_routing(refusal, method, params, http);
         if (is_removed(method))
-            object(objection, RPC_UNKNOWN_METHOD, "revision " MCP_MODERN " has no method %.*s",
+            refuse(refusal, RPC_UNKNOWN_METHOD, "revision " MCP_MODERN " has no method %.*s",
                    SPAN_ARG(method));
     }
     buf_free(&scratch);
@@ -133,7 +133,7 @@ enum era revision_check(struct objection *objection, struct span method, struct 
 }
 
 struct param_check {
-    struct objection *objection;
+    struct refusal *refusal;
     const struct http_request *http;
 };
 
@@ -141,13 +141,13 @@ static void check_param(void *context, struct span name, struct span value)
 {
     struct param_check *check = context;
     char *header = xformat("Mcp-Param-%.*s", SPAN_ARG(name));
-    check_header(check->objection, check->http, header, value);
+    check_header(check->refusal, check->http, header, value);
     free(header);
 }
 
-void revision_check_params(struct objection *objection, const struct endpoint *endpoint,
+void revision_check_params(struct refusal *refusal, const struct endpoint *endpoint,
                            struct span arguments, const struct http_request *http)
 {
     mcp_header_each_param(endpoint->input_schema, arguments, check_param,
-                          &(struct param_check){objection, http});
+                          &(struct param_check){refusal, http});
 }

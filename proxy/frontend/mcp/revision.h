@@ -21,18 +21,18 @@ struct request_meta {
 struct request_meta revision_read_meta(struct span meta);
 
 /* Why a request is refused. The caller frees the buffers. */
-struct objection {
+struct refusal {
     int code;
     struct buf message, data;
 };
 
 /*
- * Finds the era of a request, and holds a modern one against the rules of 2026-07-28. `method` is
+ * Finds the era of a request, and checks a modern one against the rules of 2026-07-28. `method` is
  * plain text, and `http` is NULL where the transport has no headers. Sets no code if all is well.
  */
-enum era revision_check(struct objection *objection, struct span method, struct span params,
+enum era revision_check(struct refusal *refusal, struct span method, struct span params,
                         const struct request_meta *meta, const struct http_request *http);
 
-/* Holds the Mcp-Param headers of a modern tool call against its arguments. */
-void revision_check_params(struct objection *objection, const struct endpoint *endpoint,
+/* Checks the Mcp-Param headers of a modern tool call against its arguments. */
+void revision_check_params(struct refusal *refusal, const struct endpoint *endpoint,
                            struct span arguments, const struct http_request *http);

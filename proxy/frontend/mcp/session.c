@@ -7,8 +7,8 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/loop/timer.h"
 
-/* The terms: a nonce, the revision's number, the capabilities, a newline, the client's info. They
- * travel in a header with every request, so they are kept short. */
+/* A session id carries a nonce, the revision's number, the capabilities, a newline and the client's
+ * info. It is sent in a header with every request, so these claims are kept short. */
 enum { NONCE_BYTES = 12, CAPABILITIES_MAX = 2048, INFO_MAX = 128, IDLE_MS = 60 * 60 * 1000 };
 
 static void write_picked(struct buf *out, struct span object, const char *const *names, size_t max)
@@ -25,8 +25,8 @@ static void write_picked(struct buf *out, struct span object, const char *const 
     buf_add_char(out, '}');
 }
 
-static void write_terms(struct buf *out, enum revision revision, struct span capabilities,
-                        struct span info)
+static void write_claims(struct buf *out, enum revision revision, struct span capabilities,
+                         struct span info)
 {
     static const char *const essential[] = {"sampling", "elicitation", "roots", "tasks", NULL};
     randombytes_buf(buf_room(out, NONCE_BYTES), NONCE_BYTES);
@@ -47,10 +47,11 @@ bool session_send(struct session *s, const struct rope *message)
     return s != NULL && s->stream != NULL && s->stream->send(s->stream, message);
 }
 
-static bool on_server_request(void *context, uint64_t ask, struct span method, struct span params)
+static bool on_server_request(void *context, uint64_t request_id, struct span method,
+                              struct span params)
 {
     struct rope message = {0};
-    response_write_ask(&message, ask, method, params);
+    response_write_server_request(&message, request_id, method, params);
     bool is_sent = session_send(context, &message);
     rope_free(&message);
     return is_sent;
@@ -64,7 +65,7 @@ static void on_notification(void *context, struct span method, struct span param
     rope_free(&message);
 }
 
-void session_forget(struct session *s)
+void session_free(struct session *s)
 {
     assert(s->references == 0);
     TAILQ_REMOVE(&s->mcp->by_age, s, link);
@@ -72,7 +73,7 @@ void session_forget(struct session *s)
     if (s->upstream != NULL)
         upstream_session_free(s->upstream);
     buf_free(&s->key);
-    buf_free(&s->terms);
+    buf_free(&s->claims);
     free(s->id);
     free(s);
 }
@@ -84,13 +85,13 @@ static bool make_room(struct mcp *mcp)
         if (mcp->sessions.count < limit && loop_now_ms() - s->used_ms <= IDLE_MS)
             break;
         next = TAILQ_NEXT(s, link);
-        session_forget(s);
+        session_free(s);
     }
     return mcp->sessions.count < limit;
 }
 
-static struct session *remember(struct mcp *mcp, struct span id, struct span identity,
-                                struct span terms)
+static struct session *session_add(struct mcp *mcp, struct span id, struct span identity,
+                                   struct span claims)
 {
     static const struct upstream_listener listener = {on_notification, on_server_request};
     if (!make_room(mcp))
@@ -103,9 +104,9 @@ static struct session *remember(struct mcp *mcp, struct span id, struct span ide
     buf_add(&s->key, identity);
     table_add(&mcp->sessions, &s->node, buf_span(&s->key));
 
-    buf_add(&s->terms, terms);
-    s->revision = (enum revision)terms.p[NONCE_BYTES];
-    struct span rest = span_after(buf_span(&s->terms), NONCE_BYTES + 1);
+    buf_add(&s->claims, claims);
+    s->revision = (enum revision)claims.p[NONCE_BYTES];
+    struct span rest = span_after(buf_span(&s->claims), NONCE_BYTES + 1);
     s->capabilities = span_cut(&rest, '\n');
     s->info = rest.n > 0 ? rest : SPAN_NONE;
     struct caller caller = {.headers = identity, .capabilities = s->capabilities, .info = s->info};
@@ -114,8 +115,8 @@ static struct session *remember(struct mcp *mcp, struct span id, struct span ide
     return s;
 }
 
-/* Not by identity: a client's token may be renewed while its session goes on. */
-static struct key sealing_key(const struct mcp *mcp)
+/* The key ignores the identity, since a client's token may be renewed during its session. */
+static struct key signing_key(const struct mcp *mcp)
 {
     return core_signing_key(mcp->core, "session", SPAN_NONE);
 }
@@ -123,12 +124,12 @@ static struct key sealing_key(const struct mcp *mcp)
 struct session *session_new(struct mcp *mcp, struct span identity, enum revision revision,
                             struct span capabilities, struct span info)
 {
-    struct buf terms = {0}, id = {0};
-    struct key key = sealing_key(mcp);
-    write_terms(&terms, revision, capabilities, info);
-    signed_token_write(&id, &key, buf_span(&terms));
-    struct session *s = remember(mcp, buf_span(&id), identity, buf_span(&terms));
-    buf_free(&terms);
+    struct buf claims = {0}, id = {0};
+    struct key key = signing_key(mcp);
+    write_claims(&claims, revision, capabilities, info);
+    signed_token_write(&id, &key, buf_span(&claims));
+    struct session *s = session_add(mcp, buf_span(&id), identity, buf_span(&claims));
+    buf_free(&claims);
     buf_free(&id);
     return s;
 }
@@ -147,10 +148,10 @@ struct session *session_find(struct mcp *mcp, struct span id, struct span identi
         *is_unknown = s->is_deleted || !span_is(id, s->id);
         s = *is_unknown ? NULL : session_ref(s);
     } else {
-        struct key key = sealing_key(mcp);
-        struct span terms = signed_token_read(&key, id, &scratch);
-        *is_unknown = terms.n <= NONCE_BYTES;
-        s = *is_unknown ? NULL : remember(mcp, id, identity, terms);
+        struct key key = signing_key(mcp);
+        struct span claims = signed_token_read(&key, id, &scratch);
+        *is_unknown = claims.n <= NONCE_BYTES;
+        s = *is_unknown ? NULL : session_add(mcp, id, identity, claims);
     }
     buf_free(&scratch);
     return s;
@@ -175,7 +176,8 @@ void session_unref(struct session *s)
     }
 }
 
-void session_set_stream(struct session *s, struct channel *stream)
+/* Ends the stream that the session had before. */
+static void session_set_stream(struct session *s, struct channel *stream)
 {
     struct channel *before = s->stream;
     s->stream = stream;
@@ -190,4 +192,14 @@ void session_delete(struct session *s)
     s->is_deleted = true;
     if (s->stream != NULL)
         s->stream->end(s->stream);
+}
+
+void session_attach(struct channel *channel, struct session *session)
+{
+    if (channel->session != NULL && channel->session->stream == channel)
+        session_set_stream(channel->session, NULL);
+    session_unref(channel->session);
+    channel->session = session;
+    if (session != NULL && channel->end != NULL)
+        session_set_stream(session, channel);
 }

@@ -1,7 +1,7 @@
 /*
  * Sessions of clients that `initialize`. The official clients do not recover from a lost session,
- * so an id is sealed and carries what was negotiated: a session that has left memory, through
- * idleness, the limit or a restart, comes back from its id.
+ * so an id is a signed token that carries what was negotiated: a session that has left memory,
+ * through idleness, the limit or a restart, comes back from its id.
  */
 #pragma once
 
@@ -14,10 +14,10 @@ struct session {
     bool is_deleted;     /* by its client; it is remembered only to be refused */
 
     char *id;
-    struct buf key;   /* the id and the identity, so that no two identities share a session */
-    struct buf terms; /* what the id carries */
+    struct buf key;    /* the id and the identity, so that no two identities share a session */
+    struct buf claims; /* what the id carries */
     enum revision revision;
-    struct span capabilities, info; /* within the terms */
+    struct span capabilities, info; /* within the claims */
 
     struct upstream_session *upstream;
     struct channel *stream; /* for messages that belong to no request, or NULL */
@@ -38,8 +38,8 @@ struct session *session_find(struct mcp *mcp, struct span id, struct span identi
 struct session *session_ref(struct session *session); /* both accept NULL */
 void session_unref(struct session *session);
 
-/* Ends the stream that it had before. */
-void session_set_stream(struct session *session, struct channel *stream);
+/* Gives the channel this reference, or none. A long-lived channel becomes the session's stream. */
+void session_attach(struct channel *channel, struct session *session);
 
 /* Sends a notification, or with an id a request, on the session's stream if it has one. */
 bool session_send(struct session *session, const struct rope *message);
@@ -47,4 +47,4 @@ bool session_send(struct session *session, const struct rope *message);
 void session_delete(struct session *session);
 
 /* Frees a session that has no references. */
-void session_forget(struct session *session);
+void session_free(struct session *session);

@@ -2,6 +2,7 @@
 #include <sodium.h>
 
 #include "proxy/frontend/common.h"
+#include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/mcp/receive.h"
 #include "proxy/frontend/mcp/stream.h"
 
@@ -10,7 +11,7 @@
 void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
 {
     if (x->request.method != HTTP_GET) {
-        stream_refuse_method(x, "GET");
+        mcp_refuse_method(x, "GET");
         return;
     }
     if (mcp->named_streams.count >= mcp->core->settings->config->server.max_sessions) {
@@ -51,10 +52,10 @@ void mcp_serve_messages(struct mcp *mcp, struct exchange *x)
 {
     struct stream *stream = stream_of(mcp, x);
     if (x->request.method != HTTP_POST) {
-        stream_refuse_method(x, "POST");
+        mcp_refuse_method(x, "POST");
     } else if (stream == NULL) {
         mcp_refuse(x, 404, "no stream from /sse has this sessionId");
-    } else if (!stream_check_post(x)) {
+    } else if (!mcp_check_post(x)) {
         return;
     } else if (js_parse(buf_span(&x->request.body), JS_ANY_DEPTH, NULL).error != JS_OK) {
         mcp_refuse(x, 400, "the message is not JSON");

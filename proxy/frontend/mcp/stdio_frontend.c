@@ -74,9 +74,9 @@ static bool send_event(struct channel *channel, const struct rope *message)
 }
 
 static void finish(struct channel *channel, const struct rope *response,
-                   const struct ending *ending)
+                   const struct response_info *info)
 {
-    (void)ending;
+    (void)info;
     if (response != NULL)
         write_line(CONTAINER_OF(channel, struct stdio_frontend, channel), response);
 }
@@ -198,7 +198,7 @@ static void on_closed(uv_handle_t *handle)
 void stdio_frontend_close(struct stdio_frontend *frontend)
 {
     frontend->has_ended = frontend->is_broken = true;
-    channel_close(&frontend->channel);
+    receive_close(&frontend->channel);
     lines_free(&frontend->lines);
     for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
         fcntl(fd, F_SETFL, frontend->flags[fd]);

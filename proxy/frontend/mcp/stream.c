@@ -1,6 +1,6 @@
 #include "proxy/frontend/mcp/stream.h"
 
-#include "proxy/frontend/common.h"
+#include "proxy/frontend/mcp/receive.h"
 
 static bool send_event(struct channel *channel, const struct rope *message)
 {
@@ -9,9 +9,9 @@ static bool send_event(struct channel *channel, const struct rope *message)
 }
 
 static void finish(struct channel *channel, const struct rope *response,
-                   const struct ending *ending)
+                   const struct response_info *info)
 {
-    (void)ending;
+    (void)info;
     if (response != NULL)
         send_event(channel, response);
 }
@@ -21,7 +21,7 @@ static void stream_free(void *context)
     struct stream *stream = context;
     if (stream->name[0] != '\0')
         table_remove(&stream->channel.mcp->named_streams, &stream->node);
-    channel_close(&stream->channel);
+    receive_close(&stream->channel);
     free(stream);
 }
 
@@ -46,18 +46,4 @@ struct stream *stream_open(struct mcp *mcp, struct exchange *x)
     x->context = stream;
     http_stream_begin(x);
     return stream;
-}
-
-bool stream_check_post(struct exchange *x)
-{
-    if (http_field_lists(&x->request, "Content-Type", TYPE_JSON))
-        return true;
-    mcp_refuse(x, 415, "the Content-Type must be application/json");
-    return false;
-}
-
-void stream_refuse_method(struct exchange *x, const char *allowed)
-{
-    http_add_header(x, "Allow", span_of(allowed));
-    mcp_refuse(x, 405, "the method is not allowed here");
 }

@@ -1,4 +1,4 @@
-/* A channel that is a lasting event stream: a session's GET on /mcp, or /sse. */
+/* A channel that is a long-lived event stream: a session's GET on /mcp, or /sse. */
 #pragma once
 
 #include "proxy/frontend/mcp/channel.h"
@@ -12,8 +12,3 @@ struct stream {
 
 /* Begins the reply. The stream frees itself when either side ends it. */
 struct stream *stream_open(struct mcp *mcp, struct exchange *x);
-
-/* Refuses a POST that is not JSON, and then returns false. */
-bool stream_check_post(struct exchange *x);
-
-void stream_refuse_method(struct exchange *x, const char *allowed);

@@ -1,5 +1,6 @@
 /* Streamable HTTP, in both eras. */
 #include "proxy/frontend/common.h"
+#include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/mcp/mcp_request.h"
 #include "proxy/frontend/mcp/receive.h"
 #include "proxy/frontend/mcp/stream.h"
@@ -8,7 +9,7 @@
 
 /* The reply to one POST. It becomes an event stream only once there is an event to send, so that
  * an error can still have its status. */
-struct post {
+struct post_reply {
     struct channel channel;
     struct exchange *x;
     bool accepts_json;
@@ -27,16 +28,16 @@ static bool accepts_json(const struct exchange *x)
 
 static void post_free(void *context)
 {
-    struct post *post = context;
-    channel_close(&post->channel);
+    struct post_reply *post = context;
+    receive_close(&post->channel);
     free(post);
 }
 
 static bool send_event(struct channel *channel, const struct rope *message)
 {
-    struct exchange *x = CONTAINER_OF(channel, struct post, channel)->x;
+    struct exchange *x = CONTAINER_OF(channel, struct post_reply, channel)->x;
     if (!x->is_streaming) {
-        const struct request *request = LIST_FIRST(&channel->requests);
+        const struct mcp_request *request = LIST_FIRST(&channel->requests);
         if (!accepts(x, TYPE_EVENTS) && (request == NULL || !request->is_subscription))
             return false;
         http_stream_begin(x);
@@ -46,21 +47,21 @@ static bool send_event(struct channel *channel, const struct rope *message)
 }
 
 static void finish(struct channel *channel, const struct rope *response,
-                   const struct ending *ending)
+                   const struct response_info *info)
 {
-    struct post *post = CONTAINER_OF(channel, struct post, channel);
+    struct post_reply *post = CONTAINER_OF(channel, struct post_reply, channel);
     struct exchange *x = post->x;
-    if (ending->session_id != NULL)
-        http_add_header(x, "Mcp-Session-Id", span_of(ending->session_id));
-    if (ending->served != NULL)
-        frontend_add_headers(x, ending->served);
+    if (info->session_id != NULL)
+        http_add_header(x, "Mcp-Session-Id", span_of(info->session_id));
+    if (info->served != NULL)
+        frontend_add_headers(x, info->served);
 
-    if (response != NULL && (x->is_streaming || (ending->status == 200 && !post->accepts_json)))
+    if (response != NULL && (x->is_streaming || (info->status == 200 && !post->accepts_json)))
         send_event(channel, response);
     if (x->is_streaming)
         http_stream_end(x);
     else if (response != NULL)
-        http_reply(x, ending->status, TYPE_JSON, response);
+        http_reply(x, info->status, TYPE_JSON, response);
     else
         http_reply(x, 202, NULL, NULL);
     post_free(post);
@@ -91,23 +92,23 @@ static bool find_session(struct session **session, struct mcp *mcp, struct excha
 static void serve_post(struct mcp *mcp, struct exchange *x, struct session *session,
                        struct blob *identity)
 {
-    if (!stream_check_post(x))
+    if (!mcp_check_post(x))
         return;
     bool takes_json = accepts_json(x);
     if (!takes_json && !accepts(x, TYPE_EVENTS)) {
         mcp_refuse(x, 406, "Accept must list " TYPE_JSON " and " TYPE_EVENTS);
         return;
     }
-    struct post *post = xmalloc(sizeof *post);
-    *post = (struct post){.x = x,
-                          .accepts_json = takes_json,
-                          .channel = {.send = send_event,
-                                      .finish = finish,
-                                      .mcp = mcp,
-                                      .session = session_ref(session),
-                                      .identity = blob_ref(identity),
-                                      .http = &x->request,
-                                      .refresh = frontend_wants_refresh(x)}};
+    struct post_reply *post = xmalloc(sizeof *post);
+    *post = (struct post_reply){.x = x,
+                                .accepts_json = takes_json,
+                                .channel = {.send = send_event,
+                                            .finish = finish,
+                                            .mcp = mcp,
+                                            .session = session_ref(session),
+                                            .identity = blob_ref(identity),
+                                            .http = &x->request,
+                                            .refresh = frontend_wants_refresh(x)}};
     x->on_abort = post_free;
     x->context = post;
     x->aborts_on_eof = is_modern(x); /* which is how 2026-07-28 cancels */
@@ -126,7 +127,7 @@ static void serve_session(struct mcp *mcp, struct exchange *x, struct session *s
         session_delete(session);
         http_reply(x, 200, NULL, NULL);
     } else {
-        channel_set_session(&stream_open(mcp, x)->channel, session_ref(session));
+        session_attach(&stream_open(mcp, x)->channel, session_ref(session));
     }
 }
 
@@ -141,7 +142,7 @@ void mcp_serve(struct mcp *mcp, struct exchange *x)
         else if (session != NULL && (method == HTTP_GET || method == HTTP_DELETE))
             serve_session(mcp, x, session);
         else
-            stream_refuse_method(x, session != NULL ? "GET, POST, DELETE" : "POST");
+            mcp_refuse_method(x, session != NULL ? "GET, POST, DELETE" : "POST");
     }
     session_unref(session);
     blob_unref(identity);

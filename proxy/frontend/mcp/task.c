@@ -41,7 +41,7 @@ static struct task *find(const struct tasks *tasks, struct span id)
     return node != NULL ? CONTAINER_OF(node, struct task, node) : NULL;
 }
 
-void tasks_note(struct tasks *tasks, struct span tool, struct span result)
+void tasks_add(struct tasks *tasks, struct span tool, struct span result)
 {
     struct span nested = js_get(result, "task"); /* as 2025-11-25 has it */
     struct span id = js_get(nested.p != NULL ? nested : result, "taskId");

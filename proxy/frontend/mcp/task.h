@@ -1,4 +1,4 @@
-/* Which tool began each recent task, so that its result can be read by that tool's rule. */
+/* Which tool began each recent task, so that its result can be normalized by that tool's rule. */
 #pragma once
 
 #include <sys/queue.h>
@@ -14,8 +14,8 @@ struct tasks {
 void tasks_init(struct tasks *tasks);
 void tasks_free(struct tasks *tasks);
 
-/* Takes note of a tool's result, if that is the handle of a task. */
-void tasks_note(struct tasks *tasks, struct span tool, struct span result);
+/* Remembers the tool if its result is the handle of a task. */
+void tasks_add(struct tasks *tasks, struct span tool, struct span result);
 
 /* Writes the name of the tool behind a request's `taskId`. False if it is not known. */
 bool tasks_find_tool(const struct tasks *tasks, struct span params, struct buf *tool);

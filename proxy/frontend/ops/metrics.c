@@ -129,9 +129,9 @@ static void write_endpoints(struct buf *out, const struct registry *registry)
     buf_free(&label);
 }
 
-static void write_totals(struct buf *out, const struct router *router)
+static void write_totals(struct buf *out, struct ops ops)
 {
-    struct core *core = router->core;
+    struct core *core = ops.core;
     struct upstream_status upstream = upstream_status(core->upstream);
     struct store_usage cache = store_usage(core->store);
     const struct {
@@ -148,8 +148,8 @@ static void write_totals(struct buf *out, const struct router *router)
         {"cache_max_size_bytes", "The cache's max_size.", cache.max_size},
         {"cache_evictions_total", "Entries removed to make room.", cache.evictions},
         {"cache_write_failures_total", "Writes to the cache that failed.", cache.failed_writes},
-        {"connections", "Open HTTP connections.", http_server_connections(router->server)},
-        {"sessions", "MCP sessions in memory.", mcp_sessions(router->mcp)},
+        {"connections", "Open HTTP connections.", ops.connections},
+        {"sessions", "MCP sessions in memory.", ops.sessions},
         {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
     };
     for (size_t i = 0; i < COUNT(totals); i++) {
@@ -162,11 +162,11 @@ static void write_totals(struct buf *out, const struct router *router)
     buf_add_string(out, PREFIX "build_info{version=\"" PROJECT_VERSION "\"} 1\n");
 }
 
-void ops_serve_metrics(const struct router *router, struct exchange *x)
+void ops_serve_metrics(struct ops ops, struct exchange *x)
 {
     struct buf out = {0};
-    write_totals(&out, router);
-    write_endpoints(&out, &router->core->registry);
+    write_totals(&out, ops);
+    write_endpoints(&out, &ops.core->registry);
     http_reply_text(x, 200, "text/plain; version=0.0.4; charset=utf-8", buf_span(&out));
     buf_free(&out);
 }

@@ -5,7 +5,7 @@
 #include "proxy/loop/timer.h"
 #include "json/json.h"
 
-/* json_string() refuses invalid UTF-8, which a path or a child's last words may hold. */
+/* json_string() refuses invalid UTF-8, which a path or a child's error output may hold. */
 static json_t *text(const char *string)
 {
     struct buf quoted = {0};
@@ -75,14 +75,13 @@ static int append(const char *bytes, size_t n, void *out)
     return 0;
 }
 
-void ops_write_snapshot(struct buf *out, const struct router *router)
+void ops_write_snapshot(struct buf *out, struct ops ops)
 {
-    struct core *core = router->core;
+    struct core *core = ops.core;
     json_t *snapshot = json_pack(
         "{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
-        number(loop_now_ms() - core->started_ms), "connections",
-        number(http_server_connections(router->server)), "sessions",
-        number(mcp_sessions(router->mcp)), "upstream",
+        number(loop_now_ms() - core->started_ms), "connections", number(ops.connections),
+        "sessions", number(ops.sessions), "upstream",
         describe_upstream(upstream_status(core->upstream)), "cache",
         describe_cache(store_usage(core->store), core->settings->config->cache.off), "endpoints",
         describe_endpoints(&core->registry), "unlisted", describe_stats(&core->registry.unlisted));

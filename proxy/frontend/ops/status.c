@@ -65,10 +65,10 @@ static void send_page(struct exchange *x, int status, struct span snapshot)
     buf_free(&page);
 }
 
-void ops_serve_status(const struct router *router, struct exchange *x)
+void ops_serve_status(struct ops ops, struct exchange *x)
 {
     struct buf snapshot = {0};
-    ops_write_snapshot(&snapshot, router);
+    ops_write_snapshot(&snapshot, ops);
     http_add_header(x, "Cache-Control", SPAN("no-store"));
     if (span_is(x->request.query, "format=json"))
         http_reply_text(x, 200, TYPE_JSON, buf_span(&snapshot));

@@ -18,12 +18,12 @@ struct component {
     struct buf name;
     char *owner;
     struct span root, schema;
-    struct table_node by_name, by_place;
+    struct table_node by_name, by_address;
     TAILQ_ENTRY(component) link;
 };
 
 /* What a keyword holds. */
-enum holds {
+enum keyword_kind {
     DATA, /* anything, in which "$ref" is a name like any other */
     NOTHING_PORTABLE,
     DEFINITIONS,
@@ -57,15 +57,15 @@ static const char *const keywords[] = {
     [SWITCH] = "uniqueItems deprecated readOnly writeOnly",
 };
 
-static enum holds holds_of(struct span keyword)
+static enum keyword_kind kind_of(struct span keyword)
 {
     struct buf scratch = {0};
     struct span name = js_text(keyword, &scratch);
-    enum holds found = DATA;
-    for (enum holds holds = DATA; holds < COUNT(keywords); holds++)
-        for (struct span words = span_of(keywords[holds]); words.n > 0;)
+    enum keyword_kind found = DATA;
+    for (enum keyword_kind kind = DATA; kind < COUNT(keywords); kind++)
+        for (struct span words = span_of(keywords[kind]); words.n > 0;)
             if (span_equal(span_cut(&words, ' '), name))
-                found = holds;
+                found = kind;
     buf_free(&scratch);
     return found;
 }
@@ -79,15 +79,15 @@ static void add_name_part(struct buf *name, struct span part)
     }
 }
 
-/* A schema is known by where it lies, so one that refers to itself is added once. */
+/* A schema is identified by its address, so one that refers to itself is added once. */
 static const struct component *component_for(const struct scope *scope, struct span schema,
                                              struct span label)
 {
     struct components *components = scope->components;
     struct table_node *known =
-        table_find(&components->by_place, (struct span){(char *)&schema.p, sizeof schema.p});
+        table_find(&components->by_address, (struct span){(char *)&schema.p, sizeof schema.p});
     if (known != NULL)
-        return CONTAINER_OF(known, struct component, by_place);
+        return CONTAINER_OF(known, struct component, by_address);
 
     struct component *c = xmalloc(sizeof *c);
     *c = (struct component){.owner = xstrdup(scope->owner), .root = scope->root, .schema = schema};
@@ -100,7 +100,7 @@ static const struct component *component_for(const struct scope *scope, struct s
         buf_add_uint(&c->name, components->by_name.count);
     }
     table_add(&components->by_name, &c->by_name, buf_span(&c->name));
-    table_add(&components->by_place, &c->by_place,
+    table_add(&components->by_address, &c->by_address,
               (struct span){(char *)&c->schema.p, sizeof c->schema.p});
     TAILQ_INSERT_TAIL(&components->all, c, link);
     return c;
@@ -146,9 +146,9 @@ static bool leads_to_schema(struct span root, struct span reference)
     return false;
 }
 
-static bool is_kept(const struct scope *scope, enum holds holds, struct span value)
+static bool is_kept(const struct scope *scope, enum keyword_kind kind, struct span value)
 {
-    switch (holds) {
+    switch (kind) {
     case DATA:
         return true;
     case NOTHING_PORTABLE:
@@ -213,23 +213,23 @@ static void write_keyword(const struct scope *scope, struct buf *out, struct spa
 {
     if (js_is(name, "items") && js_type(value) == JS_ARRAY)
         name = SPAN("\"prefixItems\""); /* a tuple, as the drafts before 2020-12 wrote it */
-    enum holds holds = holds_of(name);
-    if (holds == DEFINITIONS)
+    enum keyword_kind kind = kind_of(name);
+    if (kind == DEFINITIONS)
         for (struct js_walk w = js_members(value); js_next(&w);)
             component_for(scope, w.value, without_quotes(w.name));
-    if (!is_kept(scope, holds, value))
+    if (!is_kept(scope, kind, value))
         return;
 
     js_comma(out);
     buf_printf(out, "%.*s:", SPAN_ARG(name));
-    if (holds == REFERENCE)
+    if (kind == REFERENCE)
         write_reference(scope, out, value);
-    else if (holds == SCHEMA && (!is_boolean(value) || js_is(name, "items")))
+    else if (kind == SCHEMA && (!is_boolean(value) || js_is(name, "items")))
         write_schema(scope, out, value, depth + 1);
-    else if (holds == SCHEMA_LIST || holds == SCHEMA_MAP)
+    else if (kind == SCHEMA_LIST || kind == SCHEMA_MAP)
         write_schemas(scope, out, value, depth + 1);
     else if (js_parse(value, JS_STRICT, out).error != JS_OK)
-        buf_add_string(out, holds == LIST ? "[]" : "null"); /* too deep for a client's parser */
+        buf_add_string(out, kind == LIST ? "[]" : "null"); /* too deep for a client's parser */
 }
 
 /* What is no schema, or lies too deep, becomes {}, which accepts anything. So does `true`, on which
@@ -285,11 +285,11 @@ void components_free(struct components *components)
     for (struct component *c = TAILQ_FIRST(&components->all), *next; c != NULL; c = next) {
         next = TAILQ_NEXT(c, link);
         table_remove(&components->by_name, &c->by_name);
-        table_remove(&components->by_place, &c->by_place);
+        table_remove(&components->by_address, &c->by_address);
         buf_free(&c->name);
         free(c->owner);
         free(c);
     }
     table_free(&components->by_name);
-    table_free(&components->by_place);
+    table_free(&components->by_address);
 }

@@ -17,7 +17,7 @@
 /* It borrows the schemas that it is given. */
 struct components {
     TAILQ_HEAD(, component) all;
-    struct table by_name, by_place;
+    struct table by_name, by_address;
 };
 
 void components_init(struct components *components);

@@ -4,7 +4,7 @@
 #include "proxy/frontend/rest/schema.h"
 #include "json/json.h"
 
-static struct span decode(struct query *query, struct span sent)
+static struct span decode(struct query_string *query, struct span sent)
 {
     size_t start = query->text.n;
     url_decode_query(&query->text, sent);
@@ -33,8 +33,8 @@ static size_t count_parameters(struct span sent)
     return count;
 }
 
-bool query_read(struct query *query, struct span sent, struct call_options *options,
-                struct buf *why)
+bool query_string_read(struct query_string *query, struct span sent, struct call_options *options,
+                       struct buf *why)
 {
     size_t count = count_parameters(sent);
     if (count == 0)
@@ -103,7 +103,7 @@ static bool refuse_value(struct buf *why, const struct parameter *parameter, uns
 }
 
 /* The next parameter that has this one's name, or NULL. */
-static struct parameter *next_alike(const struct query *query, struct parameter *from)
+static struct parameter *next_alike(const struct query_string *query, struct parameter *from)
 {
     for (struct parameter *p = from + 1; p < query->parameters + query->count; p++)
         if (p->name.p != NULL && span_equal(p->name, from->name))
@@ -111,7 +111,7 @@ static struct parameter *next_alike(const struct query *query, struct parameter 
     return NULL;
 }
 
-static bool write_array(struct query *query, struct parameter *first, unsigned types,
+static bool write_array(struct query_string *query, struct parameter *first, unsigned types,
                         struct buf *out, struct buf *why)
 {
     buf_add_char(out, '[');
@@ -126,7 +126,7 @@ static bool write_array(struct query *query, struct parameter *first, unsigned t
     return true;
 }
 
-static bool write_member(struct query *query, struct parameter *first, struct span schema,
+static bool write_member(struct query_string *query, struct parameter *first, struct span schema,
                          struct buf *out, struct buf *why)
 {
     struct argument argument = schema_argument(schema, first->name);
@@ -151,7 +151,8 @@ static bool write_member(struct query *query, struct parameter *first, struct sp
     return false;
 }
 
-bool query_write_members(struct query *query, struct span schema, struct buf *out, struct buf *why)
+bool query_string_write_members(struct query_string *query, struct span schema, struct buf *out,
+                                struct buf *why)
 {
     for (size_t i = 0; i < query->count; i++)
         if (query->parameters[i].name.p != NULL &&
@@ -160,7 +161,7 @@ bool query_write_members(struct query *query, struct span schema, struct buf *ou
     return true;
 }
 
-void query_free(struct query *query)
+void query_string_free(struct query_string *query)
 {
     free(query->parameters);
     buf_free(&query->text);

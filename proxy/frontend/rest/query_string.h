@@ -5,7 +5,7 @@
 
 #define QUERY_PARAMETERS_MAX 1000
 
-struct query {
+struct query_string {
     struct parameter {
         struct span name, value; /* within `text`; the name is absent once it is written */
     } * parameters;              /* those that are no options */
@@ -16,10 +16,11 @@ struct query {
 /* These two return false after adding the reason to `why`. */
 
 /* Decodes a query as it was sent, and sets the options that it has. */
-bool query_read(struct query *query, struct span sent, struct call_options *options,
-                struct buf *why);
+bool query_string_read(struct query_string *query, struct span sent, struct call_options *options,
+                       struct buf *why);
 
 /* Adds the arguments to the JSON object that is open in `out`. */
-bool query_write_members(struct query *query, struct span schema, struct buf *out, struct buf *why);
+bool query_string_write_members(struct query_string *query, struct span schema, struct buf *out,
+                                struct buf *why);
 
-void query_free(struct query *query);
+void query_string_free(struct query_string *query);

@@ -1,4 +1,4 @@
-/* From a record to an HTTP reply. */
+/* Turns the result of a call into an HTTP reply. */
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/rest/rest.h"
 
@@ -16,7 +16,7 @@ static void send_envelope(struct exchange *x, const struct cached_response *resp
     rope_free(&body);
 }
 
-/* An answer and a shape decide every byte of an envelope, so the envelope need not be read. */
+/* The answer and the view options determine the envelope, so its bytes need not be hashed. */
 static struct span write_etag(char out[ETAG_SIZE], const struct cached_response *response)
 {
     const struct view_options *view = &response->view;
@@ -56,7 +56,7 @@ void rest_reply(struct exchange *x, const struct served *served)
     const struct cached_response *response = served->response;
     frontend_add_headers(x, served);
     if (rest_is_read(x)) {
-        /* A cache further on hears of no invalidation, so it has to ask each time. */
+        /* A downstream cache is not told of invalidations, so it must revalidate each time. */
         http_add_header(x, "Cache-Control", SPAN("private, no-cache"));
         http_add_header(x, "Vary", SPAN("Accept"));
     }

@@ -1,4 +1,4 @@
-/* From an HTTP request to a call. */
+/* Turns an HTTP request into a call. */
 #include "proxy/frontend/rest/rest.h"
 
 #include "proxy/core/deliver.h"
@@ -11,15 +11,15 @@
 struct rest_call {
     struct call call;
     struct exchange *x;
-    struct query query;
+    struct query_string query;
     struct buf name, identity;
-    struct buf arguments; /* only if the query has some: else the body is used where it lies */
+    struct buf arguments; /* only if the query has some: else the body is used in place */
     struct buf why;       /* of a refusal */
 };
 
 static void rest_call_free(struct rest_call *r)
 {
-    query_free(&r->query);
+    query_string_free(&r->query);
     buf_free(&r->name);
     buf_free(&r->identity);
     buf_free(&r->arguments);
@@ -53,7 +53,7 @@ static bool read_arguments(struct rest_call *r, struct span schema)
 
     buf_add_char(&r->arguments, '{');
     js_add_members(&r->arguments, r->call.arguments, NULL);
-    if (!query_write_members(&r->query, schema, &r->arguments, &r->why))
+    if (!query_string_write_members(&r->query, schema, &r->arguments, &r->why))
         return false;
     buf_add_char(&r->arguments, '}');
     return read_object(r, buf_span(&r->arguments));
@@ -79,7 +79,7 @@ static bool read_options(struct rest_call *r)
     unsigned markdown = http_field_quality(request, "Accept", "text/markdown");
     options->markdown = options->has_format =
         markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
-    if (!query_read(&r->query, request->query, options, &r->why))
+    if (!query_string_read(&r->query, request->query, options, &r->why))
         return false;
     options->refresh |= frontend_wants_refresh(r->x);
     return true;
@@ -96,7 +96,7 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
     struct span schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE;
-    bool has_options = read_options(r); /* first, since they shape a refusal too */
+    bool has_options = read_options(r); /* first, since they apply to a refusal too */
     if (!may_exist(call, endpoint))
         deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
     else if (has_options && !check_method(r, endpoint))

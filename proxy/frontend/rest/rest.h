@@ -1,4 +1,4 @@
-/* The REST face: a request is a call, and every reply is an envelope. */
+/* The REST frontend: a request is a call, and every reply is an envelope. */
 #pragma once
 
 #include "proxy/core/core.h"
