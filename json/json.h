@@ -34,9 +34,9 @@ struct js_scan {
 };
 
 /*
- * Reads the value at the start of `text`. If `compact` is given, it gains the value as strict JSON
- * without white space: NaN and Infinity as strings, invalid UTF-8 as U+FFFD, and all else as it
- * was spelled. On error it gains nothing.
+ * Reads the value at the start of `text`. If `compact` is given, appends the value to it as strict
+ * JSON without white space: NaN and Infinity as strings, invalid UTF-8 as U+FFFD, and all else as
+ * it was spelled. On error it appends nothing.
  */
 struct js_scan js_scan(struct span text, unsigned flags, struct buf *compact);
 
@@ -70,7 +70,7 @@ struct span js_get(struct span object, const char *name);
 /* Whether an array or object holds nothing. True of every other type. */
 bool js_is_empty(struct span value);
 
-/* Reads a number that is a whole one within int64_t, such as 7 or 7.0. */
+/* Reads a whole number that fits int64_t, such as 7 or 7.0. */
 bool js_to_int(struct span value, int64_t *number);
 
 /* Writes a comma, unless `out` is empty or ends where a first member or element goes. */
@@ -79,7 +79,7 @@ void js_comma(struct buf *out);
 /* Writes a comma if needed, then "name":value. The name needs no escapes; absent adds nothing. */
 void js_add_member(struct buf *out, const char *name, struct span value);
 
-/* Writes the object's members, less those in the NULL-ended list, with commas as needed. */
+/* Writes the object's members, except those in the NULL-ended list, with commas as needed. */
 void js_add_members(struct buf *out, struct span object, const char *const *except);
 
 /* Writes compact JSON again with two spaces for each level. */
@@ -97,7 +97,7 @@ void js_escape(struct buf *out, struct span text);
 void js_unquote(struct buf *out, struct span string);
 
 /* The text of a JSON string, in place if it has no escapes and else in `scratch`. Absent if the
- * value is no string. */
+ * value is not a string. */
 struct span js_text(struct span string, struct buf *scratch);
 
 /* Whether the value is a string with this text, however it is escaped. */

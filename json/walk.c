@@ -25,8 +25,8 @@ enum js_type js_type(struct span value)
     }
 }
 
-/* Passes over quotes that follow exactly one backslash, of which JSON within a string is full. It
- * looks two bytes back. */
+/* Finds the next quote, skipping those after exactly one backslash, which are common when a string
+ * holds JSON. Reads up to two bytes before `p`. */
 static inline const char *next_quote(const char *p, const char *end)
 {
     for (; end - p >= (ptrdiff_t)sizeof(block); p += sizeof(block)) {

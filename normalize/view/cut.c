@@ -4,7 +4,7 @@
 
 #include "normalize/view/share.h"
 
-/* Every level that a view descends scans the value below it again. Later runs go on from here. */
+/* Each level of nesting rescans the value below it, so deeper values are left to later pages. */
 #define DEPTH_MAX 16
 
 /* The cutting of one part. */
@@ -19,16 +19,16 @@ struct job {
 
 /* A string, array or object from some character or item on. */
 struct rest {
-    struct offer offer;
-    struct span value; /* all of it; absent in a run */
-    size_t count;      /* in a run */
+    struct container container;
+    struct span value; /* all of it; absent in a later page */
+    size_t count;      /* in a later page */
     unsigned depth;
 };
 
 static void add_rest(struct job *job, const struct rest *rest);
 
 void cut_add_entry(struct buf *out, const struct render_options *options, struct span path,
-                   size_t shown, const struct place *rest)
+                   size_t shown, const struct position *rest)
 {
     js_comma(out);
     buf_add_string(out, "{\"path\":\"");
@@ -38,12 +38,12 @@ void cut_add_entry(struct buf *out, const struct render_options *options, struct
         buf_add_string(out, "\"note\":\"The answer was not stored, so the rest cannot be read.\"}");
         return;
     }
-    struct buf place = {0};
-    place_write(&place, rest);
+    struct buf position = {0};
+    position_write(&position, rest);
     buf_add_string(out, "\"cursor\":\"");
-    options->write_cursor(options->context, buf_span(&place), out);
+    options->write_cursor(options->context, buf_span(&position), out);
     buf_add_string(out, "\"}");
-    buf_free(&place);
+    buf_free(&position);
 }
 
 void cut_add_name(struct buf *path, struct span name)
@@ -62,15 +62,16 @@ void cut_add_name(struct buf *path, struct span name)
 
 static struct rest rest_of(const struct job *job, struct span value, size_t room, unsigned depth)
 {
-    struct offer offer = {js_type(value), value.p + 1, room, room, job->path->n, job->plan->frugal};
-    return (struct rest){.offer = offer, .value = value, .depth = depth};
+    struct container container = {js_type(value), value.p + 1,  room,
+                                  room,           job->path->n, job->plan->cut_all};
+    return (struct rest){.container = container, .value = value, .depth = depth};
 }
 
-static size_t add_characters(struct job *job, const struct offer *offer, const char **at)
+static size_t add_characters(struct job *job, const struct container *container, const char **at)
 {
-    size_t shown = 0, size = 0, room = share_spare(offer), start = job->out->n;
+    size_t shown = 0, size = 0, room = share_spare(container), start = job->out->n;
     for (size_t length; (length = reader_character(job->reader, *at + size)) > 0; size += length) {
-        if (size + length > room && (shown > 0 || !offer->progress))
+        if (size + length > room && (shown > 0 || !container->at_least_one))
             break;
         shown++;
     }
@@ -79,7 +80,7 @@ static size_t add_characters(struct job *job, const struct offer *offer, const c
     buf_add_char(job->out, '"');
     *at += size;
     struct span string = span_after(buf_span(job->out), start);
-    job->reader->broken |= js_parse(string, JS_STRICT, NULL).error != JS_OK;
+    job->reader->invalid |= js_parse(string, JS_STRICT, NULL).error != JS_OK;
     return shown;
 }
 
@@ -98,41 +99,42 @@ static void add_cut_item(struct job *job, struct item item, size_t index, size_t
 
 static size_t add_items(struct job *job, const struct rest *rest, const char **at)
 {
-    const struct offer *offer = &rest->offer;
-    bool empty = offer->room == 0 && offer->members_room == 0 && !offer->progress;
-    struct share share = empty ? (struct share){0} : share_out(job->reader, offer);
+    const struct container *container = &rest->container;
+    bool empty = container->room == 0 && container->members_room == 0 && !container->at_least_one;
+    struct share share = empty ? (struct share){0} : share_plan(job->reader, container);
     struct item item;
-    buf_add_char(job->out, offer->type == JS_ARRAY ? '[' : '{');
-    for (size_t i = 0; i < share.count && reader_next(job->reader, offer->type, at, &item); i++) {
+    buf_add_char(job->out, container->type == JS_ARRAY ? '[' : '{');
+    for (size_t i = 0; i < share.count && reader_next(job->reader, container->type, at, &item);
+         i++) {
         js_comma(job->out);
         if (item.name.n > 0) {
             buf_add(job->out, item.name);
             buf_add_char(job->out, ':');
         }
-        size_t room = share_least(offer, item) + share.level;
+        size_t room = share_min_size(container, item) + share.extra;
         if (item.value.n <= room)
             buf_add(job->out, item.value);
         else
-            add_cut_item(job, item, i, share.level > 0 ? room : 0, rest->depth + 1);
+            add_cut_item(job, item, i, share.extra > 0 ? room : 0, rest->depth + 1);
     }
-    buf_add_char(job->out, offer->type == JS_ARRAY ? ']' : '}');
+    buf_add_char(job->out, container->type == JS_ARRAY ? ']' : '}');
     return share.count;
 }
 
 /* Cuts within a value are listed before its own, so a reader can append in the order given. */
 static void add_rest(struct job *job, const struct rest *rest)
 {
-    enum js_type type = rest->offer.type;
-    const char *at = rest->offer.first;
+    enum js_type type = rest->container.type;
+    const char *at = rest->container.first;
     size_t shown =
-        type == JS_STRING ? add_characters(job, &rest->offer, &at) : add_items(job, rest, &at);
-    job->reader->broken |= rest->offer.progress && shown == 0;
+        type == JS_STRING ? add_characters(job, &rest->container, &at) : add_items(job, rest, &at);
+    job->reader->invalid |= rest->container.at_least_one && shown == 0;
     if (reader_at_end(job->reader, type, at))
         return;
     size_t total = rest->value.n > 0 ? reader_count(job->reader, rest->value) : rest->count;
-    job->reader->broken |= shown >= total;
-    struct place place = {job->part, type, (size_t)(at - job->start), total - shown};
-    cut_add_entry(job->omitted, job->options, buf_span(job->path), shown, &place);
+    job->reader->invalid |= shown >= total;
+    struct position position = {job->part, type, (size_t)(at - job->start), total - shown};
+    cut_add_entry(job->omitted, job->options, buf_span(job->path), shown, &position);
 }
 
 static struct job job_of(struct cutter *cutter, const struct plan *plan,
@@ -152,16 +154,17 @@ static struct job job_of(struct cutter *cutter, const struct plan *plan,
     return job;
 }
 
-static void cut_run(struct cutter *cutter, const struct plan *plan, struct envelope *out)
+static void cut_page(struct cutter *cutter, const struct plan *plan, struct envelope *out)
 {
-    const struct place *run = cutter->run;
-    struct job job = job_of(cutter, plan, out->options, run->part);
-    struct rest rest = {.count = run->count};
-    rest.offer = (struct offer){run->type, job.start + run->offset, plan->room,
-                                .frugal = plan->frugal, .progress = true};
-    /* Only an object's first run looks ahead at all members, or each run would scan them again. */
-    if (rest.offer.first[-1] == '{')
-        rest.offer.members_room = MAX(plan->room, plan->members_room);
+    const struct position *page = cutter->page;
+    struct job job = job_of(cutter, plan, out->options, page->part);
+    struct rest rest = {.count = page->count};
+    rest.container = (struct container){page->type, job.start + page->offset, plan->room,
+                                        .cut_all = plan->cut_all, .at_least_one = true};
+    /* Only an object's first page looks ahead at all members, or each page would scan them again.
+     */
+    if (rest.container.first[-1] == '{')
+        rest.container.members_room = MAX(plan->room, plan->members_room);
     add_rest(&job, &rest);
 
     out->code = 0;
@@ -177,9 +180,9 @@ static struct span cut_part(struct cutter *cutter, struct job *job, size_t room)
     }
     struct rest rest = rest_of(job, cutter->whole->parts[job->part], room, 0);
     if (job->part == PART_PAYLOAD) {
-        bool error = cutter->whole->code != 0; /* which is of no use without code and message */
-        rest.offer.members_room = error ? SIZE_MAX : MAX(room, job->plan->members_room);
-        rest.offer.progress = true;
+        bool error = cutter->whole->code != 0; /* always keep its code and message */
+        rest.container.members_room = error ? SIZE_MAX : MAX(room, job->plan->members_room);
+        rest.container.at_least_one = true;
     }
     add_rest(job, &rest);
     return buf_span(job->out);
@@ -188,17 +191,17 @@ static struct span cut_part(struct cutter *cutter, struct job *job, size_t room)
 /* The parts share the room as the members of an object do. */
 static void cut_parts(struct cutter *cutter, const struct plan *plan, struct envelope *out)
 {
-    size_t least[PART_COUNT], wants[PART_COUNT];
+    size_t least[PART_COUNT], needs[PART_COUNT];
     for (enum part part = 0; part < PART_COUNT; part++) {
         struct item item = {.value = out->parts[part]};
-        least[part] = share_least(&(struct offer){.frugal = plan->frugal}, item);
-        wants[part] = item.value.n - least[part];
+        least[part] = share_min_size(&(struct container){.cut_all = plan->cut_all}, item);
+        needs[part] = item.value.n - least[part];
     }
-    size_t level = share_level(wants, PART_COUNT, plan->room);
+    size_t extra = share_equally(needs, PART_COUNT, plan->room);
     for (enum part part = 0; part < PART_COUNT; part++) {
-        if (out->parts[part].n > least[part] + level) {
+        if (out->parts[part].n > least[part] + extra) {
             struct job job = job_of(cutter, plan, out->options, part);
-            out->parts[part] = cut_part(cutter, &job, level > 0 ? least[part] + level : 0);
+            out->parts[part] = cut_part(cutter, &job, extra > 0 ? least[part] + extra : 0);
         }
     }
 }
@@ -211,15 +214,15 @@ bool cutter_cut(struct cutter *cutter, const struct plan *plan,
     cutter->omitted.n = cutter->omitted_meta.n = 0;
     buf_add_char(&cutter->omitted, '[');
     buf_add_char(&cutter->omitted_meta, '[');
-    if (cutter->run != NULL)
-        cut_run(cutter, plan, out);
+    if (cutter->page != NULL)
+        cut_page(cutter, plan, out);
     else
         cut_parts(cutter, plan, out);
     buf_add_char(&cutter->omitted, ']');
     buf_add_char(&cutter->omitted_meta, ']');
     out->omitted = buf_span(&cutter->omitted);
     out->omitted_meta = buf_span(&cutter->omitted_meta);
-    return cutter->run == NULL || !cutter->readers[cutter->run->part].broken;
+    return cutter->page == NULL || !cutter->readers[cutter->page->part].invalid;
 }
 
 void cutter_free(struct cutter *cutter)

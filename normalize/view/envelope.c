@@ -5,12 +5,11 @@
 #include <time.h>
 
 #include "normalize/view/markdown.h"
-#include "normalize/view/weight.h"
 
-/* Numbers only grow as they are put in, so they settle well within this many rounds. */
-#define SETTLE_ROUNDS 8
+/* A count includes its own digits. Counts only grow, so they converge within this many rounds. */
+#define SOLVE_ROUNDS 8
 
-struct tally {
+struct counts {
     size_t total, data, metadata, status;
 };
 
@@ -50,7 +49,7 @@ static void add_timestamp(struct buf *out, uint64_t ms)
                          t.tm_mon + 1, t.tm_mday, t.tm_hour, t.tm_min, t.tm_sec, (int)(ms % 1000));
 }
 
-/* What numbers weigh, by their length: no tokenizer minds which digits they have. */
+/* The weight of a number, which depends only on how many digits it has. */
 struct numbers {
     const struct counter *counter;
     uint64_t weights[21]; /* 0 until it is needed */
@@ -63,7 +62,7 @@ static uint64_t weigh_number(struct numbers *numbers, size_t number)
         length++;
     if (numbers->weights[length] == 0)
         numbers->weights[length] =
-            weight_of(numbers->counter, (struct span){"12345678901234567890", length});
+            tokens_weight(numbers->counter, (struct span){"12345678901234567890", length});
     return numbers->weights[length];
 }
 
@@ -92,12 +91,12 @@ static void add_meta_start(struct buf *out, const struct envelope *e)
     js_add_member(out, "is_truncated", envelope_is_cut(e) ? SPAN("true") : SPAN("false"));
 }
 
-static void add_meta_end(struct buf *out, const struct envelope *e, const struct tally *tally)
+static void add_meta_end(struct buf *out, const struct envelope *e, const struct counts *counts)
 {
-    add_number(out, ",\"token_estimate\":", tally->total);
-    add_number(out, ",\"token_breakdown\":{\"data\":", tally->data);
-    add_number(out, ",\"metadata\":", tally->metadata);
-    add_number(out, ",\"status\":", tally->status);
+    add_number(out, ",\"token_estimate\":", counts->total);
+    add_number(out, ",\"token_breakdown\":{\"data\":", counts->data);
+    add_number(out, ",\"metadata\":", counts->metadata);
+    add_number(out, ",\"status\":", counts->status);
     buf_add_char(out, '}');
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
@@ -111,18 +110,18 @@ static void add_meta_end(struct buf *out, const struct envelope *e, const struct
 }
 
 /* Finds the total and the metadata's share, which are themselves part of what they count. */
-static void settle(struct tally *tally, const struct counter *counter, uint64_t weight)
+static void solve_counts(struct counts *counts, const struct counter *counter, uint64_t weight)
 {
     struct numbers numbers = {counter};
-    weight = weight_with_number(&numbers, weight, tally->data);
-    weight = weight_with_number(&numbers, weight, tally->status);
-    for (int round = 0; round < SETTLE_ROUNDS; round++) {
-        uint64_t with_total = weight_with_number(&numbers, weight, tally->total);
-        size_t total = weight_in_tokens(weight_with_number(&numbers, with_total, tally->metadata));
-        if (total == tally->total)
+    weight = weight_with_number(&numbers, weight, counts->data);
+    weight = weight_with_number(&numbers, weight, counts->status);
+    for (int round = 0; round < SOLVE_ROUNDS; round++) {
+        uint64_t with_total = weight_with_number(&numbers, weight, counts->total);
+        size_t total = weight_in_tokens(weight_with_number(&numbers, with_total, counts->metadata));
+        if (total == counts->total)
             break;
-        tally->total = total;
-        tally->metadata = total - tally->data - tally->status;
+        counts->total = total;
+        counts->metadata = total - counts->data - counts->status;
     }
 }
 
@@ -131,16 +130,16 @@ static uint64_t weigh_more(const struct counter *counter, const struct buf *text
 {
     struct span more = span_after(buf_span(text), *weighed);
     *weighed = text->n;
-    return weight_of(counter, more);
+    return tokens_weight(counter, more);
 }
 
-/* The text is weighed once, in stretches that each end between pieces. */
+/* The text is weighed once, in sections that each end at a boundary between pieces. */
 static void write_json(struct view *out, const struct envelope *e)
 {
     const struct counter *counter = &e->options->counter;
     struct buf *text = &out->text;
     size_t weighed = 0;
-    /* At once, since doubling would waste as much again as a large answer takes. */
+    /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
     buf_room(text, envelope_size(e) + e->omitted.n + e->omitted_meta.n + 512);
 
     buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
@@ -153,17 +152,17 @@ static void write_json(struct view *out, const struct envelope *e)
     buf_add_string(text, ",\"");
     uint64_t data = weigh_more(counter, text, &weighed);
 
-    struct tally tally = {0};
+    struct counts counts = {0};
     add_meta_start(text, e);
     size_t end_at = text->n;
-    add_meta_end(text, e, &tally);
+    add_meta_end(text, e, &counts);
     metadata += weigh_more(counter, text, &weighed);
-    tally.status = weight_in_tokens(status);
-    tally.data = weight_in_tokens(data);
-    settle(&tally, counter, status + data + metadata);
+    counts.status = weight_in_tokens(status);
+    counts.data = weight_in_tokens(data);
+    solve_counts(&counts, counter, status + data + metadata);
     text->n = end_at;
-    add_meta_end(text, e, &tally);
-    out->tokens = tally.total;
+    add_meta_end(text, e, &counts);
+    out->tokens = counts.total;
 }
 
 static void add_markdown_error(struct buf *out, const struct envelope *e)
@@ -224,8 +223,8 @@ static void write_markdown(struct view *out, const struct envelope *e)
     buf_add_string(text, "0 tokens\n");
 
     struct numbers numbers = {counter};
-    uint64_t weight = weight_of(counter, buf_span(text));
-    for (size_t round = 0, last = SIZE_MAX; round < SETTLE_ROUNDS && out->tokens != last; round++) {
+    uint64_t weight = tokens_weight(counter, buf_span(text));
+    for (size_t round = 0, last = SIZE_MAX; round < SOLVE_ROUNDS && out->tokens != last; round++) {
         last = out->tokens;
         out->tokens = weight_in_tokens(weight_with_number(&numbers, weight, last));
     }

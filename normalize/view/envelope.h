@@ -1,9 +1,9 @@
-/* What one view shows, before it is written down. Private to this folder. */
+/* The contents of one view, before they are serialized. Private to this folder. */
 #pragma once
 
+#include "normalize/answer.h"
 #include "normalize/view/position.h"
-#include "normalize/view/view.h"
-#include "json/json.h"
+#include "normalize/view/render.h"
 
 struct envelope {
     const struct render_options *options;

@@ -2,11 +2,9 @@
  * A count without a vocabulary. It is driven by tables because ids change class every other byte:
  * code that branches on each run of letters or digits is several times slower on them.
  */
-#include "normalize/view/states.h"
-#include "normalize/view/weight.h"
+#include "normalize/view/estimate.h"
 
-/* A joiner is often one token with the word after it. Rules, and joiners, are drawn in long runs.
- */
+/* Punctuation: a JOINER often shares a token with the next word; a RULE is repeated, as in ===. */
 enum kind { MARK, JOINER, RULE, BACKSLASH, JSON, SMALL, CAPITAL, DIGIT, SPACE, CONTROL };
 
 /* clang-format off */
@@ -38,11 +36,11 @@ static const uint8_t kinds[128] = {
 #define AFTER_JSON(json, small, capital) \
     AFTER_MARK(MARK_AFTER_JSON, MARK_AFTER_JSON, json, small, capital)
 #define AFTER_MARKS(rule, small) AFTER_MARK(MARK_MORE, rule, JSON_AFTER_MARK, small, BARE_CAPITAL)
-#define AFRESH AFTER_TEXT(BARE_SMALL, BARE_CAPITAL, DIGIT_1)
+#define NEW_PIECE AFTER_TEXT(BARE_SMALL, BARE_CAPITAL, DIGIT_1)
 
 /* Where envelope.c joins two texts, the state that follows is the one that START gives. */
 static const uint8_t next[STATE_COUNT][16] = {
-    [START]                            = AFRESH,
+    [START]                            = NEW_PIECE,
     [SPACED_SMALL]                     = AFTER_SMALL(SPACED_2),
     [SPACED_CAPITAL]                   = AFTER_CAPITAL(BARE_2),
     [BARE_SMALL]                       = AFTER_SMALL(BARE_2),
@@ -51,7 +49,7 @@ static const uint8_t next[STATE_COUNT][16] = {
     [MARKED_CAPITAL ... CAMEL_CAPITAL] = AFTER_CAPITAL(BARE_2),
     [ID_SMALL]                         = AFTER_SMALL(ID_2),
     [ID_CAPITAL]                       = AFTER_CAPITAL(ID_2),
-    [ESCAPE_LETTER]                    = AFRESH,
+    [ESCAPE_LETTER]                    = NEW_PIECE,
     [SPACED_2]                         = AFTER_SMALL(SPACED_3),
     [SPACED_3]                         = AFTER_SMALL(SPACED_4),
     [SPACED_4 ... SPACED_MORE]         = AFTER_SMALL(SPACED_MORE),
@@ -78,7 +76,7 @@ static const uint8_t next[STATE_COUNT][16] = {
     [SPACE_2 ... SPACE_MORE]           = AFTER_SPACE(SPACE_MORE),
     [LINE_END ... LINE_END_MORE]       = AFTER_LINE_END,
     [ACCENTED]                         = AFTER_SMALL(JOINED_SMALL),
-    [CYRILLIC ... STRAY_BYTE]          = AFRESH,
+    [CYRILLIC ... STRAY_BYTE]          = NEW_PIECE,
 };
 /* clang-format on */
 
@@ -86,7 +84,7 @@ static const uint8_t next[STATE_COUNT][16] = {
  * How likely a token is to end between two letters, from 0 to 9, by the low five bits of each. It
  * tells words from ids. Other pairs read something too, which their states never use.
  */
-static const char oddness[32][32] = {
+static const char pair_rarity[32][32] = {
     "",
     " 50004001010000304000100001", /* a */
     " 11440634215047079114196709", /* b */
@@ -116,24 +114,17 @@ static const char oddness[32][32] = {
     " 21320963298744399995364733", /* z */
 };
 
-static const enum family families[] = {
-    [MODEL_CLAUDE] = CLAUDE, [MODEL_GPT_35] = CL100K,   [MODEL_GPT_4] = CL100K,
-    [MODEL_GPT_4O] = O200K,  [MODEL_MISTRAL] = MISTRAL, [MODEL_LLAMA] = LLAMA,
-    [MODEL_GEMINI] = GEMINI,
-};
-
-uint64_t estimate_weight(enum model model, struct span text)
+uint64_t estimate_weight(enum family family, struct span text)
 {
-    enum family family = families[model];
     uint64_t weight = 0;
     size_t state = START;
     for (const char *p = text.p, *end = p + text.n; p < end;) {
-        const char *after_last = oddness[0];
+        const char *after_last = pair_rarity[0];
         for (size_t c; p < end && (c = (unsigned char)*p) < 0x80; p++) {
             state = next[state][kinds[c]];
             const struct state_weights *w = &state_weights[state];
-            weight += w->base[family] + w->per_oddness[family] * (after_last[c % 32] & 0xfU);
-            after_last = oddness[c % 32];
+            weight += w->base[family] + w->per_rarity[family] * (after_last[c % 32] & 0xfU);
+            after_last = pair_rarity[c % 32];
         }
         if (p < end) {
             const char *at = p; /* so that `p` can stay in a register */

@@ -35,8 +35,7 @@ static size_t column_of(const struct table *table, struct span name)
     return column;
 }
 
-/* Sorts an object's values into columns, adding new ones. Returns how many, or 0 if it is no row.
- */
+/* Puts an object's values into columns, adding new ones. Returns how many, or 0 on failure. */
 static size_t read_row(struct table *table, struct span object, struct span cells[COLUMNS_MAX])
 {
     size_t count = 0;
@@ -102,7 +101,7 @@ static void add_value(struct buf *out, struct span value, size_t indent, unsigne
         buf_add_char(out, ' ');
         markdown_add_lines(out, value, indent);
     } else if (find_columns(&table, value)) {
-        add_table(out, &table, value, depth > 1 ? indent : 0); /* the main tables stand free */
+        add_table(out, &table, value, depth > 1 ? indent : 0); /* top tables are not indented */
     } else {
         end_line(out);
         add_list(out, value, indent, depth);

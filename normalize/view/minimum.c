@@ -1,6 +1,6 @@
 /*
- * At its smallest, a run shows one character, or one item whose value is whole or cut to nothing.
- * Names and numbers cannot be cut, so the dearest item of the answer sets the minimum.
+ * At its smallest, a page shows one character, or one item whose value is whole or emptied.
+ * Names and numbers cannot be cut, so the costliest item of the answer sets the minimum.
  */
 #include "normalize/view/minimum.h"
 
@@ -9,7 +9,7 @@
 #include "normalize/view/markdown.h"
 #include "normalize/view/share.h"
 
-/* For the marks around an item, tokens that form where two texts meet, and a run's own endpoint. */
+/* For the punctuation around an item, tokens that span two texts, and a page's endpoint name. */
 #define SLACK 10
 
 /* A surrogate pair, as two escapes. */
@@ -20,16 +20,16 @@
 
 struct search {
     const struct render_options *options;
-    size_t cut;     /* the tokens of one more entry in meta.omitted, less its path */
-    size_t dearest; /* the tokens of the dearest item so far */
+    size_t cut;       /* the tokens of one more entry in meta.omitted, less its path */
+    size_t costliest; /* the tokens of the costliest item so far */
     struct buf path, escaped;
 };
 
-/* Letters and digits in turn never merge, so no cursor of this length takes more tokens. */
-static void write_dearest_cursor(void *context, struct span place, struct buf *out)
+/* Alternating letters and digits never merge, so no cursor of this length takes more tokens. */
+static void write_costliest_cursor(void *context, struct span position, struct buf *out)
 {
     (void)context;
-    for (size_t i = 0; i < ((place.n + VIEW_CURSOR_EXTRA) * 4 + 2) / 3; i++)
+    for (size_t i = 0; i < ((position.n + VIEW_CURSOR_EXTRA) * 4 + 2) / 3; i++)
         buf_add_char(out, "1q"[i % 2]);
 }
 
@@ -42,18 +42,18 @@ static size_t tokens_of(const struct envelope *e)
 }
 
 static size_t first_view_tokens(struct cutter *cutter, const struct render_options *options,
-                                bool frugal)
+                                bool cut_all)
 {
     struct envelope e;
-    cutter_cut(cutter, &(struct plan){.frugal = frugal}, options, &e);
+    cutter_cut(cutter, &(struct plan){.cut_all = cut_all}, options, &e);
     return tokens_of(&e);
 }
 
-/* A run that shows nothing, with cuts whose numbers are as long as this answer allows. */
-static size_t empty_run_tokens(const struct envelope *whole, const struct render_options *options,
-                               int cuts)
+/* A page that shows nothing, with cuts whose numbers are as long as this answer allows. */
+static size_t empty_page_tokens(const struct envelope *whole, const struct render_options *options,
+                                int cuts)
 {
-    struct place rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
+    struct position rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
     struct buf omitted = {0};
     buf_add_char(&omitted, '[');
     while (cuts-- > 0)
@@ -85,25 +85,25 @@ static size_t cut_tokens(struct search *s, struct span name)
     return s->cut + shown_tokens(s, buf_span(&s->path));
 }
 
-/* `text` starts with the item's value. A run of the last item has no remainder to pay for. */
+/* `text` starts with the item's value. The last item's page needs no entry for the rest. */
 static void consider(struct search *s, struct span name, struct span text, bool is_last)
 {
     bool cuttable = can_cut(js_type(text));
     size_t limit = cuttable ? MIN(text.n, CUT_BYTES + 1) : text.n;
-    if (cuttable && s->cut + TOKENS_PER_BYTE * (2 * name.n + 4) <= s->dearest)
+    if (cuttable && s->cut + TOKENS_PER_BYTE * (2 * name.n + 4) <= s->costliest)
         return;
     struct span value = span_between(text.p, js_skip(text.p, text.p + limit));
-    if (!cuttable && TOKENS_PER_BYTE * (name.n + value.n) <= s->dearest)
+    if (!cuttable && TOKENS_PER_BYTE * (name.n + value.n) <= s->costliest)
         return;
 
     /* Markdown lays an array or object out anew, so its JSON says little of what it will take. */
     bool whole = !cuttable || (value.n <= CUT_BYTES && !s->options->markdown);
     size_t tokens = whole ? shown_tokens(s, value) : SIZE_MAX;
     size_t named = shown_tokens(s, name);
-    if (cuttable && tokens > s->dearest - MIN(named, s->dearest) && tokens > s->cut)
+    if (cuttable && tokens > s->costliest - MIN(named, s->costliest) && tokens > s->cut)
         tokens = !whole || value.n > TINY_BYTES ? MIN(tokens, cut_tokens(s, name)) : tokens;
     tokens += named;
-    s->dearest = MAX(s->dearest, tokens - (is_last ? MIN(tokens, s->cut) : 0));
+    s->costliest = MAX(s->costliest, tokens - (is_last ? MIN(tokens, s->cut) : 0));
 }
 
 /* Visits every item at every depth, in one pass. */
@@ -126,18 +126,18 @@ static void consider_all(struct search *s, struct span part)
     }
 }
 
-static size_t minimum_for_runs(const struct envelope *whole, const struct render_options *options)
+static size_t minimum_for_pages(const struct envelope *whole, const struct render_options *options)
 {
-    size_t frame = empty_run_tokens(whole, options, 1);
-    struct search s = {options, empty_run_tokens(whole, options, 2) - frame};
+    size_t frame = empty_page_tokens(whole, options, 1);
+    struct search s = {options, empty_page_tokens(whole, options, 2) - frame};
     frame += SLACK;
     /* Starting from what the budget allows, an ordinary budget counts no item at all. */
-    s.dearest = MAX(options->max_tokens, frame + CHARACTER_MAX) - frame;
+    s.costliest = MAX(options->max_tokens, frame + CHARACTER_MAX) - frame;
     for (enum part part = 0; part < PART_COUNT; part++)
         consider_all(&s, whole->parts[part]);
     buf_free(&s.path);
     buf_free(&s.escaped);
-    return frame + s.dearest;
+    return frame + s.costliest;
 }
 
 size_t minimum_for_cuts(struct cutter *cutter)
@@ -146,8 +146,8 @@ size_t minimum_for_cuts(struct cutter *cutter)
     options.execution_time_ms = MAX(options.execution_time_ms, 999999);
     size_t minimum = options.max_tokens;
     if (options.write_cursor != NULL) {
-        options.write_cursor = write_dearest_cursor;
-        minimum = minimum_for_runs(cutter->whole, &options);
+        options.write_cursor = write_costliest_cursor;
+        minimum = minimum_for_pages(cutter->whole, &options);
     }
     size_t first = first_view_tokens(cutter, &options, false);
     if (first > minimum)

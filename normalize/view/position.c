@@ -1,4 +1,4 @@
-/* A place is two varints, because every byte of a cursor costs a model about one token. */
+/* A position is two varints, because every byte of a cursor costs a model about one token. */
 #include "normalize/view/position.h"
 
 static const enum js_type types[] = {JS_STRING, JS_ARRAY, JS_OBJECT};
@@ -23,14 +23,16 @@ static bool read_varint(struct span *bytes, uint64_t *number)
     return false;
 }
 
-void place_write(struct buf *out, const struct place *place)
+void position_write(struct buf *out, const struct position *position)
 {
-    uint64_t type = (place->type == JS_ARRAY) + 2 * (place->type == JS_OBJECT);
-    add_varint(out, ((uint64_t)place->offset * PART_COUNT + place->part) * COUNT(types) + type);
-    add_varint(out, place->count);
+    uint64_t type = (position->type == JS_ARRAY) + 2 * (position->type == JS_OBJECT);
+    add_varint(out,
+               ((uint64_t)position->offset * PART_COUNT + position->part) * COUNT(types) + type);
+    add_varint(out, position->count);
 }
 
-bool place_read(struct place *place, struct span bytes, const struct span parts[PART_COUNT])
+bool position_read(struct position *position, struct span bytes,
+                   const struct span parts[PART_COUNT])
 {
     uint64_t packed, count;
     if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) || bytes.n > 0)
@@ -40,6 +42,6 @@ bool place_read(struct place *place, struct span bytes, const struct span parts[
     uint64_t offset = packed / COUNT(types) / PART_COUNT;
     if (offset == 0 || offset >= parts[part].n || count == 0 || count > parts[part].n - offset)
         return false;
-    *place = (struct place){part, type, (size_t)offset, (size_t)count};
+    *position = (struct position){part, type, (size_t)offset, (size_t)count};
     return true;
 }

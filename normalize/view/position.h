@@ -1,4 +1,4 @@
-/* Where the rest of a cut is. Private to this folder. */
+/* A position says where the rest of a cut value starts. Private to this folder. */
 #pragma once
 
 #include "json/json.h"
@@ -6,8 +6,8 @@
 /* The spans of an answer that can be large, and so can be cut. */
 enum part { PART_PAYLOAD, PART_UPSTREAM, PART_TEXT, PART_CONTENT, PART_COUNT };
 
-/* It holds all that the next run needs, so that no run reads what came before or comes after. */
-struct place {
+/* Holds all that the next page needs, so a page never scans what comes before or after it. */
+struct position {
     enum part part;
     enum js_type type; /* of what was cut: a string, an array or an object */
     size_t offset;     /* in the part, of the first character, element or member not shown */
@@ -19,7 +19,8 @@ static inline bool can_cut(enum js_type type)
     return type == JS_STRING || type == JS_ARRAY || type == JS_OBJECT;
 }
 
-void place_write(struct buf *out, const struct place *place);
+void position_write(struct buf *out, const struct position *position);
 
-/* False unless the bytes name a place within `parts`. */
-bool place_read(struct place *place, struct span bytes, const struct span parts[PART_COUNT]);
+/* False unless the bytes name a position within `parts`. */
+bool position_read(struct position *position, struct span bytes,
+                   const struct span parts[PART_COUNT]);

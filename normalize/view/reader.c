@@ -40,8 +40,8 @@ bool reader_next(struct reader *r, enum js_type type, const char **at, struct it
         return false;
     item->name = type == JS_OBJECT ? read_value(r, at, ':') : SPAN_NONE;
     item->value = read_value(r, at, ',');
-    r->broken |= item->value.n == 0 || (type == JS_OBJECT && js_type(item->name) != JS_STRING);
-    return !r->broken;
+    r->invalid |= item->value.n == 0 || (type == JS_OBJECT && js_type(item->name) != JS_STRING);
+    return !r->invalid;
 }
 
 /* Whether a \u escape starts the text, with a D and then one of `digits`. */

@@ -1,7 +1,7 @@
 /*
  * Steps through a part of an answer from any offset. Private to this folder.
  *
- * A run starts in the middle of a value, at an offset that came from outside, so unlike js_walk a
+ * A page starts in the middle of a value, at an offset that came from outside, so unlike js_walk a
  * reader knows no end in advance and checks all that it returns.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct extent {
 
 struct reader {
     const char *end;
-    bool broken; /* something was not JSON */
+    bool invalid; /* something was not JSON */
     /* Fitting a budget takes several tries, and each would scan the same large values again. */
     struct extent large[61];
 };

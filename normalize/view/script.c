@@ -1,7 +1,7 @@
 /* What the estimate tells apart outside ASCII. */
 #include <uchar.h>
 
-#include "normalize/view/states.h"
+#include "normalize/view/estimate.h"
 #include "json/json.h"
 
 /* The kana, Han and Hangul that are one token in cl100k_base, in order. The others are less common,
@@ -30,7 +30,7 @@ static bool is_common(unsigned code)
 {
     size_t at = 0;
     for (size_t n = COUNT(common) - 1; n > 1; n -= n / 2)
-        at += n / 2 & -(size_t)(common[at + n / 2] <= code); /* a branch here is a coin toss */
+        at += n / 2 & -(size_t)(common[at + n / 2] <= code); /* a branch would mispredict */
     return common[at] == code;
 }
 

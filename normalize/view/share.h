@@ -14,28 +14,28 @@
 /* No value of this size takes more tokens than that entry, however it is spelled or escaped. */
 #define TINY_BYTES 24
 
-struct offer {
+struct container {
     enum js_type type;
     const char *first;   /* the first item */
     size_t room;         /* for the items and all their cuts */
-    size_t members_room; /* an object keeps every member if, cut to nothing, they fit in this */
+    size_t members_room; /* an object keeps every member if they fit in this when emptied */
     size_t path_size;    /* of the pointer to the array or object */
-    bool frugal;         /* cut all but tiny values */
-    bool progress;       /* show one item even without room */
+    bool cut_all;        /* cut all but tiny values */
+    bool at_least_one;   /* show one item even without room */
 };
 
 struct share {
     size_t count; /* of items to show */
-    size_t level; /* the room of each, beyond its least size */
+    size_t extra; /* the bytes that each may take beyond its minimum size */
 };
 
 /* The size below which cutting this item's value saves nothing. */
-size_t share_least(const struct offer *offer, struct item item);
+size_t share_min_size(const struct container *container, struct item item);
 
-/* What is left of the room once the array, object or string has paid for a cut of its own. */
-size_t share_spare(const struct offer *offer);
+/* What is left of the room once the array, object or string has an entry in meta.omitted. */
+size_t share_spare(const struct container *container);
 
-/* The highest level at which all `wants`, each held to that level, fit in the room. Sorts them. */
-size_t share_level(size_t *wants, size_t count, size_t room);
+/* Max-min fair share: the highest cap at which all `needs`, each capped, fit. Sorts `needs`. */
+size_t share_equally(size_t *needs, size_t count, size_t room);
 
-struct share share_out(struct reader *r, const struct offer *offer);
+struct share share_plan(struct reader *r, const struct container *container);

@@ -1,10 +1,10 @@
 /* Model names, and the choice between an exact count and an estimate. */
 #include "normalize/view/tokens.h"
 
-#include "normalize/view/weight.h"
+#include "normalize/view/estimate.h"
 #include "json/json.h"
 
-/* The first match wins, so a name stands before those that it begins with. */
+/* The first match wins, so a name comes before any name that is a prefix of it. */
 static const struct {
     const char *name;
     enum model model;
@@ -42,6 +42,12 @@ bool model_find(struct span name, enum model *model, struct buf *why)
     return false;
 }
 
+static const enum family families[] = {
+    [MODEL_CLAUDE] = CLAUDE, [MODEL_GPT_35] = CL100K,   [MODEL_GPT_4] = CL100K,
+    [MODEL_GPT_4O] = O200K,  [MODEL_MISTRAL] = MISTRAL, [MODEL_LLAMA] = LLAMA,
+    [MODEL_GEMINI] = GEMINI,
+};
+
 static const struct vocabulary *vocabulary_of(const struct counter *counter)
 {
     if (counter->model == MODEL_GPT_35 || counter->model == MODEL_GPT_4)
@@ -49,17 +55,17 @@ static const struct vocabulary *vocabulary_of(const struct counter *counter)
     return counter->model == MODEL_GPT_4O ? counter->vocabularies[ENCODING_O200K] : NULL;
 }
 
-uint64_t weight_of(const struct counter *counter, struct span text)
+uint64_t tokens_weight(const struct counter *counter, struct span text)
 {
     if (text.n == 0)
         return 0;
     const struct vocabulary *vocabulary = vocabulary_of(counter);
     if (vocabulary != NULL)
-        return (uint64_t)merge_count(vocabulary, text) * TOKEN_WEIGHT;
-    return estimate_weight(counter->model, text);
+        return (uint64_t)vocabulary_count(vocabulary, text) * TOKEN_WEIGHT;
+    return estimate_weight(families[counter->model], text);
 }
 
 size_t tokens_count(const struct counter *counter, struct span text)
 {
-    return weight_in_tokens(weight_of(counter, text));
+    return weight_in_tokens(tokens_weight(counter, text));
 }

@@ -1,7 +1,7 @@
 /* How many tokens a text is for a model. Pure functions, safe on any thread. */
 #pragma once
 
-#include "base/buf.h"
+#include "normalize/view/vocabulary.h"
 
 enum model {
     MODEL_CLAUDE,
@@ -13,18 +13,9 @@ enum model {
     MODEL_GEMINI,
 };
 
-/* Finds the family of a name such as gpt-4o-2024-08-06. If there is none, `why` gains a message
- * that lists the known ones. */
+/* Finds the family of a name such as gpt-4o-2024-08-06. If there is none, appends to `why` a
+ * message that lists the known ones. */
 bool model_find(struct span name, enum model *model, struct buf *why);
-
-enum encoding { ENCODING_CL100K, ENCODING_O200K, ENCODING_COUNT };
-
-/* The ranks of a byte-pair encoding. Threads may share it. */
-struct vocabulary;
-
-/* Reads the text of a .tiktoken file. NULL if it is none; `why` then gains the line and cause. */
-struct vocabulary *vocabulary_new(enum encoding encoding, struct span file, struct buf *why);
-void vocabulary_free(struct vocabulary *vocabulary);
 
 struct counter {
     enum model model;
@@ -33,3 +24,17 @@ struct counter {
 
 /* Exact if the counter has the model's vocabulary, and else an estimate. */
 size_t tokens_count(const struct counter *counter, struct span text);
+
+/*
+ * A weight is a count before rounding, in thousandths of a token. Tokenizers split a text into
+ * pieces (a word, up to three digits, a run of punctuation) and no token spans two pieces. So the
+ * weights of two texts add up if they are joined at a boundary between pieces.
+ */
+#define TOKEN_WEIGHT 1000
+
+uint64_t tokens_weight(const struct counter *counter, struct span text);
+
+static inline size_t weight_in_tokens(uint64_t weight)
+{
+    return (size_t)((weight + TOKEN_WEIGHT - 1) / TOKEN_WEIGHT);
+}

@@ -15,10 +15,10 @@ struct fitting {
     struct cutter cutter;
     size_t budget;
     struct view best, tried; /* the fullest view within the budget, and the latest other one */
-    bool broken;
+    bool invalid;
 };
 
-/* The tokens that came of a plan with this room. */
+/* The tokens that a plan with this much room produced. */
 struct sample {
     double room, tokens;
 };
@@ -40,12 +40,12 @@ static size_t try_plan(struct fitting *f, const struct plan *plan)
 {
     struct envelope e;
     if (!cutter_cut(&f->cutter, plan, f->cutter.whole->options, &e)) {
-        f->broken = true;
+        f->invalid = true;
         return SIZE_MAX;
     }
     struct view view = f->tried;
     envelope_write(&view, &e);
-    if (f->cutter.run != NULL || !js_is_empty(e.omitted))
+    if (f->cutter.page != NULL || !js_is_empty(e.omitted))
         view.payload_at = 0;
     bool better = view.tokens <= f->budget && (view.tokens > f->best.tokens || !view.truncated);
     f->tried = better ? f->best : view;
@@ -56,10 +56,10 @@ static size_t try_plan(struct fitting *f, const struct plan *plan)
 
 static bool is_good_enough(const struct fitting *f)
 {
-    return f->broken || !f->best.truncated || f->best.tokens >= f->budget - f->budget / 50;
+    return f->invalid || !f->best.truncated || f->best.tokens >= f->budget - f->budget / 50;
 }
 
-/* Tokens grow about evenly with room, but in steps, so each guess keeps clear of the last ones. */
+/* Tokens grow about evenly with room, but in steps, so a guess stays away from earlier ones. */
 static double next_room(struct sample least, struct sample under, struct sample over, double aim)
 {
     if (over.tokens > 0) {
@@ -90,18 +90,18 @@ static bool fill(struct fitting *f, struct plan plan)
     return true;
 }
 
-/* From the plan that reads best to the one that takes least. */
+/* Tries plans in order, from the most readable to the smallest. */
 static enum view_status fit(struct fitting *f, struct view *out)
 {
     bool fits = fill(f, (struct plan){.members_room = 2 * TOKEN_BYTES_USUAL * f->budget}) ||
-                fill(f, (struct plan){0}) || fill(f, (struct plan){.frugal = true});
-    if (fits && !f->broken) {
+                fill(f, (struct plan){0}) || fill(f, (struct plan){.cut_all = true});
+    if (fits && !f->invalid) {
         *out = f->best;
         f->best.text = (struct buf){0};
         return VIEW_OK;
     }
     *out = (struct view){.minimum = f->tried.tokens};
-    return f->broken ? VIEW_BAD_PLACE : VIEW_BUDGET_TOO_SMALL;
+    return f->invalid ? VIEW_BAD_PLACE : VIEW_BUDGET_TOO_SMALL;
 }
 
 static void fitting_free(struct fitting *f)
@@ -155,16 +155,16 @@ enum view_status view_render(struct view *out, const struct answer *answer,
     return status;
 }
 
-enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
-                                 const struct render_options *options)
+enum view_status view_render_run(struct view *out, const struct answer *answer,
+                                 struct span position, const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
-    struct place run;
+    struct position page;
     *out = (struct view){0};
-    if (!place_read(&run, place, whole.parts))
+    if (!position_read(&page, position, whole.parts))
         return VIEW_BAD_PLACE;
 
-    struct fitting f = {.cutter = {.whole = &whole, .run = &run}, .budget = budget_of(options)};
+    struct fitting f = {.cutter = {.whole = &whole, .page = &page}, .budget = budget_of(options)};
     enum view_status status = fit(&f, out);
     fitting_free(&f);
     return status;

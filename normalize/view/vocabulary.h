@@ -1,14 +1,15 @@
-/* What merge.c needs of a vocabulary. Private to this folder. */
+/* Exact token counts, by byte-pair encoding. */
 #pragma once
 
-#include <pcre2.h>
+#include "base/buf.h"
 
-#include "normalize/view/tokens.h"
+enum encoding { ENCODING_CL100K, ENCODING_O200K, ENCODING_COUNT };
 
-#define RANK_NONE UINT32_MAX
+/* The ranks of a byte-pair encoding. Threads may share it. */
+struct vocabulary;
 
-/* The rank of the token with these bytes, or RANK_NONE. Every single byte has one. */
-uint32_t vocabulary_rank(const struct vocabulary *vocabulary, struct span bytes);
+/* Reads the text of a .tiktoken file. If it is invalid, returns NULL and explains in `why`. */
+struct vocabulary *vocabulary_new(enum encoding encoding, struct span file, struct buf *why);
+void vocabulary_free(struct vocabulary *vocabulary);
 
-/* Matches the next piece of valid UTF-8. */
-const pcre2_code *vocabulary_splitter(const struct vocabulary *vocabulary);
+size_t vocabulary_count(const struct vocabulary *vocabulary, struct span text);

@@ -3,7 +3,7 @@
  * relative error against each tokenizer. Claude's tokenizer is not
  * public, so its column is that of cl100k_base plus 5%.
  */
-#include "normalize/view/states.h"
+#include "normalize/view/estimate.h"
 
 /* clang-format off */
 const struct state_weights state_weights[STATE_COUNT] = {

@@ -12,17 +12,17 @@
 struct client {
     const struct answer *answer;
     struct render_options options;
-    size_t runs;
+    size_t pages;
 };
 
-/* The place in octal, padded to as many tokens as a cursor can take. */
-static inline void write_test_cursor(void *context, struct span place, struct buf *out)
+/* The position in octal, padded to as many tokens as a cursor can take. */
+static inline void write_test_cursor(void *context, struct span position, struct buf *out)
 {
     (void)context;
-    assert(place.n <= VIEW_PLACE_MAX);
-    size_t end = out->n + (place.n + VIEW_CURSOR_EXTRA) * 4 / 3;
-    for (size_t i = 0; i < place.n; i++)
-        buf_printf(out, "%03o", (unsigned char)place.p[i]);
+    assert(position.n <= VIEW_PLACE_MAX);
+    size_t end = out->n + (position.n + VIEW_CURSOR_EXTRA) * 4 / 3;
+    for (size_t i = 0; i < position.n; i++)
+        buf_printf(out, "%03o", (unsigned char)position.p[i]);
     for (size_t i = 0; out->n < end; i++)
         buf_add_char(out, "q1"[i % 2]);
 }
@@ -66,17 +66,17 @@ static inline void check_view(const struct client *c, const struct view *view)
 }
 
 /* `cursor` points at its first digit. */
-static inline struct view read_run(struct client *c, const char *cursor)
+static inline struct view read_page(struct client *c, const char *cursor)
 {
-    char place[VIEW_PLACE_MAX];
+    char position[VIEW_PLACE_MAX];
     size_t n = 0;
     for (; *cursor != 'q'; cursor += 3)
-        place[n++] = (char)((cursor[0] - '0') << 6 | (cursor[1] - '0') << 3 | (cursor[2] - '0'));
-    struct view run;
-    assert(view_render_run(&run, c->answer, (struct span){place, n}, &c->options) == VIEW_OK);
-    check_view(c, &run);
-    c->runs++;
-    return run;
+        position[n++] = (char)((cursor[0] - '0') << 6 | (cursor[1] - '0') << 3 | (cursor[2] - '0'));
+    struct view page;
+    assert(view_render_run(&page, c->answer, (struct span){position, n}, &c->options) == VIEW_OK);
+    check_view(c, &page);
+    c->pages++;
+    return page;
 }
 
 static inline size_t length_of(struct span value)
@@ -134,33 +134,33 @@ static inline struct span value_at(struct span value, struct span path)
     return value;
 }
 
-/* Puts what `run` holds at the end of `target`, which lies within `whole`. */
-static inline void append_run(struct buf *whole, struct span target, struct span run)
+/* Puts what `page` holds at the end of `target`, which lies within `whole`. */
+static inline void append_page(struct buf *whole, struct span target, struct span page)
 {
-    assert(js_type(target) == js_type(run) && run.n > 2);
+    assert(js_type(target) == js_type(page) && page.n > 2);
     size_t at = (size_t)(target.p - whole->p) + target.n - 1;
-    size_t comma = js_type(run) != JS_STRING && target.n > 2, more = comma + run.n - 2;
+    size_t comma = js_type(page) != JS_STRING && target.n > 2, more = comma + page.n - 2;
     buf_room(whole, more);
     memmove(whole->p + at + more, whole->p + at, whole->n - at);
     whole->p[at] = ',';
-    memcpy(whole->p + at + comma, run.p + 1, run.n - 2);
+    memcpy(whole->p + at + comma, page.p + 1, page.n - 2);
     whole->n += more;
 }
 
 static inline struct buf rebuild(struct client *c, struct span data, struct span cuts);
 
-/* Reads the runs of one cut, and appends them. */
+/* Reads the pages of one cut, and appends them. */
 static inline void follow_cut(struct client *c, struct buf *whole, struct span cut)
 {
     struct span target = value_at(buf_span(whole), js_get(cut, "path"));
     assert(length_of(target) == number_in(cut, "shown"));
-    struct view run = read_run(c, js_get(cut, "cursor").p + 1);
-    struct span text = buf_span(&run.text);
+    struct view page = read_page(c, js_get(cut, "cursor").p + 1);
+    struct span text = buf_span(&page.text);
     struct buf rest = rebuild(c, js_get(text, "data"), js_get(js_get(text, "meta"), "omitted"));
     assert(number_in(cut, "shown") + length_of(buf_span(&rest)) == number_in(cut, "total"));
-    append_run(whole, target, buf_span(&rest));
+    append_page(whole, target, buf_span(&rest));
     buf_free(&rest);
-    buf_free(&run.text);
+    buf_free(&page.text);
 }
 
 static inline struct buf rebuild(struct client *c, struct span data, struct span cuts)
@@ -187,15 +187,15 @@ static inline void check_rebuilds(struct client *c, struct span text)
     buf_free(&all);
 }
 
-/* Markdown cannot be put together again, but every run must fit and the runs must end. */
+/* Markdown cannot be put together again, but every page must fit and the pages must end. */
 static inline void follow_markdown(struct client *c, struct view *view)
 {
     static const char lead[] = "with the cursor `";
     for (const char *p = buf_string(&view->text); (p = strstr(p, lead)) != NULL;) {
         p += strlen(lead);
-        struct view run = read_run(c, p);
-        follow_markdown(c, &run);
-        buf_free(&run.text);
+        struct view page = read_page(c, p);
+        follow_markdown(c, &page);
+        buf_free(&page.text);
     }
 }
 
@@ -221,13 +221,13 @@ static inline void read_answer(struct client *c)
     buf_free(&view.text);
 }
 
-/* A place that no view gave may be refused or served, but what is served must be sound. */
-static inline enum view_status read_forged(const struct client *c, struct span place)
+/* A position that no view gave may be refused or served, but what is served must be sound. */
+static inline enum view_status read_forged(const struct client *c, struct span position)
 {
-    struct view run;
-    enum view_status status = view_render_run(&run, c->answer, place, &c->options);
+    struct view page;
+    enum view_status status = view_render_run(&page, c->answer, position, &c->options);
     if (status == VIEW_OK)
-        check_view(c, &run);
-    buf_free(&run.text);
+        check_view(c, &page);
+    buf_free(&page.text);
     return status;
 }

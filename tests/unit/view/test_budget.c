@@ -174,17 +174,17 @@ UNIT(a_cut_of_an_answer_that_is_not_stored_says_so)
     buf_free(&data);
 }
 
-UNIT(runs_are_full)
+UNIT(pages_are_full)
 {
     struct buf data = document("[@0]", "{\"n\":12345},", 5000);
     struct answer answer = {.payload = buf_span(&data)};
     struct client c = client_of(&answer, 2000);
     read_answer(&c);
-    assert_in_range(c.runs, 1, tokens_count(&c.options.counter, answer.payload) / 1750);
+    assert_in_range(c.pages, 1, tokens_count(&c.options.counter, answer.payload) / 1750);
     buf_free(&data);
 }
 
-UNIT(forged_places_stay_within_the_answer)
+UNIT(forged_positions_stay_within_the_answer)
 {
     struct buf data =
         document("{\"a\":[\"@\",1.5,{\"b\":null}],\"c\":\"\\u12ab\"}", "[{\\\"é\\\\u", 9);
@@ -263,7 +263,7 @@ static void read_random_answer(uint64_t seed, struct vocabulary *vocabulary)
     buf_free(&extra);
 }
 
-UNIT(the_runs_of_random_answers_rebuild_them_exactly)
+UNIT(the_pages_of_random_answers_rebuild_them_exactly)
 {
     struct vocabulary *vocabulary = vocabulary_with(ENCODING_CL100K, "\":|,\"|th|the|  |{\"|\":\"");
     for (uint64_t seed = 0; seed < 600; seed++)
@@ -284,9 +284,9 @@ int main(void)
         cmocka_unit_test(a_huge_error_keeps_its_code_and_the_start_of_its_message),
         cmocka_unit_test(huge_metadata_is_cut_apart_from_the_data),
         cmocka_unit_test(a_cut_of_an_answer_that_is_not_stored_says_so),
-        cmocka_unit_test(runs_are_full),
-        cmocka_unit_test(forged_places_stay_within_the_answer),
-        cmocka_unit_test(the_runs_of_random_answers_rebuild_them_exactly),
+        cmocka_unit_test(pages_are_full),
+        cmocka_unit_test(forged_positions_stay_within_the_answer),
+        cmocka_unit_test(the_pages_of_random_answers_rebuild_them_exactly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,15 +1,17 @@
 /*
- * The estimate gives each character a state, from its class and the state before it, and adds up
- * what the states weigh. Private to this folder.
+ * Estimates tokens without a vocabulary: a state machine gives each character a state, from its
+ * class and the state before it, and the weights of the states are summed. Private to this folder.
  */
 #pragma once
 
 #include <stdint.h>
 
+#include "base/span.h"
+
 enum state {
     START,
 
-    /* The first letter of a word, by what leads it: a space, a lone mark, another word, a digit. */
+    /* The first letter of a word, by what leads it: a space, punctuation, another word, a digit. */
     SPACED_SMALL,
     SPACED_CAPITAL,
     BARE_SMALL,
@@ -22,7 +24,7 @@ enum state {
     ID_CAPITAL,
     ESCAPE_LETTER,
 
-    /* Its other letters. Only these weigh more when a pair of letters is odd. */
+    /* Its other letters. Only these weigh more when a pair of letters is rare. */
     SPACED_2,
     SPACED_3,
     SPACED_4,
@@ -41,7 +43,7 @@ enum state {
     DIGIT_2,
     DIGIT_3,
 
-    /* The first mark of a run, and its others. */
+    /* The first character of a run of punctuation, and the later ones. */
     SPACED_MARK,
     JSON_1,
     JOINER_1,
@@ -92,8 +94,10 @@ enum family { CLAUDE, CL100K, O200K, LLAMA, MISTRAL, GEMINI, FAMILY_COUNT };
 /* In thousandths of a token. */
 struct state_weights {
     uint16_t base[FAMILY_COUNT];
-    uint16_t per_oddness[FAMILY_COUNT];
+    uint16_t per_rarity[FAMILY_COUNT];
 };
+
+uint64_t estimate_weight(enum family family, struct span text);
 
 /* weights.c */
 extern const struct state_weights state_weights[STATE_COUNT];

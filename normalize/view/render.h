@@ -1,0 +1,35 @@
+/* The options for rendering a view (view.h), and the result. */
+#pragma once
+
+#include "normalize/view/tokens.h"
+
+/* The most bytes in an encoded position, which says where the rest of a cut value starts. */
+#define VIEW_PLACE_MAX 48
+
+/* How much longer than its position a cursor may be before base64. Minimum budgets count it. */
+#define VIEW_CURSOR_EXTRA 25
+
+struct render_options {
+    struct span endpoint; /* any bytes */
+    uint64_t timestamp_ms, execution_time_ms;
+    bool stale;
+    bool with_blocks; /* put the answer's non-text blocks in meta.content */
+    bool markdown;
+    struct counter counter;
+    size_t max_tokens; /* 0: no limit */
+
+    /*
+     * Appends the cursor for a position: base64url without padding, and the same each time it is
+     * asked. NULL if the answer is not stored, and each cut then says that the rest is lost.
+     */
+    void (*write_cursor)(void *context, struct span place, struct buf *out);
+    void *context;
+};
+
+struct view {
+    struct buf text; /* owned: the envelope as compact JSON, or as Markdown */
+    size_t tokens;
+    bool truncated;
+    size_t payload_at; /* where `text` holds the answer's payload whole and unchanged, or 0 */
+    size_t minimum;    /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
+};
