@@ -1,11 +1,13 @@
 /*
- * An answer is what a response says, in one shape whatever shape it came in. Envelopes are views
- * of it (view/view.h). Every span holds strict, compact JSON, and is absent where it does not
- * apply.
+ * An answer is an upstream response in normalized form, from which view/view.h renders envelopes.
+ * Every span holds strict, compact JSON, and is absent where it does not apply.
  */
 #pragma once
 
 #include "base/span.h"
+
+/* Deeper JSON is kept as text. This leaves room below JS_DEPTH_MAX for what encloses the data. */
+#define DATA_DEPTH_MAX 400
 
 enum answer_format { FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_TEXT, FORMAT_MIXED };
 

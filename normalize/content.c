@@ -1,6 +1,6 @@
 #include "normalize/content.h"
 
-#include "normalize/same.h"
+#include "normalize/equivalence.h"
 #include "json/json.h"
 
 /* The text of a text block, as a JSON string. Absent for any other block. */
@@ -39,7 +39,7 @@ static void read_blocks(struct content *content, struct span blocks)
         buf_add_char(&content->blocks, ']');
 }
 
-/* The Python SDK wraps whatever is no object of its own, since the protocol asked for one. */
+/* The Python SDK sends a value that is not an object as {"result": value}. */
 static struct span unwrap(struct span structured)
 {
     struct js_walk w = js_members(structured);
@@ -49,8 +49,8 @@ static struct span unwrap(struct span structured)
     return js_next(&w) ? structured : result;
 }
 
-/* A structured string is a text like any other, unless the blocks hold a different one. */
-static void settle_structured(struct content *content)
+/* Treats structuredContent that is a string as the text, unless the text blocks differ from it. */
+static void move_structured_string(struct content *content)
 {
     if (span_trim(buf_span(&content->text)).n == 0)
         content->count = content->text.n = content->ends.n = 0;
@@ -75,11 +75,11 @@ void content_read(struct content *content, struct span result)
     }
     read_blocks(content, blocks);
     content->structured = unwrap(content->wrapped);
-    /* Content that is not the array it should be is still what the tool said. */
+    /* `content` must be an array. If it is some other value, that value is kept as the data. */
     if (content->wrapped.n == 0 && js_type(blocks) != JS_ARRAY && js_type(blocks) != JS_NULL)
         content->structured = content->wrapped = blocks;
     if (content->structured.n > 0)
-        settle_structured(content);
+        move_structured_string(content);
 }
 
 void content_free(struct content *content)
@@ -101,7 +101,7 @@ static bool repeats_elements(const struct content *content, struct span array)
 {
     size_t index = 0;
     for (struct js_walk w = js_elements(array); index < content->count && js_next(&w); index++)
-        if (!says_the_same(content_text(content, index), w.value))
+        if (!text_is_equivalent(content_text(content, index), w.value))
             return false;
     return index == content->count;
 }
@@ -115,8 +115,8 @@ bool content_text_differs(const struct content *content)
     bool same = false;
     if (js_parse(content->wrapped, JS_LENIENT, &compact).error == JS_OK) {
         struct span whole = buf_span(&compact), value = unwrap(whole);
-        same = says_the_same(text, value) || repeats_elements(content, value) ||
-               (value.n < whole.n && says_the_same(text, whole));
+        same = text_is_equivalent(text, value) || repeats_elements(content, value) ||
+               (value.n < whole.n && text_is_equivalent(text, whole));
     }
     buf_free(&compact);
     return !same;

@@ -1,4 +1,4 @@
-/* One text of a response, looked at once: is it JSON, and what does it say of itself? */
+/* One text of a response, parsed once: its JSON, if it is JSON, and its envelope members. */
 #pragma once
 
 #include "base/buf.h"
@@ -25,5 +25,5 @@ void document_free(struct document *document);
 /* Whether it is an envelope already, of either outcome. */
 bool document_is_envelope(const struct document *document);
 
-/* Writes the JSON that it stands for. */
+/* Writes it as JSON: as it is if it is JSON already, or else through text_read(). */
 enum answer_format document_write(const struct document *document, struct buf *out);

@@ -1,14 +1,16 @@
 #include "normalize/failure.h"
 
+#include <assert.h>
+#include <pthread.h>
+
 #include "normalize/pattern.h"
 #include "json/json.h"
 
 #define MESSAGE_LINES_MAX 5
 #define MESSAGE_DEPTH_MAX 3
-#define OPENING_MAX 64 /* how far into a text its telling word may be */
-#define CLUES_MAX 4096 /* how much of a message is searched for its code */
+#define SEARCH_MAX 4096 /* how much of a message is searched for its code */
 
-/* How error messages open, and records and prose about errors do not. */
+/* Matches the start of an error message, but not a record or prose that is about errors. */
 static const char error_opening[] =
     "(?ix) \\A \\s* (?: [❌⚠⛔🚫❗] \\x{FE0F}? \\s* )? \\** (?:"
     "    (?: (?: (?:unexpected|internal|fatal|server|client|api|http|network|connection|tool"
@@ -26,7 +28,7 @@ static const char error_opening[] =
     "  | traceback \\h \\(most"
     ")";
 
-/* A number is a status where the words around it say so: block 404 is no status. */
+/* Matches a number only where the words around it make it a status: "HTTP 404", not "block 404". */
 #define NAMED(code, phrase)                                                                        \
     "(?i)(?:(?:\\A|\\b(?:http(?:/[\\d.]+)?|status|code|status_?code|error|response|returned|"      \
     "responded|answered|replied|received|got|said|with)\\b)[\\s:='\"(\\[/]*" #code                 \
@@ -36,7 +38,7 @@ static const char error_opening[] =
 static const struct {
     int code;
     const char *pattern;
-} clues[] = {
+} code_patterns[] = {
     {400, "(?i)validation errors? for (?:\\w*Arguments\\b|call\\[)|input validation error"},
     {404, NAMED(404, "not found")},
     {429, NAMED(429, "too many|rate limit")},
@@ -52,6 +54,26 @@ static const struct {
     {504, "(?i)\\btimed out\\b|timeout(?:error|exception)?\\b(?!\\s*=)"},
     {503, "(?i)\\bunavailable\\b"},
 };
+
+/* Compiled on first use, then only read. Never freed, since a thread may be matching at exit. */
+static struct pattern *compiled_opening, *compiled_codes[COUNT(code_patterns)];
+static pthread_once_t compiled_once = PTHREAD_ONCE_INIT;
+
+static void compile_patterns(void)
+{
+    struct buf why = {0};
+    compiled_opening = pattern_new(error_opening, &why);
+    for (size_t i = 0; i < COUNT(code_patterns); i++)
+        compiled_codes[i] = pattern_new(code_patterns[i].pattern, &why);
+    assert(why.n == 0);
+}
+
+static bool start_matches(struct pattern *const *pattern, struct span text)
+{
+    pthread_once(&compiled_once, compile_patterns);
+    text.n = text.n < SEARCH_MAX ? text.n : SEARCH_MAX;
+    return pattern_match(*pattern, text) == MATCH_YES;
+}
 
 static bool is_zero(struct span number)
 {
@@ -77,37 +99,18 @@ static bool is_short(struct span text)
     return lines <= MESSAGE_LINES_MAX;
 }
 
-static struct span head_of(struct span text)
-{
-    return (struct span){text.p, text.n < CLUES_MAX ? text.n : CLUES_MAX};
-}
-
-/* Compiling error_opening costs more than reading a short answer, so few texts get that far. */
-static bool may_open_as_error(struct span text)
-{
-    static const char *const words[] = {"error",  "exception", "failed",
-                                        "unable", "unknown",   "traceback"};
-    for (size_t at = 0; at < text.n && at < OPENING_MAX; at++)
-        for (size_t i = 0; i < COUNT(words); i++)
-            if ((text.p[at] | 0x20) == words[i][0] &&
-                span_starts_nocase(span_after(text, at), words[i]))
-                return true;
-    return false;
-}
-
-bool failure_shows(const struct document *document)
+bool failure_detected(const struct document *document)
 {
     const struct envelope_members *outcome = &document->outcome;
     if (document->json.n > 0)
         return js_type(outcome->success) == JS_FALSE || js_is(outcome->status, "error") ||
                is_set(outcome->error);
     struct span text = span_trim(document->text);
-    return may_open_as_error(text) && is_short(text) &&
-           source_matches(error_opening, head_of(text));
+    return is_short(text) && start_matches(&compiled_opening, text);
 }
 
 /* mcpo wraps a tool's message twice, the second time as Python prints it: 500: {'message': '…'} */
-static bool add_bridged_words(struct buf *out, struct span text)
+static bool add_mcpo_message(struct buf *out, struct span text)
 {
     static const char opening[] = ": {'message': ";
     size_t at = strlen("500") + strlen(opening);
@@ -127,7 +130,7 @@ static bool add_string(struct buf *out, struct span string)
 {
     struct buf scratch = {0};
     struct span text = span_trim(js_text(string, &scratch));
-    if (!add_bridged_words(out, text))
+    if (!add_mcpo_message(out, text))
         buf_add(out, text);
     buf_free(&scratch);
     return text.n > 0;
@@ -146,7 +149,7 @@ static void add_location(struct buf *out, struct span location)
         buf_add_string(out, ": ");
 }
 
-static bool add_words(struct buf *out, struct span value, unsigned depth);
+static bool add_message(struct buf *out, struct span value, unsigned depth);
 
 static bool add_each(struct buf *out, struct span array, unsigned depth)
 {
@@ -155,14 +158,14 @@ static bool add_each(struct buf *out, struct span array, unsigned depth)
         size_t before = out->n;
         buf_add_string(out, before > start ? "; " : "");
         add_location(out, js_get(w.value, "loc"));
-        if (!add_words(out, w.value, depth + 1))
+        if (!add_message(out, w.value, depth + 1))
             out->n = before;
     }
     return out->n > start;
 }
 
 /* Looks for a message where APIs put one. */
-static bool add_words(struct buf *out, struct span value, unsigned depth)
+static bool add_message(struct buf *out, struct span value, unsigned depth)
 {
     static const char *const names[] = {"error",  "message", "detail", "msg", "errors",
                                         "reason", "text",    "note",   "data"};
@@ -173,10 +176,10 @@ static bool add_words(struct buf *out, struct span value, unsigned depth)
     if (js_type(value) == JS_ARRAY)
         return add_each(out, value, depth);
     for (size_t i = 0; i < COUNT(names); i++)
-        if (add_words(out, js_get(value, names[i]), depth + 1))
+        if (add_message(out, js_get(value, names[i]), depth + 1))
             return true;
     for (struct js_walk w = js_members(value); depth == 0 && js_next(&w);)
-        if (add_words(out, js_get(w.value, "error"), MESSAGE_DEPTH_MAX))
+        if (add_message(out, js_get(w.value, "error"), MESSAGE_DEPTH_MAX))
             return true;
     return false;
 }
@@ -185,7 +188,7 @@ void failure_message(struct buf *out, const struct document *document)
 {
     if (document->json.n == 0)
         buf_add(out, span_trim(document->text));
-    else if (!add_words(out, document->json, 0) && document->json.n <= CLUES_MAX)
+    else if (!add_message(out, document->json, 0) && document->json.n <= SEARCH_MAX)
         buf_add(out, document->json);
 }
 
@@ -195,7 +198,7 @@ static int status_in(struct span value)
     return js_to_int(value, &number) && number >= 400 && number <= 599 ? (int)number : 0;
 }
 
-/* A status that the JSON gives as a number, if it is one that a message could have given. */
+/* A status that the JSON gives as a number, if it is one of those in code_patterns. */
 static int code_in(struct span details)
 {
     static const char *const names[] = {"code", "status", "status_code", "statusCode"};
@@ -203,8 +206,8 @@ static int code_in(struct span details)
     for (size_t h = 0; h < COUNT(holders); h++) {
         for (size_t n = 0; n < COUNT(names); n++) {
             int code = status_in(js_get(holders[h], names[n]));
-            for (size_t i = 0; i < COUNT(clues); i++)
-                if (clues[i].code == code)
+            for (size_t i = 0; i < COUNT(code_patterns); i++)
+                if (code_patterns[i].code == code)
                     return code;
         }
     }
@@ -216,13 +219,13 @@ int failure_code(int status, struct span message, struct span details)
     if (status >= 400 && status <= 599 && status != 500)
         return status;
     int code = code_in(details);
-    for (size_t i = 0; code == 0 && i < COUNT(clues); i++)
-        if (source_matches(clues[i].pattern, head_of(message)))
-            code = clues[i].code;
+    for (size_t i = 0; code == 0 && i < COUNT(code_patterns); i++)
+        if (start_matches(&compiled_codes[i], message))
+            code = code_patterns[i].code;
     return code != 0 ? code : status == 500 ? 500 : 502;
 }
 
-int failure_code_of_ours(const struct document *document)
+int failure_code_of_own_envelope(const struct document *document)
 {
     const struct envelope_members *outcome = &document->outcome;
     if (!document_is_envelope(document) || outcome->data.n > 0 ||

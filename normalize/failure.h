@@ -1,10 +1,10 @@
-/* Telling a failure that claims success, and putting any failure into words and a code. */
+/* Detects failures that are reported as successes, and finds a failure's message and code. */
 #pragma once
 
 #include "normalize/document.h"
 
-/* The built-in rules. */
-bool failure_shows(const struct document *document);
+/* Whether the built-in rules (docs/envelope.md) take the document for a failure. */
+bool failure_detected(const struct document *document);
 
 /* Writes the upstream's own words for the failure, as plain text. Nothing if it has none. */
 void failure_message(struct buf *out, const struct document *document);
@@ -12,5 +12,5 @@ void failure_message(struct buf *out, const struct document *document);
 /* `status` is the HTTP status, and `details` the JSON that came with the message, if any. */
 int failure_code(int status, struct span message, struct span details);
 
-/* The code of an envelope that we made ourselves, whose error is final. 0 for anything else. */
-int failure_code_of_ours(const struct document *document);
+/* The code of an error envelope that this proxy wrote, which is passed on unchanged; else 0. */
+int failure_code_of_own_envelope(const struct document *document);

@@ -9,7 +9,7 @@
 
 #define HTTP_OK 200
 
-/* An answer whose parts still grow, and so cannot be pointed to yet. */
+/* An answer under construction. Its buffers may still move, so spans are made only at the end. */
 struct draft {
     int code;
     enum answer_format format;
@@ -23,12 +23,12 @@ static void finish(struct normalized *out, struct draft *draft, struct span bloc
                                .no_cache = draft->no_cache,
                                .storage = draft->payload};
     struct span parts[] = {buf_span(&draft->upstream), buf_span(&draft->text), blocks};
-    struct span *places[] = {&out->answer.upstream, &out->answer.text, &out->answer.blocks};
-    buf_room(&out->storage, parts[0].n + parts[1].n + parts[2].n); /* so that it moves no more */
+    struct span *targets[] = {&out->answer.upstream, &out->answer.text, &out->answer.blocks};
+    buf_room(&out->storage, parts[0].n + parts[1].n + parts[2].n); /* no realloc after this */
     out->answer.payload = buf_span(&out->storage);
     for (size_t i = 0; i < COUNT(parts); i++) {
         if (parts[i].n > 0)
-            *places[i] = (struct span){out->storage.p + out->storage.n, parts[i].n};
+            *targets[i] = (struct span){out->storage.p + out->storage.n, parts[i].n};
         buf_add(&out->storage, parts[i]);
     }
     buf_free(&draft->upstream);
@@ -68,19 +68,19 @@ static void write_error(struct draft *draft, int code, struct span message, stru
     buf_add_char(&draft->payload, '}');
 }
 
-/* `words` gives the message, and `details` may be the same document. */
-static void fail(struct draft *draft, int status, const struct document *words,
-                 const struct document *details)
+/* The message comes from `source`, which may be the same document as `details`. */
+static void set_error(struct draft *draft, int status, const struct document *source,
+                      const struct document *details)
 {
     if (document_is_envelope(details))
         keep_metadata(draft, &details->outcome);
-    draft->code = failure_code_of_ours(details);
+    draft->code = failure_code_of_own_envelope(details);
     if (draft->code != 0) {
         buf_add(&draft->payload, details->outcome.error);
         return;
     }
     struct buf message = {0};
-    failure_message(&message, words);
+    failure_message(&message, source);
     if (message.n == 0 && status >= 400)
         buf_printf(&message, "The upstream answered with HTTP status %d", status);
     else if (message.n == 0)
@@ -90,8 +90,8 @@ static void fail(struct draft *draft, int status, const struct document *words,
     buf_free(&message);
 }
 
-/* Takes the document's JSON for the payload, which spares a copy of the largest thing we hold. */
-static void succeed(struct draft *draft, struct document *document)
+/* Takes over the document's JSON buffer as the payload, to avoid copying it. */
+static void set_data(struct draft *draft, struct document *document)
 {
     struct span data = document->json;
     if (data.n == 0) {
@@ -100,7 +100,7 @@ static void succeed(struct draft *draft, struct document *document)
     }
     /* With detect_errors off an envelope may report a failure, which unwrapping would hide. */
     if (document_is_envelope(document) && document->outcome.data.n > 0 &&
-        !failure_shows(document)) {
+        !failure_detected(document)) {
         keep_metadata(draft, &document->outcome);
         data = document->outcome.data;
         memmove(document->compact.p, data.p, data.n);
@@ -124,18 +124,18 @@ void normalize_body(struct normalized *out, struct span body, int status,
     struct document document;
     document_read(&document, body);
     bool matched = apply_patterns(&draft, document.text, rules);
-    if (status >= 400 || matched || (rules->detect_errors && failure_shows(&document)))
-        fail(&draft, status, &document, &document);
+    if (status >= 400 || matched || (rules->detect_errors && failure_detected(&document)))
+        set_error(&draft, status, &document, &document);
     else if (rules->wrap)
         keep_whole(&draft, document.quoted ? document.text : body);
     else
-        succeed(&draft, &document);
+        set_data(&draft, &document);
     document_free(&document);
     finish(out, &draft, SPAN_NONE);
 }
 
 /* Several text blocks give an array. No element is taken for an envelope or a failure. */
-static void succeed_with_each(struct draft *draft, const struct content *content, bool wrap)
+static void set_data_per_block(struct draft *draft, const struct content *content, bool wrap)
 {
     buf_add_char(&draft->payload, '[');
     for (size_t i = 0; i < content->count; i++) {
@@ -159,14 +159,14 @@ static void answer_from_text(struct draft *draft, const struct content *content,
 {
     struct document document;
     document_read(&document, buf_span(&content->text));
-    if (failed || (rules->detect_errors && failure_shows(&document)))
-        fail(draft, HTTP_OK, &document, &document);
+    if (failed || (rules->detect_errors && failure_detected(&document)))
+        set_error(draft, HTTP_OK, &document, &document);
     else if (content->count > 1)
-        succeed_with_each(draft, content, rules->wrap);
+        set_data_per_block(draft, content, rules->wrap);
     else if (rules->wrap && content->count > 0)
         keep_whole(draft, buf_span(&content->text));
     else
-        succeed(draft, &document);
+        set_data(draft, &document);
     document_free(&document);
 }
 
@@ -189,25 +189,27 @@ static void answer_from_structure(struct draft *draft, const struct content *con
         answer_from_text(draft, content, failed, rules);
         return;
     }
-    struct document structured, said;
+    struct document structured, text_document;
     document_read(&structured, content->structured);
-    document_read(&said, differs ? text : SPAN_NONE);
+    document_read(&text_document, differs ? text : SPAN_NONE);
     if (differs || content->count == 0)
         failed |= apply_patterns(draft, structured.text, rules);
-    failed |= rules->detect_errors && (failure_shows(&structured) || failure_shows(&said));
+    failed |=
+        rules->detect_errors && (failure_detected(&structured) || failure_detected(&text_document));
 
     if (failed)
-        fail(draft, HTTP_OK, differs && structured.json.n > 0 ? &said : &structured, &structured);
+        set_error(draft, HTTP_OK, differs && structured.json.n > 0 ? &text_document : &structured,
+                  &structured);
     else if (rules->wrap && differs)
         keep_both(draft, text, &structured);
     else
-        succeed(draft, &structured);
+        set_data(draft, &structured);
 
-    bool in_payload = failed ? said.json.n == 0 && structured.json.n > 0 : rules->wrap;
+    bool in_payload = failed ? text_document.json.n == 0 && structured.json.n > 0 : rules->wrap;
     if (differs && !in_payload)
         js_quote(&draft->text, text);
     document_free(&structured);
-    document_free(&said);
+    document_free(&text_document);
 }
 
 void normalize_result(struct normalized *out, struct span result,

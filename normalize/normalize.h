@@ -3,22 +3,11 @@
 
 #include "base/buf.h"
 #include "normalize/answer.h"
-
-/* A compiled PCRE pattern. Threads may share it. */
-struct pattern;
-
-/* NULL if the source is no pattern; `why` then gains the reason and the offset. */
-struct pattern *pattern_new(const char *source, struct buf *why);
-void pattern_free(struct pattern *pattern);
-
-struct patterns {
-    struct pattern **items;
-    size_t count;
-};
+#include "normalize/pattern.h"
 
 struct normalize_rules {
     bool wrap;          /* keep text whole in `_text` */
-    bool detect_errors; /* look for failures that claim success */
+    bool detect_errors; /* look for failures that are reported as successes */
     struct patterns error_match, no_cache_match;
 };
 
@@ -39,7 +28,7 @@ void normalize_result(struct normalized *out, struct span result,
 /* Reads a JSON-RPC error object as a failure, for callers that can only be sent an envelope. */
 void normalize_rpc_error(struct normalized *out, struct span error);
 
-/* Makes a failure of our own. */
+/* Makes an error that comes from the proxy itself. */
 void normalize_failure(struct normalized *out, int code, struct span message);
 
 void normalized_free(struct normalized *normalized);

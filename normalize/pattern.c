@@ -11,11 +11,11 @@ struct pattern {
     pcre2_code *code;
 };
 
-struct effort {
+struct match_budget {
     size_t left, position;
 };
 
-static struct pattern *compile(const char *source, struct buf *why)
+struct pattern *pattern_new(const char *source, struct buf *why)
 {
     int error;
     size_t offset;
@@ -30,14 +30,7 @@ static struct pattern *compile(const char *source, struct buf *why)
     }
     struct pattern *pattern = xmalloc(sizeof *pattern);
     pattern->code = code;
-    return pattern;
-}
-
-struct pattern *pattern_new(const char *source, struct buf *why)
-{
-    struct pattern *pattern = compile(source, why);
-    if (pattern != NULL)
-        pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE); /* if it fails, it is interpreted */
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); /* if this fails, the pattern is interpreted */
     return pattern;
 }
 
@@ -55,27 +48,27 @@ void pattern_free(struct pattern *pattern)
  */
 static int on_step(pcre2_callout_block *step, void *context)
 {
-    struct effort *effort = context;
+    struct match_budget *match_budget = context;
     size_t now = step->current_position;
-    size_t cost = 1 + (now > effort->position ? now - effort->position : 0);
-    if (cost > effort->left)
+    size_t cost = 1 + (now > match_budget->position ? now - match_budget->position : 0);
+    if (cost > match_budget->left)
         return PCRE2_ERROR_MATCHLIMIT;
-    effort->left -= cost;
-    effort->position = now;
+    match_budget->left -= cost;
+    match_budget->position = now;
     return 0;
 }
 
-static enum match pattern_match(const struct pattern *pattern, struct span subject)
+enum match pattern_match(const struct pattern *pattern, struct span subject)
 {
-    struct effort effort = {.left = STEPS_BASE + STEPS_PER_BYTE * subject.n};
+    struct match_budget match_budget = {.left = STEPS_BASE + STEPS_PER_BYTE * subject.n};
     pcre2_match_data *data = pcre2_match_data_create(1, NULL);
     pcre2_match_context *context = pcre2_match_context_create(NULL);
     assert(data != NULL && context != NULL);
-    pcre2_set_callout(context, on_step, &effort);
+    pcre2_set_callout(context, on_step, &match_budget);
     pcre2_set_heap_limit(context, HEAP_LIMIT_KB);
     PCRE2_SPTR text = (PCRE2_SPTR)(subject.n > 0 ? subject.p : "");
     int result = pcre2_match(pattern->code, text, subject.n, 0, 0, data, context);
-    if (result == PCRE2_ERROR_JIT_STACKLIMIT) /* 32 KB, where the interpreter has the heap */
+    if (result == PCRE2_ERROR_JIT_STACKLIMIT) /* the JIT stack is 32 KB; retry on the heap */
         result = pcre2_match(pattern->code, text, subject.n, 0, PCRE2_NO_JIT, data, context);
     pcre2_match_context_free(context);
     pcre2_match_data_free(data);
@@ -90,14 +83,4 @@ enum match patterns_match(const struct patterns *patterns, struct span subject)
         best = match > best ? match : best;
     }
     return best;
-}
-
-bool source_matches(const char *source, struct span subject)
-{
-    struct buf why = {0};
-    struct pattern *pattern = compile(source, &why);
-    assert(pattern != NULL);
-    bool matches = pattern_match(pattern, subject) == MATCH_YES;
-    pattern_free(pattern);
-    return matches;
 }

@@ -1,13 +1,21 @@
-/* Matching the patterns of normalize.h. Private to this folder. */
+/* PCRE patterns whose matching time is bounded. Threads may share a compiled pattern. */
 #pragma once
 
-#include "normalize/normalize.h"
+#include "base/buf.h"
+
+struct patterns {
+    struct pattern **items;
+    size_t count;
+};
+
+/* NULL if the source does not compile; the reason and the offset are then added to `why`. */
+struct pattern *pattern_new(const char *source, struct buf *why);
+void pattern_free(struct pattern *pattern);
 
 enum match { MATCH_NO, MATCH_GAVE_UP, MATCH_YES };
 
-/* MATCH_YES if any of them matches, and else MATCH_GAVE_UP if any gave up. The subject may be any
- * bytes, and the work is bounded by a multiple of its length. */
-enum match patterns_match(const struct patterns *patterns, struct span subject);
+/* The subject may be any bytes. Gives up when the work exceeds a multiple of its length. */
+enum match pattern_match(const struct pattern *pattern, struct span subject);
 
-/* Whether one of our own patterns matches. It is compiled each time, so keep it off hot paths. */
-bool source_matches(const char *source, struct span subject);
+/* MATCH_YES if any of them matches, or else MATCH_GAVE_UP if any gave up. */
+enum match patterns_match(const struct patterns *patterns, struct span subject);

@@ -1,5 +1,7 @@
 add_library(ergo-mcp-normalize SHARED library.c)
 target_link_libraries(ergo-mcp-normalize PRIVATE normalize view)
+# The built-in patterns live as long as the process, so unloading the library would leak them.
+target_link_options(ergo-mcp-normalize PRIVATE LINKER:-z,nodelete)
 set_target_properties(ergo-mcp-normalize PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} PUBLIC_HEADER ergo-mcp-normalize.h)
 

@@ -3,7 +3,7 @@
  *
  *     cc program.c $(pkg-config --cflags --libs ergo-mcp-normalize)
  *
- * The functions do no I/O, read no clock and keep no state, so any thread may call them. They abort
+ * The functions do no I/O and read no clock, and any thread may call them at any time. They abort
  * if memory runs out: bound the size of what you pass in.
  */
 #ifndef ERGO_MCP_NORMALIZE_H

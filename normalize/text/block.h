@@ -1,7 +1,4 @@
-/*
- * Cuts a text into blocks: single lines, and the tables, fences and JSON that span several. A block
- * says what it is, not where it belongs. All spans are parts of the text.
- */
+/* A block is one line of text, or a table, fence or JSON value. Its spans point into the text. */
 #pragma once
 
 #include "base/span.h"
@@ -11,13 +8,13 @@ enum block_kind {
     BLOCK_PAIR,    /* `key` and `value`, which has several lines if it was wrapped */
     BLOCK_LABEL,   /* `key` alone */
     BLOCK_HEADING, /* `key` is its words and `number` its level */
-    BLOCK_RULE,    /* a line across the page */
+    BLOCK_RULE,    /* a horizontal rule, such as --- */
     BLOCK_CODE,    /* `key` is the language and `value` the lines */
     BLOCK_JSON,    /* `value` */
     BLOCK_TABLE,   /* `line` is the header and `value` the rows */
 };
 
-/* Markdown's bullets differ from the typographic dot only in what they say about the format. */
+/* MARKER_DOT is "•". It acts like a Markdown bullet, but does not make the format Markdown. */
 enum marker { MARKER_NONE, MARKER_DOT, MARKER_BULLET, MARKER_NUMBER };
 
 struct block {
@@ -33,16 +30,6 @@ struct block {
     bool bold;            /* the key is in bold */
     bool json;            /* `value` is JSON */
 };
-
-struct blocks {
-    struct span rest;
-    struct block block;
-    const char *json_from; /* a scan for JSON has failed on all before this */
-};
-
-/* for (struct blocks b = blocks_of(text); blocks_next(&b);) visits each b.block. */
-struct blocks blocks_of(struct span text);
-bool blocks_next(struct blocks *blocks);
 
 static inline bool is_lower(char c)
 {
@@ -67,7 +54,7 @@ static inline bool is_one_of(char c, const char *set)
 }
 
 /* How many bytes at the start of `s` are in `set`. */
-static inline size_t run_of(struct span s, const char *set)
+static inline size_t prefix_length(struct span s, const char *set)
 {
     size_t n = 0;
     while (n < s.n && is_one_of(s.p[n], set))

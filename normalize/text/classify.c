@@ -1,18 +1,18 @@
 #include "normalize/text/classify.h"
 
-#include "normalize/text/block.h"
+#include "normalize/text/block_reader.h"
 
 /* Counts of blocks. */
-struct tally {
+struct counts {
     size_t all;
     size_t structured; /* pairs, labels and list items */
     size_t listed;     /* Markdown's list items */
     size_t marked;     /* what only Markdown has: headings, tables, fences, bold keys */
     size_t json;
-    size_t machine; /* lines of a program or a log */
-    bool begun;     /* there was a line that is no comment */
-    bool program;   /* that line was an import or the like, or any defined a function */
-    bool open;      /* the last line was one, and left a bracket, list or suite open */
+    size_t code;  /* lines of source code or of a log */
+    bool begun;   /* a line other than a comment has been seen */
+    bool program; /* the first such line was code, or some line defined a function */
+    bool open;    /* the last line was code that continues on the next */
 };
 
 static bool opens_with_tag(struct span text)
@@ -43,7 +43,7 @@ static bool ends_in_call(struct span line)
 }
 
 /* Python's `for x in y:`, which has the shape of a label. */
-static bool opens_suite(struct span line)
+static bool opens_python_block(struct span line)
 {
     return span_ends(line, ":") && (span_starts(line, "for ") || span_starts(line, "if ") ||
                                     span_starts(line, "while ") || span_starts(line, "with "));
@@ -61,7 +61,7 @@ static bool names_log_level(struct span key)
     return false;
 }
 
-static bool is_machine_line(const struct block *block, const struct block *before)
+static bool is_code_line(const struct block *block, const struct block *before)
 {
     /* One `# line` right after another is a comment. */
     if (block->kind == BLOCK_HEADING)
@@ -72,75 +72,75 @@ static bool is_machine_line(const struct block *block, const struct block *befor
     struct span line = block->line;
     /* After a colon comes free text, which may end in anything. `ERROR: 3` is a count. */
     if (block->kind == BLOCK_PAIR && !span_contains(line, " = ") && !span_ends(line, ":"))
-        return ends_in_one_of(line, ";{") || (names_log_level(block->key) &&
-                                              run_of(block->value, "0123456789,") < block->value.n);
+        return ends_in_one_of(line, ";{") ||
+               (names_log_level(block->key) &&
+                prefix_length(block->value, "0123456789,") < block->value.n);
     return ends_in_one_of(line, ";{}([\\") || opens_like_code(line) || ends_in_call(line) ||
-           opens_suite(line);
+           opens_python_block(line);
 }
 
-static void count(struct tally *tally, const struct block *block, const struct block *before)
+static void count(struct counts *counts, const struct block *block, const struct block *before)
 {
     enum block_kind kind = block->kind;
-    tally->all += kind != BLOCK_RULE;
-    tally->structured += kind == BLOCK_PAIR || kind == BLOCK_LABEL || block->marker != MARKER_NONE;
-    tally->listed += block->marker == MARKER_BULLET || block->marker == MARKER_NUMBER;
-    tally->marked += kind == BLOCK_HEADING || kind == BLOCK_TABLE || kind == BLOCK_CODE;
-    tally->marked += block->bold;
-    tally->json += block->json;
-    bool machine = (tally->open && block->marker == MARKER_NONE) || is_machine_line(block, before);
-    tally->machine += machine;
-    tally->program |=
-        machine && span_starts(block->line, "def ") && span_contains(block->line, "(");
-    if (!tally->begun && !span_starts(block->line, "# ") && !span_is(block->line, "#")) {
-        tally->begun = true;
-        tally->program |= machine && opens_like_code(block->line);
+    counts->all += kind != BLOCK_RULE;
+    counts->structured += kind == BLOCK_PAIR || kind == BLOCK_LABEL || block->marker != MARKER_NONE;
+    counts->listed += block->marker == MARKER_BULLET || block->marker == MARKER_NUMBER;
+    counts->marked += kind == BLOCK_HEADING || kind == BLOCK_TABLE || kind == BLOCK_CODE;
+    counts->marked += block->bold;
+    counts->json += block->json;
+    bool code = (counts->open && block->marker == MARKER_NONE) || is_code_line(block, before);
+    counts->code += code;
+    counts->program |= code && span_starts(block->line, "def ") && span_contains(block->line, "(");
+    if (!counts->begun && !span_starts(block->line, "# ") && !span_is(block->line, "#")) {
+        counts->begun = true;
+        counts->program |= code && opens_like_code(block->line);
     }
-    tally->open = machine && ends_in_one_of(block->line, "{([,:\\");
+    counts->open = code && ends_in_one_of(block->line, "{([,:\\");
 }
 
 /*
  * Source code is full of what looks like Markdown: `# comments`, ` * comments`, `x = 1`. So a
- * quarter of machine lines outweighs any marks, or an eighth once they are too many for chance.
- * Nor does a stray dash or two make a list of long prose.
+ * text is not a record if a quarter of its lines are code, or an eighth once there are six of them.
+ * A few stray dashes do not turn long prose into a list either.
  */
-static bool is_record(const struct tally *tally)
+static bool is_record(const struct counts *counts)
 {
-    size_t share = tally->machine >= 6 ? 8 : 4;
-    if (tally->machine >= 2 && (tally->program || share * tally->machine >= tally->all))
+    size_t share = counts->code >= 6 ? 8 : 4;
+    if (counts->code >= 2 && (counts->program || share * counts->code >= counts->all))
         return false;
-    if (tally->marked > 0 || tally->json > 0)
+    if (counts->marked > 0 || counts->json > 0)
         return true;
-    if (tally->listed >= 2 && 10 * tally->listed >= tally->all)
+    if (counts->listed >= 2 && 10 * counts->listed >= counts->all)
         return true;
-    return tally->structured > 0 && 2 * tally->structured >= tally->all;
+    return counts->structured > 0 && 2 * counts->structured >= counts->all;
 }
 
-struct survey survey_of(struct span text)
+struct text_class classify_text(struct span text)
 {
-    struct survey survey = {.format = FORMAT_TEXT};
+    struct text_class class = {.format = FORMAT_TEXT};
     if (opens_with_tag(span_trim(text)) || span_starts(text, "#!"))
-        return survey;
+        return class;
 
-    struct tally tally = {0};
+    struct counts counts = {0};
     struct block before = {0};
     size_t title_level = 0;
-    for (struct blocks b = blocks_of(text); blocks_next(&b); before = b.block) {
+    for (struct block_reader b = block_reader_of(text); block_next(&b); before = b.block) {
         const struct block *block = &b.block;
         bool heading = block->kind == BLOCK_HEADING;
         if (span_starts(block->line, "@@ -")) /* a diff, whose - and + are no bullets */
-            return survey;
+            return class;
         if (before.line.p == NULL) {
             title_level = heading ? block->number : 0;
-            survey.titled = heading || (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE);
+            class.titled = heading || (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE);
         } else if (heading && block->number <= title_level) {
-            survey.titled = false;
+            class.titled = false;
         }
-        count(&tally, block, &before);
+        count(&counts, block, &before);
     }
-    survey.record = is_record(&tally);
-    if (survey.record && tally.json > 0)
-        survey.format = FORMAT_MIXED;
-    else if (survey.record && tally.marked + tally.listed > 0)
-        survey.format = FORMAT_MARKDOWN;
-    return survey;
+    class.record = is_record(&counts);
+    if (class.record && counts.json > 0)
+        class.format = FORMAT_MIXED;
+    else if (class.record && counts.marked + counts.listed > 0)
+        class.format = FORMAT_MARKDOWN;
+    return class;
 }

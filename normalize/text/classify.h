@@ -1,12 +1,12 @@
-/* A first pass over a text, for what only the whole of it can tell. */
+/* A first pass over a text, which decides whether to parse it as a record or keep it whole. */
 #pragma once
 
 #include "normalize/answer.h"
 
-struct survey {
+struct text_class {
     bool record; /* worth taking apart; false of prose, markup, source code and logs */
     bool titled; /* its first block is the title of all of it */
     enum answer_format format;
 };
 
-struct survey survey_of(struct span text);
+struct text_class classify_text(struct span text);

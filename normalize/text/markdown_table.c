@@ -43,19 +43,19 @@ static bool next_cell(struct cells *cells)
     return true;
 }
 
-static void read_header(struct columns *columns, struct span header, struct keys *keys)
+static void read_header(struct columns *columns, struct span header, struct name_builder *builder)
 {
-    struct names names = {0};
+    struct name_set names = {0};
     size_t bars = 0;
     for (size_t i = 0; i < header.n; i++)
         bars += header.p[i] == '|';
     columns->ends = xcalloc(bars + 1, sizeof *columns->ends);
     for (struct cells c = cells_of(header, &columns->scratch); next_cell(&c);) {
-        struct span name = key_name(keys, c.text);
-        names_write(&names, &columns->names, name.n > 0 ? name : SPAN("_column"));
+        struct span name = member_name(builder, c.text);
+        name_set_write(&names, &columns->names, name.n > 0 ? name : SPAN("_column"));
         columns->ends[columns->count++] = columns->names.n;
     }
-    names_free(&names);
+    name_set_free(&names);
 }
 
 /* Writes the cells that are left as an array. */
@@ -78,53 +78,52 @@ static size_t write_row(struct buf *out, struct cells *cells, struct columns *co
     for (; filled < columns->count && next_cell(cells); at = columns->ends[filled++]) {
         js_comma(out);
         buf_add_bytes(out, columns->names.p + at, columns->ends[filled] - at);
-        value_write(out, cells->text);
+        scalar_write(out, cells->text);
     }
     if (cells->rest.n > 0) {
         js_comma(out);
         buf_add(out, SPAN("\"_extra\":"));
-        write_cells(out, cells, value_write);
+        write_cells(out, cells, scalar_write);
     }
     buf_add_char(out, '}');
     columns->reached = filled > columns->reached ? filled : columns->reached;
     return at;
 }
 
-/* Writes objects, or arrays if there is no allowance. False, with nothing written, if it ran out.
- */
+/* Writes objects, or arrays without a budget. False, with nothing written, if it runs out. */
 static bool write_rows(struct buf *out, struct span rows, struct columns *columns,
-                       size_t *allowance)
+                       size_t *name_budget)
 {
     size_t start = out->n;
     buf_add_char(out, '[');
     while (rows.n > 0) {
         struct cells cells = cells_of(span_cut(&rows, '\n'), &columns->scratch);
         js_comma(out);
-        if (allowance == NULL) {
-            write_cells(out, &cells, value_write);
+        if (name_budget == NULL) {
+            write_cells(out, &cells, scalar_write);
             continue;
         }
         size_t spent = write_row(out, &cells, columns);
-        if (spent > *allowance) {
+        if (spent > *name_budget) {
             out->n = start;
             columns->reached = 0;
             return false;
         }
-        *allowance -= spent;
+        *name_budget -= spent;
     }
     buf_add_char(out, ']');
     return true;
 }
 
-void object_add_table(struct object *object, const struct block *table, struct keys *keys,
-                      size_t *allowance)
+void object_add_table(struct object *object, const struct block *table,
+                      struct name_builder *builder, size_t *name_budget)
 {
     struct columns columns = {0};
-    read_header(&columns, table->line, keys);
+    read_header(&columns, table->line, builder);
     struct buf *out = object_unlabelled(object, SPAN("_table"));
-    if (!write_rows(out, table->value, &columns, allowance))
+    if (!write_rows(out, table->value, &columns, name_budget))
         write_rows(out, table->value, &columns, NULL);
-    /* A column that no row names would be lost. */
+    /* Keep the header if some column appears in no row. */
     if (columns.reached < columns.count) {
         struct cells header = cells_of(table->line, &columns.scratch);
         write_cells(object_member(object, SPAN("_columns")), &header, js_quote);

@@ -7,8 +7,8 @@
 
 /*
  * Adds `_table` to the object. Each row repeats the names of the columns, so a long header over
- * many short rows would grow with the square of the input. Those bytes are taken from `allowance`;
- * a table that it cannot pay for has arrays for rows, and its header once, in `_columns`.
+ * many short rows would grow with the square of the input. Those bytes count against
+ * `name_budget`. A table that exceeds it has arrays for rows, and its header once, in `_columns`.
  */
-void object_add_table(struct object *object, const struct block *table, struct keys *keys,
-                      size_t *allowance);
+void object_add_table(struct object *object, const struct block *table,
+                      struct name_builder *builder, size_t *name_budget);

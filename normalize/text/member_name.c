@@ -22,22 +22,22 @@ static bool is_word_byte(char c)
  * Lowers the letters of every script and blanks the symbols. PCRE2 has the Unicode tables, and
  * unlike towlower() needs no locale. A word that is not UTF-8 comes back as it is.
  */
-static struct span fold(struct keys *keys, struct span word)
+static struct span fold(struct name_builder *builder, struct span word)
 {
-    if (keys->letters == NULL) {
+    if (builder->letters == NULL) {
         int error;
         size_t offset;
-        keys->letters = pcre2_compile((PCRE2_SPTR)LETTERS, PCRE2_ZERO_TERMINATED,
-                                      PCRE2_UTF | PCRE2_UCP, &error, &offset, NULL);
-        keys->match = pcre2_match_data_create(2, NULL);
-        assert(keys->letters != NULL && keys->match != NULL);
+        builder->letters = pcre2_compile((PCRE2_SPTR)LETTERS, PCRE2_ZERO_TERMINATED,
+                                         PCRE2_UTF | PCRE2_UCP, &error, &offset, NULL);
+        builder->match = pcre2_match_data_create(2, NULL);
+        assert(builder->letters != NULL && builder->match != NULL);
     }
     size_t length = 2 * word.n + 1; /* a letter's lower case is at most one byte longer */
-    char *folded = buf_room(&keys->folded, length);
-    int count = pcre2_substitute(keys->letters, (PCRE2_SPTR)word.p, word.n, 0,
-                                 PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_EXTENDED, keys->match,
-                                 NULL, (PCRE2_SPTR)LOWER_OR_SPACE, PCRE2_ZERO_TERMINATED,
-                                 (PCRE2_UCHAR *)folded, &length);
+    char *folded = buf_room(&builder->folded, length);
+    int count = pcre2_substitute(builder->letters, (PCRE2_SPTR)word.p, word.n, 0,
+                                 PCRE2_SUBSTITUTE_GLOBAL | PCRE2_SUBSTITUTE_EXTENDED,
+                                 builder->match, NULL, (PCRE2_SPTR)LOWER_OR_SPACE,
+                                 PCRE2_ZERO_TERMINATED, (PCRE2_UCHAR *)folded, &length);
     return count >= 0 ? (struct span){folded, length} : word;
 }
 
@@ -47,7 +47,7 @@ static void separate(struct buf *name)
         buf_add_char(name, '_');
 }
 
-/* Adds each run of letters and digits. The commas in 1,000 part nothing. */
+/* Adds each run of letters and digits. The comma in 1,000 is not a separator. */
 static void add_snake_case(struct buf *name, struct span word)
 {
     for (size_t at = 0, end; at < word.n; at = end + 1) {
@@ -64,7 +64,7 @@ static void add_snake_case(struct buf *name, struct span word)
     }
 }
 
-static void add_word(struct keys *keys, struct span word)
+static void add_word(struct name_builder *builder, struct span word)
 {
     while (word.n > 0 && !is_word_byte(word.p[0]))
         word = span_after(word, 1);
@@ -77,10 +77,10 @@ static void add_word(struct keys *keys, struct span word)
         ascii &= is_ascii(word.p[i]);
     }
     if (characters >= ID_LENGTH_MIN) {
-        separate(&keys->name);
-        js_escape(&keys->name, word);
+        separate(&builder->name);
+        js_escape(&builder->name, word);
     } else {
-        add_snake_case(&keys->name, ascii ? word : fold(keys, word));
+        add_snake_case(&builder->name, ascii ? word : fold(builder, word));
     }
 }
 
@@ -98,35 +98,35 @@ static struct span sign_of(struct span words)
     return SPAN_NONE;
 }
 
-struct span key_name(struct keys *keys, struct span words)
+struct span member_name(struct name_builder *builder, struct span words)
 {
     struct span sign = sign_of(words);
-    keys->name.n = 0;
+    builder->name.n = 0;
     for (struct span rest = words; rest.n > 0;)
-        add_word(keys, span_cut(&rest, ' '));
+        add_word(builder, span_cut(&rest, ' '));
     if (sign.n > 0) {
-        buf_room(&keys->name, sign.n);
-        memmove(keys->name.p + sign.n, keys->name.p, keys->name.n);
-        memcpy(keys->name.p, sign.p, sign.n);
-        keys->name.n += sign.n;
+        buf_room(&builder->name, sign.n);
+        memmove(builder->name.p + sign.n, builder->name.p, builder->name.n);
+        memcpy(builder->name.p, sign.p, sign.n);
+        builder->name.n += sign.n;
     }
-    if (keys->name.n == 0)
-        js_escape(&keys->name, span_after(words, run_of(words, "_")));
-    return buf_span(&keys->name);
+    if (builder->name.n == 0)
+        js_escape(&builder->name, span_after(words, prefix_length(words, "_")));
+    return buf_span(&builder->name);
 }
 
-struct span key_of_heading(struct keys *keys, struct span words)
+struct span member_name_of_heading(struct name_builder *builder, struct span words)
 {
-    size_t end = run_of(words, "*`:([{ ");
+    size_t end = prefix_length(words, "*`:([{ ");
     while (end < words.n && !is_one_of(words.p[end], ":()[]{}"))
         end++;
-    return key_name(keys, span_trim((struct span){words.p, end}));
+    return member_name(builder, span_trim((struct span){words.p, end}));
 }
 
-void keys_free(struct keys *keys)
+void name_builder_free(struct name_builder *builder)
 {
-    buf_free(&keys->name);
-    buf_free(&keys->folded);
-    pcre2_match_data_free(keys->match);
-    pcre2_code_free(keys->letters);
+    buf_free(&builder->name);
+    buf_free(&builder->folded);
+    pcre2_match_data_free(builder->match);
+    pcre2_code_free(builder->letters);
 }

@@ -6,7 +6,7 @@
 #include "base/buf.h"
 
 /* Working space. {0} is ready for use. */
-struct keys {
+struct name_builder {
     struct buf name, folded;
     pcre2_code *letters; /* compiled for the first word that is not ASCII */
     pcre2_match_data *match;
@@ -16,9 +16,9 @@ struct keys {
  * The name, escaped for JSON, and valid until the next call. Words without a letter or digit, such
  * as a column "%", are their own name. Empty if the words are.
  */
-struct span key_name(struct keys *keys, struct span words);
+struct span member_name(struct name_builder *builder, struct span words);
 
 /* The same for a heading, whose name stops at its first colon or bracket. */
-struct span key_of_heading(struct keys *keys, struct span words);
+struct span member_name_of_heading(struct name_builder *builder, struct span words);
 
-void keys_free(struct keys *keys);
+void name_builder_free(struct name_builder *builder);

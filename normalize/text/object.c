@@ -6,7 +6,7 @@ struct buf *object_member(struct object *object, struct span escaped_name)
 {
     if (object->count++ > 0)
         buf_add_char(&object->members, ',');
-    names_write(&object->names, &object->members, escaped_name);
+    name_set_write(&object->names, &object->members, escaped_name);
     return &object->members;
 }
 
@@ -36,7 +36,7 @@ void object_add_line(struct object *object, struct span line)
     buf_add(&object->text, line);
 }
 
-/* Writes the members from the offset `from`, with what waited aside put in its place. */
+/* Writes the members from the offset `from`, inserting the buffered `_text` and `_items`. */
 static void write_from(const struct object *object, size_t from, struct buf *out)
 {
     bool text_first = object->text_at < object->items_at;
@@ -80,6 +80,6 @@ void object_free(struct object *object)
     buf_free(&object->members);
     buf_free(&object->text);
     buf_free(&object->items);
-    names_free(&object->names);
+    name_set_free(&object->names);
     *object = (struct object){0};
 }

@@ -1,19 +1,20 @@
 /*
  * An object that is still being read. Members are written as JSON when they are met, so there is no
- * tree. Only `_text` and `_items` can gain more later; they wait aside and keep their first place.
+ * tree. Only `_text` and `_items` can grow later; they are buffered and inserted at the end.
  */
 #pragma once
 
-#include "normalize/text/names.h"
+#include "normalize/text/name_set.h"
 
 /* {0} is an empty object. */
 struct object {
     struct buf members; /* without the braces */
-    struct names names;
+    struct name_set names;
     size_t count;
     struct buf text, items;   /* raw lines; elements without the brackets */
     size_t text_at, items_at; /* where their values go in `members`, or 0 */
-    size_t unlabelled_at;     /* where the first member's value starts, if a label may name it */
+    size_t
+        unlabelled_at; /* where the first member's value starts, if a label may replace its name */
 };
 
 /* Each of these returns the buffer to which the caller then writes one value. */

@@ -20,7 +20,7 @@ static size_t separator_at(struct span line, size_t at, bool emphasized)
     struct span rest = span_after(line, at);
     size_t length = 0;
     if (rest.p[0] == ':')
-        length = 1 + (emphasized ? run_of(span_after(rest, 1), "*_") : 0);
+        length = 1 + (emphasized ? prefix_length(span_after(rest, 1), "*_") : 0);
     else if (span_starts(rest, " = "))
         length = 2;
     return length > 0 && (length == rest.n || is_blank(rest.p[length])) ? length : 0;
@@ -61,10 +61,10 @@ static size_t find_separator(struct span line, size_t *at)
 /* In `**Key: value**` the marks that open the key close the value. */
 static void drop_closing_marks(struct block *block)
 {
-    size_t marks = run_of(block->key, "*");
+    size_t marks = prefix_length(block->key, "*");
     struct span words = span_after(block->key, marks), *value = &block->value;
     if (marks > 0 && value->n > marks && !span_contains(words, "*") &&
-        run_of(span_after(*value, value->n - marks), "*") == marks)
+        prefix_length(span_after(*value, value->n - marks), "*") == marks)
         value->n -= marks;
 }
 

@@ -1,4 +1,4 @@
-/* Tells a line that names something from a sentence that happens to hold a colon. */
+/* Tells a `Key: value` line from a sentence that happens to contain a colon. */
 #pragma once
 
 #include "normalize/text/block.h"

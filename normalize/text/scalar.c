@@ -14,13 +14,13 @@ static bool strip(struct span *text, const char *mark)
     if (text->n <= 2 * n || !span_starts(*text, mark) || !span_ends(*text, mark))
         return false;
     struct span inside = {text->p + n, text->n - 2 * n};
-    if (span_contains(inside, mark) || run_of(inside, "* ") == inside.n)
+    if (span_contains(inside, mark) || prefix_length(inside, "* ") == inside.n)
         return false;
     *text = inside;
     return true;
 }
 
-struct span value_bare(struct span text)
+struct span scalar_strip_markup(struct span text)
 {
     if (text.n > 0 && is_one_of(text.p[0], "*`")) {
         if (!span_starts(text, "***"))
@@ -35,18 +35,18 @@ struct span value_bare(struct span text)
 static size_t number_length(struct span text)
 {
     size_t sign = is_one_of(text.p[0], "+-");
-    size_t first = run_of(span_after(text, sign), DIGITS), digits = first, at = sign + first;
+    size_t first = prefix_length(span_after(text, sign), DIGITS), digits = first, at = sign + first;
     bool zero = first > 0 && text.p[sign] == '0';
     if (first == 0 || (zero && first > 1))
         return 0;
     while (first <= 3 && !zero && span_starts(span_after(text, at), ",") &&
-           run_of(span_after(text, at + 1), DIGITS) == 3) {
+           prefix_length(span_after(text, at + 1), DIGITS) == 3) {
         at += 4;
         digits += 3;
     }
     size_t fraction = 0;
     if (span_starts(span_after(text, at), "."))
-        fraction = run_of(span_after(text, at + 1), DIGITS);
+        fraction = prefix_length(span_after(text, at + 1), DIGITS);
     if (digits > DIGITS_MAX || fraction > DIGITS_MAX)
         return 0;
     if (text.p[0] == '+' && first >= PHONE_DIGITS_MIN && at == text.n)
@@ -87,9 +87,9 @@ static void write_number(struct buf *out, struct span number)
             buf_add_char(out, number.p[i]);
 }
 
-void value_write(struct buf *out, struct span text)
+void scalar_write(struct buf *out, struct span text)
 {
-    text = value_bare(text);
+    text = scalar_strip_markup(text);
     struct span number = {text.p, text.n > 0 ? number_length(text) : 0};
     struct span unit = number.n > 0 ? unit_of(span_after(text, number.n)) : SPAN_NONE;
     if (number.n > 0 && number.n == text.n) {

@@ -4,7 +4,7 @@
 #include "base/buf.h"
 
 /* The text less the backticks or bold marks around the whole of it. */
-struct span value_bare(struct span text);
+struct span scalar_strip_markup(struct span text);
 
 /* Writes a literal, a number or a quantity where the text can be nothing else, or a string. */
-void value_write(struct buf *out, struct span text);
+void scalar_write(struct buf *out, struct span text);

@@ -1,6 +1,6 @@
 #include "normalize/text/scope.h"
 
-#define NESTING_INDENT 2 /* one space is a slip, or aligns 9. with 10. */
+#define NESTING_INDENT 2 /* a single space is a typo, or aligns "9." with "10." */
 
 struct scope scope_of_item(const struct block *block)
 {
@@ -16,13 +16,13 @@ struct scope scope_of_label(const struct block *block, const struct scope *paren
                           .indent = block->indent,
                           .marker = block->marker,
                           .opens_paragraph = block->opens_paragraph};
-    if (block->marker == MARKER_NUMBER) { /* the marker is the item's; the label opens that */
+    if (block->marker == MARKER_NUMBER) { /* the number belongs to the enclosing item */
         scope.indent += block->marker_width;
         scope.marker = MARKER_NONE;
         scope.opens_paragraph = true;
     } else if (parent->list_marker != MARKER_NONE && parent->list_indent < block->indent &&
                !block->after_blank) {
-        scope.floor = parent->list_indent + 1; /* it hangs from a bullet, and ends at the next */
+        scope.min_indent = parent->list_indent + 1; /* nested in a bullet, so it ends at the next */
     }
     return scope;
 }
@@ -32,7 +32,7 @@ static bool is_bullet(enum marker marker)
     return marker == MARKER_DOT || marker == MARKER_BULLET;
 }
 
-static bool item_holds(const struct scope *item, const struct block *block)
+static bool item_contains(const struct scope *item, const struct block *block)
 {
     bool numbered = item->marker == MARKER_NUMBER;
     if (numbered && block->marker == MARKER_NUMBER && block->number == item->number + 1 &&
@@ -45,26 +45,26 @@ static bool item_holds(const struct scope *item, const struct block *block)
            block->indent == item->indent && !block->after_blank;
 }
 
-/* What a label would hold if this were its first block: HOLDING_NOTHING_YET if not this. */
-static enum holding holding_from(const struct scope *label, const struct block *block)
+/* The kind of body that starts with this block, or BODY_UNKNOWN if it cannot start one. */
+static enum label_body body_starting_with(const struct scope *label, const struct block *block)
 {
     if (block->indent > label->indent)
-        return HOLDING_INDENTED;
+        return BODY_INDENTED;
     if (block->marker != MARKER_NONE) {
         bool sibling = is_bullet(label->marker) && is_bullet(block->marker);
-        return sibling ? HOLDING_NOTHING_YET : HOLDING_LIST;
+        return sibling ? BODY_UNKNOWN : BODY_LIST;
     }
     if (block->kind == BLOCK_TABLE || block->kind == BLOCK_CODE || block->kind == BLOCK_JSON)
-        return HOLDING_NO_MORE;
+        return BODY_COMPLETE;
     if (label->marker != MARKER_NONE || block->kind == BLOCK_LABEL)
-        return HOLDING_NOTHING_YET;
+        return BODY_UNKNOWN;
     if (block->kind == BLOCK_TEXT)
-        return HOLDING_PROSE;
+        return BODY_PROSE;
     /* In the midst of pairs, `Key:` is one more pair, whose value is empty. */
-    return label->opens_paragraph && !block->after_blank ? HOLDING_PAIRS : HOLDING_NOTHING_YET;
+    return label->opens_paragraph && !block->after_blank ? BODY_PAIRS : BODY_UNKNOWN;
 }
 
-static bool list_holds(const struct scope *label, const struct block *block)
+static bool list_contains(const struct scope *label, const struct block *block)
 {
     if (block->indent > label->list_indent && block->indent != label->indent)
         return true;
@@ -76,39 +76,40 @@ static bool list_holds(const struct scope *label, const struct block *block)
     return block->marker == label->list_marker || !block->after_blank;
 }
 
-static bool label_holds(const struct scope *label, const struct block *block)
+static bool label_contains(const struct scope *label, const struct block *block)
 {
     bool plain = block->marker == MARKER_NONE && block->indent <= label->indent;
-    switch (label->holding) {
-    case HOLDING_NOTHING_YET:
-        return holding_from(label, block) != HOLDING_NOTHING_YET;
-    case HOLDING_INDENTED:
+    switch (label->body) {
+    case BODY_UNKNOWN:
+        return body_starting_with(label, block) != BODY_UNKNOWN;
+    case BODY_INDENTED:
         return block->indent > label->indent;
-    case HOLDING_LIST:
-        return list_holds(label, block);
-    case HOLDING_PAIRS:
+    case BODY_LIST:
+        return list_contains(label, block);
+    case BODY_PAIRS:
         return !block->after_blank && !(plain && block->kind == BLOCK_LABEL);
-    case HOLDING_PROSE:
+    case BODY_PROSE:
         return !block->after_blank && !(plain && block->kind != BLOCK_TEXT);
-    case HOLDING_NO_MORE:
+    case BODY_COMPLETE:
         break;
     }
     return false;
 }
 
-bool scope_holds(const struct scope *scope, const struct block *block)
+bool scope_contains(const struct scope *scope, const struct block *block)
 {
     if (scope->kind == SCOPE_SECTION)
         return block->kind != BLOCK_HEADING || block->number > scope->number;
-    if (block->kind == BLOCK_HEADING || block->kind == BLOCK_RULE || block->indent < scope->floor)
+    if (block->kind == BLOCK_HEADING || block->kind == BLOCK_RULE ||
+        block->indent < scope->min_indent)
         return false;
-    return scope->kind == SCOPE_ITEM ? item_holds(scope, block) : label_holds(scope, block);
+    return scope->kind == SCOPE_ITEM ? item_contains(scope, block) : label_contains(scope, block);
 }
 
-void scope_note(struct scope *scope, const struct block *block)
+void scope_add(struct scope *scope, const struct block *block)
 {
-    if (scope->kind == SCOPE_LABEL && scope->holding == HOLDING_NOTHING_YET)
-        scope->holding = holding_from(scope, block);
+    if (scope->kind == SCOPE_LABEL && scope->body == BODY_UNKNOWN)
+        scope->body = body_starting_with(scope, block);
     if (block->marker == MARKER_NONE) {
         if (block->indent <= scope->list_indent || block->after_blank)
             scope->list_marker = MARKER_NONE;

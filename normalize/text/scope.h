@@ -1,5 +1,5 @@
 /*
- * Which lines lie beneath a label or a list item. Indentation alone cannot say: servers write lists
+ * Which lines belong to a label or a list item. Indentation alone cannot say: servers write lists
  * flush with their label, and a template indents its own lines but not those that it fills in.
  */
 #pragma once
@@ -8,24 +8,24 @@
 
 enum scope_kind { SCOPE_SECTION, SCOPE_LABEL, SCOPE_ITEM };
 
-/* What a label holds, as the first block beneath it shows. */
-enum holding {
-    HOLDING_NOTHING_YET,
-    HOLDING_INDENTED,
-    HOLDING_LIST,    /* items that are not indented, and what is indented under them */
-    HOLDING_PAIRS,   /* flush lines, up to a blank line or a label */
-    HOLDING_PROSE,   /* the same, or up to a pair */
-    HOLDING_NO_MORE, /* one table, fence or JSON value */
+/* What a label contains, which the first block after it decides. */
+enum label_body {
+    BODY_UNKNOWN,
+    BODY_INDENTED,
+    BODY_LIST,     /* items that are not indented, and what is indented under them */
+    BODY_PAIRS,    /* flush lines, up to a blank line or a label */
+    BODY_PROSE,    /* the same, or up to a pair */
+    BODY_COMPLETE, /* one table, fence or JSON value */
 };
 
 struct scope {
     enum scope_kind kind;
     size_t number; /* a heading's level or an item's number */
     size_t indent;
-    size_t floor; /* nothing to the left of this column is beneath it */
+    size_t min_indent; /* a block indented less than this is outside it */
     enum marker marker;
     bool opens_paragraph;
-    enum holding holding;
+    enum label_body body;
 
     /* The list that it holds directly, while there is one. */
     enum marker list_marker;
@@ -34,11 +34,11 @@ struct scope {
 
 struct scope scope_of_item(const struct block *block);
 
-/* Call it before scope_note() tells `parent` of the label. */
+/* Call this before the label is added to `parent` with scope_add(). */
 struct scope scope_of_label(const struct block *block, const struct scope *parent);
 
-/* Whether the block lies beneath this scope, given that it lies beneath those around it. */
-bool scope_holds(const struct scope *scope, const struct block *block);
+/* Whether the block is inside this scope, given that it is inside the enclosing ones. */
+bool scope_contains(const struct scope *scope, const struct block *block);
 
-/* Tells the innermost scope that holds a block of it. */
-void scope_note(struct scope *scope, const struct block *block);
+/* Updates the innermost scope that contains the block. */
+void scope_add(struct scope *scope, const struct block *block);

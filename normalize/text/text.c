@@ -1,6 +1,7 @@
 /* Puts each block of a record into the object that it belongs to. */
 #include "normalize/text/text.h"
 
+#include "normalize/text/block_reader.h"
 #include "normalize/text/classify.h"
 #include "normalize/text/markdown_table.h"
 #include "normalize/text/scalar.h"
@@ -8,14 +9,14 @@
 #include "json/json.h"
 
 /*
- * What nests deeper than this lies side by side. The bound keeps time linear, since closing a level
+ * Deeper levels are flattened into siblings. The bound keeps time linear, since closing a level
  * copies it into the one around it, and a level adds at most two to the depth of the JSON.
  */
 #define LEVELS_MAX 32
 #define LEVELS_PER_BLOCK 2 /* an item, and the label on its line */
 
 /* The bytes that tables may spend on repeating their columns' names: see object_add_table(). */
-#define TABLE_ALLOWANCE(text_size) (8 * (text_size) + 65536)
+#define TABLE_NAME_BUDGET(text_size) (8 * (text_size) + 65536)
 
 struct level {
     struct scope scope;
@@ -27,9 +28,9 @@ struct level {
 struct reader {
     struct level levels[LEVELS_MAX];
     size_t depth;
-    struct keys keys;
+    struct name_builder builder;
     struct buf scratch;
-    size_t table_allowance;
+    size_t table_name_budget;
 };
 
 static struct level *innermost(struct reader *reader)
@@ -51,7 +52,7 @@ static void close_level(struct reader *reader)
     if (level->scope.kind == SCOPE_LABEL)
         object_write_labelled(object, level->out);
     else if (level->scope.kind == SCOPE_ITEM && object->count == 1 && object->text_at > 0)
-        value_write(level->out, buf_span(&object->text));
+        scalar_write(level->out, buf_span(&object->text));
     else
         object_write(object, level->out);
     object_free(object);
@@ -62,7 +63,7 @@ static void close_for(struct reader *reader, const struct block *block)
 {
     size_t kept = 1;
     while (kept < reader->depth && kept < LEVELS_MAX - LEVELS_PER_BLOCK &&
-           scope_holds(&reader->levels[kept].scope, block))
+           scope_contains(&reader->levels[kept].scope, block))
         kept++;
     while (reader->depth > kept)
         close_level(reader);
@@ -70,18 +71,19 @@ static void close_for(struct reader *reader, const struct block *block)
 
 static void add_title(struct object *object, const struct block *block)
 {
-    struct span title = value_bare(block->key);
+    struct span title = scalar_strip_markup(block->key);
     if (block->kind == BLOCK_LABEL) { /* in **Title:** the colon hides the closing marks */
-        title = value_bare(block->line);
-        title = span_ends(title, ":") ? value_bare(span_trim((struct span){title.p, title.n - 1}))
-                                      : block->key;
+        title = scalar_strip_markup(block->line);
+        title = span_ends(title, ":")
+                    ? scalar_strip_markup(span_trim((struct span){title.p, title.n - 1}))
+                    : block->key;
     }
     js_quote(object_member(object, SPAN("_title")), title);
 }
 
 static void open_section(struct reader *reader, const struct block *heading)
 {
-    struct span name = key_of_heading(&reader->keys, heading->key);
+    struct span name = member_name_of_heading(&reader->builder, heading->key);
     struct buf *out =
         object_member(&innermost(reader)->object, name.n > 0 ? name : SPAN("_section"));
     struct scope scope = {.kind = SCOPE_SECTION, .number = heading->number};
@@ -101,13 +103,13 @@ static void open_item(struct reader *reader, const struct block *block)
         buf_add_uint(object_member(item, SPAN("_number")), block->number);
 }
 
-/* What the fence and all its lines are indented by belongs to the page, not to the code. */
+/* The indentation that the fence shares with all its lines, which is not part of the code. */
 static size_t shared_indent(const struct block *fence)
 {
     size_t indent = fence->indent + fence->marker_width;
     for (struct span rest = fence->value; rest.n > 0;) {
         struct span line = span_cut(&rest, '\n');
-        if (run_of(line, " ") < indent && span_trim(line).n > 0)
+        if (prefix_length(line, " ") < indent && span_trim(line).n > 0)
             return 0;
     }
     return indent;
@@ -123,7 +125,7 @@ static void add_code(struct object *object, const struct block *fence)
     for (struct span rest = fence->value; rest.n > 0;) {
         struct span line = span_cut(&rest, '\n');
         line.n -= span_ends(line, "\r");
-        size_t spaces = run_of(line, " ");
+        size_t spaces = prefix_length(line, " ");
         js_escape(out, span_after(line, spaces < indent ? spaces : indent));
         if (rest.n > 0)
             buf_add(out, SPAN("\\n"));
@@ -149,7 +151,7 @@ static void add_json(struct reader *reader, struct object *object, struct span j
 
 static struct buf *add_key(struct reader *reader, const struct block *block)
 {
-    return object_member(&innermost(reader)->object, key_name(&reader->keys, block->key));
+    return object_member(&innermost(reader)->object, member_name(&reader->builder, block->key));
 }
 
 static void add_pair(struct reader *reader, const struct block *pair)
@@ -164,14 +166,14 @@ static void add_pair(struct reader *reader, const struct block *pair)
         buf_add(lines, span_trim(span_cut(&rest, '\n')));
         buf_add_bytes(lines, "\n", rest.n > 0);
     }
-    value_write(out, buf_span(lines));
+    scalar_write(out, buf_span(lines));
 }
 
 static void add_block(struct reader *reader, const struct block *block)
 {
     close_for(reader, block);
     struct scope *parent = &innermost(reader)->scope, before = *parent;
-    scope_note(parent, block);
+    scope_add(parent, block);
     bool named = block->kind == BLOCK_PAIR || block->kind == BLOCK_LABEL;
     if (block->marker == MARKER_NUMBER || (block->marker != MARKER_NONE && !named))
         open_item(reader, block);
@@ -199,7 +201,7 @@ static void add_block(struct reader *reader, const struct block *block)
         add_json(reader, object, block->value);
         break;
     case BLOCK_TABLE:
-        object_add_table(object, block, &reader->keys, &reader->table_allowance);
+        object_add_table(object, block, &reader->builder, &reader->table_name_budget);
         break;
     }
 }
@@ -213,21 +215,21 @@ void text_keep_whole(struct buf *out, struct span text)
 
 enum answer_format text_read(struct buf *out, struct span text)
 {
-    struct survey survey = survey_of(text);
-    if (!survey.record) {
+    struct text_class class = classify_text(text);
+    if (!class.record) {
         text_keep_whole(out, text);
-        return survey.format;
+        return class.format;
     }
-    struct reader reader = {.table_allowance = TABLE_ALLOWANCE(text.n)};
+    struct reader reader = {.table_name_budget = TABLE_NAME_BUDGET(text.n)};
     struct object *root = open_level(&reader, (struct scope){.kind = SCOPE_SECTION}, out);
-    struct blocks blocks = blocks_of(text);
-    if (survey.titled && blocks_next(&blocks))
+    struct block_reader blocks = block_reader_of(text);
+    if (class.titled && block_next(&blocks))
         add_title(root, &blocks.block);
-    while (blocks_next(&blocks))
+    while (block_next(&blocks))
         add_block(&reader, &blocks.block);
     while (reader.depth > 0)
         close_level(&reader);
-    keys_free(&reader.keys);
+    name_builder_free(&reader.builder);
     buf_free(&reader.scratch);
-    return survey.format;
+    return class.format;
 }

@@ -1,3 +1,5 @@
 unit_test(test_text normalize)
 unit_test(test_responses normalize)
 unit_test(test_properties normalize view)
+unit_test(test_pattern_reuse normalize Threads::Threads)
+target_link_options(test_pattern_reuse PRIVATE LINKER:--wrap=pattern_new)

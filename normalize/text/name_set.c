@@ -1,4 +1,4 @@
-#include "normalize/text/names.h"
+#include "normalize/text/name_set.h"
 
 #include <xxhash.h>
 
@@ -8,8 +8,8 @@
 #define SUFFIX_DIGITS_MAX 9
 
 /*
- * Only names that the text asked for have a slot. All of name_2 to name_`last` are taken, by us or
- * by the text, so a key that repeats a million times costs one slot.
+ * Only names that occur in the text have a slot. `last` says that name_2 to name_`last` are all
+ * taken, so a key that repeats a million times costs one slot.
  */
 struct name_slot {
     size_t at, length; /* in the buffer, after the opening quote; `at` is 0 in a free slot */
@@ -18,13 +18,13 @@ struct name_slot {
 };
 
 /* Seeded by an address, so that a text cannot be written to collide. No output depends on it. */
-static uint32_t hash_of(const struct names *names, struct span name)
+static uint32_t hash_of(const struct name_set *names, struct span name)
 {
     return (uint32_t)XXH3_64bits_withSeed(name.p, name.n, (uintptr_t)names);
 }
 
 /* The slot that holds the name, or the free one where it would go. */
-static struct name_slot *find(const struct names *names, const struct buf *out, struct span name)
+static struct name_slot *find(const struct name_set *names, const struct buf *out, struct span name)
 {
     uint32_t hash = hash_of(names, name);
     for (size_t i = hash;; i++) {
@@ -38,9 +38,9 @@ static struct name_slot *find(const struct names *names, const struct buf *out, 
     }
 }
 
-static void grow(struct names *names)
+static void grow(struct name_set *names)
 {
-    struct names old = *names;
+    struct name_set old = *names;
     names->capacity = old.capacity > 0 ? 2 * old.capacity : SLOTS_MIN;
     names->slots = xcalloc(names->capacity, sizeof *names->slots);
     for (size_t i = 0, mask = names->capacity - 1; i < old.capacity; i++) {
@@ -54,8 +54,8 @@ static void grow(struct names *names)
     free(old.slots);
 }
 
-/* Whether we have given out this name already, as another with a suffix. */
-static bool was_made(const struct names *names, const struct buf *out, struct span name)
+/* Whether this name was already generated, by adding a suffix to a repeated name. */
+static bool was_generated(const struct name_set *names, const struct buf *out, struct span name)
 {
     size_t digits = 0, suffix = 0;
     for (size_t scale = 1; digits < name.n && digits < SUFFIX_DIGITS_MAX; digits++, scale *= 10) {
@@ -72,7 +72,7 @@ static bool was_made(const struct names *names, const struct buf *out, struct sp
 }
 
 /* Adds the next free suffix to the name that runs from `at` to the end of the buffer. */
-static void add_suffix(struct names *names, struct buf *out, struct name_slot *slot, size_t at)
+static void add_suffix(struct name_set *names, struct buf *out, struct name_slot *slot, size_t at)
 {
     size_t stem_end = out->n;
     do {
@@ -82,11 +82,11 @@ static void add_suffix(struct names *names, struct buf *out, struct name_slot *s
     } while (find(names, out, span_after(buf_span(out), at))->at != 0);
 }
 
-void names_write(struct names *names, struct buf *out, struct span name)
+void name_set_write(struct name_set *names, struct buf *out, struct span name)
 {
     if (4 * names->count >= 3 * names->capacity)
         grow(names);
-    bool taken = was_made(names, out, name);
+    bool taken = was_generated(names, out, name);
     struct name_slot *slot = find(names, out, name);
     buf_add_char(out, '"');
     size_t at = out->n;
@@ -102,8 +102,8 @@ void names_write(struct names *names, struct buf *out, struct span name)
     buf_add(out, SPAN("\":"));
 }
 
-void names_free(struct names *names)
+void name_set_free(struct name_set *names)
 {
     free(names->slots);
-    *names = (struct names){0};
+    *names = (struct name_set){0};
 }

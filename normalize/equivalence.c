@@ -1,4 +1,4 @@
-#include "normalize/same.h"
+#include "normalize/equivalence.h"
 
 #include "json/json.h"
 
@@ -32,8 +32,8 @@ static void add_number(struct buf *out, struct span number)
     buf_printf(out, "e%ld", out->n > start ? exponent : 0);
 }
 
-/* False if the value has no one meaning, since an object in it has a name twice. */
-static bool add_meaning(struct buf *out, struct span value)
+/* Writes a form that equal values share. False if an object in the value has a name twice. */
+static bool add_canonical(struct buf *out, struct span value)
 {
     struct buf canonical = {0}, duplicate = {0};
     bool clear = js_canonical(&canonical, value, NULL, 0, &duplicate);
@@ -51,23 +51,24 @@ static bool add_meaning(struct buf *out, struct span value)
     return clear;
 }
 
-static bool means_the_same(struct span a, struct span b)
+static bool json_is_equivalent(struct span a, struct span b)
 {
     struct buf first = {0}, second = {0};
-    bool same = add_meaning(&first, a) && add_meaning(&second, b) &&
+    bool same = add_canonical(&first, a) && add_canonical(&second, b) &&
                 span_equal(buf_span(&first), buf_span(&second));
     buf_free(&first);
     buf_free(&second);
     return same;
 }
 
-bool says_the_same(struct span text, struct span value)
+bool text_is_equivalent(struct span text, struct span value)
 {
     struct buf scratch = {0};
     bool same = js_type(value) == JS_STRING && span_equal(js_text(value, &scratch), text);
     scratch.n = 0;
     if (!same && js_parse(text, JS_LENIENT, &scratch).error == JS_OK)
-        same = span_equal(buf_span(&scratch), value) || means_the_same(buf_span(&scratch), value);
+        same =
+            span_equal(buf_span(&scratch), value) || json_is_equivalent(buf_span(&scratch), value);
     buf_free(&scratch);
     return same;
 }

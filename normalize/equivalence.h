@@ -8,4 +8,4 @@
  * different encoders, so member order, escapes and the spelling of numbers do not count.
  * `value` is compact JSON.
  */
-bool says_the_same(struct span text, struct span value);
+bool text_is_equivalent(struct span text, struct span value);

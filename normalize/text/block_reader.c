@@ -1,7 +1,7 @@
-#include "normalize/text/block.h"
+#include "normalize/text/block_reader.h"
 
+#include "normalize/answer.h"
 #include "normalize/text/pair.h"
-#include "normalize/text/text.h"
 #include "json/json.h"
 
 #define TAB_WIDTH 4
@@ -20,17 +20,17 @@ static const char *end_of(struct span s)
 }
 
 /* Moves to the next line that is not blank, and starts a block of text with it. */
-static bool start_block(struct blocks *blocks)
+static bool start_block(struct block_reader *reader)
 {
-    bool after_blank = blocks->block.line.p == NULL;
-    for (; blocks->rest.n > 0; after_blank = true) {
-        const char *p = blocks->rest.p;
-        struct span line = take_line(&blocks->rest);
+    bool after_blank = reader->block.line.p == NULL;
+    for (; reader->rest.n > 0; after_blank = true) {
+        const char *p = reader->rest.p;
+        struct span line = take_line(&reader->rest);
         if (line.n == 0)
             continue;
-        blocks->block = (struct block){.line = line, .after_blank = after_blank};
+        reader->block = (struct block){.line = line, .after_blank = after_blank};
         for (; p < line.p; p++)
-            blocks->block.indent += *p == '\t' ? TAB_WIDTH : 1;
+            reader->block.indent += *p == '\t' ? TAB_WIDTH : 1;
         return true;
     }
     return false;
@@ -52,7 +52,7 @@ static bool is_rule(struct span line, const char *marks)
 
 static bool read_heading(struct block *block)
 {
-    size_t level = run_of(block->line, "#");
+    size_t level = prefix_length(block->line, "#");
     struct span words = span_after(block->line, level);
     if (level == 0 || level > HEADING_LEVELS || words.n == 0 || !is_blank(words.p[0]))
         return false;
@@ -67,16 +67,16 @@ static bool read_heading(struct block *block)
     return true;
 }
 
-/* A short line with a rule right beneath it. After a sentence, the rule only divides. */
-static void read_underlined_heading(struct blocks *blocks)
+/* A short line with a rule right beneath it. A rule after a sentence is only a separator. */
+static void read_underlined_heading(struct block_reader *reader)
 {
-    struct block *block = &blocks->block;
+    struct block *block = &reader->block;
     if (!block->after_blank || block->line.n > WRAPPED_MIN || ends_in_one_of(block->line, ".,;"))
         return;
-    struct span rest = blocks->rest, underline = take_line(&rest);
+    struct span rest = reader->rest, underline = take_line(&rest);
     if (!is_rule(underline, "=-"))
         return;
-    blocks->rest = rest;
+    reader->rest = rest;
     block->kind = BLOCK_HEADING;
     block->number = underline.p[0] == '=' ? 1 : 2;
     block->key = block->line;
@@ -102,11 +102,11 @@ static void look_for_fenced_json(struct block *block)
 }
 
 /* A fence that is never closed holds the rest of the text. */
-static bool read_fence(struct blocks *blocks, const struct block *before)
+static bool read_fence(struct block_reader *reader, const struct block *before)
 {
-    struct block *block = &blocks->block;
+    struct block *block = &reader->block;
     const char *mark = block->line.p[0] == '~' ? "~" : "`";
-    size_t length = run_of(block->line, mark);
+    size_t length = prefix_length(block->line, mark);
     if (length < 3 || span_contains(span_after(block->line, length), mark))
         return false;
     /* Tildes as long as the line above them underline it, in reStructuredText. */
@@ -114,12 +114,12 @@ static bool read_fence(struct blocks *blocks, const struct block *before)
         return false;
     block->kind = BLOCK_CODE;
     block->key = span_trim(span_after(block->line, length));
-    block->value = (struct span){blocks->rest.p, 0};
-    while (blocks->rest.n > 0) {
-        struct span line = take_line(&blocks->rest);
-        if (line.n >= length && run_of(line, mark) == line.n)
+    block->value = (struct span){reader->rest.p, 0};
+    while (reader->rest.n > 0) {
+        struct span line = take_line(&reader->rest);
+        if (line.n >= length && prefix_length(line, mark) == line.n)
             break;
-        block->value = span_between(block->value.p, blocks->rest.p);
+        block->value = span_between(block->value.p, reader->rest.p);
     }
     look_for_fenced_json(block);
     return true;
@@ -129,48 +129,48 @@ static bool read_fence(struct blocks *blocks, const struct block *before)
  * Takes the JSON that opens `start` and ends where a line does. No byte is scanned by two tries, or
  * a bracket on every line would take quadratic time.
  */
-static bool take_json(struct blocks *blocks, struct span start)
+static bool take_json(struct block_reader *reader, struct span start)
 {
-    if (!opens_json(start) || start.p < blocks->json_from)
+    if (!opens_json(start) || start.p < reader->json_from)
         return false;
-    struct span text = span_between(start.p, end_of(blocks->rest));
+    struct span text = span_between(start.p, end_of(reader->rest));
     struct js_scan scan = js_scan(text, JS_LENIENT | JS_ANY_DEPTH, NULL);
     struct span rest = span_after(text, scan.stop);
-    blocks->json_from = rest.p;
+    reader->json_from = rest.p;
     if (scan.error != JS_OK || scan.depth > DATA_DEPTH_MAX || take_line(&rest).n > 0)
         return false;
-    blocks->rest = rest;
-    blocks->block.value = scan.value;
-    blocks->block.json = true;
+    reader->rest = rest;
+    reader->block.value = scan.value;
+    reader->block.json = true;
     return true;
 }
 
 static bool is_delimiter_row(struct span line)
 {
-    return run_of(line, "|+-: \t") == line.n && span_contains(line, "-") &&
+    return prefix_length(line, "|+-: \t") == line.n && span_contains(line, "-") &&
            (span_contains(line, "|") || span_contains(line, "-+-"));
 }
 
-static bool read_table(struct blocks *blocks)
+static bool read_table(struct block_reader *reader)
 {
-    struct block *block = &blocks->block;
-    struct span rest = blocks->rest;
+    struct block *block = &reader->block;
+    struct span rest = reader->rest;
     if (memchr(block->line.p, '|', block->line.n) == NULL || !is_delimiter_row(take_line(&rest)))
         return false;
     const char *rows = rest.p;
     bool bordered = block->line.p[0] == '|';
     for (struct span row = block->line; bordered ? span_starts(row, "|") : span_contains(row, "|");
          row = take_line(&rest))
-        blocks->rest = rest;
+        reader->rest = rest;
     block->kind = BLOCK_TABLE;
-    block->value = span_between(rows, blocks->rest.p);
+    block->value = span_between(rows, reader->rest.p);
     return true;
 }
 
 static void read_marker(struct block *block)
 {
     struct span line = block->line;
-    size_t digits = run_of(line, "0123456789"), length = 1;
+    size_t digits = prefix_length(line, "0123456789"), length = 1;
     enum marker marker = MARKER_BULLET;
     if (span_starts(line, "•")) {
         marker = MARKER_DOT;
@@ -191,7 +191,7 @@ static void read_marker(struct block *block)
         block->number = 10 * block->number + (size_t)(line.p[i] - '0');
 }
 
-/* Whether the block carries on a sentence, so that a colon in it closes no key. */
+/* Whether the block carries on a sentence, in which case a colon in it is not a separator. */
 static bool continues_sentence(const struct block *before, const struct block *block)
 {
     return before->kind == BLOCK_TEXT && before->line.n >= WRAPPED_MIN &&
@@ -200,12 +200,12 @@ static bool continues_sentence(const struct block *before, const struct block *b
 }
 
 /* Adds to a pair's value the lines onto which its sentence was wrapped. */
-static void take_wrapped_lines(struct blocks *blocks)
+static void take_wrapped_lines(struct block_reader *reader)
 {
-    struct block *pair = &blocks->block;
+    struct block *pair = &reader->block;
     if (pair->line.n < WRAPPED_MIN || !span_contains(pair->value, " "))
         return;
-    struct blocks ahead = *blocks;
+    struct block_reader ahead = *reader;
     for (struct span last = pair->line; start_block(&ahead); last = ahead.block.line) {
         struct block *next = &ahead.block;
         bool hangs = pair->marker != MARKER_NONE && next->indent > pair->indent;
@@ -216,47 +216,48 @@ static void take_wrapped_lines(struct blocks *blocks)
         if (next->kind != BLOCK_TEXT || span_contains(next->line, "|"))
             return;
         pair->value = span_between(pair->value.p, end_of(next->line));
-        blocks->rest = ahead.rest;
+        reader->rest = ahead.rest;
     }
 }
 
-static void read_line(struct blocks *blocks, const struct block *before)
+static void read_line(struct block_reader *reader, const struct block *before)
 {
-    struct block *block = &blocks->block;
+    struct block *block = &reader->block;
     read_marker(block);
-    if (block->marker != MARKER_NONE && read_fence(blocks, before))
+    if (block->marker != MARKER_NONE && read_fence(reader, before))
         return;
     if (!continues_sentence(before, block))
         pair_split(block);
-    /* A value on the key's own line is left as it is written; one that only opens there is not. */
+    /* JSON that fits on the key's line stays a string. A lone bracket starts multi-line JSON. */
     if (block->kind == BLOCK_PAIR && block->value.n == 1)
-        take_json(blocks, block->value);
+        take_json(reader, block->value);
     else if (block->kind == BLOCK_PAIR)
-        take_wrapped_lines(blocks);
+        take_wrapped_lines(reader);
     if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
-        read_underlined_heading(blocks);
+        read_underlined_heading(reader);
 }
 
-struct blocks blocks_of(struct span text)
+struct block_reader block_reader_of(struct span text)
 {
-    return (struct blocks){.rest = text, .json_from = text.p};
+    return (struct block_reader){.rest = text, .json_from = text.p};
 }
 
-bool blocks_next(struct blocks *blocks)
+bool block_next(struct block_reader *reader)
 {
-    struct block before = blocks->block, *block = &blocks->block;
-    if (!start_block(blocks))
+    struct block before = reader->block, *block = &reader->block;
+    if (!start_block(reader))
         return false;
     block->opens_paragraph =
         block->after_blank || before.kind == BLOCK_HEADING || before.kind == BLOCK_RULE;
-    /* Brackets within an expression, or within JSON that is cut short, are no document. */
+    /* Brackets within an expression, or within JSON that is cut short, do not start a JSON value.
+     */
     bool within = before.kind != BLOCK_CODE && !before.json && !block->after_blank &&
                   ends_in_one_of(before.line, "{[(,=");
     if (is_rule(block->line, "-*_="))
         block->kind = BLOCK_RULE;
-    else if (!within && take_json(blocks, block->line))
+    else if (!within && take_json(reader, block->line))
         block->kind = BLOCK_JSON;
-    else if (!read_heading(block) && !read_fence(blocks, &before) && !read_table(blocks))
-        read_line(blocks, &before);
+    else if (!read_heading(block) && !read_fence(reader, &before) && !read_table(reader))
+        read_line(reader, &before);
     return true;
 }

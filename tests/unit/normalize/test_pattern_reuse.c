@@ -1,0 +1,51 @@
+/* The built-in failure patterns are compiled once, however many threads use them. */
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "tests/unit/normalize/answers.h"
+
+#define THREADS 4
+
+static atomic_int compilations;
+
+/* The linker's --wrap sends the normalizer's calls of pattern_new() here. */
+struct pattern *real_pattern_new(const char *source, struct buf *why) __asm__("__real_pattern_new");
+struct pattern *counted_pattern_new(const char *source,
+                                    struct buf *why) __asm__("__wrap_pattern_new");
+
+__attribute__((used)) struct pattern *counted_pattern_new(const char *source, struct buf *why)
+{
+    compilations++;
+    return real_pattern_new(source, why);
+}
+
+static void *find_code(void *code)
+{
+    struct normalized normalized;
+    normalize_body(&normalized, SPAN("Error: the node is unavailable"), 200, &DEFAULT_RULES);
+    *(int *)code = normalized.answer.code;
+    normalized_free(&normalized);
+    return NULL;
+}
+
+UNIT(compiles_once)
+{
+    pthread_t threads[THREADS];
+    int codes[THREADS];
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, find_code, &codes[i]), 0);
+    for (size_t i = 0; i < THREADS; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(codes[i], 503);
+    }
+    int first = compilations;
+    assert_true(first > 0);
+    find_code(&codes[0]);
+    assert_int_equal(compilations, first);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(compiles_once)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
