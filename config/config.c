@@ -1,17 +1,18 @@
 #include "config/config.h"
 
+#include "config/crosscheck.h"
 #include "config/environment.h"
 #include "config/file.h"
-#include "config/loader.h"
+#include "config/parse.h"
 
 enum { FILE_MAX = 16 * 1024 * 1024 };
 
-static void apply_flag(struct loader *loader, const char *flag, const char *key_name, void *holder,
+static void apply_flag(struct loader *loader, const char *flag, const char *key_name, void *object,
                        const char *text)
 {
     const struct config_key *key = key_find(span_of(key_name));
     struct buf why = {0};
-    if (text != NULL && !loader_store(loader, key, holder, span_of(text), &why))
+    if (text != NULL && !loader_store(loader, key, object, span_of(text), &why))
         loader_refuse(loader, 0, flag, key, span_of(text), buf_span(&why));
     buf_free(&why);
 }
@@ -21,7 +22,7 @@ static void apply_ttl(struct loader *loader, const char *text)
     struct strings every = {0};
     strings_add(&every, xstrdup("*"));
     struct section *section = loader_add_section(loader, every, 0);
-    section->given = key_bit(key_find(SPAN("ttl")));
+    section->given[key_index(key_find(SPAN("ttl")))] = true;
     apply_flag(loader, "--ttl", "ttl", &section->rule, text);
 }
 
@@ -44,7 +45,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     config->upstream.has_one_client = flags->stdio;
 }
 
-static void sort_each_once(struct strings *list)
+static void sort_unique(struct strings *list)
 {
     struct strings given = *list;
     *list = (struct strings){0};
@@ -65,21 +66,21 @@ static void complete(struct loader *loader)
         config->cache.dir = environment_cache_dir(loader->environment);
     config->tokens.cl100k_line = loader_line(loader, "cl100k_file");
     config->tokens.o200k_line = loader_line(loader, "o200k_file");
-    sort_each_once(&config->upstream.forward_header);
-    environment_settle(config, loader->environment, &loader->server_variables);
+    sort_unique(&config->upstream.forward_header);
+    environment_complete(config, loader->environment, &loader->server_variables);
 }
 
-/* Paths in a file start at the file, since a service or a desktop client starts us anywhere. */
+/* Paths are relative to the file, since a service or desktop client may start us anywhere. */
 static void read_file(struct loader *loader, const char *name, struct span text)
 {
     const char *slash = strrchr(name, '/');
     char *dir = slash != NULL ? span_dup(span_between(name, slash)) : NULL;
     loader->config->file = xstrdup(name);
-    loader->reading.base_dir = dir;
-    loader_read(loader, text);
-    loader->reading.base_dir = NULL;
+    loader->input.base_dir = dir;
+    parse_file(loader, text);
+    loader->input.base_dir = NULL;
     free(dir);
-    loader_check_file(loader);
+    crosscheck_file(loader);
 }
 
 struct config *config_parse(struct span text, const struct config_flags *flags,
@@ -89,22 +90,22 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
     struct loader loader = {
         .config = xcalloc(1, sizeof(struct config)),
         .environment = environment,
-        .reading = {.home = environment_get(environment, SPAN("HOME")), .checks = checks},
+        .input = {.home = environment_get(environment, SPAN("HOME")), .checks = checks},
         .errors = errors,
     };
     for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
-        section_preset(kind, loader.config);
+        section_set_defaults(kind, loader.config);
     if (flags->file != NULL)
         read_file(&loader, flags->file, text);
     apply_flags(&loader, flags);
-    loader_check_upstream(&loader);
-    if (loader.mistakes == 0) {
+    crosscheck_upstream(&loader);
+    if (loader.error_count == 0) {
         complete(&loader);
     } else {
         config_free(loader.config);
         loader.config = NULL;
     }
-    free(loader.mentions);
+    free(loader.list_items);
     strings_free(&loader.server_variables);
     return loader.config;
 }

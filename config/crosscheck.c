@@ -1,4 +1,5 @@
-/* Mistakes that no single value shows: keys that contradict each other, or name what is missing. */
+#include "config/crosscheck.h"
+
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -6,7 +7,6 @@
 
 #include "config/file.h"
 #include "config/ini.h"
-#include "config/loader.h"
 #include "config/suggest.h"
 
 enum { KEY_FILE_MAX = 8 * 1024 };
@@ -19,51 +19,54 @@ static void check_exclusive(struct loader *loader, const char *one, const char *
                     a > b ? one : other, a > b ? other : one, MIN(a, b));
 }
 
-static void check_watch_name(struct loader *loader, const struct mention *mention)
+static void check_watch_name(struct loader *loader, const struct list_item *item)
 {
     const struct config *config = loader->config;
     for (size_t i = 0; i < config->watch_count; i++)
-        if (strcmp(config->watches[i].name, mention->value) == 0)
+        if (strcmp(config->watches[i].name, item->value) == 0)
             return;
-    struct suggestion suggestion = {.typed = span_of(mention->value)};
+    struct suggestion suggestion = {.typed = span_of(item->value)};
     for (size_t i = 0; i < config->watch_count; i++)
         suggestion_offer(&suggestion, config->watches[i].name);
     struct buf advice = {0};
     suggestion_finish(&suggestion, &advice);
-    loader_fail(loader, mention->line, "invalidate_on: there is no section [watch %s] (%s)",
-                mention->value, buf_string(&advice));
+    loader_fail(loader, item->line, "invalidate_on: there is no section [watch %s] (%s)",
+                item->value, buf_string(&advice));
     buf_free(&advice);
 }
 
-static void check_route(struct loader *loader, const struct mention *mention)
+static void check_route(struct loader *loader, const struct list_item *item)
 {
-    const struct strings *names = &loader->config->sections[mention->section].names;
-    const char *owner = rule_endpoint_at(loader->config, span_of(mention->value));
-    if (names->count > 1 || rule_name_is_glob(names->items[0]))
-        loader_fail(loader, mention->line,
+    const struct strings *names = &loader->config->sections[item->section].names;
+    const struct list_item *first = loader->list_items;
+    while (first->key != item->key || strcmp(first->value, item->value) != 0)
+        first++;
+    const char *owner = loader->config->sections[first->section].names.items[0];
+    if (names->count > 1 || strpbrk(names->items[0], GLOB_CHARACTERS) != NULL)
+        loader_fail(loader, item->line,
                     "path: %s can lead to only one endpoint (move it to a section with one name "
                     "and no glob)",
-                    mention->value);
+                    item->value);
     else if (strcmp(owner, names->items[0]) != 0)
-        loader_fail(loader, mention->line, "path: %s already leads to %s (choose another for %s)",
-                    mention->value, owner, names->items[0]);
+        loader_fail(loader, item->line, "path: %s already leads to %s (choose another for %s)",
+                    item->value, owner, names->items[0]);
 }
 
-static void check_forwarded(struct loader *loader, const struct mention *mention)
+static void check_forwarded(struct loader *loader, const struct list_item *item)
 {
     unsigned key_line = MAX(loader_line(loader, "api_key"), loader_line(loader, "api_key_file"));
-    if (key_line > 0 && strcmp(mention->value, "authorization") == 0)
-        loader_fail(loader, mention->line,
+    if (key_line > 0 && strcmp(item->value, "authorization") == 0)
+        loader_fail(loader, item->line,
                     "forward_header: Authorization carries the proxy's own api_key (line %u), "
                     "which must not reach the upstream (keep one of the two)",
                     key_line);
     const struct strings *fixed = &loader->config->upstream.header;
     for (size_t i = 0; i < fixed->count; i++) {
         struct span header = span_of(fixed->items[i]);
-        if (span_is_nocase(span_cut(&header, ':'), mention->value))
-            loader_fail(loader, mention->line,
+        if (span_is_nocase(span_cut(&header, ':'), item->value))
+            loader_fail(loader, item->line,
                         "forward_header: %s is also a fixed header (keep one of the two)",
-                        mention->value);
+                        item->value);
     }
 }
 
@@ -92,18 +95,18 @@ static void read_key_file(struct loader *loader)
     buf_free(&file);
 }
 
-void loader_check_file(struct loader *loader)
+void crosscheck_file(struct loader *loader)
 {
     check_exclusive(loader, "api_key", "api_key_file");
     check_exclusive(loader, "command", "url");
-    for (size_t i = 0; i < loader->mention_count; i++) {
-        const struct mention *mention = &loader->mentions[i];
-        if (strcmp(mention->key->name, "invalidate_on") == 0)
-            check_watch_name(loader, mention);
-        else if (strcmp(mention->key->name, "path") == 0)
-            check_route(loader, mention);
-        else if (strcmp(mention->key->name, "forward_header") == 0)
-            check_forwarded(loader, mention);
+    for (size_t i = 0; i < loader->list_item_count; i++) {
+        const struct list_item *item = &loader->list_items[i];
+        if (strcmp(item->key->name, "invalidate_on") == 0)
+            check_watch_name(loader, item);
+        else if (strcmp(item->key->name, "path") == 0)
+            check_route(loader, item);
+        else if (strcmp(item->key->name, "forward_header") == 0)
+            check_forwarded(loader, item);
     }
     if (loader->config->server.api_key_file != NULL && loader->config->server.api_key == NULL)
         read_key_file(loader);
@@ -120,7 +123,7 @@ static int path_error(const char *path, bool is_dir)
     return access(path, is_dir ? X_OK : R_OK) != 0 ? errno : 0;
 }
 
-/* Left to the start of the child, or to the first request, these would fail without their name. */
+/* Checked now, since a later failure to start the child or to connect would not name the key. */
 static void check_path(struct loader *loader, const char *key_name, const char *path, bool is_dir)
 {
     int error = path != NULL ? path_error(path, is_dir) : 0;
@@ -133,7 +136,7 @@ static void check_path(struct loader *loader, const char *key_name, const char *
 static void warn_of_unused(struct loader *loader, unsigned flag, const char *needs)
 {
     for (EACH_KEY(key)) {
-        unsigned line = loader->lines[key - config_keys];
+        unsigned line = loader->lines[key_index(key)];
         if (line > 0 && (key->flags & flag))
             strings_add(&loader->config->warnings,
                         xformat("%s:%u: %s: has no effect, since the upstream is not a %s",
@@ -141,7 +144,7 @@ static void warn_of_unused(struct loader *loader, unsigned flag, const char *nee
     }
 }
 
-void loader_check_upstream(struct loader *loader)
+void crosscheck_upstream(struct loader *loader)
 {
     const struct upstream_config *upstream = &loader->config->upstream;
     if (upstream->url != NULL) {

@@ -1,18 +1,18 @@
 #include "config/environment.h"
 
+#include <fnmatch.h>
 #include <pwd.h>
 #include <sodium.h>
 #include <unistd.h>
 
-#include "config/rule.h"
 #include "config/value.h"
 
 #define PROGRAM "ergo-mcp-proxy"
 
 /* clang-format off */
 
-/* These speak to the service's main process. A child would answer in its name. */
-const char *const systemd_variables[] = {
+/* systemd sets these for the proxy. A child that had them could act as the service itself. */
+static const char *const systemd_variables[] = {
     "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "LISTEN_PIDFDID",
     "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID",
     "MAINPID", "MANAGERPID", "MANAGERPIDFDID", "PIDFILE", "FDSTORE", "MEMORY_PRESSURE_*",
@@ -21,15 +21,16 @@ const char *const systemd_variables[] = {
     NULL,
 };
 
-/* No secrets, and children need them: `api_key_file = ${HOME}/key` must not take HOME away. */
-const char *const basic_variables[] = {"HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_*", NULL};
+/* Always inherited, even if [server] reads them, as in `api_key_file = ${HOME}/key`. */
+static const char *const basic_variables[] = {
+    "HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_*", NULL};
 
 /*
- * Set anew at each login or start. A name that is missing here costs cache misses; one too many
- * could give an instance another's answers. So no glob may cover a product's whole prefix, under
- * which its API key would fall.
+ * These change with each login or start, so the upstream's identity leaves them out. Omitting a
+ * name only costs cache misses, but listing one too many could make different upstreams share
+ * answers. So no glob may cover a product's whole prefix, which would include its API key.
  */
-const char *const volatile_variables[] = {
+static const char *const volatile_variables[] = {
     /* shells and logins */
     "_", "PWD", "OLDPWD", "SHLVL", "PS1", "SSH_AUTH_SOCK", "SSH_AGENT_PID", "SSH_CLIENT",
     "SSH_CONNECTION", "SSH_TTY", "GPG_TTY", "GPG_AGENT_INFO", "SUDO_COMMAND", "SUDO_TTY",
@@ -64,7 +65,7 @@ static struct span name_of(const char *variable)
 
 static bool is_among(const char *name, const char *const *globs)
 {
-    while (*globs != NULL && !rule_name_matches(*globs, name))
+    while (*globs != NULL && fnmatch(*globs, name, 0) != 0)
         globs++;
     return *globs != NULL;
 }
@@ -138,15 +139,15 @@ static void add_variable(struct strings *list, const char *variable)
         strings_add(list, xstrdup(variable));
 }
 
-/* `telling` gains the child's variables that count for its identity. */
-static void inherit(struct strings *child, struct strings *telling, char *const *environment,
+/* Completes the child's environment, and copies what counts for its identity to `identifying`. */
+static void inherit(struct strings *child, struct strings *identifying, char *const *environment,
                     const struct strings *withheld)
 {
     struct strings given = *child;
     *child = (struct strings){0};
     for (size_t i = given.count; i-- > 0;) { /* the last `env` for a name wins */
         add_variable(child, given.items[i]);
-        add_variable(telling, given.items[i]);
+        add_variable(identifying, given.items[i]);
     }
     strings_free(&given);
 
@@ -156,17 +157,17 @@ static void inherit(struct strings *child, struct strings *telling, char *const 
         if (!secret && !is_among(name, systemd_variables)) {
             add_variable(child, *environment);
             if (!is_among(name, volatile_variables))
-                add_variable(telling, *environment);
+                add_variable(identifying, *environment);
         }
         free(name);
     }
     strings_sort(child);
-    strings_sort(telling);
+    strings_sort(identifying);
 }
 
-/* The label and the NULs, which no value holds, keep different fields from giving the same bytes.
- */
-static void describe(struct buf *out, const char *label, char *const *values, size_t count)
+/* No value contains a NUL, so different settings never produce the same bytes. */
+static void add_identity_field(struct buf *out, const char *label, char *const *values,
+                               size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         buf_add_bytes(out, label, strlen(label) + 1);
@@ -174,36 +175,36 @@ static void describe(struct buf *out, const char *label, char *const *values, si
     }
 }
 
-static void describe_child(struct buf *out, const struct upstream_config *upstream,
-                           const struct strings *variables)
+static void add_child_identity(struct buf *out, const struct upstream_config *upstream,
+                               const struct strings *variables)
 {
-    describe(out, "command", upstream->command.items, upstream->command.count);
+    add_identity_field(out, "command", upstream->command.items, upstream->command.count);
     char *directory = realpath(upstream->directory != NULL ? upstream->directory : ".", NULL);
-    describe(out, "directory", &directory, directory != NULL);
+    add_identity_field(out, "directory", &directory, directory != NULL);
     free(directory);
-    describe(out, "env", variables->items, variables->count);
+    add_identity_field(out, "env", variables->items, variables->count);
 }
 
-void environment_settle(struct config *config, char *const *environment,
-                        const struct strings *withheld)
+void environment_complete(struct config *config, char *const *environment,
+                          const struct strings *withheld)
 {
     struct upstream_config *upstream = &config->upstream;
-    struct strings telling = {0};
+    struct strings identifying = {0};
     if (upstream->url == NULL)
-        inherit(&upstream->environment, &telling, environment, withheld);
+        inherit(&upstream->environment, &identifying, environment, withheld);
 
     struct buf self = {0};
     if (config->cache.name_space != NULL) {
-        describe(&self, "namespace", &config->cache.name_space, 1);
+        add_identity_field(&self, "namespace", &config->cache.name_space, 1);
     } else if (upstream->url != NULL) {
-        describe(&self, "url", &upstream->url, 1);
-        describe(&self, "header", upstream->header.items, upstream->header.count);
+        add_identity_field(&self, "url", &upstream->url, 1);
+        add_identity_field(&self, "header", upstream->header.items, upstream->header.count);
     } else {
-        describe_child(&self, upstream, &telling);
+        add_child_identity(&self, upstream, &identifying);
     }
     const unsigned char *bytes = (const unsigned char *)buf_string(&self);
     crypto_generichash(config->cache.identity, sizeof config->cache.identity, bytes, self.n, NULL,
                        0);
     buf_free(&self);
-    strings_free(&telling);
+    strings_free(&identifying);
 }

@@ -61,53 +61,53 @@ static bool is_own_header(struct span name)
     return span_starts_nocase(name, "mcp-param-");
 }
 
-static char *read_url(struct reading *reading)
+static char *read_url(struct value_input *input)
 {
-    struct span rest = reading->text;
+    struct span rest = input->text;
     struct span scheme = span_cut(&rest, ':');
     if ((!span_is_nocase(scheme, "http") && !span_is_nocase(scheme, "https")) ||
         !span_starts(rest, "//") || rest.n == 2 || strchr("/:?#", rest.p[2]) != NULL)
-        return reading_refuse(reading, "is not an HTTP(S) address (try http://127.0.0.1:8000/mcp)");
+        return input_refuse(input, "is not an HTTP(S) address (try http://127.0.0.1:8000/mcp)");
     if (!is_one_word(rest))
-        return reading_refuse(reading, "holds a blank or a control character (write %%20)");
-    return span_dup(reading->text);
+        return input_refuse(input, "holds a blank or a control character (write %%20)");
+    return span_dup(input->text);
 }
 
-static char *read_header(struct reading *reading)
+static char *read_header(struct value_input *input)
 {
-    if (has_control(reading->text))
-        return reading_refuse(reading, "holds a line break or another control character");
-    struct span value = reading->text;
+    if (has_control(input->text))
+        return input_refuse(input, "holds a line break or another control character");
+    struct span value = input->text;
     struct span name = span_trim(span_cut(&value, ':'));
     value = span_trim(value);
     if (!is_made_of(name, TOKEN_MARKS) || value.n == 0)
-        return reading_refuse(reading, "is not \"Name: value\"");
+        return input_refuse(input, "is not \"Name: value\"");
     if (is_own_header(name))
-        return reading_refuse(reading, "sets %.*s, which the proxy writes itself", SPAN_ARG(name));
+        return input_refuse(input, "sets %.*s, which the proxy writes itself", SPAN_ARG(name));
     return xformat("%.*s: %.*s", SPAN_ARG(name), SPAN_ARG(value));
 }
 
-static char *read_header_name(struct reading *reading)
+static char *read_header_name(struct value_input *input)
 {
-    if (!is_made_of(reading->text, TOKEN_MARKS))
-        return reading_refuse(reading, "is not a header's name alone (try X-Tenant)");
-    if (is_own_header(reading->text) || span_is_nocase(reading->text, "host"))
-        return reading_refuse(reading, "cannot be passed on: the proxy writes %.*s itself",
-                              SPAN_ARG(reading->text));
-    return lower_dup(reading->text);
+    if (!is_made_of(input->text, TOKEN_MARKS))
+        return input_refuse(input, "is not a header's name alone (try X-Tenant)");
+    if (is_own_header(input->text) || span_is_nocase(input->text, "host"))
+        return input_refuse(input, "cannot be passed on: the proxy writes %.*s itself",
+                            SPAN_ARG(input->text));
+    return lower_dup(input->text);
 }
 
 /* Kept as browsers send it: in lower case, with no final slash and no default port. */
-static char *read_origin(struct reading *reading)
+static char *read_origin(struct value_input *input)
 {
-    struct span origin = without_last_slash(reading->text), rest = origin;
+    struct span origin = without_last_slash(input->text), rest = origin;
     if (span_is(origin, "*") || span_is_nocase(origin, "null"))
         return lower_dup(origin);
     struct span scheme = span_cut(&rest, ':');
     if (!is_made_of(scheme, "+-.") || !span_starts(rest, "//") ||
         !is_made_of(span_after(rest, 2), HOST_MARKS))
-        return reading_refuse(reading, "is not an origin (try https://app.example.com, with no "
-                                       "path or wildcard)");
+        return input_refuse(input, "is not an origin (try https://app.example.com, with no "
+                                   "path or wildcard)");
     if (span_is_nocase(scheme, "http") && span_ends(origin, ":80"))
         origin.n -= strlen(":80");
     else if (span_is_nocase(scheme, "https") && span_ends(origin, ":443"))
@@ -115,23 +115,23 @@ static char *read_origin(struct reading *reading)
     return lower_dup(origin);
 }
 
-static char *read_host(struct reading *reading)
+static char *read_host(struct value_input *input)
 {
-    if (!span_is(reading->text, "*") && !is_made_of(reading->text, HOST_MARKS))
-        return reading_refuse(reading, "is not a host name (try mcp.example.com, with no scheme, "
-                                       "path or wildcard)");
-    return lower_dup(reading->text);
+    if (!span_is(input->text, "*") && !is_made_of(input->text, HOST_MARKS))
+        return input_refuse(input, "is not a host name (try mcp.example.com, with no scheme, "
+                                   "path or wildcard)");
+    return lower_dup(input->text);
 }
 
-static char *read_route(struct reading *reading)
+static char *read_route(struct value_input *input)
 {
-    struct span path = reading->text;
+    struct span path = input->text;
     if (!span_starts(path, "/") || !is_one_word(path) || span_contains(path, "?") ||
         span_contains(path, "#"))
-        return reading_refuse(reading, "is not a path (try /reports/daily, with no query)");
+        return input_refuse(input, "is not a path (try /reports/daily, with no query)");
     for (size_t i = 0; i < COUNT(own_routes); i++)
         if (span_is(without_last_slash(path), own_routes[i]))
-            return reading_refuse(reading, "is one of the proxy's own routes (choose another)");
+            return input_refuse(input, "is one of the proxy's own routes (choose another)");
     return span_dup(without_last_slash(path));
 }
 

@@ -44,7 +44,7 @@ static struct span take_line(struct span *rest)
     return line;
 }
 
-/* Only what passes here is ever quoted back as an unknown name. */
+/* Error messages quote only text that looks like a name, since other text may be a secret. */
 static bool could_be_name(struct span s)
 {
     for (size_t i = 0; i < s.n; i++)
@@ -114,8 +114,7 @@ static bool separates(char c, bool commas)
     return is_blank(c) || (commas && c == ',');
 }
 
-/* A backslash hides only what would otherwise be special, so that paths and patterns keep theirs.
- */
+/* A backslash escapes only special characters, so that paths and patterns keep theirs. */
 static bool is_escape(struct span s, char quote)
 {
     if (s.n < 2 || s.p[0] != '\\' || quote == '\'')
@@ -164,7 +163,7 @@ const char *ini_words(struct strings *words, struct span text, bool commas)
     return NULL;
 }
 
-const char *ini_plain(struct span *value)
+const char *ini_unquote(struct span *value)
 {
     if (value->n >= 2 && is_quote(value->p[0]) && value->p[value->n - 1] == value->p[0]) {
         *value = (struct span){value->p + 1, value->n - 2};

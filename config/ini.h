@@ -25,8 +25,8 @@ bool ini_next(struct ini *ini);
 /* Why the bytes cannot be a configuration at all, or NULL. */
 const char *ini_encoding_problem(struct span text);
 
-/* Splits at blanks, and at commas if asked, minding quotes as a shell does. NULL, or a problem. */
+/* Splits as a shell does, and also at commas if asked. Returns an error or NULL. */
 const char *ini_words(struct strings *words, struct span text, bool commas);
 
-/* Takes off the quotes around a whole value. NULL, or a problem. */
-const char *ini_plain(struct span *value);
+/* Takes off the quotes around a whole value. Returns an error or NULL. */
+const char *ini_unquote(struct span *value);

@@ -15,8 +15,6 @@
 #define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
 #define OF_URL (KEY_RESTART | KEY_FOR_URL)
 
-static_assert(CONFIG_KEYS <= 64, "key_bit() needs a bit for each key");
-
 const char *const section_names[] = {"server", "upstream", "cache", "tokens", "watch", "endpoint"};
 
 const struct config_key config_keys[] = {
@@ -41,7 +39,7 @@ const struct config_key config_keys[] = {
     {UPSTREAM("protocol", protocol), &TYPE_PROTOCOL, "auto", OF_URL},
     {UPSTREAM("header", header), &TYPE_HEADER, NULL, OF_URL | KEY_REPEATS | KEY_SECRET},
     {UPSTREAM("forward_header", forward_header), &TYPE_HEADER_NAMES, NULL,
-     KEY_RESTART | KEY_REPEATS | KEY_SECRET}, /* a slip of the pen gives it a header's value */
+     KEY_RESTART | KEY_REPEATS | KEY_SECRET}, /* users may paste a header's value here */
     {UPSTREAM("ca_file", ca_file), &TYPE_FILE, NULL, OF_URL},
     {UPSTREAM("max_response", max_response), &TYPE_SIZE, "64M", KEY_RESTART | KEY_POSITIVE},
     {UPSTREAM("max_concurrent", max_concurrent), &TYPE_COUNT, "64", KEY_POSITIVE},
@@ -78,7 +76,9 @@ const struct config_key config_keys[] = {
     {ENDPOINT("max_tokens", max_tokens), &TYPE_COUNT, "0"},
     {ENDPOINT("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
     {ENDPOINT("hide", hide), &TYPE_SWITCH, "off"},
+    {NULL},
 };
+static_assert(COUNT(config_keys) <= CONFIG_KEYS_MAX, "raise CONFIG_KEYS_MAX");
 
 const struct config_key *key_find(struct span name)
 {
@@ -88,24 +88,24 @@ const struct config_key *key_find(struct span name)
     return NULL;
 }
 
-void section_preset(enum section_kind section, void *holder)
+void section_set_defaults(enum section_kind section, void *object)
 {
     for (EACH_KEY(key)) {
-        if (key->section != section || key->preset == NULL)
+        if (key->section != section || key->default_text == NULL)
             continue;
         if (key->type->storage == HOLDS_TEXT) {
-            *(char **)key_field(key, holder) = xstrdup(key->preset);
+            *(char **)key_field(key, object) = xstrdup(key->default_text);
         } else {
-            struct reading reading = {.text = span_of(key->preset)};
-            bool valid = setting_read(key->type, &reading, key_field(key, holder));
+            struct value_input input = {.text = span_of(key->default_text)};
+            bool valid = setting_read(key->type, &input, key_field(key, object));
             assert(valid);
         }
     }
 }
 
-void section_free(enum section_kind section, void *holder)
+void section_free(enum section_kind section, void *object)
 {
     for (EACH_KEY(key))
         if (key->section == section)
-            setting_free(key->type, key_field(key, holder));
+            setting_free(key->type, key_field(key, object));
 }

@@ -1,19 +1,18 @@
 /* The one table of keys. Loading, defaults, merging, reloading and freeing all follow it. */
 #pragma once
 
-#include "config/rule.h"
 #include "config/value.h"
 
 enum section_kind { IN_SERVER, IN_UPSTREAM, IN_CACHE, IN_TOKENS, IN_WATCH, IN_ENDPOINT };
-enum { SECTION_KINDS = IN_ENDPOINT + 1, CONFIG_KEYS = 50 };
+enum { SECTION_KINDS = IN_ENDPOINT + 1, CONFIG_KEYS_MAX = 128 };
 
 enum key_flags {
     KEY_REPEATS = 1,
-    KEY_SECRET = 2,   /* messages never show the value */
-    KEY_RESTART = 4,  /* a reload cannot change it */
-    KEY_POSITIVE = 8, /* 0 is refused */
-    KEY_LIFETIME = 16,
-    KEY_FOR_URL = 32,
+    KEY_SECRET = 2,    /* messages never show the value */
+    KEY_RESTART = 4,   /* a reload cannot change it */
+    KEY_POSITIVE = 8,  /* 0 is refused */
+    KEY_LIFETIME = 16, /* --no-cache sets it to 0 */
+    KEY_FOR_URL = 32,  /* has an effect only if the upstream is a url */
     KEY_FOR_COMMAND = 64,
 };
 
@@ -21,41 +20,43 @@ struct config_key {
     const char *name;
     size_t offset; /* in struct watch_config, struct rule, or else struct config */
     const struct value_type *type;
-    const char *preset; /* the default as a file would say it; NULL if none, or not constant */
+    const char *default_text; /* the default as written in a file; NULL if none, or computed */
     unsigned flags;
     enum section_kind section;
 };
 
 extern const char *const section_names[SECTION_KINDS];
-extern const struct config_key config_keys[CONFIG_KEYS];
+extern const struct config_key config_keys[]; /* ends in a key without a name */
 
 #define EACH_KEY(key)                                                                              \
     const struct config_key *key = config_keys;                                                    \
-    (key) < config_keys + CONFIG_KEYS;                                                             \
+    (key)->name != NULL;                                                                           \
     (key)++
+
+#define GLOB_CHARACTERS "*?["
 
 /* An [endpoint] section. */
 struct section {
     struct strings names;
     unsigned line;
-    uint64_t given;   /* a key_bit() for each key that it sets */
-    struct rule rule; /* here the strings are owned too */
+    bool given[CONFIG_KEYS_MAX]; /* by key_index(): whether the section sets that key */
+    struct rule rule;            /* unlike a resolved rule, this owns its strings */
 };
 
-static inline void *key_field(const struct config_key *key, const void *holder)
+static inline void *key_field(const struct config_key *key, const void *object)
 {
-    return (char *)holder + key->offset;
+    return (char *)object + key->offset;
 }
 
-static inline uint64_t key_bit(const struct config_key *key)
+static inline size_t key_index(const struct config_key *key)
 {
-    return UINT64_C(1) << (key - config_keys);
+    return (size_t)(key - config_keys);
 }
 
 /* Names are unique across sections, and match in any letter case. NULL if there is none. */
 const struct config_key *key_find(struct span name);
 
 /* Gives each field of one section's keys its default. */
-void section_preset(enum section_kind section, void *holder);
+void section_set_defaults(enum section_kind section, void *object);
 
-void section_free(enum section_kind section, void *holder);
+void section_free(enum section_kind section, void *object);

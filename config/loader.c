@@ -2,12 +2,12 @@
 
 #include <ctype.h>
 
-enum { MISTAKES_SHOWN = 25, QUOTED_MAX = 120 };
+enum { ERRORS_SHOWN = 25, QUOTED_MAX = 120 };
 
 void loader_fail(struct loader *loader, unsigned line, const char *format, ...)
 {
     struct buf *out = loader->errors;
-    if (++loader->mistakes > MISTAKES_SHOWN)
+    if (++loader->error_count > ERRORS_SHOWN)
         return;
     size_t start = out->n;
     if (line > 0)
@@ -16,11 +16,11 @@ void loader_fail(struct loader *loader, unsigned line, const char *format, ...)
     va_start(args, format);
     buf_vprintf(out, format, args);
     va_end(args);
-    /* What a user wrote must not end the line, or steer a terminal. */
+    /* Control characters in the user's text could break the line, or drive a terminal. */
     for (size_t i = start; i < out->n; i++)
         if (iscntrl((unsigned char)out->p[i]))
             out->p[i] = out->p[i] == '\t' ? ' ' : '?';
-    if (loader->mistakes == MISTAKES_SHOWN)
+    if (loader->error_count == ERRORS_SHOWN)
         buf_add_string(out, " (further mistakes are not shown)");
     buf_add_char(out, '\n');
 }
@@ -34,25 +34,25 @@ void loader_refuse(struct loader *loader, unsigned line, const char *name,
         loader_fail(loader, line, "%s: \"%.*s\" %.*s", name, SPAN_ARG(written), SPAN_ARG(why));
 }
 
-bool loader_store(struct loader *loader, const struct config_key *key, void *holder,
+bool loader_store(struct loader *loader, const struct config_key *key, void *object,
                   struct span text, struct buf *why)
 {
-    struct reading reading = loader->reading;
-    reading.text = text;
-    void *field = key_field(key, holder);
-    bool stored = setting_read(key->type, &reading, field);
+    struct value_input input = loader->input;
+    input.text = text;
+    void *field = key_field(key, object);
+    bool stored = setting_read(key->type, &input, field);
     if (stored && (key->flags & KEY_POSITIVE) && *(uint64_t *)field == 0) {
-        reading_refuse(&reading, "must be above 0 (the default is %s)", key->preset);
+        input_refuse(&input, "must be above 0 (the default is %s)", key->default_text);
         stored = false;
     }
-    buf_add(why, buf_span(&reading.why));
-    buf_free(&reading.why);
+    buf_add(why, buf_span(&input.why));
+    buf_free(&input.why);
     return stored;
 }
 
 unsigned loader_line(const struct loader *loader, const char *key_name)
 {
-    return loader->lines[key_find(span_of(key_name)) - config_keys];
+    return loader->lines[key_index(key_find(span_of(key_name)))];
 }
 
 struct section *loader_add_section(struct loader *loader, struct strings names, unsigned line)

@@ -4,13 +4,13 @@
 
 #include "config/keys.h"
 
-/* How strongly a section claims an endpoint. Between these two, a glob ranks by its length. */
+/* How specifically a section names an endpoint. Between these two, a glob ranks by its length. */
 #define RANK_NONE 0
 #define RANK_EXACT SIZE_MAX
 
 bool rule_name_is_glob(const char *name)
 {
-    return strpbrk(name, "*?[") != NULL;
+    return strpbrk(name, GLOB_CHARACTERS) != NULL;
 }
 
 bool rule_name_matches(const char *name_or_glob, const char *endpoint)
@@ -19,25 +19,25 @@ bool rule_name_matches(const char *name_or_glob, const char *endpoint)
            (rule_name_is_glob(name_or_glob) && fnmatch(name_or_glob, endpoint, FNM_NOESCAPE) == 0);
 }
 
-/* The name in the header that claims the endpoint most strongly. */
-struct claim {
+/* The name in the header that matches the endpoint most specifically. */
+struct match {
     size_t rank;
     const char *name;
 };
 
-static struct claim claim_of(const struct section *section, const char *endpoint)
+static struct match best_match(const struct section *section, const char *endpoint)
 {
-    struct claim best = {RANK_NONE, NULL};
+    struct match best = {RANK_NONE, NULL};
     for (size_t i = 0; i < section->names.count; i++) {
         const char *name = section->names.items[i];
         size_t rank = rule_name_is_glob(name) ? strlen(name) : RANK_EXACT;
         if (rank > best.rank && rule_name_matches(name, endpoint))
-            best = (struct claim){rank, name};
+            best = (struct match){rank, name};
     }
     return best;
 }
 
-static void add_up(struct strings *sum, const struct strings *more)
+static void append_unique(struct strings *sum, const struct strings *more)
 {
     for (size_t i = 0; i < more->count; i++)
         if (!strings_contain(sum, more->items[i]))
@@ -51,21 +51,22 @@ static size_t field_size(const struct config_key *key)
     return key->type->storage == HOLDS_SWITCH ? sizeof(bool) : sizeof(unsigned);
 }
 
-/* Takes one key from the sections of at least rank `least`. Returns the name that won, or NULL. */
+/* Merges one key from the sections of at least `min_rank`. Returns the name that won, or NULL. */
 static const char *merge_key(struct rule *rule, const struct config_key *key,
-                             const struct config *config, const struct claim *claims, size_t least)
+                             const struct config *config, const struct match *matches,
+                             size_t min_rank)
 {
     const char *winner = NULL;
     for (size_t i = 0; i < config->section_count; i++) {
         const struct section *section = &config->sections[i];
-        if (!(section->given & key_bit(key)) || claims[i].rank < least)
+        if (!section->given[key_index(key)] || matches[i].rank < min_rank)
             continue;
         if (key->flags & KEY_REPEATS) {
-            add_up(key_field(key, rule), key_field(key, &section->rule));
+            append_unique(key_field(key, rule), key_field(key, &section->rule));
         } else {
             memcpy(key_field(key, rule), key_field(key, &section->rule), field_size(key));
-            least = claims[i].rank;
-            winner = claims[i].name;
+            min_rank = matches[i].rank;
+            winner = matches[i].name;
         }
     }
     return winner;
@@ -74,22 +75,22 @@ static const char *merge_key(struct rule *rule, const struct config_key *key,
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint, bool writes)
 {
     *rule = (struct rule){0};
-    section_preset(IN_ENDPOINT, rule);
-    struct claim *claims = xcalloc(config->section_count, sizeof *claims);
+    section_set_defaults(IN_ENDPOINT, rule);
+    struct match *matches = xcalloc(config->section_count, sizeof *matches);
     for (size_t i = 0; i < config->section_count; i++)
-        claims[i] = claim_of(&config->sections[i], endpoint);
+        matches[i] = best_match(&config->sections[i], endpoint);
 
     for (EACH_KEY(key)) {
         bool lifetime = key->flags & KEY_LIFETIME;
         if (key->section != IN_ENDPOINT || (lifetime && config->cache.off))
             continue;
-        /* Until its own name has given a writing tool a ttl, no glob gives it any lifetime. */
-        size_t least = lifetime && writes && rule->ttl_ms == 0 ? RANK_EXACT : RANK_NONE + 1;
-        const char *winner = merge_key(rule, key, config, claims, least);
+        /* A tool that writes takes lifetimes from globs only if its exact name has a ttl. */
+        size_t min_rank = lifetime && writes && rule->ttl_ms == 0 ? RANK_EXACT : RANK_NONE + 1;
+        const char *winner = merge_key(rule, key, config, matches, min_rank);
         if (key_field(key, rule) == &rule->ttl_ms)
             rule->ttl_from_star = span_is(span_of(winner), "*");
     }
-    free(claims);
+    free(matches);
 }
 
 void rule_free(struct rule *rule)
@@ -102,12 +103,12 @@ void rule_free(struct rule *rule)
 
 void rule_describe(struct buf *out, const struct rule *rule)
 {
-    struct rule preset = {0};
-    section_preset(IN_ENDPOINT, &preset);
+    struct rule defaults = {0};
+    section_set_defaults(IN_ENDPOINT, &defaults);
     const char *separator = "";
     for (EACH_KEY(key)) {
         if (key->section != IN_ENDPOINT ||
-            setting_equal(key->type, key_field(key, rule), key_field(key, &preset)))
+            setting_equal(key->type, key_field(key, rule), key_field(key, &defaults)))
             continue;
         buf_printf(out, "%s%s ", separator, key->name);
         setting_write(out, key->type, key_field(key, rule));

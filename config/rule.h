@@ -3,20 +3,9 @@
 
 #include "config/config.h"
 
-struct rule {
-    uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
-    uint64_t max_tokens;
-    enum normalize_mode normalize;
-    bool structured_content, detect_errors, hide;
-    bool ttl_from_star; /* `ttl` came from the glob "*" */
-
-    /* The arrays are the rule's; the strings in them are the configuration's. */
-    struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;
-};
-
 /*
- * `writes` says that the tool may change things, so that no glob may make it cached. Under
- * --no-cache every lifetime is 0.
+ * If `writes` is true the tool may change things, and only a section with its exact name can make
+ * it cached. Under --no-cache every lifetime is 0.
  */
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
                   bool writes);

@@ -1,7 +1,5 @@
 #include "config/string_list.h"
 
-#include "base/alloc.h"
-
 void strings_add(struct strings *list, char *item)
 {
     list->items = xrealloc(list->items, (list->count + 2) * sizeof *list->items);

@@ -1,8 +1,7 @@
 /* A list of C strings. {0} is empty. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/alloc.h"
 
 struct strings {
     char **items; /* ends in NULL if count > 0 */

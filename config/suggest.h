@@ -3,7 +3,7 @@
 
 #include "base/buf.h"
 
-/* Set `typed`, offer each known name, write the advice, and nothing is left to free. */
+/* Set `typed`, offer each known name, and then call suggestion_finish(), which frees the rest. */
 struct suggestion {
     struct span typed;
     const char *best; /* borrowed; NULL while no name is near */

@@ -7,67 +7,67 @@
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)
 #define GIB (KIB * MIB)
-#define TERMS(...) ((const struct term[]){__VA_ARGS__, {NULL}})
+#define NAMES(...) ((const struct named_value[]){__VA_ARGS__, {NULL}})
 
-/* The bounds are far from overflow, so that users of these numbers may add and scale them. */
+/* The maximums are far from overflow, so that callers may add and scale these numbers. */
 const struct value_type TYPE_DURATION = {
     HOLDS_NUMBER,
-    .terms = TERMS({"d", DAY_MS}, {"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}),
-    .most = 36500 * DAY_MS,
+    .names = NAMES({"d", DAY_MS}, {"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}),
+    .max = 36500 * DAY_MS,
     .expected = "a duration (try 250ms, 30s, 5m, 2h or 7d)",
 };
 const struct value_type TYPE_SIZE = {
     HOLDS_NUMBER,
-    .terms = TERMS({"G", GIB}, {"M", MIB}, {"K", KIB}, {"", 1}, {"GB", GIB}, {"MB", MIB},
+    .names = NAMES({"G", GIB}, {"M", MIB}, {"K", KIB}, {"", 1}, {"GB", GIB}, {"MB", MIB},
                    {"KB", KIB}, {"GiB", GIB}, {"MiB", MIB}, {"KiB", KIB}, {"B", 1}),
-    .most = 4096 * GIB,
+    .max = 4096 * GIB,
     .expected = "a size (try 64K, 16M or 2G)",
 };
 const struct value_type TYPE_COUNT = {
     HOLDS_NUMBER,
-    .terms = TERMS({"", 1}),
-    .most = 1000000000,
+    .names = NAMES({"", 1}),
+    .max = 1000000000,
     .expected = "a whole number (try 5000)",
 };
 const struct value_type TYPE_SWITCH = {
     HOLDS_SWITCH,
-    .terms = TERMS({"on", true}, {"off", false}),
+    .names = NAMES({"on", true}, {"off", false}),
     .expected = "on or off",
 };
 const struct value_type TYPE_LOG_LEVEL = {
     HOLDS_CHOICE,
-    .terms = TERMS({"error", LEVEL_ERROR}, {"warning", LEVEL_WARNING}, {"warn", LEVEL_WARNING},
+    .names = NAMES({"error", LEVEL_ERROR}, {"warning", LEVEL_WARNING}, {"warn", LEVEL_WARNING},
                    {"info", LEVEL_INFO}, {"debug", LEVEL_DEBUG}),
     .expected = "error, warning, info or debug",
 };
 const struct value_type TYPE_PROTOCOL = {
     HOLDS_CHOICE,
-    .terms = TERMS({"auto", PROTOCOL_AUTO}, {"http", PROTOCOL_HTTP}, {"sse", PROTOCOL_SSE},
+    .names = NAMES({"auto", PROTOCOL_AUTO}, {"http", PROTOCOL_HTTP}, {"sse", PROTOCOL_SSE},
                    {"rest", PROTOCOL_REST}),
     .expected = "auto, http, sse or rest",
 };
 const struct value_type TYPE_NORMALIZE = {
     HOLDS_CHOICE,
-    .terms = TERMS({"on", NORMALIZE_ON}, {"wrap", NORMALIZE_WRAP}, {"off", NORMALIZE_OFF}),
+    .names = NAMES({"on", NORMALIZE_ON}, {"wrap", NORMALIZE_WRAP}, {"off", NORMALIZE_OFF}),
     .expected = "on, wrap or off",
 };
 const struct value_type TYPE_ADDRESS = {HOLDS_ADDRESS};
 
-char *reading_refuse(struct reading *reading, const char *format, ...)
+char *input_refuse(struct value_input *input, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    buf_vprintf(&reading->why, format, args);
+    buf_vprintf(&input->why, format, args);
     va_end(args);
     return NULL;
 }
 
-char *reading_path(const struct reading *reading, struct span text)
+char *input_path(const struct value_input *input, struct span text)
 {
-    if (reading->home != NULL && (span_starts(text, "~/") || span_is(text, "~")))
-        return xformat("%s%.*s", reading->home, SPAN_ARG(span_after(text, 1)));
-    if (reading->base_dir != NULL && !span_starts(text, "/"))
-        return xformat("%s/%.*s", reading->base_dir, SPAN_ARG(text));
+    if (input->home != NULL && (span_starts(text, "~/") || span_is(text, "~")))
+        return xformat("%s%.*s", input->home, SPAN_ARG(span_after(text, 1)));
+    if (input->base_dir != NULL && !span_starts(text, "/"))
+        return xformat("%s/%.*s", input->base_dir, SPAN_ARG(text));
     return span_dup(text);
 }
 
@@ -87,15 +87,15 @@ bool is_made_of(struct span text, const char *others)
     return text.n > 0;
 }
 
-static const struct term *find_term(const struct value_type *type, struct span name)
+static const struct named_value *find_name(const struct value_type *type, struct span name)
 {
-    for (const struct term *term = type->terms; term->name != NULL; term++)
-        if (span_is_nocase(name, term->name))
-            return term;
+    for (const struct named_value *entry = type->names; entry->name != NULL; entry++)
+        if (span_is_nocase(name, entry->name))
+            return entry;
     return NULL;
 }
 
-/* False if there are no digits. A number past every bound becomes UINT64_MAX. */
+/* False if there are no digits. A number that would overflow becomes UINT64_MAX. */
 static bool take_digits(struct span *text, uint64_t *number)
 {
     size_t n = 0;
@@ -107,94 +107,94 @@ static bool take_digits(struct span *text, uint64_t *number)
 
 static void write_number(struct buf *out, const struct value_type *type, uint64_t number)
 {
-    const struct term *unit = type->terms;
+    const struct named_value *unit = type->names;
     while (number % unit->value != 0)
         unit++;
     buf_add_uint(out, number / unit->value);
     buf_add_string(out, number > 0 ? unit->name : "");
 }
 
-static bool read_number(const struct value_type *type, struct reading *reading, uint64_t *field)
+static bool read_number(const struct value_type *type, struct value_input *input, uint64_t *field)
 {
     uint64_t number = 0;
-    struct span rest = reading->text;
+    struct span rest = input->text;
     bool has_digits = take_digits(&rest, &number);
-    const struct term *unit = find_term(type, span_trim(rest));
+    const struct named_value *unit = find_name(type, span_trim(rest));
     if (number == 0 && rest.n == 0)
-        unit = type->terms; /* zero needs no unit */
+        unit = type->names; /* zero needs no unit */
     if (!has_digits || unit == NULL)
-        return reading_refuse(reading, "is not %s", type->expected);
-    if (number > type->most / unit->value) {
-        reading_refuse(reading, "is too large; the most is ");
-        write_number(&reading->why, type, type->most);
+        return input_refuse(input, "is not %s", type->expected);
+    if (number > type->max / unit->value) {
+        input_refuse(input, "is too large; the most is ");
+        write_number(&input->why, type, type->max);
         return false;
     }
     *field = number * unit->value;
     return true;
 }
 
-static bool read_choice(const struct value_type *type, struct reading *reading, void *field)
+static bool read_choice(const struct value_type *type, struct value_input *input, void *field)
 {
-    const struct term *term = find_term(type, reading->text);
-    if (term == NULL)
-        return reading_refuse(reading, "is not %s", type->expected);
+    const struct named_value *entry = find_name(type, input->text);
+    if (entry == NULL)
+        return input_refuse(input, "is not %s", type->expected);
     if (type->storage == HOLDS_SWITCH)
-        *(bool *)field = term->value;
+        *(bool *)field = entry->value;
     else
-        *(unsigned *)field = (unsigned)term->value;
+        *(unsigned *)field = (unsigned)entry->value;
     return true;
 }
 
 static void write_choice(struct buf *out, const struct value_type *type, uint64_t value)
 {
-    const struct term *term = type->terms;
-    while (term->value != value)
-        term++;
-    buf_add_string(out, term->name);
+    const struct named_value *entry = type->names;
+    while (entry->value != value)
+        entry++;
+    buf_add_string(out, entry->name);
 }
 
-static bool read_socket_path(struct reading *reading, struct span text, struct address *address)
+static bool read_socket_path(struct value_input *input, struct span text, struct address *address)
 {
-    const size_t most = sizeof(struct sockaddr_un){0}.sun_path - 1;
+    const size_t max = sizeof(struct sockaddr_un){0}.sun_path - 1;
     if (text.n == 0 || has_control(text))
-        return reading_refuse(reading, "names no path (try unix:/run/ergo-mcp-proxy.sock)");
-    address->path = reading_path(reading, text);
+        return input_refuse(input, "names no path (try unix:/run/ergo-mcp-proxy.sock)");
+    address->path = input_path(input, text);
     /* libuv would cut a longer path short and listen there. */
-    if (strlen(address->path) > most)
-        return reading_refuse(reading, "is too long; a socket's path has at most %zu bytes", most);
+    if (strlen(address->path) > max)
+        return input_refuse(input, "is too long; a socket's path has at most %zu bytes", max);
     return true;
 }
 
-static bool read_host_and_port(struct reading *reading, struct address *address)
+static bool read_host_and_port(struct value_input *input, struct address *address)
 {
-    struct span rest = reading->text;
+    struct span rest = input->text;
     bool v6 = span_starts(rest, "[");
     struct span host = span_after(span_cut(&rest, v6 ? ']' : ':'), v6);
     bool has_colon = !v6 || (span_starts(rest, ":") && span_cut(&rest, ':').n == 0);
     uint64_t port = 0;
     if (!is_made_of(host, v6 ? ":.%_-" : "._-") || !has_colon || !take_digits(&rest, &port) ||
         rest.n > 0)
-        return reading_refuse(reading,
-                              "is not an address (try 127.0.0.1:8800, [::1]:8800 or unix:PATH)");
+        return input_refuse(input,
+                            "is not an address (try 127.0.0.1:8800, [::1]:8800 or unix:PATH)");
     if (port > UINT16_MAX)
-        return reading_refuse(reading, "has a port above %d", UINT16_MAX);
+        return input_refuse(input, "has a port above %d", UINT16_MAX);
     address->host = span_dup(host);
     address->port = (uint16_t)port;
     return true;
 }
 
-static bool read_address(struct reading *reading, struct address *address)
+static bool read_address(struct value_input *input, struct address *address)
 {
     setting_free(&TYPE_ADDRESS, address);
-    address->text = span_dup(reading->text);
-    if (span_starts_nocase(reading->text, "unix:"))
-        return read_socket_path(reading, span_after(reading->text, strlen("unix:")), address);
-    return read_host_and_port(reading, address);
+    address->text = span_dup(input->text);
+    if (span_starts_nocase(input->text, "unix:"))
+        return read_socket_path(input, span_after(input->text, strlen("unix:")), address);
+    return read_host_and_port(input, address);
 }
 
-static bool read_text(const struct value_type *type, struct reading *reading, void *field)
+static bool read_text(const struct value_type *type, struct value_input *input, void *field)
 {
-    char *text = type->read(reading);
+    char *text = type->read(input);
     if (text == NULL)
         return false;
     if (type->storage == HOLDS_LIST) {
@@ -206,23 +206,23 @@ static bool read_text(const struct value_type *type, struct reading *reading, vo
     return true;
 }
 
-bool setting_read(const struct value_type *type, struct reading *reading, void *field)
+bool setting_read(const struct value_type *type, struct value_input *input, void *field)
 {
-    if (reading->text.n == 0 && type->syntax != SYNTAX_COMMAND)
-        return reading_refuse(reading, VALUE_IS_EMPTY);
+    if (input->text.n == 0 && type->syntax != SYNTAX_COMMAND)
+        return input_refuse(input, VALUE_IS_EMPTY);
     switch (type->storage) {
     case HOLDS_NUMBER:
-        return read_number(type, reading, field);
+        return read_number(type, input, field);
     case HOLDS_SWITCH:
     case HOLDS_CHOICE:
-        return read_choice(type, reading, field);
+        return read_choice(type, input, field);
     case HOLDS_ADDRESS:
-        return read_address(reading, field);
+        return read_address(input, field);
     case HOLDS_TEXT:
     case HOLDS_LIST:
         break;
     }
-    return read_text(type, reading, field);
+    return read_text(type, input, field);
 }
 
 static void write_list(struct buf *out, const struct strings *list)

@@ -1,7 +1,7 @@
 /* The types of values: how each is written in the file, checked, and held in its field. */
 #pragma once
 
-#include "config/config.h"
+#include "config/sections.h"
 
 #define VALUE_IS_EMPTY "is empty (give a value, or leave it out)"
 
@@ -22,55 +22,53 @@ enum value_syntax {
 };
 
 /* A unit with its size, or a choice with its enum value. Lists end in {NULL}. */
-struct term {
+struct named_value {
     const char *name;
     uint64_t value;
 };
 
-/* One value on its way into a field. */
-struct reading {
+/* One value to be parsed, with what parsing needs. */
+#define reading value_input /* the names that cmd_normalize.c still uses */
+#define most max
+struct value_input {
     struct span text;
     const char *base_dir; /* of relative paths; NULL for the working directory */
     const char *home;     /* or NULL */
     const struct config_checks *checks;
-    struct buf why; /* after a refusal: goes on from the value, as in "is not a duration" */
+    struct buf why; /* why it was refused, worded to follow the value: "is not a duration" */
 };
 
 struct value_type {
     enum value_storage storage;
     enum value_syntax syntax;
-    const struct term *terms; /* the choices, or the units from the largest down */
-    uint64_t most;            /* of a number */
-    const char *expected;     /* of a number or a choice, as in "a duration (try 30s or 5m)" */
+    const struct named_value *names; /* the choices, or the units from the largest down */
+    uint64_t max;                    /* of a number */
+    const char *expected; /* of a number or a choice, as in "a duration (try 30s or 5m)" */
 
-    /* For text and lists: the text to keep, which the caller frees, or NULL after a refusal. */
-    char *(*read)(struct reading *reading);
+    /* For text and lists: returns the text to store, which the caller frees, or NULL if refused. */
+    char *(*read)(struct value_input *input);
 };
 
-/* Defined in value.c. */
+/* Defined in value.c, text_values.c and http_values.c, in that order. */
 extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_SWITCH, TYPE_LOG_LEVEL,
     TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_ADDRESS;
-
-/* Defined in text.c. */
 extern const struct value_type TYPE_TEXT, TYPE_NAMES, TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE,
     TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT;
-
-/* Defined in http.c. */
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,
     TYPE_ROUTES;
 
 /* Replaces what the field held, or adds to it if it is a list. */
-bool setting_read(const struct value_type *type, struct reading *reading, void *field);
+bool setting_read(const struct value_type *type, struct value_input *input, void *field);
 
 void setting_write(struct buf *out, const struct value_type *type, const void *field);
 bool setting_equal(const struct value_type *type, const void *a, const void *b);
 void setting_free(const struct value_type *type, void *field);
 
-/* Adds the reason to reading->why, and returns NULL, which serves as false too. */
-PRINTF(2) char *reading_refuse(struct reading *reading, const char *format, ...);
+/* Adds the reason to input->why, and returns NULL, which serves as false too. */
+PRINTF(2) char *input_refuse(struct value_input *input, const char *format, ...);
 
-/* The path that `text` means: "~/" is the home directory, and a relative one starts at base_dir. */
-char *reading_path(const struct reading *reading, struct span text);
+/* Resolves a path: "~/" is the home directory, and a relative one starts at base_dir. */
+char *input_path(const struct value_input *input, struct span text);
 
 /* Whether the text has a line break or another control character, a tab apart. */
 bool has_control(struct span text);

@@ -1,18 +1,18 @@
-# Each NAME.c here is a libFuzzer target. Without FUZZ, it is a test that replays corpus/NAME.
+# Each fuzz_NAME.c here is a libFuzzer target. Without FUZZ, it is a test that replays corpus/NAME.
 add_library(fuzzed INTERFACE)
 target_link_libraries(fuzzed INTERFACE config normalize view cache proxy_rpc proxy_http PkgConfig::JANSSON)
 
 if(FUZZ)
   target_link_options(fuzzed INTERFACE -fsanitize=fuzzer)
 else()
-  add_library(fuzz_replay STATIC replay/main.c)
+  add_library(fuzz_replay STATIC replay.c)
   target_link_libraries(fuzz_replay PRIVATE config)
   target_link_libraries(fuzzed INTERFACE fuzz_replay)
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
 foreach(source IN LISTS sources)
-  cmake_path(GET source STEM name)
+  string(REGEX REPLACE ".*/fuzz_(.*)\\.c$" "\\1" name ${source})
   add_executable(fuzz_${name} ${source})
   target_link_libraries(fuzz_${name} PRIVATE fuzzed)
   if(NOT FUZZ)

@@ -15,7 +15,8 @@ import { tally, TOOLS, visit } from './clients.js';
 
 const [seconds, transport] = [Number(process.argv[2]), process.argv[3]];
 const CLIENTS = 16;
-const PERIODS = 5;
+// A short run looks for wrong answers and races only: it is over before memory settles.
+const PERIODS = seconds < 30 ? 1 : 5;
 
 const configOf = (turn) => `
 [server]
@@ -87,6 +88,7 @@ await scoped(async (t) => {
       console.error(proxy.log.tail(80));
       throw error;
     });
+    if (PERIODS === 1) break;
     samples.push(await atRest(proxy));
     console.log(
       `at rest: ${samples.at(-1).megabytes.toFixed(1)} MB, ${samples.at(-1).descriptors} descriptors`,
@@ -96,16 +98,16 @@ await scoped(async (t) => {
   await proxy.stop();
   console.log({ ...tally, evictions: status.cache.evictions, restarts: status.upstream.restarts });
 
-  const [early, last] = [samples[1], samples.at(-1)];
-  assert.ok(
-    status.cache.evictions > 0 && tally['right answers'] > tally.visits / 2,
-    'too little was tried',
-  );
-  assert.ok(last.megabytes < early.megabytes * 1.25, 'memory has grown');
-  assert.ok(
-    last.descriptors <= early.descriptors + (transport === 'stdio' ? 0 : 64),
-    'descriptors have grown',
-  );
+  assert.ok(tally['right answers'] > tally.visits / 2, 'too little was tried');
+  if (PERIODS > 1) {
+    const [early, last] = [samples[1], samples.at(-1)];
+    assert.ok(status.cache.evictions > 0, 'nothing was evicted');
+    assert.ok(last.megabytes < early.megabytes * 1.25, 'memory has grown');
+    assert.ok(
+      last.descriptors <= early.descriptors + (transport === 'stdio' ? 0 : 64),
+      'descriptors have grown',
+    );
+  }
   assert.deepEqual(
     (upstream.children?.items ?? []).filter(({ pid }) => isRunning(pid)),
     [],

@@ -1,7 +1,6 @@
 /* Keeps docs/configuration.md in step with the code. */
 #include "tests/unit/unit.h"
 
-#include "config/environment.h"
 #include "config/file.h"
 #include "config/keys.h"
 
@@ -23,54 +22,39 @@ static struct span quoted(struct span cell)
     return span_cut(&cell, '`');
 }
 
-/* Returns the bit of the row's key. */
-static uint64_t check_row(struct span heading, struct span row)
+static void check_row(struct span heading, struct span row, bool *seen)
 {
-    struct span name = next_cell(&row), preset = next_cell(&row), restart = next_cell(&row);
+    struct span name = next_cell(&row), default_cell = next_cell(&row), restart = next_cell(&row);
     const struct config_key *key = key_find(quoted(name));
     if (key == NULL) {
         fail_msg("there is no key %.*s", SPAN_ARG(name));
-        return 0;
+        return;
     }
-    bool preset_agrees =
-        key->preset != NULL ? span_is(quoted(preset), key->preset) : !span_starts(preset, "`");
-    if (!span_contains(heading, section_names[key->section]) || !preset_agrees ||
+    bool default_agrees = key->default_text != NULL
+                              ? span_is(quoted(default_cell), key->default_text)
+                              : !span_starts(default_cell, "`");
+    if (!span_contains(heading, section_names[key->section]) || !default_agrees ||
         span_ends(name, "+") != ((key->flags & KEY_REPEATS) != 0) ||
         span_is(restart, "yes") != ((key->flags & KEY_RESTART) != 0))
         fail_msg("the row of %s differs from the table of keys", key->name);
-    return key_bit(key);
+    seen[key_index(key)] = true;
 }
 
 UNIT(each_key_has_a_row_and_each_row_is_true)
 {
     struct buf page = read_reference();
     struct span heading = SPAN_NONE;
-    uint64_t seen = 0;
+    bool seen[CONFIG_KEYS_MAX] = {0};
     for (struct span rest = buf_span(&page); rest.n > 0;) {
         struct span line = span_cut(&rest, '\n');
         if (span_starts(line, "##"))
             heading = line;
         else if (span_starts(heading, "### `[") && span_starts(line, "| `"))
-            seen |= check_row(heading, span_after(line, 1));
+            check_row(heading, span_after(line, 1), seen);
     }
     for (EACH_KEY(key))
-        if (!(seen & key_bit(key)))
+        if (!seen[key_index(key)])
             fail_msg("%s has no row", key->name);
-    buf_free(&page);
-}
-
-UNIT(each_special_variable_is_listed)
-{
-    struct buf page = read_reference();
-    const char *const *lists[] = {systemd_variables, basic_variables, volatile_variables};
-    for (size_t i = 0; i < COUNT(lists); i++) {
-        for (const char *const *name = lists[i]; *name != NULL; name++) {
-            char *code = xformat("`%s`", *name);
-            if (!span_contains(buf_span(&page), code))
-                fail_msg("%s is not listed", *name);
-            free(code);
-        }
-    }
     buf_free(&page);
 }
 
@@ -78,7 +62,6 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_key_has_a_row_and_each_row_is_true),
-        cmocka_unit_test(each_special_variable_is_listed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,94 @@
+/*
+ * The structs that hold a loaded configuration, one for each kind of section. They own their
+ * strings, which are NULL where a key is not set and has no default. keys.c maps keys to fields.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "base/log.h"
+#include "config/string_list.h"
+
+enum protocol { PROTOCOL_AUTO, PROTOCOL_HTTP, PROTOCOL_SSE, PROTOCOL_REST };
+enum normalize_mode { NORMALIZE_ON, NORMALIZE_WRAP, NORMALIZE_OFF };
+
+struct address {
+    char *text;    /* as written */
+    char *host;    /* without brackets; NULL for a unix socket */
+    uint16_t port; /* 0: any free port */
+    char *path;    /* of a unix socket, or NULL */
+};
+
+struct server_config {
+    struct address listen;
+    char *api_key; /* from api_key or api_key_file */
+    char *api_key_file;
+    struct strings allow_origin, allow_host; /* in lower case; "*" stands for any */
+    uint64_t max_request, max_connections, max_sessions;
+    uint64_t request_timeout_ms, idle_timeout_ms, drain_timeout_ms;
+    enum log_level log_level;
+    bool access_log;
+};
+
+struct upstream_config {
+    struct strings command; /* the program and its arguments */
+    char *url;
+    enum protocol protocol;
+    struct strings environment; /* the child's whole environment, each NAME=VALUE */
+    char *directory;
+    struct strings header;         /* each "Name: value" */
+    struct strings forward_header; /* names, in lower case, sorted, each once */
+    char *ca_file;
+    uint64_t max_response, max_concurrent, max_queued;
+    bool forward_cancel;
+    bool has_one_client; /* --stdio */
+};
+
+struct cache_config {
+    char *dir; /* never NULL */
+    char *name_space;
+    uint64_t max_size;
+    bool off;             /* --no-cache */
+    uint8_t identity[32]; /* a hash of `namespace`, or else of the upstream's settings */
+};
+
+struct tokens_config {
+    char *model_type, *cl100k_file, *o200k_file;
+    unsigned cl100k_line, o200k_line; /* for messages about what the files hold */
+};
+
+struct watch_config {
+    char *name, *endpoint, *arguments;
+    uint64_t every_ms;
+};
+
+/* The settings of one endpoint. See rule.h. */
+struct rule {
+    uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
+    uint64_t max_tokens;
+    enum normalize_mode normalize;
+    bool structured_content, detect_errors, hide;
+    bool ttl_from_star; /* `ttl` came from the glob "*" */
+
+    /* The rule owns these arrays, and borrows the strings in them from the configuration. */
+    struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;
+};
+
+struct config {
+    char *file; /* NULL if there is none */
+    struct server_config server;
+    struct upstream_config upstream;
+    struct cache_config cache;
+    struct tokens_config tokens;
+    struct watch_config *watches;
+    size_t watch_count;
+    struct section *sections; /* the [endpoint] sections, which rule_resolve() merges */
+    size_t section_count;
+    struct strings warnings; /* each "FILE:LINE: what", for whoever starts or checks the proxy */
+};
+
+/* Validators that other modules supply. Each returns false and adds the reason to `why`. */
+struct config_checks {
+    bool (*pattern)(const char *value, struct buf *why);
+    bool (*model_type)(const char *value, struct buf *why);
+    bool (*json_object)(const char *value, struct buf *why);
+};

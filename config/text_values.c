@@ -1,0 +1,65 @@
+/* The types of value.h that are kept as text and have nothing to do with HTTP. */
+#include "config/value.h"
+
+static char *read_any(struct value_input *input)
+{
+    return span_dup(input->text);
+}
+
+static char *read_line(struct value_input *input)
+{
+    if (has_control(input->text))
+        return input_refuse(input, "holds a line break or another control character");
+    return span_dup(input->text);
+}
+
+static char *read_file_name(struct value_input *input)
+{
+    return input_path(input, input->text);
+}
+
+static char *read_variable(struct value_input *input)
+{
+    struct span value = input->text;
+    struct span name = span_cut(&value, '=');
+    if (name.n == input->text.n || !is_made_of(name, "_.-"))
+        return input_refuse(input, "is not NAME=VALUE, with no blank before the \"=\"");
+    return span_dup(input->text);
+}
+
+static char *read_checked(struct value_input *input, bool (*check)(const char *, struct buf *),
+                          const char *what)
+{
+    char *text = span_dup(input->text);
+    struct buf reason = {0};
+    if (!check(text, &reason)) {
+        free(text);
+        text = input_refuse(input, "is not %s: %s", what, buf_string(&reason));
+    }
+    buf_free(&reason);
+    return text;
+}
+
+static char *read_pattern(struct value_input *input)
+{
+    return read_checked(input, input->checks->pattern, "a pattern");
+}
+
+static char *read_model(struct value_input *input)
+{
+    return read_checked(input, input->checks->model_type, "usable");
+}
+
+static char *read_json_object(struct value_input *input)
+{
+    return read_checked(input, input->checks->json_object, "a JSON object");
+}
+
+const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line};
+const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
+const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
+const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read_any};
+const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_variable};
+const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
+const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
+const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_json_object};
