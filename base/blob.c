@@ -5,9 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "proxy/loop/work.h"
+/* Freeing takes the kernel a millisecond for every few megabytes. */
+enum { SLOW_TO_FREE = 2 << 20 };
 
-enum { SLOW_TO_RELEASE = 2 << 20 };
+_Thread_local void (*blob_free_large)(struct blob *blob) = blob_free;
 
 static struct blob *blob_new(struct span bytes, int fd)
 {
@@ -56,20 +57,19 @@ struct blob *blob_ref(struct blob *blob)
     return blob;
 }
 
-static void release(void *context)
+void blob_free(struct blob *blob)
 {
-    struct blob *blob = context;
     if (blob->fd >= 0) {
         munmap((void *)blob->bytes.p, blob->bytes.n);
         close(blob->fd);
     } else {
         free((void *)blob->bytes.p);
     }
+    free(blob);
 }
 
 void blob_unref(struct blob *blob)
 {
-    /* Giving pages back takes the kernel a millisecond for every few megabytes. */
     if (blob != NULL && --blob->references == 0)
-        work_run(blob->bytes.n >= SLOW_TO_RELEASE ? blob->bytes.n : 0, release, free, blob);
+        (blob->bytes.n >= SLOW_TO_FREE ? blob_free_large : blob_free)(blob);
 }

@@ -6,15 +6,19 @@
 struct blob {
     _Atomic unsigned references;
     struct span bytes;
-    int fd; /* a nameless file that holds the same bytes, for sendfile(); or -1 */
+    int fd; /* an unlinked file that holds the same bytes, for sendfile(); or -1 */
 };
 
 /* Takes over the buffer's bytes, which stay where they are, and leaves it empty. */
 struct blob *blob_take(struct buf *buf);
 struct blob *blob_copy(struct span bytes);
 
-/* Joins the parts in a nameless file in `dir`, or on the heap if that cannot be written. */
+/* Joins the parts in an unlinked file in `dir`, or on the heap if that cannot be written. */
 struct blob *blob_in_file(const char *dir, const struct span *parts, size_t count);
+
+/* Frees an unreferenced blob. A thread that must not stall sets a hook that does it elsewhere. */
+void blob_free(struct blob *blob);
+extern _Thread_local void (*blob_free_large)(struct blob *blob);
 
 /* These three accept NULL. */
 struct blob *blob_ref(struct blob *blob);

@@ -1,13 +1,13 @@
 /*
- * A rope is a message on its way out: short text of its own, with long spans set into it by
- * reference. It lives only until it is sent, so it counts no references. {0} is an empty rope.
+ * A rope is a message on its way out: short text that it owns, with references to long spans
+ * in between. It lives only until it is sent, so it counts no references. {0} is an empty rope.
  */
 #pragma once
 
 #include "base/blob.h"
 
-#define ROPE_INSETS 4
-#define ROPE_PIECES (2 * ROPE_INSETS + 1)
+#define ROPE_REFS 4
+#define ROPE_PIECES (2 * ROPE_REFS + 1)
 
 struct piece {
     struct span bytes;
@@ -16,14 +16,14 @@ struct piece {
 
 struct rope {
     struct buf text; /* add to it directly */
-    size_t inset_count;
+    size_t ref_count;
     struct {
         size_t at; /* in `text` */
         struct piece piece;
-    } insets[ROPE_INSETS];
+    } refs[ROPE_REFS];
 };
 
-/* Appends `bytes`, by reference if that pays. */
+/* Appends `bytes`, by reference unless they are short. */
 void rope_refer(struct rope *rope, struct span bytes, struct blob *owner);
 
 size_t rope_size(const struct rope *rope);

@@ -11,6 +11,7 @@
 #include "proxy/frontend/mcp/stdio_frontend.h"
 #include "proxy/frontend/router.h"
 #include "proxy/loop/timer.h"
+#include "proxy/loop/work.h"
 
 enum { STOP_POLL_MS = 10, FLUSH_MS = 1000 };
 
@@ -25,7 +26,7 @@ static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct service {
     const struct arguments *arguments;
-    struct router router;         /* has the core, the MCP faces and, unless on stdio, the server */
+    struct router router; /* has the core, the MCP frontends and, unless on stdio, the server */
     struct stdio_frontend *stdio; /* or NULL */
     enum phase phase;
     uint64_t deadline_ms; /* of the phase */
@@ -183,8 +184,24 @@ static void on_signal(uv_signal_t *handle, int number)
 
 /* Starting */
 
+static void free_blob(void *blob)
+{
+    blob_free(blob);
+}
+
+static void on_blob_freed(void *blob)
+{
+    (void)blob;
+}
+
+static void free_blob_in_pool(struct blob *blob)
+{
+    work_run(blob->bytes.n, free_blob, on_blob_freed, blob);
+}
+
 static void prepare_process(void)
 {
+    blob_free_large = free_blob_in_pool;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a failed write, like a full disk */
 

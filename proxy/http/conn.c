@@ -4,7 +4,7 @@
 #include "proxy/loop/timer.h"
 
 enum {
-    INPUT_HIGH = 64 << 10,    /* reading stops while more than this waits its turn */
+    INPUT_HIGH = 64 << 10,    /* reading stops while more than this is unparsed */
     BACKLOG_HIGH = 256 << 10, /* no further request is served while more than this is unsent */
     LINGER_MS = 5000,
 };
@@ -159,8 +159,8 @@ static struct span consume(struct conn *c, struct span input)
     return c->state == CONN_LINGERING ? SPAN_NONE : input;
 }
 
-/* Once the client has stopped sending, ends what can no longer go on. */
-static void settle_eof(struct conn *c)
+/* The client has closed its side: closes ours too, unless a reply is still owed. */
+static void handle_eof(struct conn *c)
 {
     switch (c->state) {
     case CONN_IDLE:
@@ -189,7 +189,7 @@ static void on_read(uv_stream_t *stream, ssize_t n, const uv_buf_t *buffer)
     if (n == UV_EOF) {
         outbox_flush(&c->server->outbox);
         c->has_eof = true;
-        settle_eof(c);
+        handle_eof(c);
     } else if (n < 0) {
         conn_close(c, uv_strerror((int)n));
     } else if (c->state != CONN_LINGERING) {
@@ -207,7 +207,7 @@ static void resume(struct conn *c)
     buf_add(&c->input, consume(c, buf_span(&waiting)));
     buf_free(&waiting);
     if (c->has_eof)
-        settle_eof(c);
+        handle_eof(c);
     else if (c->state != CONN_CLOSING && c->input.n <= INPUT_HIGH)
         keep_reading(c);
 }
@@ -278,7 +278,7 @@ void conn_end_exchange(struct conn *c)
     }
 }
 
-/* Time */
+/* Timeouts */
 
 static bool has_stalled(struct conn *c, uint64_t now_ms)
 {
@@ -306,8 +306,8 @@ void conn_sweep(struct conn *c, uint64_t now_ms)
         refuse(c, 408, "the request took longer to send than request_timeout allows");
     else if (c->state != CONN_SERVING)
         conn_close(c, "idle");
-    else if (c->exchange->is_streaming)
-        http_stream_keep_alive(c->exchange);
+    else if (c->exchange->on_silence != NULL)
+        c->exchange->on_silence(c->exchange);
 }
 
 void conn_accept(struct http_server *server, uv_stream_t *listener)
@@ -334,7 +334,7 @@ void conn_accept(struct http_server *server, uv_stream_t *listener)
         conn_close(c, "not accepted");
     } else if (c->is_surplus) {
         exchange_new(c);
-        http_add_header(c->exchange, "Retry-After", SPAN("1"));
+        buf_add_string(&c->exchange->headers, "Retry-After: 1\r\n");
         refuse(c, 503, "there are more connections than max_connections allows");
     } else {
         keep_reading(c);

@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
+#include "proxy/http/handler.h"
 #include "proxy/http/outbox.h"
-#include "proxy/http/server.h"
 
 union socket {
     uv_handle_t handle;
@@ -17,8 +17,7 @@ enum conn_state {
     CONN_IDLE,      /* between requests */
     CONN_READING,   /* part of a request has come */
     CONN_SERVING,   /* the handler has the exchange */
-    CONN_LINGERING, /* the last reply is on its way; input is discarded, so that no reset loses it
-                     */
+    CONN_LINGERING, /* sending the last reply; input is read and dropped, to avoid a TCP reset */
     CONN_CLOSING,
 };
 
@@ -28,10 +27,10 @@ struct conn {
     struct http_server *server;
     enum conn_state state;
     struct exchange *exchange; /* owned; while reading or serving, and until on_abort has run */
-    struct buf input;          /* pipelined bytes that wait their turn */
+    struct buf input;          /* pipelined requests that have not been parsed yet */
     bool is_admitted, has_eof, is_surplus, is_consuming, is_resumable;
     uint64_t deadline_ms;            /* of the state; while streaming, of the next keep-alive */
-    uint64_t flushed, flushed_at_ms; /* how much the client had taken, and since when */
+    uint64_t flushed, flushed_at_ms; /* bytes that the client has read, and when that last grew */
     uv_shutdown_t shutdown;
     TAILQ_ENTRY(conn) link, resumable_link;
 };
@@ -39,14 +38,14 @@ struct conn {
 struct http_server {
     struct http_handler handler;
     size_t max_request, max_connections, max_backlog;
-    size_t max_surplus; /* connections over the limit that are told so; the rest are just closed */
+    size_t max_surplus; /* how many connections over the limit get a 503; the rest are closed */
     uint64_t request_timeout_ms, idle_timeout_ms;
 
     SLIST_HEAD(, listener) listeners;
     TAILQ_HEAD(, conn) conns, resumable;
     size_t conn_count, surplus_count;
     bool is_exposed, is_draining;
-    uv_idle_t resumer; /* goes on with pipelined requests, outside of whoever replied */
+    uv_idle_t resumer; /* serves pipelined requests on the next turn of the loop */
     struct timer *sweeper;
 
     struct buf head; /* scratch, for the reply being sent */
@@ -68,5 +67,3 @@ void conn_end_exchange(struct conn *conn);
 
 /* Enforces the deadlines. */
 void conn_sweep(struct conn *conn, uint64_t now_ms);
-
-void http_stream_keep_alive(struct exchange *x);

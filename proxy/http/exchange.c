@@ -1,3 +1,5 @@
+#include "proxy/http/exchange.h"
+
 #include "base/log.h"
 #include "proxy/http/conn.h"
 #include "proxy/loop/timer.h"
@@ -113,20 +115,9 @@ void http_reply_text(struct exchange *x, int status, const char *type, struct sp
     rope_free(&rope);
 }
 
-/* Streams are chunked, but for HTTP/1.0, where the end of the connection ends them. */
+/* Event streams are chunked, except in HTTP/1.0, where closing the connection ends them. */
 
-void http_stream_begin(struct exchange *x)
-{
-    x->is_streaming = true;
-    x->request.keep_alive &= !x->request.is_http10;
-    struct buf *head = start_head(x, 200, "text/event-stream");
-    buf_add_string(head, "Cache-Control: no-cache, no-transform\r\nX-Accel-Buffering: no\r\n");
-    buf_add_string(head, x->request.is_http10 ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n");
-    conn_send(x->conn, buf_span(head), NULL, SPAN_NONE);
-    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
-}
-
-/* Sends a block of the stream: the opening words, the rest of their line, and a blank line. */
+/* Sends a block of the stream: `opening`, then `rest` on the same line, then a blank line. */
 static void send_block(struct exchange *x, struct span opening, const struct rope *rest)
 {
     struct buf *head = &x->conn->server->head;
@@ -136,6 +127,23 @@ static void send_block(struct exchange *x, struct span opening, const struct rop
     buf_add(head, opening);
     conn_send(x->conn, buf_span(head), rest,
               x->request.is_http10 ? SPAN("\n\n") : SPAN("\n\n\r\n"));
+    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
+}
+
+static void send_keep_alive(struct exchange *x)
+{
+    send_block(x, SPAN(": keep-alive"), NULL);
+}
+
+void http_stream_begin(struct exchange *x)
+{
+    x->is_streaming = true;
+    x->on_silence = send_keep_alive;
+    x->request.keep_alive &= !x->request.is_http10;
+    struct buf *head = start_head(x, 200, "text/event-stream");
+    buf_add_string(head, "Cache-Control: no-cache, no-transform\r\nX-Accel-Buffering: no\r\n");
+    buf_add_string(head, x->request.is_http10 ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n");
+    conn_send(x->conn, buf_span(head), NULL, SPAN_NONE);
     x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
 }
 
@@ -153,11 +161,6 @@ void http_stream_send(struct exchange *x, const char *event, const struct rope *
     char *opening = xformat("event: %s\ndata: ", event);
     send_block(x, span_of(opening), line);
     free(opening);
-}
-
-void http_stream_keep_alive(struct exchange *x)
-{
-    send_block(x, SPAN(": keep-alive"), NULL);
 }
 
 void http_stream_end(struct exchange *x)

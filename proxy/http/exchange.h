@@ -5,23 +5,7 @@
 #pragma once
 
 #include "base/rope.h"
-#include "proxy/http/request.h"
-
-struct exchange {
-    /* A handler that does not reply at once sets these, to hear that the client has gone. */
-    void (*on_abort)(void *context);
-    void *context;
-
-    /* A client that has only stopped sending looks the same as one that has left. It is still
-     * answered, unless this is set or the reply is a stream. */
-    bool aborts_on_eof;
-
-    bool is_local_socket; /* it came over a unix socket */
-    bool is_streaming;
-    struct conn *conn;
-    struct buf headers;
-    struct http_request request;
-};
+#include "proxy/http/handler.h"
 
 /* Adds a header to the reply. Control characters in the value become spaces. */
 void http_add_header(struct exchange *x, const char *name, struct span value);

@@ -5,7 +5,7 @@ void outbox_flush(struct outbox *outbox)
     size_t count = outbox->count;
     const char *bytes = outbox->bytes;
     outbox->count = outbox->size = 0;
-    for (const struct letter *l = outbox->letters; l < outbox->letters + count; l++) {
+    for (const struct held_reply *l = outbox->replies; l < outbox->replies + count; l++) {
         struct span reply = {bytes, l->size};
         bytes += l->size;
         if (uv_is_closing((uv_handle_t *)l->output->stream))
@@ -30,7 +30,7 @@ bool outbox_add(struct outbox *outbox, struct output *output, struct span head,
     for (size_t i = 0, count = rope_pieces(body, pieces); i < count; i++)
         to = mempcpy(to, pieces[i].bytes.p, pieces[i].bytes.n);
     outbox->size += size;
-    outbox->letters[outbox->count++] = (struct letter){output, size};
+    outbox->replies[outbox->count++] = (struct held_reply){output, size};
     return true;
 }
 

@@ -13,10 +13,10 @@
 struct outbox {
     uv_check_t turn_end;
     size_t count, size;
-    struct letter {
+    struct held_reply {
         struct output *output;
         size_t size;
-    } letters[OUTBOX_SLOTS];
+    } replies[OUTBOX_SLOTS];
     char bytes[OUTBOX_SLOTS * OUTBOX_REPLY_MAX];
 };
 

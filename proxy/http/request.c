@@ -6,7 +6,7 @@
  */
 #include "proxy/http/request.h"
 
-/* Of chunk lines and trailers. The densest honest framing is five bytes for each byte of body. */
+/* Of chunk lines and trailers. The densest valid framing is five bytes for each byte of body. */
 enum { FRAMING_ALLOWANCE = 16 << 10, FRAMING_PER_BYTE = 8 };
 
 static void refuse(struct http_request *r, int status, const char *fault)

@@ -1,3 +1,5 @@
+#include "proxy/http/server.h"
+
 #include <errno.h>
 #include <sys/param.h>
 #include <sys/resource.h>

@@ -6,16 +6,6 @@
 
 struct http_server;
 
-struct http_handler {
-    /* Sees the head before the body is awaited. Either returns true, or replies. */
-    bool (*admit)(void *context, struct exchange *x);
-    void (*serve)(void *context, struct exchange *x);
-
-    /* Replies to a request that the server refuses. Its path is absent if that was not read. */
-    void (*refuse)(void *context, struct exchange *x, int status, const char *why);
-    void *context;
-};
-
 struct http_server *http_server_new(const struct http_handler *handler,
                                     const struct config *config);
 void http_server_configure(struct http_server *server, const struct config *config);

@@ -43,7 +43,7 @@ struct backlog {
     struct backlog *next;
     struct pieces rest;
     size_t size, owner_count;
-    struct blob *owners[ROPE_INSETS];
+    struct blob *owners[ROPE_REFS];
     char copies[];
 };
 

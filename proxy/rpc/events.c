@@ -64,13 +64,13 @@ static void end_field(struct events *events, struct span name, struct span value
 static void end_line(struct events *events)
 {
     struct span name = field_name(events);
-    if (events->place == EVENTS_IN_NAME && name.n == 0)
+    if (events->state == EVENTS_IN_NAME && name.n == 0)
         dispatch(events);
-    else if (events->place == EVENTS_IN_NAME)
+    else if (events->state == EVENTS_IN_NAME)
         begin_value(events);
     if (events->value.n < VALUE_MAX_BYTES)
         end_field(events, name, buf_span(&events->value));
-    events->place = EVENTS_IN_NAME;
+    events->state = EVENTS_IN_NAME;
     events->name.n = events->value.n = 0;
     events->past_first_line = true;
 }
@@ -78,17 +78,17 @@ static void end_line(struct events *events)
 /* Takes a piece of one line. */
 static void add_piece(struct events *events, struct span piece)
 {
-    if (events->place == EVENTS_IN_NAME) {
+    if (events->state == EVENTS_IN_NAME) {
         size_t available = piece.n;
         struct span name = span_cut(&piece, ':');
         add_within(&events->name, name, NAME_MAX_BYTES);
         if (name.n == available)
             return;
-        events->place = EVENTS_AFTER_COLON;
+        events->state = EVENTS_AFTER_COLON;
         begin_value(events);
     }
-    if (events->place == EVENTS_AFTER_COLON && piece.n > 0) {
-        events->place = EVENTS_IN_VALUE;
+    if (events->state == EVENTS_AFTER_COLON && piece.n > 0) {
+        events->state = EVENTS_IN_VALUE;
         piece = span_after(piece, piece.p[0] == ' ');
     }
     if (span_is(field_name(events), "data"))

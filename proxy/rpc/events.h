@@ -18,7 +18,7 @@ struct events {
     uint64_t retry_ms;  /* 0 until the server names a delay */
 
     /* Private; {0} at first. */
-    enum { EVENTS_IN_NAME, EVENTS_AFTER_COLON, EVENTS_IN_VALUE } place;
+    enum { EVENTS_IN_NAME, EVENTS_AFTER_COLON, EVENTS_IN_VALUE } state;
     bool after_cr, past_first_line, has_data, has_id;
     struct buf name, value, type, id;
     struct message_buffer data;

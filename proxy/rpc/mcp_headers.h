@@ -1,9 +1,9 @@
-/* The HTTP headers in which 2026-07-28 mirrors parts of a request's body. No I/O. */
+/* The HTTP headers in which 2026-07-28 repeats parts of a request's body. No I/O. */
 #pragma once
 
 #include "base/buf.h"
 
-/* The JSON string in `params` that Mcp-Name mirrors for this method (plain text), or absent. */
+/* The JSON string in `params` that Mcp-Name repeats for this method (plain text), or absent. */
 struct span mcp_header_name(struct span method, struct span params);
 
 /*

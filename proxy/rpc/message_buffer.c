@@ -5,7 +5,7 @@
 enum { TOKEN_MAX = 256, WORTH_KEEPING = 64 << 10 };
 
 /* Follows the members of the outermost object, without judging the syntax. */
-struct skim {
+struct scanner {
     size_t depth;
     bool in_string, escaped;
     bool in_id, has_method;
@@ -13,91 +13,91 @@ struct skim {
     struct buf id;
 };
 
-static struct span token_value(const struct skim *skim)
+static struct span token_value(const struct scanner *scanner)
 {
-    if (skim->token.n >= TOKEN_MAX)
+    if (scanner->token.n >= TOKEN_MAX)
         return SPAN_NONE;
-    return js_parse(buf_span(&skim->token), JS_STRICT, NULL).value;
+    return js_parse(buf_span(&scanner->token), JS_STRICT, NULL).value;
 }
 
-static void end_token(struct skim *skim, char mark)
+static void end_token(struct scanner *scanner, char punctuation)
 {
-    struct span value = token_value(skim);
+    struct span value = token_value(scanner);
     bool is_id = js_type(value) == JS_STRING || js_type(value) == JS_NUMBER;
-    if (skim->in_id && is_id && skim->id.n == 0)
-        buf_add(&skim->id, value);
-    skim->in_id = mark == ':' && js_is(value, "id");
-    skim->has_method |= mark == ':' && js_is(value, "method");
-    skim->token.n = 0;
+    if (scanner->in_id && is_id && scanner->id.n == 0)
+        buf_add(&scanner->id, value);
+    scanner->in_id = punctuation == ':' && js_is(value, "id");
+    scanner->has_method |= punctuation == ':' && js_is(value, "method");
+    scanner->token.n = 0;
 }
 
-static void skim_byte(struct skim *skim, char c)
+static void scan_byte(struct scanner *scanner, char c)
 {
-    bool is_mark = !skim->in_string && c != '\0' && strchr("{}[]:,", c) != NULL;
-    if (skim->depth == 1 && is_mark)
-        end_token(skim, c);
-    else if (skim->depth == 1 && skim->token.n < TOKEN_MAX)
-        buf_add_char(&skim->token, c);
+    bool is_punctuation = !scanner->in_string && c != '\0' && strchr("{}[]:,", c) != NULL;
+    if (scanner->depth == 1 && is_punctuation)
+        end_token(scanner, c);
+    else if (scanner->depth == 1 && scanner->token.n < TOKEN_MAX)
+        buf_add_char(&scanner->token, c);
 
-    if (is_mark) {
-        skim->depth += c == '{' || c == '[';
-        skim->depth -= (c == '}' || c == ']') && skim->depth > 0;
-    } else if (skim->escaped) {
-        skim->escaped = false;
+    if (is_punctuation) {
+        scanner->depth += c == '{' || c == '[';
+        scanner->depth -= (c == '}' || c == ']') && scanner->depth > 0;
+    } else if (scanner->escaped) {
+        scanner->escaped = false;
     } else {
-        skim->escaped = skim->in_string && c == '\\';
-        skim->in_string ^= c == '"';
+        scanner->escaped = scanner->in_string && c == '\\';
+        scanner->in_string ^= c == '"';
     }
 }
 
-static void skim_bytes(struct skim *skim, struct span bytes)
+static void scan_bytes(struct scanner *scanner, struct span bytes)
 {
     for (size_t i = 0; i < bytes.n; i++) {
-        bool is_payload = skim->in_string && !skim->escaped && skim->depth != 1;
+        bool is_payload = scanner->in_string && !scanner->escaped && scanner->depth != 1;
         while (is_payload && i + 1 < bytes.n && bytes.p[i] != '"' && bytes.p[i] != '\\')
             i++;
-        skim_byte(skim, bytes.p[i]);
+        scan_byte(scanner, bytes.p[i]);
     }
 }
 
-void message_buffer_add(struct message_buffer *message_buffer, struct span piece, size_t limit)
+void message_buffer_add(struct message_buffer *buffer, struct span piece, size_t limit)
 {
-    if (message_buffer->skim == NULL && message_buffer->bytes.n + piece.n <= limit) {
-        buf_add(&message_buffer->bytes, piece);
+    if (buffer->scanner == NULL && buffer->bytes.n + piece.n <= limit) {
+        buf_add(&buffer->bytes, piece);
         return;
     }
-    if (message_buffer->skim == NULL) {
-        message_buffer->skim = xcalloc(1, sizeof *message_buffer->skim);
-        skim_bytes(message_buffer->skim, buf_span(&message_buffer->bytes));
-        buf_free(&message_buffer->bytes);
+    if (buffer->scanner == NULL) {
+        buffer->scanner = xcalloc(1, sizeof *buffer->scanner);
+        scan_bytes(buffer->scanner, buf_span(&buffer->bytes));
+        buf_free(&buffer->bytes);
     }
-    skim_bytes(message_buffer->skim, piece);
+    scan_bytes(buffer->scanner, piece);
 }
 
-struct span message_buffer_id(const struct message_buffer *message_buffer)
+struct span message_buffer_id(const struct message_buffer *buffer)
 {
-    return buf_span(&message_buffer->skim->id);
+    return buf_span(&buffer->scanner->id);
 }
 
-bool message_buffer_has_method(const struct message_buffer *message_buffer)
+bool message_buffer_has_method(const struct message_buffer *buffer)
 {
-    return message_buffer->skim->has_method;
+    return buffer->scanner->has_method;
 }
 
-void message_buffer_reset(struct message_buffer *message_buffer)
+void message_buffer_reset(struct message_buffer *buffer)
 {
-    if (message_buffer->skim != NULL || message_buffer->bytes.capacity > WORTH_KEEPING)
-        message_buffer_free(message_buffer);
-    message_buffer->bytes.n = 0;
+    if (buffer->scanner != NULL || buffer->bytes.capacity > WORTH_KEEPING)
+        message_buffer_free(buffer);
+    buffer->bytes.n = 0;
 }
 
-void message_buffer_free(struct message_buffer *message_buffer)
+void message_buffer_free(struct message_buffer *buffer)
 {
-    if (message_buffer->skim != NULL) {
-        buf_free(&message_buffer->skim->token);
-        buf_free(&message_buffer->skim->id);
-        free(message_buffer->skim);
+    if (buffer->scanner != NULL) {
+        buf_free(&buffer->scanner->token);
+        buf_free(&buffer->scanner->id);
+        free(buffer->scanner);
     }
-    buf_free(&message_buffer->bytes);
-    message_buffer->skim = NULL;
+    buf_free(&buffer->bytes);
+    buffer->scanner = NULL;
 }

@@ -1,5 +1,5 @@
 /*
- * Gathers one message from pieces. Past its limit the bytes are dropped as they come, and only the
+ * Collects one message from pieces. Past its limit the bytes are dropped as they come, and only the
  * top-level "id" is kept, so that the one call it belongs to can be failed. {0} is empty.
  */
 #pragma once
@@ -8,20 +8,20 @@
 
 struct message_buffer {
     struct buf bytes;
-    struct skim *skim; /* set once the limit is passed */
+    struct scanner *scanner; /* set once the limit is passed */
 };
 
-void message_buffer_add(struct message_buffer *message_buffer, struct span piece, size_t limit);
+void message_buffer_add(struct message_buffer *buffer, struct span piece, size_t limit);
 
-static inline bool message_buffer_overflowed(const struct message_buffer *message_buffer)
+static inline bool message_buffer_overflowed(const struct message_buffer *buffer)
 {
-    return message_buffer->skim != NULL;
+    return buffer->scanner != NULL;
 }
 
 /* Of a message that overflowed: its id as JSON, or absent; and whether it has a method. */
-struct span message_buffer_id(const struct message_buffer *message_buffer);
-bool message_buffer_has_method(const struct message_buffer *message_buffer);
+struct span message_buffer_id(const struct message_buffer *buffer);
+bool message_buffer_has_method(const struct message_buffer *buffer);
 
 /* Makes it empty, ready for the next message. */
-void message_buffer_reset(struct message_buffer *message_buffer);
-void message_buffer_free(struct message_buffer *message_buffer);
+void message_buffer_reset(struct message_buffer *buffer);
+void message_buffer_free(struct message_buffer *buffer);

@@ -1,0 +1,33 @@
+/* What the HTTP server hands to its user, and the callbacks through which it does so. */
+#pragma once
+
+#include "proxy/http/request.h"
+
+struct exchange {
+    /* A handler that does not reply at once sets these, to hear that the client has gone. */
+    void (*on_abort)(void *context);
+    void *context;
+
+    /* May be NULL. Runs when `deadline_ms` of the connection passes with nothing left to send. */
+    void (*on_silence)(struct exchange *x);
+
+    /* A client that has only stopped sending looks the same as one that has left. It is still
+     * answered, unless this is set or the reply is a stream. */
+    bool aborts_on_eof;
+
+    bool is_local_socket; /* it came over a unix socket */
+    bool is_streaming;
+    struct conn *conn;
+    struct buf headers;
+    struct http_request request;
+};
+
+struct http_handler {
+    /* Sees the head before the body is awaited. Either returns true, or replies. */
+    bool (*admit)(void *context, struct exchange *x);
+    void (*serve)(void *context, struct exchange *x);
+
+    /* Replies to a request that the server refuses. Its path is absent if that was not read. */
+    void (*refuse)(void *context, struct exchange *x, int status, const char *why);
+    void *context;
+};
