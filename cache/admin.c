@@ -19,13 +19,13 @@ struct pass {
 
     void (*visit)(void *context, const struct frame *frame);
     void *context;
-    struct census *survey;
+    struct disk_usage *usage;
 
     uint64_t purged;
     bool finished;
 };
 
-/* The proxy's budget is unknown here. Mapping as for one of the file's size leaves it room. */
+/* The proxy's max_size is unknown here. Using the file's size for it gives a map with room. */
 static uint64_t budget(const struct pass *pass)
 {
     return (uint64_t)pass->db.file.st_size;
@@ -37,10 +37,10 @@ static bool matches(struct pass *pass, const struct frame *frame)
         return true;
     pass->name.n = 0;
     buf_add(&pass->name, frame->entry.endpoint);
-    return !frame_is_own(frame) && fnmatch(pass->glob, buf_string(&pass->name), 0) == 0;
+    return !frame_is_internal(frame) && fnmatch(pass->glob, buf_string(&pass->name), 0) == 0;
 }
 
-/* Goes by id, the one thing that stays when the proxy supersedes a frame meanwhile. */
+/* Iterates by id, because a frame's storage key changes if the proxy replaces it meanwhile. */
 static int next_frame(struct pass *pass, struct txn txn, struct frame *frame)
 {
     int rc = tables_next(txn, pass->last_id, frame);
@@ -50,16 +50,16 @@ static int next_frame(struct pass *pass, struct txn txn, struct frame *frame)
     return rc;
 }
 
-static int survey_all(void *context)
+static int scan_all(void *context)
 {
     struct pass *pass = context;
     struct txn txn = {&pass->db, pass->db.reader};
     int rc = mdb_txn_renew(txn.mdb);
     if (rc == 0)
-        rc = db_used(txn, &pass->survey->bytes);
-    pass->survey->disk_bytes = (uint64_t)pass->db.file.st_blocks * S_BLKSIZE;
+        rc = db_used(txn, &pass->usage->bytes);
+    pass->usage->disk_bytes = (uint64_t)pass->db.file.st_blocks * S_BLKSIZE;
     for (struct frame frame; rc == 0 && (rc = next_frame(pass, txn, &frame)) == 0;)
-        if (!frame_is_own(&frame) && matches(pass, &frame))
+        if (!frame_is_internal(&frame) && matches(pass, &frame))
             pass->visit(pass->context, &frame);
     return pass->finished ? 0 : rc;
 }
@@ -86,10 +86,9 @@ static int purge_batch(void *context)
     return rc;
 }
 
-static int verify_all(void *context)
+static int verify_all(void *pass)
 {
-    struct pass *pass = context;
-    return verify(&pass->db, budget(pass));
+    return verify(&((struct pass *)pass)->db, budget(pass));
 }
 
 static int attempt(struct pass *pass, int (*step)(void *context))
@@ -110,7 +109,7 @@ static bool run(struct pass *pass, const char *dir, enum db_access access,
     for (int i = 0; rc == MDB_MAP_RESIZED && i < ATTEMPTS; i++) {
         uint64_t max_size = budget(pass);
         db_close(&pass->db);
-        rc = db_open(&pass->db, dir, access, max_size);
+        rc = db_open(&pass->db, dir, access, max_size, NULL);
     }
     if (rc == 0)
         rc = attempt(pass, verify_all);
@@ -129,13 +128,13 @@ static bool run(struct pass *pass, const char *dir, enum db_access access,
     return false;
 }
 
-bool admin_survey(const char *dir, const char *glob,
-                  void (*visit)(void *context, const struct frame *frame), void *context,
-                  struct census *survey, struct buf *error)
+bool admin_scan(const char *dir, const char *glob,
+                void (*visit)(void *context, const struct frame *frame), void *context,
+                struct disk_usage *usage, struct buf *error)
 {
-    *survey = (struct census){0};
-    struct pass pass = {.glob = glob, .visit = visit, .context = context, .survey = survey};
-    return run(&pass, dir, DB_READ, survey_all, error);
+    *usage = (struct disk_usage){0};
+    struct pass pass = {.glob = glob, .visit = visit, .context = context, .usage = usage};
+    return run(&pass, dir, DB_READ, scan_all, error);
 }
 
 bool admin_purge(const char *dir, const char *glob, uint64_t *count, struct buf *error)

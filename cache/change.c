@@ -13,29 +13,20 @@ static int begin(void *context)
 
 int change_begin(struct change *change)
 {
-    return db_is_in_place(change->txn.db) ? fault_guard(begin, change) : FAULT_REPLACED;
+    return db_is_current(change->txn.db) ? fault_guard(begin, change) : FAULT_REPLACED;
 }
 
-static int add_frame(struct change *change)
+static int evict_and_add(struct change *change)
 {
-    uint64_t room = frame_size(change->frame) + EXTRA_PAGES * change->txn.db->page_size;
+    struct frame *frame = change->frame;
+    uint64_t room = frame != NULL ? frame_size(frame) + EXTRA_PAGES * change->txn.db->page_size : 0;
     uint64_t limit = change->limit - MIN(room, change->limit);
-    int rc = evict_down_to(change->evictor, change->txn, limit, &change->evicted);
-    change->complete = change->evicted == 0;
-    if (rc != 0 || !change->complete)
+    int rc = evict_batch(change->evictor, change->txn, limit, frame == NULL, &change->evicted);
+    change->complete = change->evicted.removed == 0;
+    if (rc != 0 || !change->complete || frame == NULL)
         return rc;
-    frame_seal(change->frame);
-    return tables_add(change->txn, change->frame);
-}
-
-static int tidy(struct change *change)
-{
-    unsigned dead;
-    int rc = evict_dead(change->txn, &dead);
-    if (rc == 0)
-        rc = evict_down_to(change->evictor, change->txn, change->limit, &change->evicted);
-    change->complete = dead + change->evicted == 0;
-    return rc;
+    frame_set_checksums(frame);
+    return tables_add(change->txn, frame);
 }
 
 static int make(void *context)
@@ -44,9 +35,9 @@ static int make(void *context)
     /* A killed reader keeps its slot, and no page freed since could be used again. This costs a
      * system call for each other process. */
     mdb_reader_check(change->txn.db->env, NULL);
-    if (change->moves != NULL)
-        return db_finish(change->txn, moves_write(change->moves, change->txn));
-    return db_finish(change->txn, change->frame != NULL ? add_frame(change) : tidy(change));
+    if (change->invalidations != NULL)
+        return db_finish(change->txn, invalidations_write(change->invalidations, change->txn));
+    return db_finish(change->txn, evict_and_add(change));
 }
 
 int change_make(struct change *change)
@@ -54,9 +45,7 @@ int change_make(struct change *change)
     size_t txn_id = mdb_txn_id(change->txn.mdb);
     change->complete = true;
     int rc = fault_guard(make, change);
-    if (change->moves != NULL)
-        moves_settle(change->moves, rc == 0 ? txn_id : 0);
-    if (rc != 0)
-        change->evicted = 0;
+    if (change->invalidations != NULL)
+        invalidations_settle(change->invalidations, rc == 0 ? txn_id : 0);
     return rc;
 }

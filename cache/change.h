@@ -8,17 +8,17 @@ struct change {
     struct txn txn;
     struct evictor *evictor;
 
-    /* The first of these that is not NULL is written. With neither, the change tidies up. */
-    struct moves *moves;
+    /* The first of these that is not NULL is written. With neither, the change only evicts. */
+    struct invalidations *invalidations;
     struct frame *frame;
     uint64_t limit; /* the bytes that the tables may take afterwards */
 
     /* Results */
     bool complete; /* false if it only made room, and another change must follow */
-    unsigned evicted;
+    struct eviction_counts evicted;
 };
 
-/* Waits for the write lock of `txn.db`. Both functions guard themselves. */
+/* Waits for the write lock of `txn.db`. Both functions call fault_guard() themselves. */
 int change_begin(struct change *change);
 
 /* Commits or aborts. After FAULT_CRASHED it can do neither, and only the end of the thread

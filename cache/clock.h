@@ -1,4 +1,4 @@
-/* Milliseconds: reading them, and adding lifetimes that may be endless. */
+/* Clocks in milliseconds, and a saturating sum for lifetimes that may be endless. */
 #pragma once
 
 #include <stdint.h>

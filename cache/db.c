@@ -9,10 +9,9 @@
 
 #include "base/alloc.h"
 #include "cache/directory.h"
-#include "cache/tags.h"
 
 #define LOCK_FILE "lock.mdb"
-#define DRAFT_FILE "draft.mdb"
+#define TEMP_FILE "draft.mdb"
 
 enum {
     /* Churn takes up to twice the live bytes, and in a full map even deletes can fail. */
@@ -30,6 +29,7 @@ struct opening {
     const char *path;
     unsigned flags;
     uint64_t max_size;
+    int (*initialize)(struct txn txn);
 };
 
 static size_t file_limit(uint64_t max_size)
@@ -104,7 +104,7 @@ static int open_tables(struct db *db, MDB_txn *txn, unsigned flags)
     return rc;
 }
 
-static int fill_draft(void *context)
+static int fill_new_file(void *context)
 {
     const struct opening *opening = context;
     struct txn txn = {opening->db};
@@ -114,23 +114,23 @@ static int fill_draft(void *context)
     if (rc != 0)
         return rc;
     rc = open_tables(opening->db, txn.mdb, MDB_CREATE);
-    return db_finish(txn, rc != 0 ? rc : marks_create(txn));
+    return db_finish(txn, rc != 0 ? rc : opening->initialize(txn));
 }
 
-/* The file gets its name once it has its tables, so one that lacks them is damaged. */
-static int create(const struct db *db, int dir_fd)
+/* The file is renamed to DB_FILE only once it has its tables, so one without them is damaged. */
+static int create(const struct db *db, int dir_fd, int (*initialize)(struct txn txn))
 {
-    struct db draft = {.path = xformat("%s/" DRAFT_FILE, db->dir)};
-    unlink(draft.path);
+    struct db temp = {.path = xformat("%s/" TEMP_FILE, db->dir)};
+    unlink(temp.path);
     /* Processes that still use a former file keep its lock file to themselves. */
     unlinkat(dir_fd, LOCK_FILE, 0);
     int rc = directory_write_format(dir_fd);
+    struct opening opening = {&temp, temp.path, MDB_NOSUBDIR | MDB_NOLOCK, 0, initialize};
     if (rc == 0)
-        rc = fault_guard(fill_draft,
-                         &(struct opening){&draft, draft.path, MDB_NOSUBDIR | MDB_NOLOCK});
-    if (rc == 0 && rename(draft.path, db->path) != 0)
+        rc = fault_guard(fill_new_file, &opening);
+    if (rc == 0 && rename(temp.path, db->path) != 0)
         rc = errno;
-    db_close(&draft);
+    db_close(&temp);
     return rc;
 }
 
@@ -158,37 +158,37 @@ static int find_file(struct db *db)
     return stat(db->path, &db->file) == 0 ? 0 : errno;
 }
 
-static int open_locked(struct db *db, int dir_fd, enum db_access access, uint64_t max_size)
+static int open_locked(struct opening *opening, int dir_fd)
 {
+    struct db *db = opening->db;
     /* Before LMDB sees the directory, since merely opening it writes to the lock file. */
     int format = directory_check_format(dir_fd);
     if (format != 0 && format != FAULT_FORMAT)
         return format;
     int rc = find_file(db);
-    if (rc == ENOENT && access == DB_CREATE) {
-        rc = create(db, dir_fd);
+    if (rc == ENOENT && opening->initialize != NULL) {
+        rc = create(db, dir_fd, opening->initialize);
         if (rc == 0)
             rc = find_file(db);
     } else if (rc == 0) {
         rc = db->file.st_size == 0 ? MDB_INVALID : format;
     }
-    if (rc != 0)
-        return rc;
-    unsigned flags = access == DB_READ ? MDB_RDONLY : 0;
-    return fault_guard(attach, &(struct opening){db, db->dir, flags, max_size});
+    return rc != 0 ? rc : fault_guard(attach, opening);
 }
 
-int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size)
+int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size,
+            int (*initialize)(struct txn txn))
 {
     *db = (struct db){.dir = xstrdup(dir), .path = xformat("%s/" DB_FILE, dir)};
     fault_install();
     int dir_fd;
-    int rc = access == DB_CREATE ? directory_make(dir) : 0;
+    int rc = initialize != NULL ? directory_make(dir) : 0;
     if (rc == 0)
         rc = directory_lock(dir, &dir_fd);
     if (rc != 0)
         return rc;
-    rc = open_locked(db, dir_fd, access, max_size);
+    unsigned flags = access == DB_READ ? MDB_RDONLY : 0;
+    rc = open_locked(&(struct opening){db, db->dir, flags, max_size, initialize}, dir_fd);
     close(dir_fd);
     return rc;
 }
@@ -209,7 +209,7 @@ void db_close(struct db *db)
     *db = (struct db){0};
 }
 
-bool db_is_in_place(const struct db *db)
+bool db_is_current(const struct db *db)
 {
     struct stat now;
     return stat(db->path, &now) == 0 && now.st_dev == db->file.st_dev &&
@@ -222,7 +222,7 @@ int db_set_aside(const struct db *db)
     int rc = directory_lock(db->dir, &dir_fd);
     if (rc != 0)
         return rc;
-    if (db_is_in_place(db) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
+    if (db_is_current(db) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
         rc = errno;
     close(dir_fd);
     return rc;
@@ -249,14 +249,14 @@ bool db_discard_if_oversized(const struct db *db, uint64_t max_size)
     int dir_fd;
     if ((uint64_t)db->file.st_size <= file_limit(max_size) || directory_lock(db->dir, &dir_fd) != 0)
         return false;
-    bool discarded = db_is_in_place(db) && is_sole_user(db) && unlink(db->path) == 0;
+    bool discarded = db_is_current(db) && is_sole_user(db) && unlink(db->path) == 0;
     close(dir_fd);
     return discarded;
 }
 
 int db_get(struct txn txn, enum table table, struct span key, struct span *value)
 {
-    MDB_val k = val_of_span(key), v = {0};
+    MDB_val k = {key.n, (void *)key.p}, v = {0};
     int rc = mdb_get(txn.mdb, txn.db->tables[table], &k, &v);
     *value = span_of_val(v);
     return rc;
@@ -264,7 +264,7 @@ int db_get(struct txn txn, enum table table, struct span key, struct span *value
 
 int db_reserve(struct txn txn, enum table table, struct span key, size_t size, char **room)
 {
-    MDB_val k = val_of_span(key), v = {size, NULL};
+    MDB_val k = {key.n, (void *)key.p}, v = {size, NULL};
     int rc = mdb_put(txn.mdb, txn.db->tables[table], &k, &v, MDB_RESERVE);
     *room = v.mv_data;
     return rc;
@@ -272,13 +272,13 @@ int db_reserve(struct txn txn, enum table table, struct span key, size_t size, c
 
 int db_put(struct txn txn, enum table table, struct span key, struct span value)
 {
-    MDB_val k = val_of_span(key), v = val_of_span(value);
+    MDB_val k = {key.n, (void *)key.p}, v = {value.n, (void *)value.p};
     return mdb_put(txn.mdb, txn.db->tables[table], &k, &v, 0);
 }
 
 int db_delete(struct txn txn, enum table table, struct span key)
 {
-    MDB_val k = val_of_span(key);
+    MDB_val k = {key.n, (void *)key.p};
     return mdb_del(txn.mdb, txn.db->tables[table], &k, NULL);
 }
 
@@ -288,7 +288,7 @@ int db_seek(struct txn txn, enum table table, struct span *key, struct span *val
     int rc = mdb_cursor_open(txn.mdb, txn.db->tables[table], &cursor);
     if (rc != 0)
         return rc;
-    MDB_val k = val_of_span(*key), v = {0};
+    MDB_val k = {key->n, (void *)key->p}, v = {0};
     rc = mdb_cursor_get(cursor, &k, &v, key->n > 0 ? MDB_SET_RANGE : MDB_FIRST);
     mdb_cursor_close(cursor);
     *key = span_of_val(k);

@@ -11,14 +11,14 @@
 #define DB_DAMAGED_FILE "damaged.mdb"
 
 enum table {
-    TABLE_STATE,   /* "marks" and "count" */
-    TABLE_ENTRIES, /* place → frame */
-    TABLE_IDS,     /* id → place */
-    TABLE_DUE,     /* end of service, id → place */
+    TABLE_STATE,   /* the tags, and the number of entries */
+    TABLE_ENTRIES, /* storage key → frame */
+    TABLE_IDS,     /* id → storage key */
+    TABLE_EXPIRY,  /* expiry time, id → storage key */
     TABLE_COUNT,
 };
 
-enum db_access { DB_READ, DB_WRITE, DB_CREATE };
+enum db_access { DB_READ, DB_WRITE };
 
 struct db {
     char *dir, *path; /* owned; `path` is that of DB_FILE */
@@ -37,17 +37,19 @@ struct txn {
 };
 
 /*
- * These guard themselves. db_open() takes no write lock, and gives ENOENT if there is no store and
- * it may not create one. Whatever it returns, the caller ends with db_close().
+ * These call fault_guard() themselves. db_open() takes no write lock. If there is no store, it
+ * creates one with the rows that `initialize` writes, or returns ENOENT if that is NULL. Whatever
+ * it returns, the caller must call db_close().
  */
-int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size);
+int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size,
+            int (*initialize)(struct txn txn));
 void db_close(struct db *db);
 
 /* Fits the map to the budget and to the file. No transaction of this process may be active. */
 int db_remap(struct db *db, uint64_t max_size);
 
 /* Whether the directory still holds this very file. */
-bool db_is_in_place(const struct db *db);
+bool db_is_current(const struct db *db);
 
 /* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
 int db_set_aside(const struct db *db);
@@ -55,7 +57,7 @@ int db_set_aside(const struct db *db);
 /* An LMDB file never shrinks. Deletes one that is too large for the budget, unless it is shared. */
 bool db_discard_if_oversized(const struct db *db, uint64_t max_size);
 
-/* The rest needs a guard. */
+/* The rest must be called under fault_guard(). */
 
 int db_get(struct txn txn, enum table table, struct span key, struct span *value);
 int db_put(struct txn txn, enum table table, struct span key, struct span value);
@@ -78,9 +80,4 @@ int db_finish(struct txn txn, int rc);
 static inline struct span span_of_val(MDB_val val)
 {
     return (struct span){val.mv_data, val.mv_size};
-}
-
-static inline MDB_val val_of_span(struct span bytes)
-{
-    return (MDB_val){bytes.n, (void *)bytes.p};
 }

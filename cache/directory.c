@@ -13,9 +13,9 @@
 #include "cache/fault.h"
 
 #define FORMAT_FILE "store.format"
-#define FORMAT_WORDS "ergo-mcp-proxy store "
+#define FORMAT_PREFIX "ergo-mcp-proxy store "
 #define SECRET_FILE "store.secret"
-#define DRAFT_FILE "store.draft"
+#define TEMP_FILE "store.draft"
 
 enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_US = 2000 };
 
@@ -70,13 +70,13 @@ static int read_file(int dir_fd, const char *name, void *bytes, size_t *size)
 /* The file appears whole or not at all. */
 static int write_file(int dir_fd, const char *name, const void *bytes, size_t size)
 {
-    unlinkat(dir_fd, DRAFT_FILE, 0);
-    int fd = openat(dir_fd, DRAFT_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    unlinkat(dir_fd, TEMP_FILE, 0);
+    int fd = openat(dir_fd, TEMP_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno;
     errno = ENOSPC; /* what a short write means */
     bool done =
-        write(fd, bytes, size) == (ssize_t)size && renameat(dir_fd, DRAFT_FILE, dir_fd, name) == 0;
+        write(fd, bytes, size) == (ssize_t)size && renameat(dir_fd, TEMP_FILE, dir_fd, name) == 0;
     int rc = done ? 0 : errno;
     close(fd);
     return rc;
@@ -89,9 +89,9 @@ int directory_check_format(int fd)
     int rc = read_file(fd, FORMAT_FILE, text, &size);
     if (rc != 0)
         return rc;
-    if (!span_starts(span_of(text), FORMAT_WORDS))
+    if (!span_starts(span_of(text), FORMAT_PREFIX))
         return FAULT_FORMAT;
-    long version = strtol(text + strlen(FORMAT_WORDS), NULL, 10);
+    long version = strtol(text + strlen(FORMAT_PREFIX), NULL, 10);
     if (version > FORMAT_VERSION)
         return FAULT_NEWER;
     return version == FORMAT_VERSION ? 0 : FAULT_FORMAT;
@@ -100,7 +100,7 @@ int directory_check_format(int fd)
 int directory_write_format(int fd)
 {
     char text[64];
-    int size = snprintf(text, sizeof text, FORMAT_WORDS "%d\n", FORMAT_VERSION);
+    int size = snprintf(text, sizeof text, FORMAT_PREFIX "%d\n", FORMAT_VERSION);
     return write_file(fd, FORMAT_FILE, text, (size_t)size);
 }
 

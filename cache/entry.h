@@ -1,5 +1,4 @@
-/* One stored answer: when it came, how long it is kept, and a few parts that only its owner reads.
- */
+/* One stored answer: when it came, how long it is kept, and parts that are opaque to the store. */
 #pragma once
 
 #include "base/span.h"

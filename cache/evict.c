@@ -9,10 +9,10 @@ enum {
     SAMPLE = 24,
     /* A slot holds some bits of the id above the time of the last use. */
     TIME_BITS = 40,
-    /* How much sooner a frame goes than one that was last used when this one was stored. */
+    /* A frame's idle time is multiplied by these if it was never read, or was replaced. */
     UNUSED_WEIGHT = 4,
     SUPERSEDED_WEIGHT = 64,
-    LASTING_MS = 24 * 3600 * 1000,
+    LONG_LIVED_MS = 24 * 3600 * 1000,
 };
 
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
@@ -32,16 +32,17 @@ void evict_note_use(struct evictor *evictor, uint64_t id)
     atomic_store_explicit(slot_of(evictor, id), use_now(id), memory_order_relaxed);
 }
 
-/* The greater, the sooner it goes. */
-static uint64_t uselessness(struct evictor *evictor, const struct frame *frame, struct moment now)
+/* The frame with the highest score is evicted first. */
+static uint64_t eviction_score(struct evictor *evictor, const struct frame *frame,
+                               struct moment now)
 {
-    /* The list of tools is seldom read, but a start without the upstream depends on it. Its long
-     * life tells it from resources, which could crowd out every answer. */
-    if (frame_is_own(frame) && frame->entry.serve_ms >= LASTING_MS)
+    /* The list of tools is seldom read, but a start without the upstream depends on it. Cached
+     * resources are internal too, but short-lived, and must not crowd out the answers. */
+    if (frame_is_internal(frame) && frame->entry.serve_ms >= LONG_LIVED_MS)
         return 0;
     uint64_t id = frame->entry.id;
     uint64_t use = atomic_load_explicit(slot_of(evictor, id), memory_order_relaxed);
-    uint64_t since_use = use_now(id) - use; /* fits TIME_MASK only if the note is this id's */
+    uint64_t since_use = use_now(id) - use; /* fits TIME_MASK only if the slot has this id */
     bool used = since_use <= TIME_MASK;
     uint64_t idle = used ? since_use : MIN(moment_age_ms(frame->entry.stored, now), TIME_MASK);
     if (frame->role == FRAME_SUPERSEDED)
@@ -62,7 +63,7 @@ static int find_least_useful(struct evictor *evictor, struct txn txn, struct mom
         if (rc != 0)
             return rc;
         evictor->hand = frame.entry.id;
-        uint64_t score = uselessness(evictor, &frame, now);
+        uint64_t score = eviction_score(evictor, &frame, now);
         if (score >= worst_score) {
             *worst = frame;
             worst_score = score;
@@ -71,39 +72,27 @@ static int find_least_useful(struct evictor *evictor, struct txn txn, struct mom
     return 0;
 }
 
-int evict_down_to(struct evictor *evictor, struct txn txn, uint64_t limit, unsigned *count)
+int evict_batch(struct evictor *evictor, struct txn txn, uint64_t limit, bool sweep,
+                struct eviction_counts *counts)
 {
     struct moment now = moment_now();
-    for (*count = 0; *count < BATCH; ++*count) {
-        uint64_t used, due_ms;
+    for (*counts = (struct eviction_counts){0}; counts->removed < BATCH; counts->removed++) {
+        uint64_t used, expiry_ms;
         struct frame victim;
         int rc = db_used(txn, &used);
-        if (rc != 0 || used <= limit)
+        if (rc != 0 || (used <= limit && !sweep))
             return rc;
-        rc = tables_first_due(txn, &victim, &due_ms);
-        if (rc == 0 && due_ms > now.wall_ms)
+        rc = tables_first_expiry(txn, &victim, &expiry_ms);
+        bool for_room = rc == 0 && (!sweep || frame_is_kept(&victim, now));
+        if (for_room && used <= limit)
+            return 0;
+        if (for_room && expiry_ms > now.wall_ms)
             rc = find_least_useful(evictor, txn, now, &victim);
         if (rc == 0)
             rc = tables_remove(txn, &victim);
         if (rc != 0)
             return rc == MDB_NOTFOUND ? 0 : rc;
-    }
-    return 0;
-}
-
-int evict_dead(struct txn txn, unsigned *count)
-{
-    struct moment now = moment_now();
-    for (*count = 0; *count < BATCH; ++*count) {
-        uint64_t due_ms;
-        struct frame frame;
-        int rc = tables_first_due(txn, &frame, &due_ms);
-        if (rc == 0 && frame_is_kept(&frame, now))
-            return 0;
-        if (rc == 0)
-            rc = tables_remove(txn, &frame);
-        if (rc != 0)
-            return rc == MDB_NOTFOUND ? 0 : rc;
+        counts->for_room += for_room;
     }
     return 0;
 }

@@ -1,29 +1,27 @@
-/* Which frames go when room is needed: the expired first, then the least useful. */
+/* Chooses the frames to evict: expired ones first, then those idle longest in a sample. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "cache/tables.h"
 
-/* Uses are noted in memory, so that a hit writes nothing. Frames that share a slot displace each
- * other's notes, which costs only accuracy. */
+/* The time of each frame's last use is kept in memory, so that a hit writes nothing. Frames that
+ * hash to the same slot overwrite each other's time, which only makes eviction less accurate. */
 #define USE_SLOT_BITS 16
 
 struct evictor {
     _Atomic uint64_t uses[1 << USE_SLOT_BITS];
-    uint64_t hand; /* the id at which the last sample ended; the writer's */
+    uint64_t hand; /* the id at which the last sample ended; writer thread only */
 };
 
 /* On any thread. */
 void evict_note_use(struct evictor *evictor, uint64_t id);
 
-/*
- * These need a guard. Each removes one small batch at most, so that the transaction stays short,
- * and says how many frames that was.
- */
+struct eviction_counts {
+    unsigned removed, for_room;
+};
 
-/* Removes frames while the tables take more than `limit` bytes. */
-int evict_down_to(struct evictor *evictor, struct txn txn, uint64_t limit, unsigned *count);
-
-/* Removes frames that not even a cursor can reach any more. */
-int evict_dead(struct txn txn, unsigned *count);
+/* Removes frames while the tables take more than `limit` bytes, and with `sweep` also those that no
+ * cursor can reach. Stops after a small batch, to keep the transaction short. Needs fault_guard. */
+int evict_batch(struct evictor *evictor, struct txn txn, uint64_t limit, bool sweep,
+                struct eviction_counts *counts);

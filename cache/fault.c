@@ -2,28 +2,23 @@
 
 #include <setjmp.h>
 #include <signal.h>
-
-#include "base/span.h"
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 static const int signals[] = {SIGBUS, SIGSEGV, SIGFPE};
 static struct sigaction displaced[NSIG];
 static _Thread_local sigjmp_buf *volatile innermost_guard;
+static _Thread_local volatile uintptr_t protected_start, protected_end;
+static _Thread_local volatile bool page_was_replaced;
 
 bool fault_is_damage(int rc)
 {
-    switch (rc) {
-    case FAULT_NEWER:
-    case FAULT_BUSY:
-    case FAULT_REPLACED:
-    case MDB_VERSION_MISMATCH:
-    case MDB_MAP_FULL:
-    case MDB_MAP_RESIZED:
-    case MDB_READERS_FULL:
-    case MDB_TXN_FULL:
-        return false;
-    default:
-        return rc < 0; /* LMDB's other codes cannot come from whole tables */
-    }
+    /* LMDB's codes other than these cannot come from intact tables. */
+    return rc < 0 && rc != FAULT_NEWER && rc != FAULT_BUSY && rc != FAULT_REPLACED &&
+           rc != MDB_VERSION_MISMATCH && rc != MDB_MAP_FULL && rc != MDB_MAP_RESIZED &&
+           rc != MDB_READERS_FULL && rc != MDB_TXN_FULL;
 }
 
 const char *fault_text(int rc)
@@ -57,13 +52,25 @@ static void leave_guard(void)
         siglongjmp(*innermost_guard, 1);
 }
 
+/* POSIX does not list mmap() as safe in a signal handler, but on Linux it is a bare system call. */
+static bool replace_page(char *address)
+{
+    if ((uintptr_t)address < protected_start || (uintptr_t)address >= protected_end)
+        return false;
+    page_was_replaced = true;
+    char *page = address - (uintptr_t)address % (uintptr_t)getpagesize();
+    return mmap(page, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     bool sent = info->si_code <= 0; /* by kill(), and so no fault of this thread */
-    /* As a return would. Guards do not save the mask, which would take a system call. */
+    /* Restores the signal mask, which guards do not save because that takes a system call. */
     pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
     if (!sent)
         leave_guard();
+    if (!sent && number == SIGBUS && replace_page(info->si_addr))
+        return;
     /* On return, a faulting instruction runs again and meets the former handler. */
     sigaction(number, &displaced[number], NULL);
     if (sent)
@@ -101,4 +108,19 @@ int fault_guard(int (*work)(void *context), void *context)
     int rc = work(context);
     innermost_guard = outer;
     return rc;
+}
+
+void fault_protect(struct span bytes)
+{
+    uintptr_t start = (uintptr_t)bytes.p;
+    protected_start = protected_end == 0 ? start : MIN(protected_start, start);
+    protected_end = MAX(protected_end, start + bytes.n);
+}
+
+bool fault_unprotect(void)
+{
+    bool intact = !page_was_replaced;
+    protected_end = 0;
+    page_was_replaced = false;
+    return intact;
 }

@@ -3,12 +3,14 @@
  * of the codes here.
  *
  * LMDB trusts its pages: a damaged one makes it assert or read wild addresses, and a truncated file
- * raises SIGBUS. So all that touches the map runs under fault_guard().
+ * raises SIGBUS. So the store's own code touches the map only under fault_guard(), and the bytes
+ * that it hands out are covered by fault_protect().
  */
 #pragma once
 
 #include <lmdb.h>
-#include <stdbool.h>
+
+#include "base/span.h"
 
 enum {
     FAULT_CRASHED = -1,  /* the guarded work was cut short */
@@ -19,7 +21,7 @@ enum {
     FAULT_REPLACED = -6, /* the directory no longer holds the file that is open */
 };
 
-/* Whether the cure is to start anew with an empty store. */
+/* Whether the store is damaged, and must be replaced by an empty one. */
 bool fault_is_damage(int rc);
 
 const char *fault_text(int rc);
@@ -32,3 +34,10 @@ void fault_on_assert(MDB_env *env, const char *message);
 
 /* Returns what `work` returns, or FAULT_CRASHED. Makes no system call. Guards may nest. */
 int fault_guard(int (*work)(void *context), void *context);
+
+/* Until fault_unprotect(), a SIGBUS that this thread meets in `bytes` outside a guard replaces the
+ * missing page with zeros. All the spans given meanwhile must lie in one map. */
+void fault_protect(struct span bytes);
+
+/* Returns false if any page was replaced. */
+bool fault_unprotect(void);

@@ -9,7 +9,7 @@
 /* In the machine's byte order, as LMDB's own pages are. A change needs a new FORMAT_VERSION. */
 struct header {
     uint64_t checksum; /* of the rest of the header and the endpoint's name */
-    struct key place;
+    struct key storage_key;
     uint64_t id;
     struct moment stored;
     struct generations generations;
@@ -27,11 +27,11 @@ uint64_t checksum_of(struct span bytes)
 
 static uint64_t header_checksum(const char *start, size_t endpoint_size)
 {
-    return checksum_of(span_between(start + offsetof(struct header, place),
+    return checksum_of(span_between(start + offsetof(struct header, storage_key),
                                     start + sizeof(struct header) + endpoint_size));
 }
 
-void frame_seal(struct frame *frame)
+void frame_set_checksums(struct frame *frame)
 {
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         frame->entry.checksums[i] = checksum_of(frame->entry.parts[i]);
@@ -54,7 +54,7 @@ void frame_write(const struct frame *frame, char *out)
 {
     const struct entry *entry = &frame->entry;
     struct header header = {
-        .place = frame->place,
+        .storage_key = frame->storage_key,
         .id = entry->id,
         .stored = entry->stored,
         .generations = entry->generations,
@@ -87,7 +87,8 @@ bool frame_read(struct frame *frame, struct span bytes)
         return false;
 
     struct entry *entry = &frame->entry;
-    frame->place = header.place;
+    frame->storage_key = header.storage_key;
+    frame->bytes = bytes;
     frame->role = header.role;
     entry->id = header.id;
     entry->stored = header.stored;

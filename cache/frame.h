@@ -11,28 +11,29 @@ enum frame_role {
 };
 
 struct frame {
-    struct key place; /* what it is stored under: the call's key if current, else a hash of id */
+    struct key storage_key; /* the call's key if current, else a hash of the id */
     enum frame_role role;
     struct entry entry;
+    struct span bytes; /* all of it; set by frame_read() */
 };
 
 uint64_t checksum_of(struct span bytes);
 
 /* Sets the checksums of the parts. */
-void frame_seal(struct frame *frame);
+void frame_set_checksums(struct frame *frame);
 
 size_t frame_size(const struct frame *frame);
 
 /* Writes frame_size() bytes, with the parts' checksums as the frame has them. */
 void frame_write(const struct frame *frame, char *out);
 
-/* False unless the header is whole and the sizes add up. Borrows `bytes`; reads no part. */
+/* False unless the header is intact and the sizes add up. Borrows `bytes`; reads no part. */
 bool frame_read(struct frame *frame, struct span bytes);
 
 bool frame_part_is_whole(const struct entry *entry, size_t index);
 
-/* Whether it is the proxy's own, such as the list of tools, and no endpoint's answer. */
-static inline bool frame_is_own(const struct frame *frame)
+/* Whether the proxy keeps it for itself, like the list of tools. It then has no endpoint. */
+static inline bool frame_is_internal(const struct frame *frame)
 {
     return frame->entry.endpoint.n == 0;
 }
@@ -40,7 +41,7 @@ static inline bool frame_is_own(const struct frame *frame)
 /* Whether operators see it as an entry, in counts and listings. */
 static inline bool frame_is_listed(const struct frame *frame)
 {
-    return frame->role == FRAME_CURRENT && !frame_is_own(frame);
+    return frame->role == FRAME_CURRENT && !frame_is_internal(frame);
 }
 
 /* A keep_ms of UINT64_MAX holds even where the clocks cannot bound the age. */

@@ -9,7 +9,7 @@
 #include "cache/clock.h"
 
 /* An answer can be stored between a reader's look at the clock and its lookup. */
-enum { OVERTAKING_MS = 1000 };
+enum { CLOCK_RACE_MS = 1000 };
 
 static uint64_t boot_id;
 
@@ -41,10 +41,10 @@ static uint64_t elapsed(uint64_t then, uint64_t now)
 uint64_t moment_age_ms(struct moment then, struct moment now)
 {
     uint64_t by_wall = elapsed(then.wall_ms, now.wall_ms);
-    if (then.boot_id == now.boot_id && elapsed(now.boot_ms, then.boot_ms) <= OVERTAKING_MS)
+    if (then.boot_id == now.boot_id && elapsed(now.boot_ms, then.boot_ms) <= CLOCK_RACE_MS)
         return MAX(by_wall, elapsed(then.boot_ms, now.boot_ms));
-    /* All of this boot has passed since. A wall clock that shows less was set back, and nothing
-     * tells by how much. */
+    /* The entry is from an earlier boot, so it is at least as old as this one. A wall clock that
+     * shows less was set back by an unknown amount. */
     return by_wall > now.boot_ms ? by_wall : UINT64_MAX;
 }
 

@@ -1,4 +1,4 @@
-/* What a stored answer is still good for. Pure functions of a supplied clock. */
+/* Whether a stored answer may still be served. Pure functions of a supplied clock. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,10 +18,10 @@ struct moment moment_now(void);
  * the clocks cannot bound it. */
 uint64_t moment_age_ms(struct moment then, struct moment now);
 
-/* The marks (store.h) as they stood when an upstream call began. */
+/* The generations of an entry's tags (see store.h) when an upstream call began. */
 struct generations {
-    uint64_t writes;  /* of the endpoint's own mark, which `invalidates` moves */
-    uint64_t watches; /* of the marks of its `invalidate_on` watches */
+    uint64_t writes;  /* of the endpoint's own tag, which `invalidates` changes */
+    uint64_t watches; /* of the tags of its `invalidate_on` watches */
 };
 
 struct lifetimes {
@@ -34,7 +34,7 @@ struct freshness {
     uint64_t age_ms;
 };
 
-/* The lifetimes are today's, not those at the time of storing, so a shorter ttl applies at once. */
+/* Takes the lifetimes that are configured now, so that a shortened ttl applies at once. */
 struct freshness freshness_at(struct moment stored, struct generations then,
                               struct generations current, const struct lifetimes *lifetimes,
                               struct moment now);

@@ -1,5 +1,6 @@
 #include "cache/recover.h"
 
+#include "cache/tags.h"
 #include "cache/verify.h"
 
 /* Another process may replace the file, or grow it past the map, between two steps here. */
@@ -27,7 +28,7 @@ struct db *recover_open(const char *dir, uint64_t max_size, struct reports *repo
     int rc = 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct db *db = xmalloc(sizeof *db);
-        rc = db_open(db, dir, DB_CREATE, max_size);
+        rc = db_open(db, dir, DB_WRITE, max_size, tags_create);
         if (rc == 0 && db_discard_if_oversized(db, max_size)) {
             reports_add(
                 reports, CAUSE_EVENT,

@@ -1,4 +1,4 @@
-/* Getting a whole store out of a directory, whatever it holds. This may block for seconds. */
+/* Opening a usable store in a directory, whatever that holds. This may block for seconds. */
 #pragma once
 
 #include "cache/db.h"

@@ -2,10 +2,10 @@
 
 static bool is_new(struct reports *reports, int cause)
 {
-    for (size_t at = 0; at < reports->told.n; at += sizeof cause)
-        if (memcmp(reports->told.p + at, &cause, sizeof cause) == 0)
+    for (size_t at = 0; at < reports->reported.n; at += sizeof cause)
+        if (memcmp(reports->reported.p + at, &cause, sizeof cause) == 0)
             return false;
-    buf_add_bytes(&reports->told, &cause, sizeof cause);
+    buf_add_bytes(&reports->reported, &cause, sizeof cause);
     return true;
 }
 
@@ -22,8 +22,8 @@ void reports_add(struct reports *reports, int cause, const char *format, ...)
     pthread_mutex_unlock(&reports->mutex);
 }
 
-void reports_give(struct reports *reports, void (*report)(void *context, const char *problem),
-                  void *context)
+void reports_deliver(struct reports *reports, void (*report)(void *context, const char *problem),
+                     void *context)
 {
     pthread_mutex_lock(&reports->mutex);
     struct buf texts = reports->pending;
@@ -36,6 +36,6 @@ void reports_give(struct reports *reports, void (*report)(void *context, const c
 
 void reports_free(struct reports *reports)
 {
-    buf_free(&reports->told);
+    buf_free(&reports->reported);
     buf_free(&reports->pending);
 }

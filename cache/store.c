@@ -15,14 +15,14 @@ struct store {
     const struct db *db; /* the writer's; NULL while there is nothing to read */
     unsigned depth;      /* of store_read_begin() */
     struct txn txn;      /* `mdb` is NULL unless a snapshot is held */
-    struct marks marks;  /* checked once for each commit, not for each read */
+    struct tags tags;    /* checked once for each commit, not for each read */
 };
 
 static void follow_writer(struct store *store)
 {
     store->db = writer_sync(store->writer);
-    store->marks.txn_id = 0;
-    moves_prune(&store->shared->moves);
+    store->tags.txn_id = 0;
+    invalidations_prune(&store->shared->invalidations);
 }
 
 /* Returns whether any callback ran. */
@@ -32,14 +32,12 @@ static bool run_callbacks(struct store *store)
     writer_take_finished(store->writer, &finished);
     /* After taking the jobs, so that what they wrote is in the store that is read. */
     follow_writer(store);
-    reports_give(&store->shared->reports, store->options.report, store->options.context);
-    struct job *next = STAILQ_FIRST(&finished);
-    bool any = next != NULL;
-    for (struct job *job; (job = next) != NULL; free(job)) {
+    reports_deliver(&store->shared->reports, store->options.report, store->options.context);
+    for (struct job *job, *next = STAILQ_FIRST(&finished); (job = next) != NULL; free(job)) {
         next = STAILQ_NEXT(job, link);
         job->done(job->context, job->stored);
     }
-    return any;
+    return !STAILQ_EMPTY(&finished);
 }
 
 void store_poll(struct store *store)
@@ -75,7 +73,7 @@ void store_close(struct store *store)
     while (run_callbacks(store))
         continue;
     writer_free(store->writer);
-    buf_free(&store->marks.value);
+    buf_free(&store->tags.value);
     free(store);
 }
 
@@ -89,15 +87,19 @@ const uint8_t *store_secret(const struct store *store)
     return store->secret;
 }
 
-/* Runs a step that reads the map. After a failure, all reads miss until the writer has answered. */
-static bool guarded(struct store *store, int (*step)(void *context), void *context)
+/* After a failure, all reads miss until the writer thread has dealt with it. */
+static bool read_succeeded(struct store *store, int rc)
 {
-    int rc = store->db != NULL ? fault_guard(step, context) : MDB_NOTFOUND;
     if (rc != 0 && rc != MDB_NOTFOUND) {
         store->db = NULL;
         writer_read_failed(store->writer, rc);
     }
     return rc == 0;
+}
+
+static bool guarded(struct store *store, int (*step)(void *context), void *context)
+{
+    return store->db != NULL && read_succeeded(store, fault_guard(step, context));
 }
 
 static int take_snapshot(void *context)
@@ -107,7 +109,7 @@ static int take_snapshot(void *context)
     if (rc != 0)
         return rc;
     store->txn = (struct txn){store->db, store->db->reader};
-    return marks_read(store->txn, &store->marks);
+    return tags_read(store->txn, &store->tags);
 }
 
 static int drop_snapshot(void *context)
@@ -123,42 +125,49 @@ void store_read_begin(struct store *store)
 {
     if (store->depth++ > 0 || store->db == NULL || guarded(store, take_snapshot, store))
         return;
-    /* Another process may have grown the file, and a larger map is all that it takes. */
+    /* Another process may have grown the file, in which case a larger map cures the failure. */
     fault_guard(drop_snapshot, store);
     follow_writer(store);
     guarded(store, take_snapshot, store);
 }
 
-void store_read_end(struct store *store)
+bool store_read_end(struct store *store)
 {
     assert(store->depth > 0);
-    if (--store->depth == 0)
-        fault_guard(drop_snapshot, store);
+    if (--store->depth > 0)
+        return true;
+    fault_guard(drop_snapshot, store);
+    return read_succeeded(store, fault_unprotect() ? 0 : FAULT_CRASHED);
 }
 
-struct frame_query {
+/* The arguments and results of a step that runs under the guard. */
+struct query {
     struct store *store;
     const struct key *key; /* or NULL, to go by id */
     uint64_t id;
-    struct frame frame;
+    struct frame *frame;
+    const struct entry *entry;
+    size_t part;
+    struct store_usage *usage;
 };
 
 static int get_frame(void *context)
 {
-    struct frame_query *query = context;
+    struct query *query = context;
     if (query->key != NULL)
-        return tables_get(query->store->txn, query->key, &query->frame);
-    int rc = tables_get_id(query->store->txn, query->id, &query->frame);
-    return rc == 0 && !frame_is_kept(&query->frame, moment_now()) ? MDB_NOTFOUND : rc;
+        return tables_get(query->store->txn, query->key, query->frame);
+    int rc = tables_get_id(query->store->txn, query->id, query->frame);
+    return rc == 0 && !frame_is_kept(query->frame, moment_now()) ? MDB_NOTFOUND : rc;
 }
 
 static bool find(struct store *store, const struct key *key, uint64_t id, struct entry *entry)
 {
     assert(store->depth > 0);
-    struct frame_query query = {.store = store, .key = key, .id = id};
-    if (!guarded(store, get_frame, &query))
+    struct frame frame;
+    if (!guarded(store, get_frame, &(struct query){store, key, id, &frame}))
         return false;
-    *entry = query.frame.entry;
+    *entry = frame.entry;
+    fault_protect(frame.bytes);
     evict_note_use(&store->shared->evictor, entry->id);
     return true;
 }
@@ -173,23 +182,18 @@ bool store_find_id(struct store *store, uint64_t id, struct entry *entry)
     return find(store, NULL, id, entry);
 }
 
-struct part_query {
-    const struct entry *entry;
-    size_t index;
-};
-
 static int check_part(void *context)
 {
-    const struct part_query *query = context;
-    return frame_part_is_whole(query->entry, query->index) ? 0 : FAULT_CHECKSUM;
+    const struct query *query = context;
+    return frame_part_is_whole(query->entry, query->part) ? 0 : FAULT_CHECKSUM;
 }
 
 bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part)
 {
     assert(store->depth > 0 && index < ENTRY_PARTS);
-    bool whole = guarded(store, check_part, &(struct part_query){entry, index});
-    *part = whole ? entry->parts[index] : SPAN_NONE;
-    return whole;
+    bool intact = guarded(store, check_part, &(struct query){.entry = entry, .part = index});
+    *part = intact ? entry->parts[index] : SPAN_NONE;
+    return intact;
 }
 
 static struct job *job_new(void (*done)(void *context, bool stored), void *context)
@@ -207,56 +211,51 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
     job->frame.entry = *entry;
     job->frame.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS;
     if (key != NULL)
-        job->frame.place = *key;
+        job->frame.storage_key = *key;
     writer_put(store->writer, job);
 }
 
-uint64_t store_generation(struct store *store, const struct key *marks, size_t count)
+uint64_t store_generation(struct store *store, const struct key *tags, size_t count)
 {
-    uint64_t stamp = 0;
+    uint64_t generation = 0;
     store_read_begin(store);
     for (size_t i = 0; i < count; i++)
-        stamp += marks_token(&store->marks, &store->shared->moves, &marks[i]);
+        generation += tags_generation(&store->tags, &store->shared->invalidations, &tags[i]);
     store_read_end(store);
-    return stamp;
+    return generation;
 }
 
-void store_invalidate(struct store *store, const struct key *mark,
+void store_invalidate(struct store *store, const struct key *tag,
                       void (*done)(void *context, bool stored), void *context)
 {
-    moves_add(&store->shared->moves, mark, NULL);
-    writer_write_moves(store->writer, done != NULL ? job_new(done, context) : NULL);
+    invalidations_add(&store->shared->invalidations, tag, NULL);
+    writer_invalidate(store->writer, done != NULL ? job_new(done, context) : NULL);
 }
 
-bool store_observe(struct store *store, const struct key *mark, const struct key *seen)
+bool store_observe(struct store *store, const struct key *tag, const struct key *seen)
 {
     store_read_begin(store);
-    bool unchanged = marks_last_saw(&store->marks, &store->shared->moves, mark, seen);
+    bool unchanged = tags_last_saw(&store->tags, &store->shared->invalidations, tag, seen);
     store_read_end(store);
     if (unchanged)
         return false;
-    moves_add(&store->shared->moves, mark, seen);
-    writer_write_moves(store->writer, NULL);
+    invalidations_add(&store->shared->invalidations, tag, seen);
+    writer_invalidate(store->writer, NULL);
     return true;
 }
 
-struct usage_query {
-    const struct txn *txn;
-    struct store_usage usage;
-};
-
 static int measure(void *context)
 {
-    struct usage_query *query = context;
-    int rc = tables_count(*query->txn, &query->usage.entries);
-    return rc != 0 ? rc : db_used(*query->txn, &query->usage.bytes);
+    struct query *query = context;
+    int rc = tables_count(query->store->txn, &query->usage->entries);
+    return rc != 0 ? rc : db_used(query->store->txn, &query->usage->bytes);
 }
 
 struct store_usage store_usage(struct store *store)
 {
-    struct usage_query query = {&store->txn, writer_usage(store->writer)};
+    struct store_usage usage = writer_usage(store->writer);
     store_read_begin(store);
-    query.usage.usable = guarded(store, measure, &query);
+    usage.usable = guarded(store, measure, &(struct query){store, .usage = &usage});
     store_read_end(store);
-    return query.usage;
+    return usage;
 }

@@ -1,5 +1,5 @@
 /*
- * The store: entries and marks in LMDB, in a directory that several processes may share.
+ * The store: entries and tags in LMDB, in a directory that several processes may share.
  *
  * One thread, the owner's, calls everything here. Reads never block and never write. Writes go to
  * a thread of the store's own, since another process may hold the lock. No fault of the disk
@@ -10,16 +10,9 @@
 #include "base/buf.h"
 #include "base/key.h"
 #include "cache/entry.h"
+#include "cache/store_types.h"
 
 struct store;
-
-struct store_options {
-    const char *dir; /* made if missing */
-    uint64_t max_size;
-    void (*report)(void *context, const char *problem); /* on the owner's thread, once a cause */
-    void (*wake)(void *context); /* on any thread: asks the owner to call store_poll() */
-    void *context;
-};
 
 /* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
  * For the whole process, it handles SIGBUS, SIGSEGV and SIGFPE (see fault.h) and ignores SIGXFSZ.
@@ -39,11 +32,12 @@ void store_set_max_size(struct store *store, uint64_t max_size);
 const uint8_t *store_secret(const struct store *store);
 
 /*
- * Reading. Lookups and stamps go between these two calls, which may nest, and see one state of the
- * store. An entry's spans point into the map and die with the outermost store_read_end().
+ * Reading. Lookups go between these two calls, which may nest, and see one state of the
+ * store. An entry's spans point into the map and are valid until the outermost store_read_end().
+ * That returns false if the file was truncated under them, so that some bytes read as zeros.
  */
 void store_read_begin(struct store *store);
-void store_read_end(struct store *store);
+bool store_read_end(struct store *store);
 
 /* By key, an entry of any age is found: freshness_at() judges it. By id, none past keep_ms. */
 bool store_find(struct store *store, const struct key *key, struct entry *entry);
@@ -57,30 +51,24 @@ bool entry_part(struct store *store, const struct entry *entry, size_t index, st
  * Writing. `done` runs once, later, from store_poll() or store_close(), and the entry's spans must
  * live until then. When it reports `stored`, the next lookup finds the entry. Without a key, the
  * entry can be found by id alone. The entry that a key led to before stays findable by its id,
- * unless it is one of the proxy's own, which are those without an endpoint.
+ * unless it is one of the proxy's internal entries, which have no endpoint.
  */
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
                void (*done)(void *context, bool stored), void *context);
 
 /*
- * Marks end any number of entries at the cost of one write. A mark is a named random number; an
- * entry holds a stamp of its marks, and is ended once that differs from today's. A move holds for
- * this process at once, even if it can never be written, and for others when it commits.
+ * Tags invalidate any number of entries with one write. Each tag has a generation, a random number.
+ * An entry records the sum of its tags' generations, and is invalid once that sum changes. An
+ * invalidation holds in this process at once, written or not, and in others when it commits.
  */
-uint64_t store_generation(struct store *store, const struct key *marks, size_t count);
+uint64_t store_generation(struct store *store, const struct key *tags, size_t count);
 
 /* `done` may be NULL; else it runs once, as for store_put(). */
-void store_invalidate(struct store *store, const struct key *mark,
+void store_invalidate(struct store *store, const struct key *tag,
                       void (*done)(void *context, bool stored), void *context);
 
-/* Moves the mark unless `seen` is what was last observed for it, by any process in any run.
- * Returns whether it moved. */
-bool store_observe(struct store *store, const struct key *mark, const struct key *seen);
-
-struct store_usage {
-    uint64_t entries, bytes, max_size;
-    uint64_t evictions, failed_writes; /* by this process */
-    bool usable;
-};
+/* Invalidates the tag, and returns true, unless `seen` is the value that was last observed for it,
+ * by any process in any run. */
+bool store_observe(struct store *store, const struct key *tag, const struct key *seen);
 
 struct store_usage store_usage(struct store *store);

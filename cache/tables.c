@@ -8,12 +8,12 @@
 
 /* Big-endian, so that LMDB's order of bytes is the order of numbers. `id` alone keys `ids`. */
 struct index_key {
-    uint64_t due_ms, id;
+    uint64_t expiry_ms, id;
 };
 
-static uint64_t due_ms_of(const struct frame *frame)
+static uint64_t expiry_ms_of(const struct frame *frame)
 {
-    /* A keyless frame is never served by key; its whole service is to its cursors. */
+    /* A keyless frame is never served by key; it expires when its cursors do. */
     const struct entry *entry = &frame->entry;
     return add_ms(entry->stored.wall_ms,
                   frame->role == FRAME_KEYLESS ? entry->keep_ms : entry->serve_ms);
@@ -21,21 +21,21 @@ static uint64_t due_ms_of(const struct frame *frame)
 
 static struct index_key index_key_of(const struct frame *frame)
 {
-    return (struct index_key){htobe64(due_ms_of(frame)), htobe64(frame->entry.id)};
+    return (struct index_key){htobe64(expiry_ms_of(frame)), htobe64(frame->entry.id)};
 }
 
-static int read_at(struct span place, struct span value, struct frame *frame)
+static int read_at(struct span storage_key, struct span value, struct frame *frame)
 {
     if (!frame_read(frame, value))
         return FAULT_CHECKSUM;
-    return span_equal(place, key_span(&frame->place)) ? 0 : MDB_CORRUPTED;
+    return span_equal(storage_key, key_span(&frame->storage_key)) ? 0 : MDB_CORRUPTED;
 }
 
-int tables_get(struct txn txn, const struct key *place, struct frame *frame)
+int tables_get(struct txn txn, const struct key *storage_key, struct frame *frame)
 {
     struct span value;
-    int rc = db_get(txn, TABLE_ENTRIES, key_span(place), &value);
-    return rc != 0 ? rc : read_at(key_span(place), value, frame);
+    int rc = db_get(txn, TABLE_ENTRIES, key_span(storage_key), &value);
+    return rc != 0 ? rc : read_at(key_span(storage_key), value, frame);
 }
 
 int tables_resolve(struct txn txn, enum table table, struct span key, struct span value,
@@ -56,9 +56,9 @@ int tables_resolve(struct txn txn, enum table table, struct span key, struct spa
 int tables_get_id(struct txn txn, uint64_t id, struct frame *frame)
 {
     uint64_t key = htobe64(id);
-    struct span place;
-    int rc = db_get(txn, TABLE_IDS, BYTES_OF(key), &place);
-    return rc != 0 ? rc : tables_resolve(txn, TABLE_IDS, BYTES_OF(key), place, frame);
+    struct span storage_key;
+    int rc = db_get(txn, TABLE_IDS, BYTES_OF(key), &storage_key);
+    return rc != 0 ? rc : tables_resolve(txn, TABLE_IDS, BYTES_OF(key), storage_key, frame);
 }
 
 static int seek(struct txn txn, enum table table, struct span key, struct frame *frame)
@@ -77,11 +77,11 @@ int tables_next(struct txn txn, uint64_t id, struct frame *frame)
     return rc == 0 && frame->entry.id <= id ? MDB_CORRUPTED : rc;
 }
 
-int tables_first_due(struct txn txn, struct frame *frame, uint64_t *due_ms)
+int tables_first_expiry(struct txn txn, struct frame *frame, uint64_t *expiry_ms)
 {
-    int rc = seek(txn, TABLE_DUE, SPAN_NONE, frame);
+    int rc = seek(txn, TABLE_EXPIRY, SPAN_NONE, frame);
     if (rc == 0)
-        *due_ms = due_ms_of(frame);
+        *expiry_ms = expiry_ms_of(frame);
     return rc;
 }
 
@@ -111,11 +111,11 @@ static int recount(struct txn txn, const struct frame *frame, int change)
 int tables_remove(struct txn txn, const struct frame *frame)
 {
     struct index_key index = index_key_of(frame);
-    int rc = db_delete(txn, TABLE_ENTRIES, key_span(&frame->place));
+    int rc = db_delete(txn, TABLE_ENTRIES, key_span(&frame->storage_key));
     if (rc == 0)
         rc = db_delete(txn, TABLE_IDS, BYTES_OF(index.id));
     if (rc == 0)
-        rc = db_delete(txn, TABLE_DUE, BYTES_OF(index));
+        rc = db_delete(txn, TABLE_EXPIRY, BYTES_OF(index));
     if (rc == 0)
         rc = recount(txn, frame, -1);
     return rc == MDB_NOTFOUND ? MDB_CORRUPTED : rc;
@@ -125,47 +125,39 @@ static int insert(struct txn txn, struct frame frame)
 {
     struct index_key index = index_key_of(&frame);
     if (frame.role != FRAME_CURRENT)
-        frame.place = KEY_OF(SPAN("place of an id"), BYTES_OF(index.id));
-    struct span place = key_span(&frame.place);
+        frame.storage_key = KEY_OF(SPAN("place of an id"), BYTES_OF(index.id));
+    struct span storage_key = key_span(&frame.storage_key);
     char *room;
-    int rc = db_reserve(txn, TABLE_ENTRIES, place, frame_size(&frame), &room);
+    int rc = db_reserve(txn, TABLE_ENTRIES, storage_key, frame_size(&frame), &room);
     if (rc != 0)
         return rc;
     frame_write(&frame, room);
-    rc = db_put(txn, TABLE_IDS, BYTES_OF(index.id), place);
+    rc = db_put(txn, TABLE_IDS, BYTES_OF(index.id), storage_key);
     if (rc == 0)
-        rc = db_put(txn, TABLE_DUE, BYTES_OF(index), place);
+        rc = db_put(txn, TABLE_EXPIRY, BYTES_OF(index), storage_key);
     return rc != 0 ? rc : recount(txn, &frame, +1);
 }
 
 /* Moving the former answer costs a write one copy, and saves every hit a second lookup. */
-static int vacate(struct txn txn, const struct key *place)
+static int supersede(struct txn txn, const struct key *storage_key)
 {
     struct frame former;
-    int rc = tables_get(txn, place, &former);
+    int rc = tables_get(txn, storage_key, &former);
     if (rc != 0)
         return rc == MDB_NOTFOUND ? 0 : rc;
     rc = tables_remove(txn, &former);
-    if (rc != 0 || frame_is_own(&former))
+    if (rc != 0 || frame_is_internal(&former))
         return rc;
-    /* Its spans still hold: they point into committed pages, which LMDB copies before a change. */
+    /* Its spans stay valid: they point into committed pages, which LMDB copies before a change. */
     former.role = FRAME_SUPERSEDED;
     return insert(txn, former);
 }
 
-static int release_id(struct txn txn, uint64_t id)
-{
-    struct frame holder;
-    int rc = tables_get_id(txn, id, &holder);
-    if (rc != 0)
-        return rc == MDB_NOTFOUND ? 0 : rc;
-    return tables_remove(txn, &holder);
-}
-
 int tables_add(struct txn txn, const struct frame *frame)
 {
-    int rc = frame->role == FRAME_CURRENT ? vacate(txn, &frame->place) : 0;
-    if (rc == 0)
-        rc = release_id(txn, frame->entry.id);
-    return rc != 0 ? rc : insert(txn, *frame);
+    struct frame same_id;
+    int rc = frame->role == FRAME_CURRENT ? supersede(txn, &frame->storage_key) : 0;
+    if (rc == 0 && (rc = tables_get_id(txn, frame->entry.id, &same_id)) == 0)
+        rc = tables_remove(txn, &same_id);
+    return rc != 0 && rc != MDB_NOTFOUND ? rc : insert(txn, *frame);
 }

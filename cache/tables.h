@@ -1,14 +1,14 @@
 /*
  * Frames in their tables. Every frame has one row in each of `entries`, `ids` and `due`.
- * All of this needs a guard. MDB_NOTFOUND means that there is no such frame; a frame that is
- * found has a whole header and is the one that was asked for.
+ * Call all of this under fault_guard(). MDB_NOTFOUND means that there is no such frame; a frame
+ * that is found has an intact header and is the one that was asked for.
  */
 #pragma once
 
 #include "cache/db.h"
 #include "cache/frame.h"
 
-int tables_get(struct txn txn, const struct key *place, struct frame *frame);
+int tables_get(struct txn txn, const struct key *storage_key, struct frame *frame);
 int tables_get_id(struct txn txn, uint64_t id, struct frame *frame);
 
 /* The frame that a row of `entries`, `ids` or `due` stands for. */
@@ -18,14 +18,13 @@ int tables_resolve(struct txn txn, enum table table, struct span key, struct spa
 /* The frame with the lowest id above `id`. */
 int tables_next(struct txn txn, uint64_t id, struct frame *frame);
 
-/* The frame whose service ends first, and when that is by the wall clock. */
-int tables_first_due(struct txn txn, struct frame *frame, uint64_t *due_ms);
+/* The frame that expires first, stale windows included, and when that is by the wall clock. */
+int tables_first_expiry(struct txn txn, struct frame *frame, uint64_t *expiry_ms);
 
 /* The number of listed frames. */
 int tables_count(struct txn txn, uint64_t *count);
 
-/* Adds a sealed frame, which needs a place only if it is current. It must be the transaction's
- * first change. */
+/* Adds a frame whose checksums are set. It must be the transaction's first change. */
 int tables_add(struct txn txn, const struct frame *frame);
 
 /* Reads none of the frame's spans. */

@@ -4,28 +4,28 @@
 
 #include "cache/frame.h"
 
-#define MARKS_KEY SPAN("marks")
+#define TAGS_KEY SPAN("marks")
 
 /* The stored value is a head, then rows in order of name. */
 struct head {
     uint64_t checksum; /* of all that follows */
-    uint64_t epoch;    /* random for each file, so that no stamp carries over to the next */
+    uint64_t epoch;    /* random for each file, so that no generation carries over to the next */
 };
 
 struct row {
     struct key name;
-    uint64_t token;
+    uint64_t generation;
     struct key seen; /* zeros if nothing was ever observed */
 };
 
-struct move {
+struct invalidation {
     struct key name;
     bool observed;
     struct key seen;
-    uint64_t unwritten; /* the sum of the moves that are not known to be committed */
+    uint64_t unwritten; /* the sum of the increments that are not known to be committed */
     uint64_t writing;   /* the part of that which is in a transaction now, */
-    uint64_t expected;  /* and the token that shows that transaction to be committed */
-    uint64_t written;   /* the token that was last committed, */
+    uint64_t expected;  /* and the generation that shows that transaction to be committed */
+    uint64_t written;   /* the generation that was last committed, */
     size_t written_txn; /* and by which transaction, for a read that began before it */
 };
 
@@ -41,10 +41,9 @@ static int compare_names(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct key));
 }
 
-static struct span rows_of(const struct marks *marks)
+static struct span rows_of(const struct tags *tags)
 {
-    return marks->txn_id != 0 ? span_after(buf_span(&marks->value), sizeof(struct head))
-                              : SPAN_NONE;
+    return tags->txn_id != 0 ? span_after(buf_span(&tags->value), sizeof(struct head)) : SPAN_NONE;
 }
 
 static struct row *find_row(struct span rows, const struct key *name)
@@ -58,78 +57,81 @@ static struct head *head_of(const struct buf *value)
     return (struct head *)value->p;
 }
 
-static uint64_t first_token(uint64_t epoch, const struct key *name)
+static uint64_t first_generation(uint64_t epoch, const struct key *name)
 {
-    uint64_t token;
-    memcpy(&token, name->bytes, sizeof token);
-    return token + epoch;
+    uint64_t generation;
+    memcpy(&generation, name->bytes, sizeof generation);
+    return generation + epoch;
 }
 
-static struct move *find_move(const struct moves *moves, const struct key *name)
+static struct invalidation *find_invalidation(const struct invalidations *pending,
+                                              const struct key *name)
 {
-    for (size_t i = 0; i < moves->count; i++)
-        if (compare_names(&moves->items[i].name, name) == 0)
-            return &moves->items[i];
+    for (size_t i = 0; i < pending->count; i++)
+        if (compare_names(&pending->items[i].name, name) == 0)
+            return &pending->items[i];
     return NULL;
 }
 
-uint64_t marks_token(const struct marks *marks, struct moves *moves, const struct key *name)
+uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
+                         const struct key *name)
 {
-    /* Without the stored marks, a pruned move must still have changed the token. */
-    uint64_t epoch = marks->txn_id != 0 ? head_of(&marks->value)->epoch : moves->forgotten;
-    const struct row *row = find_row(rows_of(marks), name);
-    uint64_t token = row != NULL ? row->token : first_token(epoch, name);
-    const struct move *move = find_move(moves, name);
-    if (move == NULL)
-        return token;
-    pthread_mutex_lock(&moves->mutex);
-    if (marks->txn_id < move->written_txn)
-        token = move->written;
-    token += move->unwritten - (token == move->expected ? move->writing : 0);
-    pthread_mutex_unlock(&moves->mutex);
-    return token;
+    /* Without a store, the generation must not revert when an invalidation is pruned. */
+    uint64_t epoch = tags->txn_id != 0 ? head_of(&tags->value)->epoch : pending->pruned;
+    const struct row *row = find_row(rows_of(tags), name);
+    uint64_t generation = row != NULL ? row->generation : first_generation(epoch, name);
+    const struct invalidation *item = find_invalidation(pending, name);
+    if (item == NULL)
+        return generation;
+    pthread_mutex_lock(&pending->mutex);
+    if (tags->txn_id < item->written_txn)
+        generation = item->written;
+    generation += item->unwritten - (generation == item->expected ? item->writing : 0);
+    pthread_mutex_unlock(&pending->mutex);
+    return generation;
 }
 
-bool marks_last_saw(const struct marks *marks, struct moves *moves, const struct key *name,
-                    const struct key *seen)
+bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,
+                   const struct key *seen)
 {
-    const struct move *move = find_move(moves, name);
-    if (move != NULL && move->observed)
-        return compare_names(&move->seen, seen) == 0;
-    const struct row *row = find_row(rows_of(marks), name);
+    const struct invalidation *item = find_invalidation(pending, name);
+    if (item != NULL && item->observed)
+        return compare_names(&item->seen, seen) == 0;
+    const struct row *row = find_row(rows_of(tags), name);
     return row != NULL && compare_names(&row->seen, seen) == 0;
 }
 
-void moves_add(struct moves *moves, const struct key *name, const struct key *seen)
+void invalidations_add(struct invalidations *pending, const struct key *name,
+                       const struct key *seen)
 {
     uint64_t step = random_number();
-    pthread_mutex_lock(&moves->mutex);
-    struct move *move = find_move(moves, name);
-    if (move == NULL) {
-        moves->items = xrealloc(moves->items, (moves->count + 1) * sizeof *move);
-        move = &moves->items[moves->count++];
-        *move = (struct move){.name = *name};
+    pthread_mutex_lock(&pending->mutex);
+    struct invalidation *item = find_invalidation(pending, name);
+    if (item == NULL) {
+        pending->items = xrealloc(pending->items, (pending->count + 1) * sizeof *item);
+        item = &pending->items[pending->count++];
+        *item = (struct invalidation){.name = *name};
     }
-    move->unwritten += step;
+    item->unwritten += step;
     if (seen != NULL) {
-        move->observed = true;
-        move->seen = *seen;
+        item->observed = true;
+        item->seen = *seen;
     }
-    pthread_mutex_unlock(&moves->mutex);
+    pthread_mutex_unlock(&pending->mutex);
 }
 
-void moves_prune(struct moves *moves)
+void invalidations_prune(struct invalidations *pending)
 {
-    pthread_mutex_lock(&moves->mutex);
+    pthread_mutex_lock(&pending->mutex);
     size_t kept = 0;
-    for (size_t i = 0; i < moves->count; i++) {
-        moves->items[i].written_txn = 0;
-        if (moves->items[i].unwritten != 0)
-            moves->items[kept++] = moves->items[i];
+    for (size_t i = 0; i < pending->count; i++) {
+        pending->items[i].written_txn = 0;
+        if (pending->items[i].unwritten != 0)
+            pending->items[kept++] = pending->items[i];
     }
-    moves->forgotten += moves->count - kept;
-    moves->count = kept;
-    pthread_mutex_unlock(&moves->mutex);
+    pending->pruned += pending->count - kept;
+    pending->count = kept;
+    pthread_mutex_unlock(&pending->mutex);
 }
 
 static uint64_t value_checksum(struct span value)
@@ -138,96 +140,96 @@ static uint64_t value_checksum(struct span value)
 }
 
 /* Frees `value`. */
-static int put_marks(struct txn txn, struct buf *value)
+static int put_tags(struct txn txn, struct buf *value)
 {
     head_of(value)->checksum = value_checksum(buf_span(value));
-    int rc = db_put(txn, TABLE_STATE, MARKS_KEY, buf_span(value));
+    int rc = db_put(txn, TABLE_STATE, TAGS_KEY, buf_span(value));
     buf_free(value);
     return rc;
 }
 
-int marks_create(struct txn txn)
+int tags_create(struct txn txn)
 {
     struct head head = {.epoch = random_number()};
     struct buf value = {0};
     buf_add(&value, BYTES_OF(head));
-    return put_marks(txn, &value);
+    return put_tags(txn, &value);
 }
 
-int marks_read(struct txn txn, struct marks *marks)
+int tags_read(struct txn txn, struct tags *tags)
 {
-    if (marks->txn_id == mdb_txn_id(txn.mdb))
+    if (tags->txn_id == mdb_txn_id(txn.mdb))
         return 0;
     struct span value;
-    marks->txn_id = 0;
-    int rc = db_get(txn, TABLE_STATE, MARKS_KEY, &value);
+    tags->txn_id = 0;
+    int rc = db_get(txn, TABLE_STATE, TAGS_KEY, &value);
     if (rc != 0 || value.n < sizeof(struct head))
         return MDB_CORRUPTED;
     /* Checked before it is copied, since its size may be garbage too. */
     uint64_t checksum = value_checksum(value);
     if (memcmp(&checksum, value.p, sizeof checksum) != 0)
         return FAULT_CHECKSUM;
-    marks->value.n = 0;
-    buf_add(&marks->value, value);
-    marks->txn_id = mdb_txn_id(txn.mdb);
+    tags->value.n = 0;
+    buf_add(&tags->value, value);
+    tags->txn_id = mdb_txn_id(txn.mdb);
     return 0;
 }
 
-bool moves_are_unwritten(struct moves *moves)
+bool invalidations_are_pending(struct invalidations *pending)
 {
     bool any = false;
-    pthread_mutex_lock(&moves->mutex);
-    for (size_t i = 0; i < moves->count; i++)
-        any |= moves->items[i].unwritten != 0;
-    pthread_mutex_unlock(&moves->mutex);
+    pthread_mutex_lock(&pending->mutex);
+    for (size_t i = 0; i < pending->count; i++)
+        any |= pending->items[i].unwritten != 0;
+    pthread_mutex_unlock(&pending->mutex);
     return any;
 }
 
-static void apply(struct move *move, struct row *row)
+static void apply(struct invalidation *item, struct row *row)
 {
-    row->token += move->unwritten;
-    if (move->observed)
-        row->seen = move->seen;
-    move->writing = move->unwritten;
-    move->expected = row->token;
+    row->generation += item->unwritten;
+    if (item->observed)
+        row->seen = item->seen;
+    item->writing = item->unwritten;
+    item->expected = row->generation;
 }
 
-int moves_write(struct moves *moves, struct txn txn)
+int invalidations_write(struct invalidations *pending, struct txn txn)
 {
-    struct marks marks = {0};
-    int rc = marks_read(txn, &marks);
+    struct tags tags = {0};
+    int rc = tags_read(txn, &tags);
     if (rc != 0)
         return rc;
-    size_t sorted = rows_of(&marks).n;
-    pthread_mutex_lock(&moves->mutex);
-    for (size_t i = 0; i < moves->count; i++) {
-        struct move *move = &moves->items[i];
-        if (move->unwritten == 0)
+    size_t sorted = rows_of(&tags).n;
+    pthread_mutex_lock(&pending->mutex);
+    for (size_t i = 0; i < pending->count; i++) {
+        struct invalidation *item = &pending->items[i];
+        if (item->unwritten == 0)
             continue;
-        struct row added = {move->name, first_token(head_of(&marks.value)->epoch, &move->name)};
-        struct row *row = find_row((struct span){rows_of(&marks).p, sorted}, &move->name);
-        apply(move, row != NULL ? row : &added);
+        struct row added = {item->name, first_generation(head_of(&tags.value)->epoch, &item->name)};
+        struct row *row = find_row((struct span){rows_of(&tags).p, sorted}, &item->name);
+        apply(item, row != NULL ? row : &added);
         if (row == NULL)
-            buf_add(&marks.value, BYTES_OF(added));
+            buf_add(&tags.value, BYTES_OF(added));
     }
-    pthread_mutex_unlock(&moves->mutex);
+    pthread_mutex_unlock(&pending->mutex);
 
-    size_t count = rows_of(&marks).n / sizeof(struct row);
-    qsort(head_of(&marks.value) + 1, count, sizeof(struct row), compare_names);
-    return put_marks(txn, &marks.value);
+    size_t count = rows_of(&tags).n / sizeof(struct row);
+    qsort(head_of(&tags.value) + 1, count, sizeof(struct row), compare_names);
+    return put_tags(txn, &tags.value);
 }
 
-void moves_settle(struct moves *moves, size_t txn_id)
+void invalidations_settle(struct invalidations *pending, size_t txn_id)
 {
-    pthread_mutex_lock(&moves->mutex);
-    for (size_t i = 0; i < moves->count; i++) {
-        struct move *move = &moves->items[i];
-        if (txn_id != 0 && move->writing != 0) {
-            move->unwritten -= move->writing;
-            move->written = move->expected;
-            move->written_txn = txn_id;
+    pthread_mutex_lock(&pending->mutex);
+    for (size_t i = 0; i < pending->count; i++) {
+        struct invalidation *item = &pending->items[i];
+        if (txn_id != 0 && item->writing != 0) {
+            item->unwritten -= item->writing;
+            item->written = item->expected;
+            item->written_txn = txn_id;
         }
-        move->writing = 0;
+        item->writing = 0;
     }
-    pthread_mutex_unlock(&moves->mutex);
+    pthread_mutex_unlock(&pending->mutex);
 }

@@ -1,12 +1,11 @@
 /*
- * Marks (store.h): their stored form, and the moves that this process has yet to write.
+ * Tags (see store.h): their stored form, and the invalidations that this process has yet to write.
  *
- * A mark's token is a sum, and a move adds a random number to it. So the moves of several processes
- * commute, a token never returns to an earlier value, and writing a move does not change what the
- * process that made it sees.
+ * An invalidation adds a random number to the tag's generation. So those of several processes
+ * commute, a generation never recurs, and writing one does not change what its own process sees.
  *
- * All marks are one checksummed value. Were each a row, damage could hide one, and the entries
- * that it had ended would come back.
+ * All tags are stored as one checksummed value. If each were a row, damage could hide one, and the
+ * entries that it had invalidated would come back.
  */
 #pragma once
 
@@ -16,45 +15,47 @@
 #include "base/key.h"
 #include "cache/db.h"
 
-/* A checked copy of the stored marks, as one transaction saw them. */
-struct marks {
-    size_t txn_id;    /* 0 when there is no store; this process's moves then hold alone */
+/* A checked copy of the stored tags, as one transaction saw them. */
+struct tags {
+    size_t txn_id;    /* 0 when there is no store; only this process's invalidations then count */
     struct buf value; /* owned */
 };
 
-/* The owner's thread adds and removes moves; the writer's only changes them, under the mutex. */
-struct moves {
+/* The owner's thread adds and removes items; the writer's only changes them, under the mutex. */
+struct invalidations {
     pthread_mutex_t mutex;
-    struct move *items; /* owned; one for each mark */
+    struct invalidation *items; /* owned; one for each tag */
     size_t count;
-    uint64_t forgotten; /* how many were pruned */
+    uint64_t pruned; /* how many were pruned */
 };
 
 /* On the owner's thread. */
 
-uint64_t marks_token(const struct marks *marks, struct moves *moves, const struct key *name);
-bool marks_last_saw(const struct marks *marks, struct moves *moves, const struct key *name,
-                    const struct key *seen);
+uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
+                         const struct key *name);
+bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,
+                   const struct key *seen);
 
-/* `seen` is NULL, or becomes the mark's observation. */
-void moves_add(struct moves *moves, const struct key *name, const struct key *seen);
+/* `seen` is NULL, or is recorded as the value last observed for the tag. */
+void invalidations_add(struct invalidations *pending, const struct key *name,
+                       const struct key *seen);
 
 /* Forgets what is written. No read may be under way. */
-void moves_prune(struct moves *moves);
+void invalidations_prune(struct invalidations *pending);
 
-/* On any thread, under a guard. */
+/* On any thread, under fault_guard(). */
 
-int marks_create(struct txn txn);
+int tags_create(struct txn txn);
 
-/* Costs nothing if `marks` is of this transaction already. */
-int marks_read(struct txn txn, struct marks *marks);
+/* Costs nothing if `tags` was already read in this transaction. */
+int tags_read(struct txn txn, struct tags *tags);
 
 /* On the writer's thread. */
 
-bool moves_are_unwritten(struct moves *moves);
+bool invalidations_are_pending(struct invalidations *pending);
 
-/* Adds the unwritten moves to the stored marks. moves_settle() must follow, whatever happens. */
-int moves_write(struct moves *moves, struct txn txn);
+/* Applies them to the stored tags. invalidations_settle() must follow, even after a failure. */
+int invalidations_write(struct invalidations *pending, struct txn txn);
 
 /* `txn_id` is that of the transaction if it was committed, and else 0. */
-void moves_settle(struct moves *moves, size_t txn_id);
+void invalidations_settle(struct invalidations *pending, size_t txn_id);

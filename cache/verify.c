@@ -9,7 +9,7 @@
 
 enum { TIME_LIMIT_MS = 2000 };
 
-/* What LMDB's interface does not tell of its file. */
+/* The layout of LMDB's file, which its API does not expose. */
 _Static_assert(MDB_VERSION_MAJOR == 0, "check this layout against mdb.c");
 enum { FREE_LIST = 0, MAIN_TABLE = 1, META_PAGES = 2 };
 enum { PAGE_BRANCH = 1, PAGE_LEAF = 2, PAGE_OVERFLOW = 4 };
@@ -26,7 +26,7 @@ struct page {
     uint16_t rows[];
 };
 
-/* What is owned is here, so that it can be freed after a crash. */
+/* Holds all allocations, so that they can be freed after the guard cuts the check short. */
 struct check {
     struct txn txn;
     uint64_t deadline_ms;
@@ -82,7 +82,7 @@ static int check_free_pages(const struct check *check, struct span key, struct s
     return 0;
 }
 
-static bool tree_page_is_whole(const struct page *page, size_t size)
+static bool tree_page_is_intact(const struct page *page, size_t size)
 {
     if ((page->kind != PAGE_BRANCH && page->kind != PAGE_LEAF) || page->gap_start < sizeof *page ||
         page->gap_start > page->gap_end || page->gap_end > size)
@@ -105,7 +105,7 @@ static void count_pages(struct txn txn, MDB_dbi dbi, struct page_counts *counts)
     counts->overflow += stat.ms_overflow_pages;
 }
 
-/* Only writes go by the headers of pages, so no read shows damage there. A wrong one would make
+/* Only writes use the headers of pages, so no read shows damage there. A wrong one would make
  * the first write after every start free the wrong pages, or take gigabytes to list them. */
 static int check_page_headers(struct check *check)
 {
@@ -129,7 +129,7 @@ static int check_page_headers(struct check *check)
         if (page->kind == PAGE_OVERFLOW && page->run > 0 && page->run <= left.overflow) {
             left.overflow -= page->run;
             at += page->run - 1;
-        } else if (left.tree-- == 0 || !tree_page_is_whole(page, size)) {
+        } else if (left.tree-- == 0 || !tree_page_is_intact(page, size)) {
             return MDB_CORRUPTED;
         }
     }
@@ -138,7 +138,7 @@ static int check_page_headers(struct check *check)
 
 static int check_frame(const struct check *check, struct span key, struct span value)
 {
-    /* A walk reads no key in a branch page; a search does. */
+    /* Iterating does not read the keys in branch pages, so each row is also looked up. */
     struct span found;
     int rc = db_get(check->txn, check->table, key, &found);
     if (rc != 0 || found.p != value.p)
@@ -159,9 +159,9 @@ static int check_tables(struct check *check)
     check->free_pages = xcalloc(check->last_page / NBBY + 1, 1);
     check->page = xmalloc(check->txn.db->page_size);
 
-    struct marks marks = {0};
-    int rc = marks_read(check->txn, &marks);
-    buf_free(&marks.value);
+    struct tags tags = {0};
+    int rc = tags_read(check->txn, &tags);
+    buf_free(&tags.value);
     if (rc == 0)
         rc = check_rows(check, FREE_LIST, check_free_pages);
     if (rc == 0)

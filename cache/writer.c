@@ -4,7 +4,7 @@
 #include "cache/recover.h"
 
 enum {
-    TIDY_MS = 1000,
+    SWEEP_MS = 1000,
     REOPEN_MS = 10000,
     STOP_MS = 2000,
     QUEUE_JOBS_MAX = 16384,
@@ -32,10 +32,10 @@ struct writer {
     enum writer_state state;
     struct db *db; /* owned; NULL while there is no usable store */
     int fault;     /* why `db` must be given up, or 0 */
-    bool moves_due, tidy_due, remap_due;
+    bool invalidations_due, sweep_due, remap_due;
     bool stopping, out_of_time, orphaned;
-    uint64_t next_tidy_ms;
-    struct jobs puts, movers, finished;
+    uint64_t next_sweep_ms;
+    struct jobs puts, invalidation_jobs, finished;
     size_t queued_jobs, queued_bytes;
     uint64_t evictions, failed_writes;
 };
@@ -78,9 +78,9 @@ static void finish_all(struct writer *w, struct jobs *queue, bool stored)
 
 static void fail_queued(struct writer *w)
 {
-    finish_all(w, &w->movers, false);
+    finish_all(w, &w->invalidation_jobs, false);
     finish_all(w, &w->puts, false);
-    w->moves_due = w->tidy_due = false;
+    w->invalidations_due = w->sweep_due = false;
 }
 
 /* Returns whether the work should be tried again, in a new map or a new store. */
@@ -101,27 +101,27 @@ static bool note_failure(struct writer *w, int rc, const char *action)
     return again;
 }
 
-static int make_change(struct writer *w, struct change *change)
+static int make_change(struct writer *w, struct change *change, bool may_retry)
 {
     w->state = WRITER_WORKING;
     pthread_mutex_unlock(&w->mutex);
     int rc = change_make(change);
     pthread_mutex_lock(&w->mutex);
-    w->evictions += change->evicted;
+    w->evictions += rc == 0 ? change->evicted.for_room : 0;
+    if (rc != 0 && !(rc == MDB_MAP_FULL && may_retry))
+        note_failure(w, rc, "write to");
     return rc;
 }
 
-static void write_moves(struct writer *w, struct change *change)
+static void write_invalidations(struct writer *w, struct change *change)
 {
-    /* Jobs that come during the write may be about moves that it lacks. */
-    struct jobs movers = STAILQ_HEAD_INITIALIZER(movers);
-    STAILQ_CONCAT(&movers, &w->movers);
-    w->moves_due = false;
-    change->moves = &w->shared.moves;
-    int rc = make_change(w, change);
-    if (rc != 0)
-        note_failure(w, rc, "write to");
-    finish_all(w, &movers, rc == 0);
+    /* Jobs that come during the write may be for invalidations that it lacks. */
+    struct jobs invalidation_jobs = STAILQ_HEAD_INITIALIZER(invalidation_jobs);
+    STAILQ_CONCAT(&invalidation_jobs, &w->invalidation_jobs);
+    w->invalidations_due = false;
+    change->invalidations = &w->shared.invalidations;
+    int rc = make_change(w, change, false);
+    finish_all(w, &invalidation_jobs, rc == 0);
     wake_owner(w);
 }
 
@@ -130,24 +130,18 @@ static void write_frame(struct writer *w, struct change *change)
     struct job *job = STAILQ_FIRST(&w->puts);
     change->frame = &job->frame;
     change->limit -= change->limit / RETRY_PARTS * job->retries;
-    int rc = make_change(w, change);
-    if (rc == MDB_MAP_FULL && job->retries < RETRIES_MAX) {
+    int rc = make_change(w, change, job->retries < RETRIES_MAX);
+    if (rc == MDB_MAP_FULL && job->retries < RETRIES_MAX)
         job->retries++;
-        return;
-    }
-    if (rc != 0)
-        note_failure(w, rc, "write to");
-    if (rc != 0 || change->complete)
+    else if (rc != 0 || change->complete)
         finish_first(w, &w->puts, rc == 0);
 }
 
-static void tidy(struct writer *w, struct change *change)
+static void sweep(struct writer *w, struct change *change)
 {
-    int rc = make_change(w, change);
-    if (rc != 0)
-        note_failure(w, rc, "write to");
+    int rc = make_change(w, change, false);
     /* The rest waits for the next round rather than keep answers waiting. */
-    w->tidy_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
+    w->sweep_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
 }
 
 /* The work is chosen once the lock is ours, so writer_stop() can take jobs from a stuck thread. */
@@ -162,10 +156,10 @@ static void write_next(struct writer *w)
     if (rc != 0) {
         if (!note_failure(w, rc, "write to"))
             fail_queued(w);
-    } else if (w->moves_due) {
-        write_moves(w, &change);
-    } else if (w->tidy_due || STAILQ_EMPTY(&w->puts)) {
-        tidy(w, &change);
+    } else if (w->invalidations_due) {
+        write_invalidations(w, &change);
+    } else if (w->sweep_due || STAILQ_EMPTY(&w->puts)) {
+        sweep(w, &change);
     } else {
         write_frame(w, &change);
     }
@@ -180,26 +174,26 @@ static void reopen(struct writer *w)
     pthread_mutex_lock(&w->mutex);
     w->db = db;
     w->remap_due = max_size != w->options.max_size;
-    w->next_tidy_ms = clock_ms(CLOCK_MONOTONIC) + (db != NULL ? 0 : REOPEN_MS);
+    w->next_sweep_ms = clock_ms(CLOCK_MONOTONIC) + (db != NULL ? 0 : REOPEN_MS);
 }
 
 /* Returns false when the thread is to end. */
 static bool await_work(struct writer *w)
 {
     w->state = WRITER_IDLE;
-    for (;; wait_until(w, w->next_tidy_ms)) {
+    for (;; wait_until(w, w->next_sweep_ms)) {
         uint64_t now = clock_ms(CLOCK_MONOTONIC);
-        if (now >= w->next_tidy_ms) {
-            w->next_tidy_ms = now + TIDY_MS;
-            w->tidy_due = true;
-            w->moves_due |= moves_are_unwritten(&w->shared.moves);
+        if (now >= w->next_sweep_ms) {
+            w->next_sweep_ms = now + SWEEP_MS;
+            w->sweep_due = true;
+            w->invalidations_due |= invalidations_are_pending(&w->shared.invalidations);
         }
-        bool has_jobs = w->moves_due || !STAILQ_EMPTY(&w->puts);
+        bool has_jobs = w->invalidations_due || !STAILQ_EMPTY(&w->puts);
         if (w->fault != 0 || w->out_of_time || (w->stopping && !has_jobs))
             return false;
         if (w->remap_due && w->db != NULL)
             wake_owner(w);
-        else if (has_jobs || w->tidy_due)
+        else if (has_jobs || w->sweep_due)
             return true;
     }
 }
@@ -209,7 +203,7 @@ static void destroy(struct writer *w)
     if (w->db != NULL)
         recover_close(w->db, w->fault, &w->shared.reports);
     reports_free(&w->shared.reports);
-    free(w->shared.moves.items);
+    free(w->shared.invalidations.items);
     free((char *)w->options.dir);
     pthread_cond_destroy(&w->changed);
     pthread_mutex_destroy(&w->mutex);
@@ -221,7 +215,7 @@ static void *run(void *context)
     struct writer *w = context;
     pthread_mutex_lock(&w->mutex);
     while (await_work(w)) {
-        if (w->db == NULL && w->tidy_due) {
+        if (w->db == NULL && w->sweep_due) {
             reopen(w);
             wake_owner(w);
         }
@@ -240,17 +234,17 @@ static void *run(void *context)
 }
 
 /* What a new thread takes over from the one that ended with a fault. */
-struct succession {
+struct handover {
     struct writer *writer;
     pthread_t thread;
     struct db *db;
     int fault;
 };
 
-/* A thread ends with its store, since nothing else releases a write lock after a crash. */
-static void *succeed(void *context)
+/* A new store gets a new thread: after a fault, only the old thread's exit frees its write lock. */
+static void *take_over(void *context)
 {
-    struct succession former = *(struct succession *)context;
+    struct handover former = *(struct handover *)context;
     free(context);
     pthread_join(former.thread, NULL);
     recover_close(former.db, former.fault, &former.writer->shared.reports);
@@ -270,10 +264,10 @@ struct writer *writer_start(const struct store_options *options)
     w->options = *options;
     w->options.dir = xstrdup(options->dir);
     STAILQ_INIT(&w->puts);
-    STAILQ_INIT(&w->movers);
+    STAILQ_INIT(&w->invalidation_jobs);
     STAILQ_INIT(&w->finished);
     pthread_mutex_init(&w->mutex, NULL);
-    pthread_mutex_init(&w->shared.moves.mutex, NULL);
+    pthread_mutex_init(&w->shared.invalidations.mutex, NULL);
     pthread_mutex_init(&w->shared.reports.mutex, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
@@ -332,12 +326,12 @@ void writer_put(struct writer *w, struct job *job)
     signal_and_unlock(w);
 }
 
-void writer_write_moves(struct writer *w, struct job *job)
+void writer_invalidate(struct writer *w, struct job *job)
 {
     pthread_mutex_lock(&w->mutex);
     if (job != NULL)
-        enqueue(w, &w->movers, job);
-    w->moves_due = !w->out_of_time;
+        enqueue(w, &w->invalidation_jobs, job);
+    w->invalidations_due = !w->out_of_time;
     signal_and_unlock(w);
 }
 
@@ -352,7 +346,7 @@ void writer_set_max_size(struct writer *w, uint64_t max_size)
 {
     pthread_mutex_lock(&w->mutex);
     if (max_size != w->options.max_size)
-        w->remap_due = w->tidy_due = true;
+        w->remap_due = w->sweep_due = true;
     w->options.max_size = max_size;
     signal_and_unlock(w);
 }
@@ -378,12 +372,12 @@ const struct db *writer_sync(struct writer *w)
     pthread_mutex_lock(&w->mutex);
     remap_if_due(w);
     if (w->state == WRITER_ENDED && !w->stopping) {
-        struct succession *former = xmalloc(sizeof *former);
-        *former = (struct succession){w, w->thread, w->db, w->fault};
+        struct handover *former = xmalloc(sizeof *former);
+        *former = (struct handover){w, w->thread, w->db, w->fault};
         w->db = NULL;
         w->fault = 0;
-        w->next_tidy_ms = 0;
-        start_thread(w, succeed, former);
+        w->next_sweep_ms = 0;
+        start_thread(w, take_over, former);
     }
     const struct db *db = w->fault == 0 && !w->stopping ? w->db : NULL;
     pthread_mutex_unlock(&w->mutex);
@@ -405,7 +399,7 @@ void writer_stop(struct writer *w)
     uint64_t deadline = clock_ms(CLOCK_MONOTONIC) + STOP_MS;
     pthread_mutex_lock(&w->mutex);
     w->stopping = true;
-    w->moves_due |= moves_are_unwritten(&w->shared.moves);
+    w->invalidations_due |= invalidations_are_pending(&w->shared.invalidations);
     pthread_cond_broadcast(&w->changed);
     while (w->state != WRITER_ENDED && clock_ms(CLOCK_MONOTONIC) < deadline) {
         remap_if_due(w);

@@ -9,10 +9,10 @@
 
 #include "cache/change.h"
 #include "cache/reports.h"
-#include "cache/store.h"
+#include "cache/store_types.h"
 
 struct job {
-    struct frame frame; /* unused if the job only waits for moves */
+    struct frame frame; /* unused if the job only waits for invalidations */
     void (*done)(void *context, bool stored);
     void *context;
     bool stored;
@@ -22,9 +22,9 @@ struct job {
 
 STAILQ_HEAD(jobs, job);
 
-/* What both threads use. Each part sees to its own locking. */
+/* What both threads use. Each member does its own locking. */
 struct shared {
-    struct moves moves;
+    struct invalidations invalidations;
     struct reports reports;
     struct evictor evictor;
 };
@@ -40,9 +40,9 @@ void writer_free(struct writer *writer);
 
 struct shared *writer_shared(struct writer *writer);
 
-/* These take the job until writer_take_finished(). For moves it may be NULL. */
+/* These own the job until writer_take_finished(). writer_invalidate() accepts NULL. */
 void writer_put(struct writer *writer, struct job *job);
-void writer_write_moves(struct writer *writer, struct job *job);
+void writer_invalidate(struct writer *writer, struct job *job);
 void writer_take_finished(struct writer *writer, struct jobs *finished);
 
 void writer_set_max_size(struct writer *writer, uint64_t max_size);

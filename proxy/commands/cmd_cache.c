@@ -25,7 +25,7 @@ struct item {
 struct inventory {
     struct item *items; /* owned; by endpoint, then youngest first */
     size_t count, capacity;
-    struct census survey;
+    struct disk_usage usage;
     int name_width;
 };
 
@@ -79,7 +79,7 @@ static struct cell duration_cell(uint64_t ms)
 }
 
 /* Names come from the upstream. Returns the number of characters written. */
-static int add_harmless(struct buf *out, const char *text)
+static int add_escaped(struct buf *out, const char *text)
 {
     size_t at = out->n;
     log_escape(out, span_of(text));
@@ -91,7 +91,7 @@ static int add_harmless(struct buf *out, const char *text)
 
 static void add_name_cell(struct buf *out, const struct inventory *inventory, const char *name)
 {
-    int width = add_harmless(out, name);
+    int width = add_escaped(out, name);
     buf_printf(out, "%*s", inventory->name_width - width, "");
 }
 
@@ -130,7 +130,7 @@ static void collect(void *context, const struct frame *frame)
     uint64_t age_ms = moment_age_ms(entry->stored, moment_now());
     struct item item = {
         .endpoint = span_dup(entry->endpoint),
-        .key = frame->place,
+        .key = frame->storage_key,
         .listed = frame_is_listed(frame),
         .expired = age_ms >= entry->ttl_ms,
         .bytes = frame_size(frame),
@@ -150,15 +150,15 @@ static int compare_items(const void *left, const void *right)
 
 static bool take_inventory(struct request *request, struct inventory *inventory)
 {
-    if (!admin_survey(request->cache->dir, request->glob, collect, inventory, &inventory->survey,
-                      &request->error))
+    if (!admin_scan(request->cache->dir, request->glob, collect, inventory, &inventory->usage,
+                    &request->error))
         return false;
     if (inventory->count > 0)
         qsort(inventory->items, inventory->count, sizeof(struct item), compare_items);
     struct buf scratch = {0};
     inventory->name_width = (int)strlen("ENDPOINT");
     for (size_t i = 0; i < inventory->count; i++, scratch.n = 0) {
-        int width = add_harmless(&scratch, inventory->items[i].endpoint);
+        int width = add_escaped(&scratch, inventory->items[i].endpoint);
         inventory->name_width = MAX(inventory->name_width, width);
     }
     buf_free(&scratch);
@@ -215,9 +215,9 @@ static void write_stats_json(struct request *request, const struct inventory *in
     add_number_member(out, "format_version", FORMAT_VERSION);
     add_number_member(out, "entries", totals.entries);
     add_number_member(out, "expired", totals.expired);
-    add_number_member(out, "bytes", inventory->survey.bytes);
+    add_number_member(out, "bytes", inventory->usage.bytes);
     add_number_member(out, "max_size", request->cache->max_size);
-    add_number_member(out, "disk_bytes", inventory->survey.disk_bytes);
+    add_number_member(out, "disk_bytes", inventory->usage.disk_bytes);
     buf_add_string(out, ",\"endpoints\":[");
     write_endpoints(request, inventory);
     buf_add_string(out, "]}\n");
@@ -228,12 +228,12 @@ static void write_stats_table(struct request *request, const struct inventory *i
     struct buf *out = &request->out;
     struct totals totals = add_up(inventory, 0, inventory->count);
     buf_add_string(out, "Directory  ");
-    add_harmless(out, request->cache->dir);
+    add_escaped(out, request->cache->dir);
     buf_printf(out, "\nEntries    %" PRIu64 " (%" PRIu64 " expired)\n", totals.entries,
                totals.expired);
-    buf_printf(out, "In use     %s of %s\nOn disk    %s\n", size_cell(inventory->survey.bytes).text,
+    buf_printf(out, "In use     %s of %s\nOn disk    %s\n", size_cell(inventory->usage.bytes).text,
                size_cell(request->cache->max_size).text,
-               size_cell(inventory->survey.disk_bytes).text);
+               size_cell(inventory->usage.disk_bytes).text);
     if (inventory->count > 0)
         buf_printf(out, "\n%-*s  %8s  %8s  %8s\n", inventory->name_width, "ENDPOINT", "ENTRIES",
                    "EXPIRED", "SIZE");
@@ -369,7 +369,7 @@ int command_cache(const struct arguments *arguments)
     int status = run != NULL ? run_action(run, arguments, &request) : EXIT_USAGE;
     if (request.error.n > 0) {
         request.out.n = 0;
-        add_harmless(&request.out, buf_string(&request.error));
+        add_escaped(&request.out, buf_string(&request.error));
         fprintf(stderr, "ergo-mcp-proxy: %s\n", buf_string(&request.out));
     }
     buf_free(&request.out);

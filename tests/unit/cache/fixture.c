@@ -131,10 +131,10 @@ bool put(struct fixture *f, uint64_t number, size_t size)
     return put_entry(f, &key, &entry);
 }
 
-bool move_mark(struct fixture *f, const struct key *mark)
+bool invalidate(struct fixture *f, const struct key *tag)
 {
     f->pending++;
-    store_invalidate(f->store, mark, on_done, f);
+    store_invalidate(f->store, tag, on_done, f);
     return await_writes(f);
 }
 

@@ -40,7 +40,7 @@ void close_store(struct fixture *f);
 /* Waits for the store's next wake-up, and polls it. */
 void await_event(struct fixture *f);
 
-/* For store_put() and store_move_mark(), after a `pending++`. */
+/* For store_put() and store_invalidate(), after a `pending++`. */
 void on_done(void *fixture, bool stored);
 
 /* Waits for the pending writes, and returns whether the last one was stored. */
@@ -54,7 +54,7 @@ struct entry entry_for(struct fixture *f, uint64_t number, size_t size);
 
 bool put_entry(struct fixture *f, const struct key *key, const struct entry *entry);
 bool put(struct fixture *f, uint64_t number, size_t size);
-bool move_mark(struct fixture *f, const struct key *mark);
+bool invalidate(struct fixture *f, const struct key *tag);
 
 /* Whether it is found. Fails the test if what is found is not what put() stores for it. */
 bool has(struct fixture *f, uint64_t number);

@@ -37,7 +37,7 @@ static void peer_release(const struct peer *peer)
 static void write_forever(struct fixture *f)
 {
     open_store(f, 512 * KIB);
-    for (struct key mark = key_for(0);; move_mark(f, &mark))
+    for (struct key tag = key_for(0);; invalidate(f, &tag))
         fill(f);
 }
 
@@ -150,19 +150,45 @@ STORE_TEST(damage_while_it_runs_is_survived)
     peer_kill(&peer);
 }
 
-STORE_TEST(no_stamp_carries_over_to_a_new_store)
+STORE_TEST(no_generation_carries_over_to_a_new_store)
 {
     open_store(f, MIB);
-    struct key mark = key_for(0);
-    uint64_t first = store_generation(f->store, &mark, 1);
-    assert_true(move_mark(f, &mark) && put(f, 1, 100));
-    uint64_t second = store_generation(f->store, &mark, 1);
+    struct key tag = key_for(0);
+    uint64_t first = store_generation(f->store, &tag, 1);
+    assert_true(invalidate(f, &tag) && put(f, 1, 100));
+    uint64_t second = store_generation(f->store, &tag, 1);
     assert_int_equal(truncate(path_of(f, "data.mdb"), 0), 0);
     assert_false(has(f, 1));
     assert_true(put(f, 2, 100) && has(f, 2));
     assert_int_equal(count_reports(f, "set aside"), 1);
-    uint64_t third = store_generation(f->store, &mark, 1);
+    uint64_t third = store_generation(f->store, &tag, 1);
     assert_true(third != first && third != second);
+}
+
+static void read_while_truncated(struct fixture *f)
+{
+    enum { SIZE = 5 * PAGE };
+    open_store(f, MIB);
+    assert_true(put(f, 1, SIZE));
+    struct key key = key_for(1);
+    struct entry entry;
+    struct span part = SPAN_NONE;
+    store_read_begin(f->store);
+    assert_true(store_find(f->store, &key, &entry) && entry_part(f->store, &entry, 0, &part));
+    assert_int_equal(truncate(path_of(f, "data.mdb"), 0), 0);
+    static const char zeros[SIZE];
+    assert_true(span_equal(part, (struct span){zeros, SIZE}));
+    assert_false(store_read_end(f->store));
+    assert_false(has(f, 1));
+    assert_true(put(f, 2, 100) && has(f, 2));
+    assert_int_equal(count_reports(f, "set aside"), 1);
+}
+
+STORE_TEST(truncation_under_a_checked_part_is_survived)
+{
+    struct peer peer = peer_start(f, read_while_truncated);
+    peer_step(&peer);
+    peer_kill(&peer);
 }
 
 static void start_and_write(struct fixture *f)
@@ -219,13 +245,13 @@ static struct key digest_files(const struct fixture *f)
 
 static void assert_it_keeps_nothing(struct fixture *f)
 {
-    struct key mark = key_for(0);
-    uint64_t stamp = store_generation(f->store, &mark, 1);
-    assert_false(put(f, 1, 100) || has(f, 1) || move_mark(f, &mark));
+    struct key tag = key_for(0);
+    uint64_t generation = store_generation(f->store, &tag, 1);
+    assert_false(put(f, 1, 100) || has(f, 1) || invalidate(f, &tag));
     assert_false(store_usage(f->store).usable);
-    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
-    assert_true(store_observe(f->store, &mark, &mark));
-    assert_false(store_observe(f->store, &mark, &mark));
+    assert_int_not_equal(store_generation(f->store, &tag, 1), generation);
+    assert_true(store_observe(f->store, &tag, &tag));
+    assert_false(store_observe(f->store, &tag, &tag));
     assert_int_equal(count_reports(f, "not stored"), 1);
     close_store(f);
 }
@@ -279,23 +305,23 @@ static void limit_files_to(rlim_t size)
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-STORE_TEST(a_full_disk_loses_no_move)
+STORE_TEST(a_full_disk_loses_no_invalidation)
 {
     open_store(f, MIB);
     assert_true(put(f, 1, 100));
-    struct key mark = key_for(0);
-    uint64_t before = store_generation(f->store, &mark, 1);
+    struct key tag = key_for(0);
+    uint64_t before = store_generation(f->store, &tag, 1);
     limit_files_to(PAGE);
-    bool wrote = put(f, 2, 100) || put(f, 3, 100) || move_mark(f, &mark);
+    bool wrote = put(f, 2, 100) || put(f, 3, 100) || invalidate(f, &tag);
     limit_files_to(RLIM_INFINITY);
     assert_false(wrote);
     assert_true(has(f, 1));
     assert_int_equal(count_reports(f, "not stored"), 1);
-    uint64_t moved = store_generation(f->store, &mark, 1);
-    assert_int_not_equal(moved, before);
+    uint64_t invalidated = store_generation(f->store, &tag, 1);
+    assert_int_not_equal(invalidated, before);
     assert_true(put(f, 2, 100));
     open_store(f, MIB);
-    assert_int_equal(store_generation(f->store, &mark, 1), moved);
+    assert_int_equal(store_generation(f->store, &tag, 1), invalidated);
 }
 
 int main(void)
@@ -305,13 +331,14 @@ int main(void)
         STORE_CASE(a_damaged_store_is_whole_or_set_aside),
         STORE_CASE(damage_that_only_a_write_would_meet_is_found_at_the_start),
         STORE_CASE(damage_while_it_runs_is_survived),
-        STORE_CASE(no_stamp_carries_over_to_a_new_store),
+        STORE_CASE(no_generation_carries_over_to_a_new_store),
+        STORE_CASE(truncation_under_a_checked_part_is_survived),
         STORE_CASE(processes_that_start_together_agree_on_one_new_store),
         STORE_CASE(a_deleted_store_is_made_again),
         STORE_CASE(a_newer_format_is_left_untouched),
         STORE_CASE(garbage_in_the_small_files_is_damage),
         STORE_CASE(an_unusable_directory_keeps_nothing),
-        STORE_CASE(a_full_disk_loses_no_move),
+        STORE_CASE(a_full_disk_loses_no_invalidation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

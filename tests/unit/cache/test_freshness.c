@@ -36,19 +36,19 @@ UNIT(an_answer_passes_through_its_windows)
 
 UNIT(a_watch_leaves_only_stale_if_error)
 {
-    struct generations moved = {generations.writes, 9};
-    struct freshness got = freshness_at(stored, generations, moved, &lifetimes, after(1));
+    struct generations invalidated = {generations.writes, 9};
+    struct freshness got = freshness_at(stored, generations, invalidated, &lifetimes, after(1));
     assert_int_equal(got.state, EXPIRED);
     assert_true(got.if_error);
-    assert_false(freshness_at(stored, generations, moved, &lifetimes, after(500)).if_error);
-    assert_false(
-        freshness_at(stored, generations, moved, &(struct lifetimes){100}, after(1)).if_error);
+    assert_false(freshness_at(stored, generations, invalidated, &lifetimes, after(500)).if_error);
+    assert_false(freshness_at(stored, generations, invalidated, &(struct lifetimes){100}, after(1))
+                     .if_error);
 }
 
 UNIT(a_write_leaves_nothing)
 {
-    struct generations moved = {9, generations.watches};
-    struct freshness got = freshness_at(stored, generations, moved, &lifetimes, after(1));
+    struct generations invalidated = {9, generations.watches};
+    struct freshness got = freshness_at(stored, generations, invalidated, &lifetimes, after(1));
     assert_int_equal(got.state, EXPIRED);
     assert_false(got.if_error);
 }

@@ -8,28 +8,28 @@
 static void second_proxy(struct fixture *f)
 {
     open_store(f, 16 * MIB);
-    struct key mark = key_for(0), seen = key_for(7);
+    struct key tag = key_for(0), seen = key_for(7);
     assert_true(has(f, 1));
-    assert_true(store_observe(f->store, &mark, &seen));
+    assert_true(store_observe(f->store, &tag, &seen));
     for (uint64_t i = 2; i < 40; i++)
         assert_true(put(f, i, 100000));
     overwrite(f, "secret-seen", 0, (struct span){(const char *)store_secret(f->store), 32});
 }
 
-STORE_TEST(processes_share_entries_marks_and_the_secret)
+STORE_TEST(processes_share_entries_tags_and_the_secret)
 {
     struct peer peer = peer_start(f, second_proxy);
     open_store(f, 512 * KIB);
-    struct key mark = key_for(0), seen = key_for(7);
-    uint64_t stamp = store_generation(f->store, &mark, 1);
+    struct key tag = key_for(0), seen = key_for(7);
+    uint64_t generation = store_generation(f->store, &tag, 1);
     assert_true(put(f, 1, 100));
     peer_step(&peer); /* grows the file past this process's map */
     assert_true(put(f, 40, 100));
     assert_true(has(f, 40));
     open_store(f, 512 * KIB); /* too large a file, but in use */
     peer_kill(&peer);
-    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
-    assert_false(store_observe(f->store, &mark, &seen));
+    assert_int_not_equal(store_generation(f->store, &tag, 1), generation);
+    assert_false(store_observe(f->store, &tag, &seen));
     struct buf secret = read_whole(f, "secret-seen");
     assert_memory_equal(secret.p, store_secret(f->store), 32);
     buf_free(&secret);
@@ -39,7 +39,7 @@ STORE_TEST(processes_share_entries_marks_and_the_secret)
 static void hold_the_write_lock(struct fixture *f)
 {
     static struct db db;
-    assert_int_equal(db_open(&db, f->dir, DB_CREATE, MIB), 0);
+    assert_int_equal(db_open(&db, f->dir, DB_WRITE, MIB, tags_create), 0);
     assert_int_equal(change_begin(&(struct change){.txn = {&db}}), 0);
 }
 
@@ -51,7 +51,7 @@ STORE_TEST(a_held_lock_stops_only_writes)
     peer_step(&peer);
     struct key key = key_for(2);
     struct entry entry = entry_for(f, 2, 100);
-    uint64_t stamp = store_generation(f->store, &key, 1);
+    uint64_t generation = store_generation(f->store, &key, 1);
     store_invalidate(f->store, &key, NULL, NULL);
     while (store_usage(f->store).failed_writes < 2) {
         f->pending++;
@@ -61,7 +61,7 @@ STORE_TEST(a_held_lock_stops_only_writes)
     assert_int_equal(count_reports(f, "fall behind"), 1);
     assert_true(has(f, 1));
     assert_false(has(f, 2));
-    assert_int_not_equal(store_generation(f->store, &key, 1), stamp);
+    assert_int_not_equal(store_generation(f->store, &key, 1), generation);
 
     peer_kill(&peer);
     while (!has(f, 2))
@@ -117,8 +117,8 @@ static void count_visit(void *count, const struct frame *frame)
 static uint64_t listed(struct fixture *f, const char *glob)
 {
     uint64_t count = 0;
-    struct census survey;
-    assert_true(admin_survey(f->dir, glob, count_visit, &count, &survey, &f->reports));
+    struct disk_usage usage;
+    assert_true(admin_scan(f->dir, glob, count_visit, &count, &usage, &f->reports));
     return count;
 }
 
@@ -176,7 +176,7 @@ STORE_TEST(a_missing_directory_is_an_empty_cache)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        STORE_CASE(processes_share_entries_marks_and_the_secret),
+        STORE_CASE(processes_share_entries_tags_and_the_secret),
         STORE_CASE(a_held_lock_stops_only_writes),
         STORE_CASE(a_held_lock_stops_neither_opening_nor_closing),
         STORE_CASE(a_map_that_a_stuck_reader_filled_recovers),

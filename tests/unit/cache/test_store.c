@@ -1,4 +1,4 @@
-/* One process: storing, finding, marks, and the budget. */
+/* One process: storing, finding, tags, and the budget. */
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -89,58 +89,58 @@ STORE_TEST(files_are_private_and_not_inherited)
     }
 }
 
-STORE_TEST(a_move_holds_at_once_and_writing_it_changes_nothing)
+STORE_TEST(an_invalidation_holds_at_once_and_writing_it_changes_nothing)
 {
     open_store(f, MIB);
-    struct key marks[] = {key_for(1), key_for(2)};
-    uint64_t generations[300], other = store_generation(f->store, &marks[1], 1);
-    generations[0] = store_generation(f->store, marks, 2);
+    struct key tags[] = {key_for(1), key_for(2)};
+    uint64_t generations[300], other = store_generation(f->store, &tags[1], 1);
+    generations[0] = store_generation(f->store, tags, 2);
     for (size_t i = 1; i < COUNT(generations); i++) {
         f->pending++;
-        store_invalidate(f->store, &marks[0], on_done, f);
-        generations[i] = store_generation(f->store, marks, 2);
+        store_invalidate(f->store, &tags[0], on_done, f);
+        generations[i] = store_generation(f->store, tags, 2);
         for (size_t j = 0; j < i; j++) { /* meanwhile, the writer commits */
             assert_int_not_equal(generations[j], generations[i]);
-            assert_int_equal(store_generation(f->store, marks, 2), generations[i]);
+            assert_int_equal(store_generation(f->store, tags, 2), generations[i]);
         }
         if (i % 7 == 0)
             assert_true(await_writes(f));
     }
     open_store(f, MIB);
-    assert_int_equal(store_generation(f->store, marks, 2), generations[COUNT(generations) - 1]);
-    assert_int_equal(store_generation(f->store, &marks[1], 1), other);
+    assert_int_equal(store_generation(f->store, tags, 2), generations[COUNT(generations) - 1]);
+    assert_int_equal(store_generation(f->store, &tags[1], 1), other);
 }
 
-STORE_TEST(a_move_holds_in_a_read_that_began_before_it)
+STORE_TEST(an_invalidation_holds_in_a_read_that_began_before_it)
 {
     open_store(f, MIB);
-    struct key mark = key_for(1);
+    struct key tag = key_for(1);
     while (sem_trywait(&f->woken) == 0)
         continue;
     store_read_begin(f->store);
-    uint64_t before = store_generation(f->store, &mark, 1);
-    store_invalidate(f->store, &mark, NULL, NULL);
-    uint64_t moved = store_generation(f->store, &mark, 1);
+    uint64_t before = store_generation(f->store, &tag, 1);
+    store_invalidate(f->store, &tag, NULL, NULL);
+    uint64_t invalidated = store_generation(f->store, &tag, 1);
     sem_wait(&f->woken);
-    assert_int_equal(store_generation(f->store, &mark, 1), moved);
+    assert_int_equal(store_generation(f->store, &tag, 1), invalidated);
     store_read_end(f->store);
-    assert_int_not_equal(before, moved);
+    assert_int_not_equal(before, invalidated);
 }
 
 STORE_TEST(observations_outlive_restarts_and_eviction)
 {
     open_store(f, 128 * KIB);
-    struct key mark = key_for(0), height = key_for(100), next = key_for(101);
-    assert_true(store_observe(f->store, &mark, &height));
-    assert_false(store_observe(f->store, &mark, &height));
-    uint64_t stamp = store_generation(f->store, &mark, 1);
+    struct key tag = key_for(0), height = key_for(100), next = key_for(101);
+    assert_true(store_observe(f->store, &tag, &height));
+    assert_false(store_observe(f->store, &tag, &height));
+    uint64_t generation = store_generation(f->store, &tag, 1);
     for (uint64_t i = 0; i < 100; i++)
         assert_true(put(f, i, 9000));
     open_store(f, 128 * KIB);
-    assert_false(store_observe(f->store, &mark, &height));
-    assert_int_equal(store_generation(f->store, &mark, 1), stamp);
-    assert_true(store_observe(f->store, &mark, &next));
-    assert_int_not_equal(store_generation(f->store, &mark, 1), stamp);
+    assert_false(store_observe(f->store, &tag, &height));
+    assert_int_equal(store_generation(f->store, &tag, 1), generation);
+    assert_true(store_observe(f->store, &tag, &next));
+    assert_int_not_equal(store_generation(f->store, &tag, 1), generation);
 }
 
 STORE_TEST(max_size_holds_and_useful_entries_stay)
@@ -223,8 +223,8 @@ int main(void)
         STORE_CASE(an_entry_comes_back_after_a_restart),
         STORE_CASE(cursors_reach_superseded_and_keyless_answers),
         STORE_CASE(files_are_private_and_not_inherited),
-        STORE_CASE(a_move_holds_at_once_and_writing_it_changes_nothing),
-        STORE_CASE(a_move_holds_in_a_read_that_began_before_it),
+        STORE_CASE(an_invalidation_holds_at_once_and_writing_it_changes_nothing),
+        STORE_CASE(an_invalidation_holds_in_a_read_that_began_before_it),
         STORE_CASE(observations_outlive_restarts_and_eviction),
         STORE_CASE(max_size_holds_and_useful_entries_stay),
         STORE_CASE(expired_entries_go_first),

@@ -1,0 +1,19 @@
+/* What the owner gives the store and learns from it. The writer thread needs both as well. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct store_options {
+    const char *dir; /* made if missing */
+    uint64_t max_size;
+    void (*report)(void *context, const char *problem); /* on the owner's thread, once a cause */
+    void (*wake)(void *context); /* on any thread: asks the owner to call store_poll() */
+    void *context;
+};
+
+struct store_usage {
+    uint64_t entries, bytes, max_size;
+    uint64_t evictions, failed_writes; /* by this process */
+    bool usable;
+};
