@@ -2,215 +2,172 @@
 
 #include "proxy/upstream/capabilities.h"
 #include "proxy/upstream/connection/dialect.h"
-#include "proxy/upstream/dispatch.h"
-#include "proxy/upstream/local.h"
-#include "proxy/upstream/server_request.h"
-#include "proxy/upstream/state.h"
-#include "proxy/upstream/upstream_call.h"
 
 enum { UNUSED_MAX = 64, UNUSED_MS = 5 * 60 * 1000 };
 
-static void send_severity(struct route *route)
+static void send_severity(struct binding *binding)
 {
-    if (route->severity == SEVERITY_NONE || route->link.state != LINK_OPEN ||
-        link_era(&route->link) != ERA_LEGACY)
+    if (binding->severity == SEVERITY_NONE || !connection_speaks(&binding->conn, ERA_LEGACY))
         return;
     struct buf params = {0};
-    buf_printf(&params, "{\"level\":%.*s}", SPAN_ARG(severity_name(route->severity)));
-    link_send(&route->link, NULL,
-              &(struct link_request){SPAN("logging/setLevel"), buf_span(&params), .ordered = true,
-                                     .repeatable = true});
+    buf_printf(&params, "{\"level\":%.*s}", SPAN_ARG(severity_name(binding->severity)));
+    rpc_client_send(&binding->conn.rpc, NULL,
+                    &(struct outgoing_request){SPAN("logging/setLevel"), buf_span(&params),
+                                               .ordered = true, .repeatable = true});
     buf_free(&params);
 }
 
-/* Where clients share the link, each is filtered for, and none may silence the others. */
-void route_want_logs(struct route *route, int severity)
+/* A shared connection asks for all messages, which are then filtered for each client. */
+void binding_want_logs(struct binding *binding, int severity)
 {
-    severity = route->is_private ? severity : SEVERITY_ALL;
-    if (route->severity != severity) {
-        route->severity = severity;
-        send_severity(route);
+    severity = binding->is_private ? severity : SEVERITY_ALL;
+    if (binding->severity != severity) {
+        binding->severity = severity;
+        send_severity(binding);
     }
 }
 
-static void on_open(void *context)
+void binding_renew(struct binding *binding)
 {
-    struct route *route = context;
-    asks_forget(route);
-    send_severity(route);
-    feed_renew(&route->feed);
-    calls_on_open(route);
-    if (route == route->upstream->home)
-        health_home_opened(route->upstream);
-    else
-        health_contact(route->upstream, &route->link, NULL);
+    send_severity(binding);
+    subscriptions_renew(&binding->subs);
 }
 
-static void on_down(void *context, const struct fault *fault)
+void binding_note_client(struct binding *binding, uint64_t client)
 {
-    struct route *route = context;
-    asks_forget(route);
-    calls_on_down(route, fault);
-    if (route == route->upstream->home)
-        health_home_down(route->upstream, fault);
-    else if (fault->kind == FAULT_UNREACHABLE)
-        health_contact(route->upstream, &route->link, fault);
+    if (binding->first_client == 0)
+        binding->first_client = client;
+    binding->had_several |= binding->first_client != client;
 }
 
-static void on_contact(void *context, const struct fault *fault)
+static void leave_unused(struct binding *binding)
 {
-    struct route *route = context;
-    health_contact(route->upstream, &route->link, fault);
+    TAILQ_REMOVE(&binding->set->unused, binding, unused_entry);
+    binding->set->unused_count--;
 }
 
-static void on_message(void *context, struct errand *origin, const struct rpc_message *message)
+static void binding_free(void *context)
 {
-    dispatch(context, origin, message);
-}
-
-static void on_feed_progress(struct feed *feed)
-{
-    calls_on_feed_progress(CONTAINER_OF(feed, struct route, feed));
-}
-
-static void leave_unused(struct route *route)
-{
-    TAILQ_REMOVE(&route->upstream->unused, route, unused_entry);
-    route->upstream->unused_count--;
-}
-
-static void route_free(void *context)
-{
-    struct route *route = context;
-    if (!route->is_private) {
-        table_remove(&route->upstream->shared, &route->node);
-        leave_unused(route);
+    struct binding *binding = context;
+    if (!binding->is_private) {
+        table_remove(&binding->set->shared, &binding->node);
+        leave_unused(binding);
     }
-    LIST_REMOVE(route, entry);
-    asks_forget(route);
-    link_free(&route->link);
-    feed_free(&route->feed);
-    timer_free(route->expiry);
-    buf_free(&route->terms);
-    free(route);
+    LIST_REMOVE(binding, entry);
+    connection_free(&binding->conn);
+    subscriptions_free(&binding->subs);
+    timer_free(binding->expiry);
+    buf_free(&binding->params);
+    free(binding);
 }
 
-/* Takes over `bytes`, which `terms` point into. */
-static struct route *route_new(struct upstream *upstream, struct buf *bytes,
-                               const struct link_terms *terms, bool is_private)
+/* Takes over `bytes`, which `params` point into. */
+static struct binding *binding_new(struct bindings *set, struct buf *bytes,
+                                   const struct handshake_params *params, bool is_private)
 {
-    static const struct link_hooks hooks = {on_open, on_down, on_contact, on_message};
-    struct route *route = xmalloc(sizeof *route);
-    *route = (struct route){.upstream = upstream,
-                            .is_private = is_private,
-                            .severity = SEVERITY_NONE,
-                            .references = 1,
-                            .terms = *bytes,
-                            .expiry = timer_new(route_free, route)};
-    TAILQ_INIT(&route->calls);
-    TAILQ_INIT(&route->asks);
-    LIST_INSERT_HEAD(&upstream->routes, route, entry);
-    link_init(&route->link, &upstream->site, terms, &hooks, route);
-    feed_init(&route->feed, &route->link, !is_private, on_feed_progress);
-    if (upstream->site.stopping)
-        link_close(&route->link);
-    return route;
+    struct binding *binding = xmalloc(sizeof *binding);
+    *binding = (struct binding){.set = set,
+                                .is_private = is_private,
+                                .severity = SEVERITY_NONE,
+                                .references = 1,
+                                .params = *bytes,
+                                .expiry = timer_new(binding_free, binding)};
+    TAILQ_INIT(&binding->calls);
+    TAILQ_INIT(&binding->requests);
+    LIST_INSERT_HEAD(&set->all, binding, entry);
+    connection_init(&binding->conn, set->upstream, params, set->hooks, binding);
+    subscriptions_init(&binding->subs, &binding->conn, !is_private, set->on_subscriptions);
+    if (set->upstream->stopping)
+        connection_close(&binding->conn);
+    return binding;
 }
 
-/* A stateless upstream learns the capabilities from each request, so they need not divide routes.
- */
-static void write_key(struct buf *key, const struct site *site, const struct caller *caller)
+/* A stateless upstream learns the capabilities from each request, so the key omits them. */
+static void write_key(struct buf *key, const struct upstream_context *upstream,
+                      const struct caller *caller)
 {
     buf_add(key, caller->headers);
-    if (site_is_child(site))
-        buf_add_string(key,
-                       site->config.has_one_client ? OWN_CHILD_CAPABILITIES : CHILD_CAPABILITIES);
-    else if (caller->era == ERA_MODERN && !dialect_is_stateless(site, ERA_MODERN))
-        abilities_carry(key, caller->capabilities, ERA_MODERN, ERA_LEGACY);
+    if (upstream_is_child(upstream))
+        buf_add_string(key, upstream->config.has_one_client ? OWN_CHILD_CAPABILITIES
+                                                            : CHILD_CAPABILITIES);
+    else if (caller->era == ERA_MODERN && !dialect_is_stateless(upstream, ERA_MODERN))
+        capabilities_carry(key, caller->capabilities, ERA_MODERN, ERA_LEGACY);
     else
         buf_add_string(key, "{}");
 }
 
-struct route *route_shared(struct upstream *upstream, const struct caller *caller)
+struct binding *binding_shared(struct bindings *set, const struct caller *caller)
 {
     bool is_plain = caller->headers.n == 0 && js_is_empty(caller->capabilities);
-    if (upstream->home != NULL && (is_plain || site_is_child(&upstream->site)))
-        return route_ref(upstream->home);
+    if (set->home != NULL && (is_plain || upstream_is_child(set->upstream)))
+        return binding_ref(set->home);
     struct buf key = {0};
-    write_key(&key, &upstream->site, caller);
-    struct table_node *node = table_find(&upstream->shared, buf_span(&key));
+    write_key(&key, set->upstream, caller);
+    struct table_node *node = table_find(&set->shared, buf_span(&key));
     if (node != NULL) {
         buf_free(&key);
-        return route_ref(CONTAINER_OF(node, struct route, node));
+        return binding_ref(CONTAINER_OF(node, struct binding, node));
     }
-    struct link_terms terms = {ERA_MODERN,
-                               {key.p, caller->headers.n},
-                               .speaker.capabilities =
-                                   span_after(buf_span(&key), caller->headers.n)};
-    struct route *route = route_new(upstream, &key, &terms, false);
-    table_add(&upstream->shared, &route->node, buf_span(&key));
-    return route;
+    struct handshake_params params = {ERA_MODERN,
+                                      {key.p, caller->headers.n},
+                                      .client.capabilities =
+                                          span_after(buf_span(&key), caller->headers.n)};
+    struct binding *binding = binding_new(set, &key, &params, false);
+    table_add(&set->shared, &binding->node, buf_span(&key));
+    return binding;
 }
 
-static struct span keep(struct buf *bytes, struct span part)
+struct binding *binding_for_session(struct bindings *set, const struct caller *caller,
+                                    struct span version)
 {
-    buf_add(bytes, part);
-    return span_after(buf_span(bytes), bytes->n - part.n);
-}
-
-struct route *route_for_session(struct upstream *upstream, const struct caller *caller,
-                                struct span version)
-{
-    if (site_is_child(&upstream->site) || dialect_is_stateless(&upstream->site, ERA_LEGACY))
-        return route_shared(upstream, caller);
+    if (upstream_is_child(set->upstream) || dialect_is_stateless(set->upstream, ERA_LEGACY))
+        return binding_shared(set, caller);
     struct buf bytes = {0};
-    buf_room(&bytes, caller->headers.n + caller->capabilities.n + caller->info.n + version.n);
-    struct link_terms terms = {.preferred = ERA_LEGACY};
-    terms.identity = keep(&bytes, caller->headers);
-    terms.speaker.capabilities = keep(&bytes, caller->capabilities);
-    terms.speaker.info = keep(&bytes, caller->info);
-    terms.version = keep(&bytes, version);
-    return route_new(upstream, &bytes, &terms, true);
+    struct caller own = *caller;
+    caller_copy(&bytes, &own, (struct span *[]){&version}, 1);
+    struct handshake_params params = {
+        ERA_LEGACY, own.headers, {own.capabilities, own.info}, version};
+    return binding_new(set, &bytes, &params, true);
 }
 
-struct route *route_ref(struct route *route)
+struct binding *binding_ref(struct binding *binding)
 {
-    if (route->references++ == 0) {
-        leave_unused(route);
-        timer_stop(route->expiry);
+    if (binding->references++ == 0) {
+        leave_unused(binding);
+        timer_stop(binding->expiry);
     }
-    return route;
+    return binding;
 }
 
-void route_unref(struct route *route)
+void binding_unref(struct binding *binding)
 {
-    struct upstream *upstream = route->upstream;
-    if (--route->references > 0)
+    struct bindings *set = binding->set;
+    if (--binding->references > 0)
         return;
-    timer_start(route->expiry, route->is_private ? 0 : UNUSED_MS);
-    if (route->is_private)
+    timer_start(binding->expiry, binding->is_private ? 0 : UNUSED_MS);
+    if (binding->is_private)
         return;
-    TAILQ_INSERT_TAIL(&upstream->unused, route, unused_entry);
-    struct route *oldest = TAILQ_FIRST(&upstream->unused);
-    for (size_t n = ++upstream->unused_count; n > UNUSED_MAX; n--) {
+    TAILQ_INSERT_TAIL(&set->unused, binding, unused_entry);
+    struct binding *oldest = TAILQ_FIRST(&set->unused);
+    for (size_t n = ++set->unused_count; n > UNUSED_MAX; n--) {
         timer_start(oldest->expiry, 0);
         oldest = TAILQ_NEXT(oldest, unused_entry);
     }
 }
 
-void routes_reset_others(struct upstream *upstream, const struct fault *fault)
+void bindings_reset_others(struct bindings *set, const struct fault *fault)
 {
-    struct route *route;
-    LIST_FOREACH (route, &upstream->routes, entry)
-        if (route != upstream->home && route->link.dialect != upstream->home->link.dialect)
-            link_reset(&route->link, fault);
+    struct binding *binding;
+    LIST_FOREACH (binding, &set->all, entry)
+        if (binding != set->home && binding->conn.dialect != set->home->conn.dialect)
+            connection_reset(&binding->conn, fault);
 }
 
-void routes_free(struct upstream *upstream)
+void bindings_free(struct bindings *set)
 {
-    for (struct route *route = LIST_FIRST(&upstream->routes), *next; route != NULL; route = next) {
-        next = LIST_NEXT(route, entry);
-        route_free(route);
+    for (struct binding *binding = LIST_FIRST(&set->all), *next; binding != NULL; binding = next) {
+        next = LIST_NEXT(binding, entry);
+        binding_free(binding);
     }
-    table_free(&upstream->shared);
+    table_free(&set->shared);
 }

@@ -1,23 +1,35 @@
 /*
- * A route is a link with those who use it. A child has one for everybody. At a URL, a legacy
- * session has its own unless the upstream is stateless, and other callers share one with those of
- * the same identity and capabilities.
+ * A binding is one upstream connection, with the calls and subscriptions that share it. A child has
+ * one for everybody. At a URL, a legacy session has its own unless the upstream is stateless, and
+ * other callers share one with those of the same identity and capabilities.
  */
 #pragma once
 
 #include "proxy/upstream/subscriptions.h"
 
-struct route {
-    struct upstream *upstream;
-    struct link link;
-    struct feed feed;
-    struct upstream_session *owner; /* while that lives, if the route is a session's own */
+struct bindings {
+    struct upstream_context *upstream;
+    const struct connection_hooks *hooks;                 /* each gets the binding as its context */
+    void (*on_subscriptions)(struct subscriptions *subs); /* their `on_progress` */
+    struct binding *home; /* the proxy's own, always open; a child's only one */
+    LIST_HEAD(, binding) all;
+    struct table shared;          /* those that callers share, by key */
+    TAILQ_HEAD(, binding) unused; /* shared ones without a reference, oldest first */
+    size_t unused_count;
+    uint64_t last_client, last_server_request;
+};
+
+struct binding {
+    struct bindings *set;
+    struct connection conn;
+    struct subscriptions subs;
+    struct upstream_session *owner; /* while that lives, if the binding is a session's own */
     bool is_private;
 
-    TAILQ_HEAD(route_calls, upstream_call) calls; /* past the queue, oldest first */
-    size_t abandoned;                             /* among them */
-    TAILQ_HEAD(, ask) asks;
-    size_t ask_count;
+    TAILQ_HEAD(, upstream_call) calls; /* oldest first */
+    size_t abandoned;                  /* among them */
+    TAILQ_HEAD(, server_request) requests;
+    size_t request_count;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
     bool lacks_roots; /* it asked for them while no client was listening */
@@ -25,25 +37,31 @@ struct route {
 
     /* Private. */
     size_t references;
-    struct buf terms; /* the bytes behind the link's terms; the first of them are the key */
+    struct buf params; /* the bytes behind the connection's params; the key of a shared binding */
     struct table_node node;
-    LIST_ENTRY(route) entry;
-    TAILQ_ENTRY(route) unused_entry;
+    LIST_ENTRY(binding) entry;
+    TAILQ_ENTRY(binding) unused_entry;
     struct timer *expiry;
 };
 
 /* Each gives a reference. The caller's spans must be compact. */
-struct route *route_shared(struct upstream *upstream, const struct caller *caller);
-struct route *route_for_session(struct upstream *upstream, const struct caller *caller,
-                                struct span version);
+struct binding *binding_shared(struct bindings *set, const struct caller *caller);
+struct binding *binding_for_session(struct bindings *set, const struct caller *caller,
+                                    struct span version);
 
-struct route *route_ref(struct route *route);
+struct binding *binding_ref(struct binding *binding);
 
-/* Never frees at once, so that any callback may let go. */
-void route_unref(struct route *route);
+/* Never frees at once, so that any callback may call it. */
+void binding_unref(struct binding *binding);
+
+/* If a binding has only ever had one client, there is no doubt whom a message is for. */
+void binding_note_client(struct binding *binding, uint64_t client);
+
+/* The connection has opened: repeats the log level and the subscriptions. */
+void binding_renew(struct binding *binding);
 
 /* Has a legacy upstream send log messages of this severity, also after it restarts. */
-void route_want_logs(struct route *route, int severity);
+void binding_want_logs(struct binding *binding, int severity);
 
-void routes_reset_others(struct upstream *upstream, const struct fault *fault);
-void routes_free(struct upstream *upstream);
+void bindings_reset_others(struct bindings *set, const struct fault *fault);
+void bindings_free(struct bindings *set);

@@ -1,7 +1,7 @@
 #include "proxy/upstream/capabilities.h"
 
 /* Tasks are a capability in one era and an extension in the other, with different methods. */
-void abilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to)
+void capabilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to)
 {
     struct span extensions = js_get(capabilities, "extensions");
     buf_add_char(out, '{');
@@ -21,7 +21,7 @@ static bool has(struct span object, const char *name)
     return js_type(js_get(object, name)) == JS_OBJECT;
 }
 
-bool abilities_cover(struct span capabilities, struct span method, struct span params)
+bool capabilities_cover(struct span capabilities, struct span method, struct span params)
 {
     if (js_is(method, "sampling/createMessage"))
         return has(capabilities, "sampling") && (js_is_empty(js_get(params, "tools")) ||
@@ -37,19 +37,19 @@ bool abilities_cover(struct span capabilities, struct span method, struct span p
     return true; /* one that we do not know is for the client to refuse */
 }
 
-void abilities_describe(struct buf *out, struct span greeting, enum era from, enum era to)
+void capabilities_describe(struct buf *out, struct span description, enum era from, enum era to)
 {
     static const char *const rewritten[] = {
         "capabilities", "serverInfo", "_meta", "protocolVersion", "supportedVersions", "resultType",
         "ttlMs",        "cacheScope", NULL,
     };
-    struct span meta = js_get(greeting, "_meta"), info = js_get(meta, META_SERVER_INFO);
+    struct span meta = js_get(description, "_meta"), info = js_get(meta, META_SERVER_INFO);
     buf_add_string(out, "{\"capabilities\":");
-    abilities_carry(out, js_get(greeting, "capabilities"), from, to);
-    js_add_members(out, greeting, rewritten);
+    capabilities_carry(out, js_get(description, "capabilities"), from, to);
+    js_add_members(out, description, rewritten);
     js_add_member(out, "_meta", SPAN("{"));
     js_add_members(out, meta, (const char *const[]){META_SERVER_INFO, NULL});
-    js_add_member(out, META_SERVER_INFO, info.n > 0 ? info : js_get(greeting, "serverInfo"));
+    js_add_member(out, META_SERVER_INFO, info.n > 0 ? info : js_get(description, "serverInfo"));
     buf_add_string(out, "}}");
 }
 

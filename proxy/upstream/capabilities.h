@@ -9,13 +9,13 @@
     "{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}"
 
 /* Writes a client's or a server's capabilities, less what does not cross between these eras. */
-void abilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to);
+void capabilities_carry(struct buf *out, struct span capabilities, enum era from, enum era to);
 
 /* Whether a client with these capabilities can answer a server's request. `method` is JSON. */
-bool abilities_cover(struct span capabilities, struct span method, struct span params);
+bool capabilities_cover(struct span capabilities, struct span method, struct span params);
 
 /* Writes the result of server/discover, from the upstream's own or from that of initialize. */
-void abilities_describe(struct buf *out, struct span greeting, enum era from, enum era to);
+void capabilities_describe(struct buf *out, struct span description, enum era from, enum era to);
 
 /* Severities count from SEVERITY_ALL (debug) up; no message reaches SEVERITY_NONE. */
 enum { SEVERITY_ALL = 0, SEVERITY_NONE = 8 };

@@ -1,24 +1,7 @@
-/* Takes what the upstream says unasked to the one client that it is for, or to none. */
+/* Delivers the upstream's own requests and notifications to the one client they are for, if any. */
 #pragma once
 
 #include "proxy/upstream/binding.h"
 
-/* Who a message is for. Either may be NULL. */
-struct addressee {
-    struct upstream_call *call;
-    struct upstream_session *session;
-    bool is_ambiguous;
-};
-
-/* A request or a notification. `origin` is as in link_hooks. */
-void dispatch(struct route *route, struct errand *origin, const struct rpc_message *message);
-
-/* A route that has only ever had one client leaves no doubt whom a message is for. */
-void route_note_client(struct route *route, uint64_t client);
-
-/* Sends a notification on the call's stream, or else on the session's. False if it has neither. */
-bool tell(struct addressee to, struct span method, struct span params);
-
-/* Passes on a change without the upstream's subscriptionId; a subscription gets a stand-in. */
-void tell_change(const struct upstream_listener *listener, void *context, struct span method,
-                 struct span params, bool to_subscription);
+/* An `on_message` hook, whose context is a binding. */
+void dispatch(void *context, struct pending_request *origin, const struct rpc_message *message);

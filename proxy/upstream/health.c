@@ -1,94 +1,93 @@
 #include "proxy/upstream/health.h"
 
-#include "proxy/upstream/binding.h"
-#include "proxy/upstream/state.h"
+#include <stdio.h>
 
 enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000 };
 
-static void set_text(struct buf *out, struct span text)
+static void become_usable(struct health *health)
 {
-    out->n = 0;
-    buf_add(out, text);
-    buf_string(out);
-}
-
-static void become_usable(struct upstream *upstream)
-{
-    upstream->health.usable = true;
-    set_text(&upstream->health.problem, SPAN_NONE);
-    upstream->hooks.on_health(upstream->hooks.context, true);
+    health->usable = true;
+    health->problem[0] = '\0';
+    const struct upstream_hooks *hooks = &health->bindings->upstream->hooks;
+    hooks->on_health(hooks->context, true);
 }
 
 /* The hook also runs if it has never been usable, since there is now a reason to show. */
-static void become_unusable(struct upstream *upstream, const struct fault *fault)
+static void become_unusable(struct health *health, const struct fault *fault)
 {
-    struct health *health = &upstream->health;
-    bool is_news = health->usable || health->problem.n == 0;
+    bool is_news = health->usable || health->problem[0] == '\0';
     log_at(is_news ? LEVEL_WARNING : LEVEL_DEBUG, "%s; trying again", fault->text);
     health->usable = false;
-    set_text(&health->problem, span_of(fault->text));
+    snprintf(health->problem, sizeof health->problem, "%s", fault->text);
     if (!is_news)
         return;
     if (health->heartbeat.id == 0)
         timer_start(health->timer, HEARTBEAT_WHILE_DOWN_MS);
-    upstream->hooks.on_health(upstream->hooks.context, false);
+    const struct upstream_hooks *hooks = &health->bindings->upstream->hooks;
+    hooks->on_health(hooks->context, false);
 }
 
-static void describe(struct health *health, const struct link *link)
+static void describe(struct health *health, const struct connection *conn)
 {
-    struct span greeting = link->greeting->bytes, info = js_get(greeting, "serverInfo");
+    struct span description = conn->description->bytes, info = js_get(description, "serverInfo");
     if (info.n == 0)
-        info = js_get(js_get(greeting, "_meta"), META_SERVER_INFO);
+        info = js_get(js_get(description, "_meta"), META_SERVER_INFO);
     struct buf scratch = {0};
-    set_text(&health->name, js_text(js_get(info, "name"), &scratch));
-    set_text(&health->version,
-             link->dialect != DIALECT_REST ? span_of(link->transport->version) : SPAN_NONE);
-    health->dialect = link->dialect;
+    health->name.n = 0;
+    buf_add(&health->name, js_text(js_get(info, "name"), &scratch));
+    buf_string(&health->name);
+    snprintf(health->version, sizeof health->version, "%s",
+             conn->dialect != DIALECT_REST ? conn->rpc.transport->version : "");
+    health->dialect = conn->dialect;
     buf_free(&scratch);
 }
 
-void health_home_opened(struct upstream *upstream)
+void health_opened(struct health *health, const struct binding *binding)
 {
-    struct health *health = &upstream->health;
-    const struct link *link = &upstream->home->link;
-    bool is_another = link->openings > 1 && health->dialect != link->dialect;
-    describe(health, link);
+    if (binding != health->bindings->home) {
+        health_contact(health, binding, NULL);
+        return;
+    }
+    const struct connection *conn = &binding->conn;
+    bool is_another = conn->openings > 1 && health->dialect != conn->dialect;
+    describe(health, conn);
     if (is_another) {
         struct fault fault = fault_of(FAULT_UNAVAILABLE, "the upstream has been replaced");
-        routes_reset_others(upstream, &fault);
+        bindings_reset_others(health->bindings, &fault);
     }
-    become_usable(upstream);
+    become_usable(health);
 }
 
-/* The proxy has no forwarded headers of its own to show. */
-static bool wants_identity(const struct upstream *upstream, const struct fault *fault)
+/* The home binding has no forwarded headers, so an upstream that needs them refuses it. */
+static bool wants_identity(const struct health *health, const struct fault *fault)
 {
-    return upstream->site.config.forward_header.count > 0 &&
+    return health->bindings->upstream->config.forward_header.count > 0 &&
            (fault->kind == FAULT_DENIED || fault->http_status == 400);
 }
 
-void health_home_down(struct upstream *upstream, const struct fault *fault)
+void health_down(struct health *health, const struct binding *binding, const struct fault *fault)
 {
-    if (!wants_identity(upstream, fault)) {
-        become_unusable(upstream, fault);
-    } else if (!upstream->health.usable) {
+    bool is_home = binding == health->bindings->home;
+    if (is_home ? !wants_identity(health, fault) : fault->kind == FAULT_UNREACHABLE) {
+        become_unusable(health, fault);
+    } else if (is_home && !health->usable) {
         log_info("the upstream answers HTTP status %d without a client's forwarded headers",
                  fault->http_status);
-        become_usable(upstream);
+        become_usable(health);
     }
 }
 
-void health_contact(struct upstream *upstream, const struct link *link, const struct fault *fault)
+void health_contact(struct health *health, const struct binding *binding, const struct fault *fault)
 {
     if (fault != NULL) {
-        become_unusable(upstream, fault);
+        become_unusable(health, fault);
         return;
     }
-    if (upstream->health.dialect == DIALECT_UNKNOWN)
-        describe(&upstream->health, link);
-    if (!upstream->health.usable) {
-        link_open(&upstream->home->link);
-        become_usable(upstream);
+    if (health->dialect == DIALECT_UNKNOWN)
+        describe(health, &binding->conn);
+    if (!health->usable) {
+        connection_open(&health->bindings->home->conn);
+        become_usable(health);
     }
 }
 
@@ -99,60 +98,56 @@ static bool shows_an_outage(const struct fault *fault)
 }
 
 /* Another server at the same address refuses what the last one accepted. */
-static bool shows_a_stranger(const struct link *link, const struct ending *ending)
+static bool shows_another_server(const struct connection *conn, const struct outcome *outcome)
 {
-    if (ending->fault != NULL)
-        return ending->fault->http_status >= 400 && ending->fault->http_status <= 406;
-    return ending->reply.kind == REPLY_ERROR && ending->reply.status < 429 &&
-           (link_era(link) == ERA_MODERN || ending->reply.status == 400);
+    if (outcome->fault != NULL)
+        return outcome->fault->http_status >= 400 && outcome->fault->http_status <= 406;
+    return outcome->reply.kind == REPLY_ERROR && outcome->reply.status < 429 &&
+           (rpc_client_era(&conn->rpc) == ERA_MODERN || outcome->reply.status == 400);
 }
 
-static void on_heartbeat(struct errand *errand, const struct ending *ending)
+static void on_heartbeat(struct pending_request *pending, const struct outcome *outcome)
 {
-    struct upstream *upstream = CONTAINER_OF(errand, struct upstream, health.heartbeat);
-    struct link *link = &upstream->home->link;
-    if (link->state != LINK_OPEN)
+    struct health *health = CONTAINER_OF(pending, struct health, heartbeat);
+    struct connection *conn = &health->bindings->home->conn;
+    if (conn->state != CONNECTION_OPEN)
         return;
     struct fault fault =
-        ending->fault != NULL
-            ? *ending->fault
+        outcome->fault != NULL
+            ? *outcome->fault
             : fault_of(FAULT_UNAVAILABLE, "the upstream no longer speaks the protocol that it did");
-    if (shows_a_stranger(link, ending))
-        link_reset(link, &fault);
-    else if (ending->fault != NULL && shows_an_outage(&fault))
-        become_unusable(upstream, &fault);
+    if (shows_another_server(conn, outcome))
+        connection_reset(conn, &fault);
+    else if (outcome->fault != NULL && shows_an_outage(&fault))
+        become_unusable(health, &fault);
 }
 
 /* An open stream shows an outage by breaking. A late answer shows nothing: servers block. */
 static void on_tick(void *context)
 {
-    struct upstream *upstream = context;
-    struct health *health = &upstream->health;
-    struct route *home = upstream->home;
+    struct health *health = context;
+    struct binding *home = health->bindings->home;
     timer_start(health->timer, health->usable ? HEARTBEAT_MS : HEARTBEAT_WHILE_DOWN_MS);
-    if (home->link.state != LINK_OPEN || health->heartbeat.id != 0 ||
-        (health->usable && feed_is_live(&home->feed)) || site_is_child(&upstream->site))
+    if (home->conn.state != CONNECTION_OPEN || health->heartbeat.id != 0 ||
+        (health->usable && home->subs.live != NULL) ||
+        upstream_is_child(health->bindings->upstream))
         return;
     struct span method =
-        link_era(&home->link) == ERA_MODERN ? SPAN("server/discover") : SPAN("ping");
-    link_send(&home->link, &health->heartbeat, &(struct link_request){method, .repeatable = true});
+        rpc_client_era(&home->conn.rpc) == ERA_MODERN ? SPAN("server/discover") : SPAN("ping");
+    rpc_client_send(&home->conn.rpc, &health->heartbeat,
+                    &(struct outgoing_request){method, .repeatable = true});
 }
 
-void health_init(struct upstream *upstream)
+void health_init(struct health *health, struct bindings *bindings)
 {
-    struct health *health = &upstream->health;
-    *health = (struct health){.heartbeat.on_end = on_heartbeat};
-    health->timer = timer_new(on_tick, upstream);
+    *health = (struct health){bindings, .heartbeat.on_end = on_heartbeat};
+    health->timer = timer_new(on_tick, health);
     timer_start(health->timer, HEARTBEAT_MS);
     buf_string(&health->name);
-    buf_string(&health->version);
-    buf_string(&health->problem);
 }
 
 void health_free(struct health *health)
 {
     timer_free(health->timer);
     buf_free(&health->name);
-    buf_free(&health->version);
-    buf_free(&health->problem);
 }

@@ -1,21 +1,24 @@
-/* Whether the upstream is usable, judged by the home route and by what any call meets. */
+/* Whether the upstream is usable, judged by the home binding and by the fate of any call. */
 #pragma once
 
-#include "proxy/upstream/connection/connection.h"
+#include "proxy/upstream/binding.h"
 
 struct health {
+    struct bindings *bindings;
     bool usable;
-    enum dialect dialect; /* of the home route's last opening */
-    struct buf name, version, problem;
-    struct errand heartbeat;
+    enum dialect dialect; /* of the home binding's last opening */
+    struct buf name;
+    char version[24], problem[512];
+    struct pending_request heartbeat;
     struct timer *timer;
 };
 
-void health_init(struct upstream *upstream);
+void health_init(struct health *health, struct bindings *bindings);
 void health_free(struct health *health);
 
-void health_home_opened(struct upstream *upstream);
-void health_home_down(struct upstream *upstream, const struct fault *fault);
+void health_opened(struct health *health, const struct binding *binding);
+void health_down(struct health *health, const struct binding *binding, const struct fault *fault);
 
-/* Any link has heard from the upstream (NULL), or could not reach it. */
-void health_contact(struct upstream *upstream, const struct link *link, const struct fault *fault);
+/* Any connection has heard from the upstream (NULL), or could not reach it. */
+void health_contact(struct health *health, const struct binding *binding,
+                    const struct fault *fault);

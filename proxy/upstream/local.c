@@ -1,8 +1,6 @@
 #include "proxy/upstream/local.h"
 
 #include "proxy/upstream/capabilities.h"
-#include "proxy/upstream/dispatch.h"
-#include "proxy/upstream/upstream_session.h"
 
 #define LISTEN "subscriptions/listen"
 #define TOO_MANY "too many resource subscriptions, or a URI that is too long"
@@ -17,10 +15,10 @@ static void reply_empty(struct upstream_call *call)
 
 /* server/discover */
 
-static void describe(struct upstream_call *call, struct span greeting, enum era spoken)
+static void describe(struct upstream_call *call, struct span description, enum era spoken)
 {
     struct buf result = {0};
-    abilities_describe(&result, greeting, spoken, call->caller.era);
+    capabilities_describe(&result, description, spoken, call->caller.era);
     call_reply_json(call, false, buf_span(&result));
     buf_free(&result);
 }
@@ -46,7 +44,7 @@ static void set_level(struct upstream_call *call, struct upstream_session *sessi
     }
     if (session != NULL) {
         session->severity = severity;
-        route_want_logs(call->route, severity);
+        binding_want_logs(call->binding, severity);
     }
     reply_empty(call);
 }
@@ -81,7 +79,7 @@ static void change_subscription(struct upstream_call *call, struct upstream_sess
     struct span uri = js_get(call->params, "uri");
     if (js_type(uri) != JS_STRING) {
         call_reply_error(call, RPC_INVALID_PARAMS, "uri must be a string");
-    } else if (session == NULL || session->listener == NULL) {
+    } else if (session == NULL || session->recipient.listener == NULL) {
         call_reply_error(call, RPC_INVALID_REQUEST, "a subscription needs a session");
     } else if (!subscribes) {
         subscriber_remove(&session->subscriber, uri);
@@ -89,7 +87,7 @@ static void change_subscription(struct upstream_call *call, struct upstream_sess
     } else if (!subscriber_add(&session->subscriber, uri)) {
         call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
     } else {
-        call->state = CALL_SUBSCRIBING;
+        call->state = REQUEST_SUBSCRIBING;
         check_subscribed(call);
     }
 }
@@ -111,53 +109,24 @@ static bool serve_for_session(struct upstream_call *call)
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
 {
     struct upstream_call *call = CONTAINER_OF(subscriber, struct upstream_call, subscriber);
-    if (call->state == CALL_LISTENING && is_change(method))
-        tell_change(call->listener, call->context, method, params, true);
+    if (call->state == REQUEST_LISTENING && is_change(method))
+        recipient_notify_change(&call->recipient, method, params, true);
 }
 
-/* The proxy has tool changes of its own to tell. Of an upstream never met, all is assumed. */
-static unsigned lists_granted(const struct link *link, struct span filter)
+/* Tool changes are always granted, since the proxy makes some. So is all before a handshake. */
+static unsigned lists_granted(const struct connection *conn, struct span filter)
 {
-    struct span capabilities = js_get(blob_span(link->greeting), "capabilities");
+    struct span capabilities = js_get(blob_span(conn->description), "capabilities");
     unsigned lists = 0;
     for (size_t i = 0; i < COUNT(list_changes); i++) {
         const struct list_change *change = &list_changes[i];
         struct span declared = js_get(js_get(capabilities, change->capability), "listChanged");
         if (js_type(js_get(filter, change->filter)) == JS_TRUE &&
-            (change->bit == CHANGE_TOOLS || link->greeting == NULL || js_type(declared) == JS_TRUE))
+            (change->bit == CHANGE_TOOLS || conn->description == NULL ||
+             js_type(declared) == JS_TRUE))
             lists |= change->bit;
     }
     return lists;
-}
-
-static void check_listening(struct upstream_call *call)
-{
-    const struct subscriber *subscriber = &call->subscriber;
-    bool is_ready = feed_is_settled(subscriber->feed);
-    for (size_t i = 0; is_ready && i < subscriber->topic_count; i++)
-        is_ready = !is_pending(subscriber->topics[i]);
-    if (is_ready || call->route->link.state == LINK_DOWN)
-        call_wait(call, CALL_SUBSCRIBING, 0);
-}
-
-static void begin_listening(struct upstream_call *call)
-{
-    struct span filter = js_get(call->params, "notifications");
-    if (js_type(filter) != JS_OBJECT) {
-        call_reply_error(call, RPC_INVALID_PARAMS, "notifications must be an object");
-        return;
-    }
-    call->subscriber = (struct subscriber){on_change, lists_granted(&call->route->link, filter)};
-    subscriber_join(&call->subscriber, &call->route->feed);
-    subscriber_listen(&call->subscriber, true);
-    for (struct js_walk w = js_elements(js_get(filter, "resourceSubscriptions")); js_next(&w);) {
-        if (js_type(w.value) == JS_STRING && !subscriber_add(&call->subscriber, w.value)) {
-            call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
-            return;
-        }
-    }
-    call_wait(call, CALL_SUBSCRIBING, ACKNOWLEDGE_WITHIN_MS);
-    check_listening(call);
 }
 
 static void add_granted_uris(struct buf *out, struct subscriber *subscriber, struct span wanted)
@@ -179,7 +148,7 @@ static void add_granted_uris(struct buf *out, struct subscriber *subscriber, str
     buf_free(&uris);
 }
 
-void local_acknowledge(struct upstream_call *call)
+static void acknowledge(struct upstream_call *call)
 {
     struct buf params = {0};
     buf_add_string(&params, "{\"notifications\":{");
@@ -189,38 +158,64 @@ void local_acknowledge(struct upstream_call *call)
     add_granted_uris(&params, &call->subscriber,
                      js_get(js_get(call->params, "notifications"), "resourceSubscriptions"));
     buf_add_string(&params, "}}");
-    call->state = CALL_LISTENING;
-    tell_change(call->listener, call->context, SPAN("\"notifications/subscriptions/acknowledged\""),
-                buf_span(&params), true);
+    call->state = REQUEST_LISTENING;
+    recipient_notify_change(&call->recipient, SPAN("\"notifications/subscriptions/acknowledged\""),
+                            buf_span(&params), true);
     buf_free(&params);
 }
 
-void local_close(struct upstream_call *call)
+static void check_listening(struct upstream_call *call)
 {
-    call_reply_json(call, false,
-                    SPAN("{\"resultType\":\"complete\",\"_meta\":{\"" META_SUBSCRIPTION "\":0}}"));
+    const struct subscriber *subscriber = &call->subscriber;
+    bool is_ready = subscriber->subs->live != NULL || subscriber->subs->unsupported;
+    for (size_t i = 0; is_ready && i < subscriber->topic_count; i++)
+        is_ready = !is_pending(subscriber->topics[i]);
+    if (is_ready || call->binding->conn.state == CONNECTION_DOWN)
+        call_schedule(call, 0, acknowledge);
 }
 
-void calls_on_feed_progress(struct route *route)
+static void begin_listening(struct upstream_call *call)
 {
+    struct span filter = js_get(call->params, "notifications");
+    if (js_type(filter) != JS_OBJECT) {
+        call_reply_error(call, RPC_INVALID_PARAMS, "notifications must be an object");
+        return;
+    }
+    call->subscriber = (struct subscriber){on_change, lists_granted(&call->binding->conn, filter)};
+    subscriber_join(&call->subscriber, &call->binding->subs);
+    subscriber_listen(&call->subscriber, true);
+    for (struct js_walk w = js_elements(js_get(filter, "resourceSubscriptions")); js_next(&w);) {
+        if (js_type(w.value) == JS_STRING && !subscriber_add(&call->subscriber, w.value)) {
+            call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
+            return;
+        }
+    }
+    call->state = REQUEST_SUBSCRIBING;
+    call_schedule(call, ACKNOWLEDGE_WITHIN_MS, acknowledge);
+    check_listening(call);
+}
+
+void local_on_subscriptions(struct subscriptions *subs)
+{
+    struct binding *binding = CONTAINER_OF(subs, struct binding, subs);
     struct upstream_call *call;
-    TAILQ_FOREACH (call, &route->calls, place) {
-        if (call->state == CALL_SUBSCRIBING && call->subscriber.feed != NULL)
+    TAILQ_FOREACH (call, &binding->calls, binding_entry) {
+        if (call->state == REQUEST_SUBSCRIBING && call->subscriber.subs != NULL)
             check_listening(call);
-        else if (call->state == CALL_SUBSCRIBING)
+        else if (call->state == REQUEST_SUBSCRIBING)
             check_subscribed(call);
     }
 }
 
 /* Choosing */
 
-bool local_is_free(const struct upstream_call *call)
+bool local_needs_no_slot(const struct upstream_call *call)
 {
     return span_is(call->method, LISTEN) || span_is(call->method, "server/discover") ||
            span_is(call->method, "logging/setLevel");
 }
 
-bool local_outlasts(struct upstream_call *call, const struct fault *fault)
+bool local_survives_outage(struct upstream_call *call, const struct fault *fault)
 {
     if (!span_is(call->method, LISTEN) || fault->kind == FAULT_DENIED)
         return false;
@@ -228,27 +223,28 @@ bool local_outlasts(struct upstream_call *call, const struct fault *fault)
     return true;
 }
 
-/* A state that a legacy upstream is given can only be one of ours that has lapsed. Passing the
+/* A requestState for a legacy upstream can only be one of ours that has expired. Passing the
  * request on would run the tool a second time. */
-static bool has_lapsed_state(const struct upstream_call *call)
+static bool has_expired_state(const struct upstream_call *call)
 {
     return call->caller.era == ERA_MODERN && js_get(call->params, "requestState").n > 0;
 }
 
 bool local_serve(struct upstream_call *call)
 {
-    const struct link *link = &call->route->link;
+    const struct connection *conn = &call->binding->conn;
     struct span method = call->method;
-    bool is_legacy = link_era(link) == ERA_LEGACY, from_legacy = call->caller.era == ERA_LEGACY;
+    bool is_legacy = rpc_client_era(&conn->rpc) == ERA_LEGACY,
+         from_legacy = call->caller.era == ERA_LEGACY;
     if (span_is(method, LISTEN))
         begin_listening(call);
     else if (is_legacy && span_is(method, "server/discover"))
-        describe(call, link->greeting->bytes, ERA_LEGACY);
-    else if (is_legacy && has_lapsed_state(call))
+        describe(call, conn->description->bytes, ERA_LEGACY);
+    else if (is_legacy && has_expired_state(call))
         call_reply_error(call, RPC_INVALID_PARAMS, "requestState is not valid, or has expired");
     else if (!is_legacy && from_legacy && span_is(method, "ping"))
         reply_empty(call);
     else
-        return link->dialect != DIALECT_REST && serve_for_session(call);
+        return conn->dialect != DIALECT_REST && serve_for_session(call);
     return true;
 }

@@ -1,43 +1,45 @@
-/* An ask is a question of the upstream's that a client has yet to answer. Each is settled once. */
+/* A request from the upstream that a client has yet to answer. Each is settled once. */
 #pragma once
 
-#include "proxy/upstream/binding.h"
+#include "proxy/upstream/upstream_session.h"
 
-#define ASK_UNDECLARED "the client has not declared the capability for this request"
+#define CAPABILITY_UNDECLARED "the client has not declared the capability for this request"
 
-struct ask {
-    TAILQ_ENTRY(ask) entry;
-    struct route *route;
+struct server_request {
+    TAILQ_ENTRY(server_request) entry;
+    struct binding *binding;
     uint64_t number;                  /* by which the client knows it */
     struct blob *id;                  /* the upstream's id, or its key in inputRequests */
-    bool is_input;                    /* from an input_required result, and not a request */
-    struct upstream_call *call;       /* NULL if there is none, or it has ended */
+    struct recipient *call;           /* NULL if there is none, or it has ended */
     struct upstream_session *session; /* NULL for a modern client */
-    struct blob *request;             /* for a modern client: {"method":..,"params":..} */
+    struct blob *text;                /* for a modern client: {"method":..,"params":..} */
+
+    /* Takes the answer if this came in an input_required result. If NULL, the upstream gets it. */
+    void (*on_input)(struct recipient *call, struct span key, struct span result,
+                     struct span error);
 };
 
-/* Makes room by refusing the route's oldest. */
-struct ask *ask_new(struct route *route, struct span id, struct upstream_call *call,
-                    struct upstream_session *session);
+/* Makes room by refusing the binding's oldest. */
+struct server_request *server_request_new(struct binding *binding, struct span id,
+                                          struct recipient *call, struct upstream_session *session);
 
-struct ask *ask_find(const struct route *route, uint64_t number);
+struct server_request *server_request_find(const struct binding *binding, uint64_t number);
 
-/* Puts it to a legacy client, or refuses it. Calls back; the ask may be gone afterwards. */
-void ask_client(struct ask *ask, struct span method, struct span params);
+/* Puts it to a legacy client, or refuses it. Calls back; the request may be gone afterwards. */
+void server_request_forward(struct server_request *request, struct span method, struct span params);
 
-/* Each ends the ask. One of `result` and `error` is absent. */
-void ask_settle(struct ask *ask, struct span result, struct span error);
-void ask_refuse(struct ask *ask, int code, const char *why);
+/* Each frees the request. One of `result` and `error` is absent. */
+void server_request_settle(struct server_request *request, struct span result, struct span error);
+void server_request_refuse(struct server_request *request, int code, const char *why);
 
 /* The upstream has cancelled its request. Calls back. */
-void ask_withdraw(struct route *route, struct span id);
+void server_request_withdraw(struct binding *binding, struct span id);
 
 /* The client will not answer. */
-void asks_refuse_call(struct upstream_call *call);
-void asks_refuse_session(struct upstream_session *session);
+void server_requests_refuse_session(struct upstream_session *session);
 
-/* The call has ended. A session may still answer a request that outlasts it. */
-void asks_detach(struct upstream_call *call);
+/* The call has ended. Unless it was cancelled, a session may still answer its requests. */
+void server_requests_detach(struct binding *binding, const struct recipient *call);
 
 /* The upstream no longer knows the ids of its requests. */
-void asks_forget(struct route *route);
+void server_requests_forget(struct binding *binding);

@@ -5,10 +5,10 @@
 
 enum { TOPICS_EACH_MAX = 1024, URI_MAX = 8192 };
 
-void subscriber_join(struct subscriber *subscriber, struct feed *feed)
+void subscriber_join(struct subscriber *subscriber, struct subscriptions *subs)
 {
-    subscriber->feed = feed;
-    LIST_INSERT_HEAD(&feed->subscribers, subscriber, entry);
+    subscriber->subs = subs;
+    LIST_INSERT_HEAD(&subs->subscribers, subscriber, entry);
 }
 
 void subscriber_listen(struct subscriber *subscriber, bool listening)
@@ -16,24 +16,24 @@ void subscriber_listen(struct subscriber *subscriber, bool listening)
     if (subscriber->listening == listening)
         return;
     subscriber->listening = listening;
-    subscriber->feed->listeners += listening ? 1 : -1;
-    feed_touch(subscriber->feed);
+    subscriber->subs->listeners += listening ? 1 : -1;
+    subscriptions_sync(subscriber->subs);
 }
 
 void subscriber_leave(struct subscriber *subscriber)
 {
-    struct feed *feed = subscriber->feed;
-    if (feed == NULL)
+    struct subscriptions *subs = subscriber->subs;
+    if (subs == NULL)
         return;
     subscriber_listen(subscriber, false);
     while (subscriber->topic_count > 0)
         topic_unref(subscriber->topics[--subscriber->topic_count]);
     free(subscriber->topics);
     subscriber->topics = NULL;
-    if (feed->next_to_tell == subscriber)
-        feed->next_to_tell = LIST_NEXT(subscriber, entry);
+    if (subs->next_to_notify == subscriber)
+        subs->next_to_notify = LIST_NEXT(subscriber, entry);
     LIST_REMOVE(subscriber, entry);
-    subscriber->feed = NULL;
+    subscriber->subs = NULL;
 }
 
 static struct blob *respelled(struct span uri)
@@ -48,7 +48,7 @@ static struct blob *respelled(struct span uri)
 static size_t index_of(const struct subscriber *subscriber, struct span uri)
 {
     struct blob *key = respelled(uri);
-    const struct topic *topic = topic_find(subscriber->feed, key->bytes);
+    const struct topic *topic = topic_find(subscriber->subs, key->bytes);
     blob_unref(key);
     size_t i = 0;
     while (i < subscriber->topic_count && subscriber->topics[i] != topic)
@@ -58,13 +58,13 @@ static size_t index_of(const struct subscriber *subscriber, struct span uri)
 
 const struct topic *subscriber_topic(const struct subscriber *subscriber, struct span uri)
 {
-    size_t i = subscriber->feed != NULL ? index_of(subscriber, uri) : subscriber->topic_count;
+    size_t i = subscriber->subs != NULL ? index_of(subscriber, uri) : subscriber->topic_count;
     return i < subscriber->topic_count ? subscriber->topics[i] : NULL;
 }
 
 void subscriber_remove(struct subscriber *subscriber, struct span uri)
 {
-    size_t i = subscriber->feed != NULL ? index_of(subscriber, uri) : subscriber->topic_count;
+    size_t i = subscriber->subs != NULL ? index_of(subscriber, uri) : subscriber->topic_count;
     if (i == subscriber->topic_count)
         return;
     topic_unref(subscriber->topics[i]);
@@ -80,7 +80,7 @@ bool subscriber_add(struct subscriber *subscriber, struct span uri)
     if (uri.n > URI_MAX || subscriber->topic_count == TOPICS_EACH_MAX)
         return false;
     struct blob *key = respelled(uri);
-    struct topic *topic = topic_ref(subscriber->feed, key->bytes);
+    struct topic *topic = topic_ref(subscriber->subs, key->bytes);
     blob_unref(key);
     if (topic == NULL)
         return false;
@@ -123,14 +123,15 @@ static bool wants_update(const struct subscriber *subscriber, const struct topic
     return false;
 }
 
-void feed_broadcast(struct feed *feed, struct span method, struct span params)
+void subscriptions_broadcast(struct subscriptions *subs, struct span method, struct span params)
 {
     bool is_update = js_is(method, UPDATED);
     unsigned lists = list_of(method) != 0 ? list_of(method) : CHANGE_ALL_LISTS;
     struct blob *uri = respelled(js_get(params, "uri"));
-    for (struct subscriber *s = LIST_FIRST(&feed->subscribers); s != NULL; s = feed->next_to_tell) {
-        feed->next_to_tell = LIST_NEXT(s, entry);
-        if (s->listening && (is_update ? wants_update(s, topic_find(feed, uri->bytes), uri->bytes)
+    for (struct subscriber *s = LIST_FIRST(&subs->subscribers); s != NULL;
+         s = subs->next_to_notify) {
+        subs->next_to_notify = LIST_NEXT(s, entry);
+        if (s->listening && (is_update ? wants_update(s, topic_find(subs, uri->bytes), uri->bytes)
                                        : (s->lists & lists) == lists))
             s->on_change(s, method, params);
     }

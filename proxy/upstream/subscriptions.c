@@ -17,80 +17,80 @@ static void settle(struct topic *topic, bool granted, struct span refusal)
     topic->refusal = refusal.n > 0 ? blob_copy(refusal) : NULL;
 }
 
-static void send_about(struct topic *topic, struct errand *errand, struct span method)
+static void send_about(struct topic *topic, struct pending_request *pending, struct span method)
 {
     struct buf params = {0};
     buf_printf(&params, "{\"uri\":%.*s}", SPAN_ARG(topic->uri->bytes));
-    link_send(topic->feed->link, errand,
-              &(struct link_request){method, buf_span(&params), .ordered = errand == NULL,
-                                     .repeatable = true});
+    rpc_client_send(&topic->subs->conn->rpc, pending,
+                    &(struct outgoing_request){method, buf_span(&params),
+                                               .ordered = pending == NULL, .repeatable = true});
     buf_free(&params);
 }
 
 static void stop_asking(struct topic *topic)
 {
-    topic->feed->asking -= topic->errand.id != 0;
-    link_end(topic->feed->link, &topic->errand);
+    topic->subs->asking -= topic->pending.id != 0;
+    rpc_client_end(&topic->subs->conn->rpc, &topic->pending);
 }
 
-static void on_subscribed(struct errand *errand, const struct ending *ending)
+static void on_subscribed(struct pending_request *pending, const struct outcome *outcome)
 {
-    struct topic *topic = CONTAINER_OF(errand, struct topic, errand);
-    struct feed *feed = topic->feed;
+    struct topic *topic = CONTAINER_OF(pending, struct topic, pending);
+    struct subscriptions *subs = topic->subs;
     struct buf error = {0};
-    feed->asking--;
-    if (ending->fault != NULL)
-        rpc_write_error(&error, RPC_INTERNAL_ERROR, span_of(ending->fault->text), SPAN_NONE);
-    else if (ending->reply.kind == REPLY_ERROR)
-        buf_add(&error, ending->reply.text);
-    /* A link that is opening again will renew it. */
-    if (feed->link->state != LINK_OPENING)
+    subs->asking--;
+    if (outcome->fault != NULL)
+        rpc_write_error(&error, RPC_INTERNAL_ERROR, span_of(outcome->fault->text), SPAN_NONE);
+    else if (outcome->reply.kind == REPLY_ERROR)
+        buf_add(&error, outcome->reply.text);
+    /* A connection that is opening again will renew it. */
+    if (subs->conn->state != CONNECTION_OPENING)
         settle(topic, error.n == 0, buf_span(&error));
     buf_free(&error);
-    feed_touch(feed);
-    feed->on_progress(feed);
+    subscriptions_sync(subs);
+    subs->on_progress(subs);
 }
 
-struct topic *topic_find(const struct feed *feed, struct span uri)
+struct topic *topic_find(const struct subscriptions *subs, struct span uri)
 {
-    struct table_node *node = table_find(&feed->by_uri, uri);
+    struct table_node *node = table_find(&subs->by_uri, uri);
     return node != NULL ? CONTAINER_OF(node, struct topic, node) : NULL;
 }
 
-struct topic *topic_ref(struct feed *feed, struct span uri)
+struct topic *topic_ref(struct subscriptions *subs, struct span uri)
 {
-    struct topic *topic = topic_find(feed, uri);
-    if (topic == NULL && feed->by_uri.count == TOPICS_MAX)
+    struct topic *topic = topic_find(subs, uri);
+    if (topic == NULL && subs->by_uri.count == TOPICS_MAX)
         return NULL;
     if (topic == NULL) {
         topic = xmalloc(sizeof *topic);
-        *topic = (struct topic){.uri = blob_copy(uri), .feed = feed};
-        topic->errand.on_end = on_subscribed;
-        table_add(&feed->by_uri, &topic->node, topic->uri->bytes);
-        TAILQ_INSERT_TAIL(&feed->topics, topic, entry);
+        *topic = (struct topic){.uri = blob_copy(uri), .subs = subs};
+        topic->pending.on_end = on_subscribed;
+        table_add(&subs->by_uri, &topic->node, topic->uri->bytes);
+        TAILQ_INSERT_TAIL(&subs->topics, topic, entry);
     }
     if (topic->subscribers++ == 0 || topic->state == TOPIC_REFUSED) {
         topic->state = TOPIC_NEW;
-        feed->outdated = true;
-        feed_touch(feed);
+        subs->outdated = true;
+        subscriptions_sync(subs);
     }
     return topic;
 }
 
 void topic_unref(struct topic *topic)
 {
-    struct feed *feed = topic->feed;
+    struct subscriptions *subs = topic->subs;
     if (--topic->subscribers > 0)
         return;
     stop_asking(topic);
     if (topic->state == TOPIC_ASKED || topic->state == TOPIC_GRANTED) {
-        if (feed->link->state == LINK_OPEN && link_era(feed->link) == ERA_LEGACY)
+        if (connection_speaks(subs->conn, ERA_LEGACY))
             send_about(topic, NULL, SPAN("resources/unsubscribe"));
-        feed->outdated = true;
-        feed_touch(feed);
+        subs->outdated = true;
+        subscriptions_sync(subs);
     }
-    table_remove(&feed->by_uri, &topic->node);
-    TAILQ_REMOVE(&feed->topics, topic, entry);
+    table_remove(&subs->by_uri, &topic->node);
+    TAILQ_REMOVE(&subs->topics, topic, entry);
     blob_unref(topic->uri);
     blob_unref(topic->refusal);
     free(topic);
@@ -98,17 +98,17 @@ void topic_unref(struct topic *topic)
 
 /* The stream */
 
-static void close_stream(struct feed *feed, struct feed_stream **stream)
+static void close_stream(struct subscriptions *subs, struct change_stream **stream)
 {
     if (*stream == NULL)
         return;
-    if (feed->link->state == LINK_OPEN && link_era(feed->link) == ERA_MODERN)
-        link_cancel(feed->link, &(*stream)->errand);
-    link_end(feed->link, &(*stream)->errand);
+    if (connection_speaks(subs->conn, ERA_MODERN))
+        rpc_client_cancel(&subs->conn->rpc, &(*stream)->pending);
+    rpc_client_end(&subs->conn->rpc, &(*stream)->pending);
     *stream = NULL;
 }
 
-static void settle_asked(struct feed *feed, struct span granted, struct span refusal)
+static void settle_asked(struct subscriptions *subs, struct span granted, struct span refusal)
 {
     struct buf uri = {0};
     struct topic *topic;
@@ -116,60 +116,61 @@ static void settle_asked(struct feed *feed, struct span granted, struct span ref
         uri.n = 0;
         if (js_type(w.value) == JS_STRING)
             js_respell(&uri, w.value);
-        if ((topic = topic_find(feed, buf_span(&uri))) != NULL && topic->state == TOPIC_ASKED)
+        if ((topic = topic_find(subs, buf_span(&uri))) != NULL && topic->state == TOPIC_ASKED)
             settle(topic, true, SPAN_NONE);
     }
-    TAILQ_FOREACH (topic, &feed->topics, entry)
+    TAILQ_FOREACH (topic, &subs->topics, entry)
         if (topic->state == TOPIC_ASKED)
             settle(topic, false, refusal);
     buf_free(&uri);
 }
 
-static bool is_final_refusal(const struct ending *ending)
+static bool is_final_refusal(const struct outcome *outcome)
 {
-    if (ending->fault == NULL)
-        return ending->reply.kind == REPLY_ERROR && ending->reply.status < 429;
-    return ending->fault->http_status >= 300 && ending->fault->http_status <= 406;
+    if (outcome->fault == NULL)
+        return outcome->reply.kind == REPLY_ERROR && outcome->reply.status < 429;
+    return outcome->fault->http_status >= 300 && outcome->fault->http_status <= 406;
 }
 
-static void on_stream_end(struct errand *errand, const struct ending *ending)
+static void on_stream_end(struct pending_request *pending, const struct outcome *outcome)
 {
-    struct feed_stream *stream = CONTAINER_OF(errand, struct feed_stream, errand);
-    struct feed *feed = stream->feed;
-    bool was_opening = stream == feed->opening;
-    *(was_opening ? &feed->opening : &feed->live) = NULL;
-    if (was_opening && is_final_refusal(ending)) {
-        feed->unsupported = true;
-        if (link_era(feed->link) == ERA_MODERN)
-            settle_asked(feed, SPAN_NONE, ending->reply.text);
+    struct change_stream *stream = CONTAINER_OF(pending, struct change_stream, pending);
+    struct subscriptions *subs = stream->subs;
+    bool was_opening = stream == subs->opening;
+    *(was_opening ? &subs->opening : &subs->live) = NULL;
+    if (was_opening && is_final_refusal(outcome)) {
+        subs->unsupported = true;
+        if (rpc_client_era(&subs->conn->rpc) == ERA_MODERN)
+            settle_asked(subs, SPAN_NONE, outcome->reply.text);
     } else {
-        feed->outdated |= was_opening;
-        feed->not_before_ms = loop_now_ms() + backoff_failed(&feed->backoff, BACKOFF_MAX_MS);
-        feed_touch(feed);
+        subs->outdated |= was_opening;
+        subs->not_before_ms = loop_now_ms() + backoff_failed(&subs->backoff, BACKOFF_MAX_MS);
+        subscriptions_sync(subs);
     }
-    feed->on_progress(feed);
+    subs->on_progress(subs);
 }
 
-bool feed_observe(struct feed *feed, struct errand *origin, const struct rpc_message *message)
+bool subscriptions_observe(struct subscriptions *subs, struct pending_request *origin,
+                           const struct rpc_message *message)
 {
-    if (feed->opening != NULL && origin == &feed->opening->errand) {
-        close_stream(feed, &feed->live);
-        feed->live = feed->opening;
-        feed->opening = NULL;
-        backoff_worked(&feed->backoff);
+    if (subs->opening != NULL && origin == &subs->opening->pending) {
+        close_stream(subs, &subs->live);
+        subs->live = subs->opening;
+        subs->opening = NULL;
+        backoff_worked(&subs->backoff);
         struct span granted = js_get(message->params, "notifications");
-        if (link_era(feed->link) == ERA_MODERN)
-            settle_asked(feed, js_get(granted, "resourceSubscriptions"), SPAN_NONE);
-        feed->on_progress(feed);
+        if (rpc_client_era(&subs->conn->rpc) == ERA_MODERN)
+            settle_asked(subs, js_get(granted, "resourceSubscriptions"), SPAN_NONE);
+        subs->on_progress(subs);
     }
     return js_is(message->method, "notifications/subscriptions/acknowledged");
 }
 
-static void send_listen(struct feed *feed)
+static void send_listen(struct subscriptions *subs)
 {
     struct buf params = {0}, uris = {0};
     struct topic *topic;
-    TAILQ_FOREACH (topic, &feed->topics, entry) {
+    TAILQ_FOREACH (topic, &subs->topics, entry) {
         if (topic->state == TOPIC_NEW)
             topic->state = TOPIC_ASKED;
         if (topic->state != TOPIC_REFUSED) {
@@ -183,104 +184,96 @@ static void send_listen(struct feed *feed)
     if (uris.n > 0)
         buf_printf(&params, ",\"resourceSubscriptions\":[%s]", buf_string(&uris));
     buf_add_string(&params, "}}");
-    link_send(feed->link, &feed->opening->errand,
-              &(struct link_request){SPAN("subscriptions/listen"), buf_span(&params),
-                                     .speaker = feed->link->terms.speaker, .repeatable = true});
+    rpc_client_send(&subs->conn->rpc, &subs->opening->pending,
+                    &(struct outgoing_request){SPAN("subscriptions/listen"), buf_span(&params),
+                                               .client = subs->conn->params.client,
+                                               .repeatable = true});
     buf_free(&params);
     buf_free(&uris);
 }
 
-static void open_stream(struct feed *feed)
+static void open_stream(struct subscriptions *subs)
 {
-    close_stream(feed, &feed->opening);
-    feed->opening = &feed->streams[feed->live == &feed->streams[0]];
-    feed->outdated = feed->unsupported = false;
-    if (link_era(feed->link) == ERA_MODERN) {
-        send_listen(feed);
-    } else if (!link_listen(feed->link, &feed->opening->errand)) {
-        feed->live = feed->opening;
-        feed->opening = NULL;
-        feed->on_progress(feed);
+    close_stream(subs, &subs->opening);
+    subs->opening = &subs->streams[subs->live == &subs->streams[0]];
+    subs->outdated = subs->unsupported = false;
+    if (rpc_client_era(&subs->conn->rpc) == ERA_MODERN) {
+        send_listen(subs);
+    } else if (!rpc_client_listen(&subs->conn->rpc, &subs->opening->pending)) {
+        subs->live = subs->opening;
+        subs->opening = NULL;
+        subs->on_progress(subs);
     }
 }
 
-static void subscribe_new(struct feed *feed)
+static void subscribe_new(struct subscriptions *subs)
 {
     struct topic *topic;
-    TAILQ_FOREACH (topic, &feed->topics, entry) {
-        if (topic->state == TOPIC_NEW && feed->asking < ASKING_MAX) {
+    TAILQ_FOREACH (topic, &subs->topics, entry) {
+        if (topic->state == TOPIC_NEW && subs->asking < ASKING_MAX) {
             topic->state = TOPIC_ASKED;
-            feed->asking++;
-            send_about(topic, &topic->errand, SPAN("resources/subscribe"));
+            subs->asking++;
+            send_about(topic, &topic->pending, SPAN("resources/subscribe"));
         }
     }
 }
 
 static void synchronize(void *context)
 {
-    struct feed *feed = context;
-    bool has_clients = feed->always || feed->listeners > 0;
-    link_keep(feed->link, has_clients);
-    if (feed->link->state != LINK_OPEN)
+    struct subscriptions *subs = context;
+    bool has_clients = subs->always || subs->listeners > 0;
+    connection_keep_open(subs->conn, has_clients);
+    if (subs->conn->state != CONNECTION_OPEN)
         return;
-    bool is_modern = link_era(feed->link) == ERA_MODERN;
+    bool is_modern = rpc_client_era(&subs->conn->rpc) == ERA_MODERN;
     if (!is_modern)
-        subscribe_new(feed);
-    if (!has_clients && (!is_modern || feed->by_uri.count == 0)) {
-        close_stream(feed, &feed->opening);
-        close_stream(feed, &feed->live);
+        subscribe_new(subs);
+    if (!has_clients && (!is_modern || subs->by_uri.count == 0)) {
+        close_stream(subs, &subs->opening);
+        close_stream(subs, &subs->live);
         return;
     }
-    bool is_missing = feed->live == NULL && feed->opening == NULL && !feed->unsupported;
-    if (!is_missing && !(is_modern && feed->outdated))
+    bool is_missing = subs->live == NULL && subs->opening == NULL && !subs->unsupported;
+    if (!is_missing && !(is_modern && subs->outdated))
         return;
-    if (loop_now_ms() < feed->not_before_ms)
-        timer_start(feed->timer, feed->not_before_ms - loop_now_ms());
+    if (loop_now_ms() < subs->not_before_ms)
+        timer_start(subs->timer, subs->not_before_ms - loop_now_ms());
     else
-        open_stream(feed);
+        open_stream(subs);
 }
 
-void feed_touch(struct feed *feed)
+void subscriptions_sync(struct subscriptions *subs)
 {
-    timer_start(feed->timer, 0);
+    timer_start(subs->timer, 0);
 }
 
-void feed_renew(struct feed *feed)
+void subscriptions_renew(struct subscriptions *subs)
 {
     struct topic *topic;
-    TAILQ_FOREACH (topic, &feed->topics, entry) {
+    TAILQ_FOREACH (topic, &subs->topics, entry) {
         stop_asking(topic);
         topic->state = TOPIC_NEW;
     }
-    close_stream(feed, &feed->opening);
-    close_stream(feed, &feed->live);
-    feed->unsupported = false;
-    feed->not_before_ms = 0;
-    synchronize(feed);
+    close_stream(subs, &subs->opening);
+    close_stream(subs, &subs->live);
+    subs->unsupported = false;
+    subs->not_before_ms = 0;
+    synchronize(subs);
 }
 
-bool feed_is_live(const struct feed *feed)
+void subscriptions_init(struct subscriptions *subs, struct connection *conn, bool always,
+                        void (*on_progress)(struct subscriptions *subs))
 {
-    return feed->live != NULL;
+    *subs =
+        (struct subscriptions){conn, always, on_progress, .timer = timer_new(synchronize, subs)};
+    TAILQ_INIT(&subs->topics);
+    for (size_t i = 0; i < COUNT(subs->streams); i++)
+        subs->streams[i] = (struct change_stream){{on_stream_end}, subs};
+    subscriptions_sync(subs);
 }
 
-bool feed_is_settled(const struct feed *feed)
+void subscriptions_free(struct subscriptions *subs)
 {
-    return feed->live != NULL || feed->unsupported;
-}
-
-void feed_init(struct feed *feed, struct link *link, bool always,
-               void (*on_progress)(struct feed *feed))
-{
-    *feed = (struct feed){link, always, on_progress, .timer = timer_new(synchronize, feed)};
-    TAILQ_INIT(&feed->topics);
-    for (size_t i = 0; i < COUNT(feed->streams); i++)
-        feed->streams[i] = (struct feed_stream){{on_stream_end}, feed};
-    feed_touch(feed);
-}
-
-void feed_free(struct feed *feed)
-{
-    timer_free(feed->timer);
-    table_free(&feed->by_uri);
+    timer_free(subs->timer);
+    table_free(&subs->by_uri);
 }

@@ -1,6 +1,6 @@
 /*
- * A feed keeps a link subscribed to all that its clients want to hear of, in the way of the link's
- * era and again after each loss, and hands each change to those who asked for it.
+ * Keeps a connection subscribed to all that its clients want to hear of, in the way of its era and
+ * again after each loss, and hands each change to those who asked for it.
  */
 #pragma once
 
@@ -21,8 +21,8 @@ struct topic {
     struct blob *uri;     /* a JSON string, in its one spelling */
     struct blob *refusal; /* a JSON-RPC error; NULL if the upstream just left it out */
     size_t subscribers;
-    struct feed *feed;
-    struct errand errand; /* resources/subscribe */
+    struct subscriptions *subs;
+    struct pending_request pending; /* resources/subscribe */
     struct table_node node;
     TAILQ_ENTRY(topic) entry;
 };
@@ -34,68 +34,63 @@ struct subscriber {
     bool is_session;
 
     /* Private; {0} at first. */
-    struct feed *feed; /* NULL unless it has joined */
+    struct subscriptions *subs; /* NULL unless it has joined */
     bool listening;
     struct topic **topics;
     size_t topic_count;
     LIST_ENTRY(subscriber) entry;
 };
 
-struct feed_stream {
-    struct errand errand;
-    struct feed *feed;
+struct change_stream {
+    struct pending_request pending;
+    struct subscriptions *subs;
 };
 
-struct feed {
-    struct link *link;
-    bool always;                            /* keeps a stream open without any listener */
-    void (*on_progress)(struct feed *feed); /* a topic or the stream has settled */
+struct subscriptions {
+    struct connection *conn;
+    bool always;                                     /* keeps a stream open without any listener */
+    void (*on_progress)(struct subscriptions *subs); /* a topic or the stream has settled */
 
-    /* Private. */
+    /* Private; but others may read `live` (a stream is open) and `unsupported` (none will be). */
     LIST_HEAD(, subscriber) subscribers;
-    struct subscriber *next_to_tell; /* during a broadcast */
+    struct subscriber *next_to_notify; /* during a broadcast */
     size_t listeners;
     TAILQ_HEAD(, topic) topics;
     struct table by_uri;
     size_t asking; /* resources/subscribe requests outstanding */
 
     /* A modern subscription cannot be changed, so a second takes over from the first. */
-    struct feed_stream streams[2], *live, *opening;
+    struct change_stream streams[2], *live, *opening;
     bool outdated, unsupported;
     struct backoff backoff;
     uint64_t not_before_ms;
     struct timer *timer;
 };
 
-/* Keeping the upstream subscribed: feed.c */
+/* Keeping the upstream subscribed: subscriptions.c */
 
-void feed_init(struct feed *feed, struct link *link, bool always,
-               void (*on_progress)(struct feed *feed));
-void feed_free(struct feed *feed); /* once all have left */
+void subscriptions_init(struct subscriptions *subs, struct connection *conn, bool always,
+                        void (*on_progress)(struct subscriptions *subs));
+void subscriptions_free(struct subscriptions *subs); /* once all have left */
 
-/* The link has opened, and the upstream knows of no subscription. */
-void feed_renew(struct feed *feed);
+/* The connection has opened, and the upstream knows of no subscription. */
+void subscriptions_renew(struct subscriptions *subs);
 
 /* What is wanted has changed. The upstream is told in a later callback. */
-void feed_touch(struct feed *feed);
+void subscriptions_sync(struct subscriptions *subs);
 
-/* Takes note of a message on one of the feed's streams. True if that is all it was for. */
-bool feed_observe(struct feed *feed, struct errand *origin, const struct rpc_message *message);
+/* Takes note of a message on one of the change streams. True if that is all it was for. */
+bool subscriptions_observe(struct subscriptions *subs, struct pending_request *origin,
+                           const struct rpc_message *message);
 
-/* Whether a stream is open, so that the upstream's end would be noticed. */
-bool feed_is_live(const struct feed *feed);
-
-/* Whether changes will now be heard of, as far as they ever will. */
-bool feed_is_settled(const struct feed *feed);
-
-/* Each counts a subscriber. NULL if the feed has too many topics. */
-struct topic *topic_ref(struct feed *feed, struct span uri);
+/* Each counts a subscriber. NULL if there are too many topics. */
+struct topic *topic_ref(struct subscriptions *subs, struct span uri);
 void topic_unref(struct topic *topic);
-struct topic *topic_find(const struct feed *feed, struct span uri);
+struct topic *topic_find(const struct subscriptions *subs, struct span uri);
 
 /* Clients: subscriber.c. Each `uri` is a JSON string in any spelling. */
 
-void subscriber_join(struct subscriber *subscriber, struct feed *feed);
+void subscriber_join(struct subscriber *subscriber, struct subscriptions *subs);
 void subscriber_leave(struct subscriber *subscriber); /* if it has joined */
 void subscriber_listen(struct subscriber *subscriber, bool listening);
 
@@ -108,4 +103,4 @@ const struct topic *subscriber_topic(const struct subscriber *subscriber, struct
 bool is_change(struct span method);
 
 /* Tells those who listen for this change, or if it is none, those who listen for all lists. */
-void feed_broadcast(struct feed *feed, struct span method, struct span params);
+void subscriptions_broadcast(struct subscriptions *subs, struct span method, struct span params);

@@ -1,34 +1,81 @@
 #include "proxy/upstream/upstream.h"
 
+#include "proxy/upstream/call_runner.h"
+#include "proxy/upstream/capabilities.h"
 #include "proxy/upstream/connection/dialect.h"
-#include "proxy/upstream/state.h"
-#include "proxy/upstream/upstream_call.h"
+#include "proxy/upstream/dispatch.h"
+#include "proxy/upstream/health.h"
+#include "proxy/upstream/input_bridge.h"
+#include "proxy/upstream/local.h"
+
+#define ROOTS_CHANGED "notifications/roots/list_changed"
+
+struct upstream {
+    struct upstream_context context;
+    struct bindings bindings;
+    struct health health;
+    struct calls calls;
+    struct timer *stop_timer;
+    void (*stopped)(void *context);
+    void *stopped_context;
+};
+
+static struct health *health_of(const struct binding *binding)
+{
+    return &CONTAINER_OF(binding->set, struct upstream, bindings)->health;
+}
+
+static void on_open(void *context)
+{
+    struct binding *binding = context;
+    server_requests_forget(binding);
+    binding_renew(binding);
+    calls_on_open(binding);
+    health_opened(health_of(binding), binding);
+}
+
+static void on_down(void *context, const struct fault *fault)
+{
+    struct binding *binding = context;
+    server_requests_forget(binding);
+    calls_on_down(binding, fault);
+    health_down(health_of(binding), binding, fault);
+}
+
+static void on_contact(void *context, const struct fault *fault)
+{
+    health_contact(health_of(context), context, fault);
+}
 
 static void on_idle(void *context)
 {
     struct upstream *upstream = context;
-    if (upstream->site.busy > 0)
+    if (upstream->context.busy > 0)
         return;
-    upstream->site.on_idle = NULL;
+    upstream->context.on_idle = NULL;
     upstream->stopped(upstream->stopped_context);
 }
 
 struct upstream *upstream_new(const struct upstream_config *config,
                               const struct upstream_hooks *hooks, struct buf *why)
 {
+    static const struct connection_hooks events = {on_open, on_down, on_contact, dispatch};
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
-    upstream->hooks = *hooks;
     upstream->stop_timer = timer_new(on_idle, upstream);
-    TAILQ_INIT(&upstream->unused);
-    TAILQ_INIT(&upstream->queue);
-    health_init(upstream);
-    if (site_init(&upstream->site, config, why)) {
-        upstream->home = route_shared(upstream, &(struct caller){0});
-        struct link *link = &upstream->home->link;
-        link_keep(link, true);
-        if (link->transport != NULL)
+    upstream->bindings = (struct bindings){&upstream->context, &events, local_on_subscriptions};
+    TAILQ_INIT(&upstream->bindings.unused);
+    upstream->calls.bindings = &upstream->bindings;
+    admission_init(&upstream->calls.admission, upstream_call_start);
+    health_init(&upstream->health, &upstream->bindings);
+    if (upstream_context_init(&upstream->context, config, why)) {
+        upstream->context.hooks = *hooks;
+        upstream_configure(upstream, config);
+        upstream->bindings.home = binding_shared(&upstream->bindings, &(struct caller){0});
+        struct connection *conn = &upstream->bindings.home->conn;
+        connection_keep_open(conn, true);
+        if (conn->rpc.transport != NULL)
             return upstream;
-        buf_add_string(why, link->fault->text);
+        buf_add_string(why, conn->fault->text);
     }
     upstream_free(upstream);
     return NULL;
@@ -36,68 +83,192 @@ struct upstream *upstream_new(const struct upstream_config *config,
 
 void upstream_configure(struct upstream *upstream, const struct upstream_config *config)
 {
-    upstream->site.config.max_concurrent = config->max_concurrent;
-    upstream->site.config.max_queued = config->max_queued;
-    upstream->site.config.forward_cancel = config->forward_cancel;
-    calls_admit(upstream);
+    upstream->context.config.forward_cancel = config->forward_cancel;
+    if (!upstream->context.stopping)
+        admission_set_limits(&upstream->calls.admission, config->max_concurrent,
+                             config->max_queued);
 }
 
 void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), void *context)
 {
     upstream->stopped = stopped;
     upstream->stopped_context = context;
-    upstream->site.stopping = true;
-    upstream->site.on_idle = upstream->stop_timer;
+    upstream->context.stopping = true;
+    upstream->context.on_idle = upstream->stop_timer;
     upstream->health.usable = false;
     timer_stop(upstream->health.timer);
-    struct route *route;
-    LIST_FOREACH (route, &upstream->routes, entry)
-        link_close(&route->link);
-    calls_stop(upstream);
+    struct binding *binding;
+    LIST_FOREACH (binding, &upstream->bindings.all, entry)
+        connection_close(&binding->conn);
+    calls_stop(&upstream->calls);
     timer_start(upstream->stop_timer, 0);
 }
 
 void upstream_free(struct upstream *upstream)
 {
-    calls_free(upstream);
-    if (upstream->home != NULL)
-        route_unref(upstream->home);
-    routes_free(upstream);
+    for (struct upstream_call *call = LIST_FIRST(&upstream->calls.all), *next; call; call = next) {
+        next = LIST_NEXT(call, entry);
+        upstream_call_free(call);
+    }
+    table_free(&upstream->calls.suspended);
+    if (upstream->bindings.home != NULL)
+        binding_unref(upstream->bindings.home);
+    bindings_free(&upstream->bindings);
     health_free(&upstream->health);
     timer_free(upstream->stop_timer);
-    site_free(&upstream->site);
+    upstream_context_free(&upstream->context);
     free(upstream);
-}
-
-static const char *problem_of(const struct upstream *upstream)
-{
-    if (upstream->site.stopping)
-        return "the proxy is shutting down";
-    if (!upstream->health.usable && upstream->health.problem.n == 0)
-        return "the upstream has not answered yet";
-    return upstream->health.problem.p;
 }
 
 struct upstream_status upstream_status(const struct upstream *upstream)
 {
     const struct health *health = &upstream->health;
-    enum dialect dialect = site_is_child(&upstream->site) ? DIALECT_CHILD : health->dialect;
-    uint64_t openings = upstream->home->link.openings;
+    enum dialect dialect = upstream_is_child(&upstream->context) ? DIALECT_CHILD : health->dialect;
+    const char *problem = health->usable || health->problem[0] != '\0'
+                              ? health->problem
+                              : "the upstream has not answered yet";
+    uint64_t openings = upstream->bindings.home->conn.openings;
     return (struct upstream_status){
         .usable = health->usable,
-        .transport = dialect != DIALECT_UNKNOWN ? dialect_traits(dialect)->transport->name : "",
-        .version = health->version.p,
+        .transport = dialect != DIALECT_UNKNOWN ? dialects[dialect].transport->name : "",
+        .version = health->version,
         .name = health->name.p,
-        .problem = problem_of(upstream),
+        .problem = upstream->context.stopping ? "the proxy is shutting down" : problem,
         .restarts = openings > 0 ? openings - 1 : 0,
-        .running = upstream->running,
-        .queued = upstream->queued,
+        .running = upstream->calls.admission.running,
+        .queued = upstream->calls.admission.queued,
     };
 }
 
 void upstream_announce_tools(struct upstream *upstream)
 {
-    struct route *route;
-    LIST_FOREACH (route, &upstream->routes, entry)
-        feed_broadcast(&route->feed, SPAN("\"notifications/tools/list_changed\""), SPAN_NONE);
+    struct binding *binding;
+    LIST_FOREACH (binding, &upstream->bindings.all, entry)
+        subscriptions_broadcast(&binding->subs, SPAN("\"notifications/tools/list_changed\""),
+                                SPAN_NONE);
+}
+
+static void on_change(struct subscriber *subscriber, struct span method, struct span params)
+{
+    struct upstream_session *session =
+        CONTAINER_OF(subscriber, struct upstream_session, subscriber);
+    recipient_notify_change(&session->recipient, method, params, false);
+}
+
+struct upstream_session *upstream_session_new(struct upstream *upstream,
+                                              const struct caller *caller, struct span version,
+                                              const struct upstream_listener *listener,
+                                              void *context)
+{
+    struct upstream_session *session = xmalloc(sizeof *session);
+    *session = (struct upstream_session){
+        .bindings = &upstream->bindings,
+        .recipient = {listener, context},
+        .client = ++upstream->bindings.last_client,
+        .caller = *caller,
+        .version = version,
+        .severity = SEVERITY_NONE,
+        .subscriber = {on_change, CHANGE_ALL_LISTS, .is_session = true},
+        .references = 1,
+    };
+    caller_copy(&session->bytes, &session->caller, (struct span *[]){&session->version}, 1);
+    return session;
+}
+
+void upstream_session_listen(struct upstream_session *session, bool listening)
+{
+    if (listening || session->binding != NULL) {
+        binding_note_client(session_binding(session), session->client);
+        subscriber_listen(&session->subscriber, listening);
+    }
+    /* Servers ask for roots at once, before a client can be reached. This has them ask again. */
+    if (listening && session->binding->lacks_roots &&
+        js_get(session->caller.capabilities, "roots").n > 0) {
+        struct caller caller = {.session = session};
+        upstream_notify(CONTAINER_OF(session->bindings, struct upstream, bindings), &caller,
+                        SPAN(ROOTS_CHANGED), SPAN_NONE);
+    }
+}
+
+void upstream_session_free(struct upstream_session *session)
+{
+    session->recipient.listener = NULL;
+    subscriber_leave(&session->subscriber);
+    if (session->binding != NULL) {
+        session->binding->owner = NULL;
+        server_requests_refuse_session(session);
+    }
+    upstream_session_unref(session);
+}
+
+void upstream_answer(struct upstream_session *session, uint64_t number,
+                     const struct rpc_message *response)
+{
+    struct server_request *request =
+        session->binding != NULL ? server_request_find(session->binding, number) : NULL;
+    if (request == NULL || request->session != session)
+        return;
+    bool is_error = response->error.n > 0;
+    struct buf json = {0};
+    js_parse(is_error ? response->error : response->result, JS_LENIENT | JS_ANY_DEPTH, &json);
+    server_request_settle(request, is_error ? SPAN_NONE : buf_span(&json),
+                          is_error ? buf_span(&json) : SPAN_NONE);
+    buf_free(&json);
+}
+
+/* A shared connection did not declare this client's roots, so a change of them is not passed. */
+static bool is_worth_passing(const struct binding *binding, struct span method)
+{
+    const struct upstream_context *upstream = binding->set->upstream;
+    bool is_its_own =
+        binding->is_private || (upstream_is_child(upstream) && upstream->config.has_one_client);
+    if (span_is(method, ROOTS_CHANGED))
+        return is_its_own && connection_speaks(&binding->conn, ERA_LEGACY);
+    return binding->conn.state == CONNECTION_OPEN;
+}
+
+void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
+                     struct span params)
+{
+    struct caller own = *caller;
+    struct buf bytes = {0};
+    caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
+    struct binding *binding = caller_binding(&upstream->bindings, &own);
+    if (is_worth_passing(binding, method))
+        rpc_client_notify(
+            &binding->conn.rpc,
+            &(struct outgoing_request){method, params, .client = {own.capabilities, own.info}});
+    binding_unref(binding);
+    buf_free(&bytes);
+}
+
+struct upstream_call *
+upstream_call(struct upstream *upstream, const struct upstream_request *request,
+              const struct upstream_listener *listener,
+              void (*on_reply)(void *context, const struct upstream_reply *reply), void *context)
+{
+    struct upstream_call *suspended = input_suspend_find(&upstream->calls, request);
+    struct upstream_call *call =
+        suspended ? suspended : upstream_call_new(&upstream->calls, request);
+    call->recipient = (struct recipient){listener, context};
+    call->on_reply = on_reply;
+    if (suspended != NULL)
+        input_suspend_resume(call, request);
+    else
+        upstream_call_submit(call);
+    return call;
+}
+
+void upstream_cancel(struct upstream_call *call)
+{
+    upstream_call_cancel(call);
+}
+
+bool upstream_let_linger(struct upstream_call *call)
+{
+    if (call->ticket.state == TICKET_QUEUED || call->state == REQUEST_CONNECTING)
+        return false;
+    call->recipient.state = RECIPIENT_TIMED_OUT;
+    admission_leave(&call->set->admission, &call->ticket);
+    return true;
 }

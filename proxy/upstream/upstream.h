@@ -2,7 +2,7 @@
  * The upstream, made to look like one ideal server that speaks both eras, whatever it is: a child,
  * Streamable HTTP, HTTP+SSE or a REST bridge. Everything runs on the default loop.
  *
- * It mints its own ids and progress tokens, and writes the protocol's `_meta` members itself. Any
+ * It issues its own ids and progress tokens, and writes the protocol's `_meta` members itself. Any
  * method passes through, but these are answered in whatever way the pairing of eras needs:
  *
  *   server/discover        for callers of both eras, in place of `initialize`. The result has
@@ -12,7 +12,8 @@
  *   subscriptions/listen   a call that lasts until it is cancelled; its first notification is the
  *                          acknowledgment, which always grants toolsListChanged
  *
- * A legacy caller is asked for input by on_ask, a modern one by an input_required result.
+ * A legacy caller is asked for input by on_server_request, a modern one by an input_required
+ * result.
  *
  * No callback runs inside a function of this header, except where it says so. Spans handed to a
  * callback are compact, strict JSON, and die when it returns. Spans handed in are copied, and may
@@ -20,45 +21,13 @@
  */
 #pragma once
 
-#include "base/blob.h"
 #include "config/config.h"
-#include "proxy/rpc/message.h"
+#include "proxy/upstream/caller.h"
 
 struct upstream;
-struct upstream_session;
 struct upstream_call;
 
-/* Who asks. All borrowed. {0} is the proxy itself. */
-struct caller {
-    enum era era;
-    struct span headers;      /* its identity: the forwarded headers, each "name: value\r\n" */
-    struct span capabilities; /* JSON, or absent */
-    struct span info;         /* clientInfo as JSON, or absent */
-    struct span log_level;    /* of a modern request: a JSON string, or absent */
-    struct upstream_session *session; /* of a legacy client that has one */
-};
-
-/* What the upstream says to one client unasked. `method` is a JSON string. */
-struct upstream_listener {
-    /* Progress comes only to a call whose params had a progressToken. The receiver puts its own in
-     * place of the one in `params`, and likewise its own subscriptionId. */
-    void (*on_notification)(void *context, struct span method, struct span params);
-
-    /* Sampling, elicitation, roots or the like, which the caller has declared that it can answer.
-     * Returns whether it reached the client, who answers through upstream_answer(). */
-    bool (*on_server_request)(void *context, uint64_t ask, struct span method, struct span params);
-};
-
 /* The upstream as a whole */
-
-struct upstream_hooks {
-    /* It became usable (also anew, after a restart), or stopped being so. */
-    void (*on_health)(void *context, bool usable);
-
-    /* A list_changed or resources/updated notification came, before any client hears it. */
-    void (*on_change)(void *context, struct span method);
-    void *context;
-};
 
 /* NULL if a command cannot be started at all or the settings are unusable; `why` gains the cause.
  * An address that does not answer is no such case. Keeps no pointer into `config`. */
@@ -113,29 +82,6 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
                      struct span params);
 
 /* Calls */
-
-struct upstream_request {
-    const struct caller *caller;
-    struct span method;       /* plain text */
-    struct span params;       /* a JSON object, or absent; META_OPTIONS is left out on sending */
-    struct span input_schema; /* of the tool that is called, for Mcp-Param headers; or absent */
-    bool urgent;              /* the proxy's own: does not wait for max_concurrent */
-};
-
-struct upstream_reply {
-    enum {
-        REPLY_RESULT,  /* `text` is the result, an object of any depth */
-        REPLY_ERROR,   /* `text` is the JSON-RPC error object */
-        REPLY_BODY,    /* of a tools/call to a REST bridge: any bytes, with their `status` */
-        REPLY_FAILURE, /* no answer: `text` says why for people, and `status` is 413, 429, 502 to
-                          504, or, only if the caller's Authorization was forwarded, 401 or 403 */
-    } kind;
-    struct span text;
-    struct blob *owner; /* holds `text`; take a reference to keep it */
-    int status;
-    struct span challenge; /* WWW-Authenticate, with a 401 or 403 */
-    bool asked;            /* the upstream asked for input on the way, answered or not */
-};
 
 /*
  * `on_reply` runs exactly once, later, and the call is gone when it does; a full queue or an

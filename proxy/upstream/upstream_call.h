@@ -1,68 +1,92 @@
-/* A call, from the queue to its reply. */
+/*
+ * A call, and the ways to answer it. It is three state machines: its ticket (admission.h), its
+ * request (call_runner.c and local.c) and its input bridge (input_bridge.h).
+ * Only call_answer() and upstream_call_finish() call back.
+ */
 #pragma once
 
-#include "proxy/upstream/binding.h"
+#include "proxy/upstream/admission.h"
+#include "proxy/upstream/server_request.h"
 
-enum call_state {
-    CALL_QUEUED,      /* for max_concurrent */
-    CALL_WAITING,     /* for its link to open */
-    CALL_SENT,        /* the errand is outstanding */
-    CALL_GATHERING,   /* a legacy client's answers to a modern upstream's questions */
-    CALL_PARKED,      /* a modern client has a legacy upstream's question, and is to call again */
-    CALL_SUBSCRIBING, /* for the feed */
-    CALL_LISTENING,   /* an acknowledged subscriptions/listen */
-    CALL_REPLYING,    /* `reply` goes out in the next callback */
-    CALL_ABANDONED,   /* cancelled; but the upstream may still be at work on it */
+enum request_state {
+    REQUEST_UNSENT,      /* it waits for a slot, or for the client's input */
+    REQUEST_CONNECTING,  /* it waits for its connection to open */
+    REQUEST_SENT,        /* it waits for the upstream's response */
+    REQUEST_SUBSCRIBING, /* it waits for the binding's subscriptions */
+    REQUEST_LISTENING,   /* an acknowledged subscriptions/listen */
+    REQUEST_REPLYING,    /* `reply` is ready to go out */
+    REQUEST_ABANDONED,   /* cancelled; but the upstream may still be at work on it */
+};
+
+typedef void call_step(struct upstream_call *call);
+
+struct input_bridge {
+    enum {
+        INPUT_NONE,
+        INPUT_COLLECTING, /* a legacy client is answering a modern upstream's questions */
+        INPUT_SUSPENDED,  /* a modern client has a legacy upstream's question, and is to retry */
+    } state;
+    bool asked; /* as in struct upstream_reply */
+
+    unsigned retries;
+    size_t unanswered;
+    struct buf members, responses; /* the next request's requestState and inputResponses */
+    call_step *resend, *give_up;   /* once the client has answered, or has failed to retry */
+
+    char request_state[49]; /* the key of a suspended call */
+    struct table_node node;
+};
+
+struct calls {
+    struct bindings *bindings;
+    struct admission admission;
+    LIST_HEAD(, upstream_call) all;
+    struct table suspended; /* by requestState */
 };
 
 struct upstream_call {
-    struct upstream *upstream;
-    struct route *route;
-    enum call_state state;
+    struct calls *set;
+    struct binding *binding;
     uint64_t client; /* callers without a session cannot be told apart: each call is a new one */
-
     struct caller caller; /* its session is referenced, and all spans are in `bytes` */
     struct span method, params, input_schema;
     struct buf bytes;
-    const struct upstream_listener *listener; /* NULL while nobody listens */
+    bool urgent;
+    struct recipient recipient;
     void (*on_reply)(void *context, const struct upstream_reply *reply);
-    void *context;
 
-    bool urgent, lingers, asked;
-    bool has_slot; /* counts towards max_concurrent */
-    bool resent;   /* after a forgotten session */
-    struct errand errand;
-    struct upstream_reply reply; /* held for later; `owner` is NULL until there is one */
-    struct timer *timer;         /* made when first needed */
+    struct ticket ticket;
+    enum request_state state;
+    struct input_bridge input;
 
+    bool resent; /* after a forgotten session */
+    struct pending_request pending;
+    struct upstream_reply reply;  /* held for later; `owner` is NULL until there is one */
     struct subscriber subscriber; /* of subscriptions/listen */
-
-    /* Input from a legacy client: rounds.c */
-    unsigned rounds;
-    size_t unanswered;
-    struct buf retry;   /* members that go into the next request's params */
-    bool has_responses; /* the last of them is inputResponses, not yet closed */
-
-    /* Input from a modern client: park.c */
-    char request_state[49];
-    struct table_node node;
-
+    struct timer *timer;          /* made when first needed */
+    call_step *on_timer;
     LIST_ENTRY(upstream_call) entry;
-    TAILQ_ENTRY(upstream_call) place; /* in the queue, and then among the route's calls */
+    TAILQ_ENTRY(upstream_call) binding_entry;
 };
 
-/* Of the functions here, only call_answer() calls back. */
+struct upstream_call *upstream_call_new(struct calls *set, const struct upstream_request *request);
+void upstream_call_free(struct upstream_call *call);
 
-/* Takes the caller's side of a request: at first, and again when a parked call is resumed. */
+/* Copies the caller's side of a request: at first, and again when a suspended call is resumed. */
 void call_adopt(struct upstream_call *call, const struct upstream_request *request);
 
-/* Enters a state, in which the timer runs out after `ms`. */
-void call_wait(struct upstream_call *call, enum call_state state, uint64_t ms);
+/* Runs `step` after `ms`, in place of any step that was scheduled before. */
+void call_schedule(struct upstream_call *call, uint64_t ms, call_step *step);
 
-/* Runs on_reply, which the caller has then had. */
+/* Returns the input bridge to INPUT_NONE. The requestState of a suspended call no longer holds. */
+void call_end_input(struct upstream_call *call);
+
+/* Both run on_reply. upstream_call_finish() passes it `call->reply`, and then frees the call. */
 void call_answer(struct upstream_call *call, struct upstream_reply reply);
+void upstream_call_finish(struct upstream_call *call);
 
-/* These reply in the next callback; a parked call keeps the reply until it is resumed. */
+/* These reply in the next callback; a suspended call keeps the reply until it is resumed. */
+void call_set_reply(struct upstream_call *call, const struct upstream_reply *reply);
 void call_reply_json(struct upstream_call *call, bool is_error, struct span json);
 void call_reply_error(struct upstream_call *call, int code, const char *message);
 void call_reply_fault(struct upstream_call *call, const struct fault *fault);
@@ -70,13 +94,5 @@ void call_reply_fault(struct upstream_call *call, const struct fault *fault);
 /* Whether the upstream may be at work on it. */
 static inline bool call_may_run(const struct upstream_call *call)
 {
-    return call->errand.id != 0;
+    return call->pending.id != 0;
 }
-
-void calls_on_open(struct route *route);
-void calls_on_down(struct route *route, const struct fault *fault);
-
-/* Starts queued calls while there is room. */
-void calls_admit(struct upstream *upstream);
-void calls_stop(struct upstream *upstream);
-void calls_free(struct upstream *upstream);

@@ -1,115 +1,61 @@
 #include "proxy/upstream/upstream_session.h"
 
-#include "proxy/upstream/capabilities.h"
-#include "proxy/upstream/copy.h"
-#include "proxy/upstream/dispatch.h"
-#include "proxy/upstream/server_request.h"
-#include "proxy/upstream/state.h"
-
-#define ROOTS_CHANGED "notifications/roots/list_changed"
-
-static void on_change(struct subscriber *subscriber, struct span method, struct span params)
+bool recipient_notify(const struct recipient *call, const struct upstream_session *session,
+                      struct span method, struct span params)
 {
-    struct upstream_session *session =
-        CONTAINER_OF(subscriber, struct upstream_session, subscriber);
-    tell_change(session->listener, session->context, method, params, false);
+    const struct recipient *to = session_is_listening(session) ? &session->recipient : NULL;
+    if (call != NULL && call->listener != NULL && call->state == RECIPIENT_WAITING)
+        to = call;
+    if (to != NULL)
+        to->listener->on_notification(to->context, method, params);
+    return to != NULL;
 }
 
-struct upstream_session *upstream_session_new(struct upstream *upstream,
-                                              const struct caller *caller, struct span version,
-                                              const struct upstream_listener *listener,
-                                              void *context)
+void recipient_notify_change(const struct recipient *to, struct span method, struct span params,
+                             bool to_subscription)
 {
-    struct upstream_session *session = xmalloc(sizeof *session);
-    *session = (struct upstream_session){
-        .upstream = upstream,
-        .listener = listener,
-        .context = context,
-        .client = ++upstream->last_client,
-        .caller = *caller,
-        .version = version,
-        .severity = SEVERITY_NONE,
-        .subscriber = {on_change, CHANGE_ALL_LISTS, .is_session = true},
-        .references = 1,
-    };
-    copy_spans(&session->bytes, &session->caller, (struct span *[]){&session->version}, 1);
-    return session;
-}
-
-struct route *session_route(struct upstream_session *session)
-{
-    if (session->route == NULL) {
-        session->route = route_for_session(session->upstream, &session->caller, session->version);
-        if (session->route->is_private)
-            session->route->owner = session;
-        subscriber_join(&session->subscriber, &session->route->feed);
+    if (to->listener == NULL)
+        return;
+    struct span meta = js_get(params, "_meta");
+    if (!to_subscription && js_get(meta, META_SUBSCRIPTION).n == 0) {
+        to->listener->on_notification(to->context, method, params);
+        return;
     }
-    return session->route;
+    struct buf own = {0};
+    buf_add_char(&own, '{');
+    js_add_members(&own, params, (const char *const[]){"_meta", NULL});
+    js_add_member(&own, "_meta", SPAN("{"));
+    js_add_members(&own, meta, (const char *const[]){META_SUBSCRIPTION, NULL});
+    js_add_member(&own, META_SUBSCRIPTION, to_subscription ? SPAN("0") : SPAN_NONE);
+    buf_add_string(&own, "}}");
+    to->listener->on_notification(to->context, method, buf_span(&own));
+    buf_free(&own);
 }
 
-void upstream_session_listen(struct upstream_session *session, bool listening)
+struct binding *session_binding(struct upstream_session *session)
 {
-    if (listening || session->route != NULL) {
-        route_note_client(session_route(session), session->client);
-        subscriber_listen(&session->subscriber, listening);
+    if (session->binding == NULL) {
+        session->binding =
+            binding_for_session(session->bindings, &session->caller, session->version);
+        if (session->binding->is_private)
+            session->binding->owner = session;
+        subscriber_join(&session->subscriber, &session->binding->subs);
     }
-    /* Servers ask for roots at once, before a client can be reached. This has them ask again. */
-    if (listening && session->route->lacks_roots &&
-        js_get(session->caller.capabilities, "roots").n > 0) {
-        struct caller caller = {.session = session};
-        upstream_notify(session->upstream, &caller, SPAN(ROOTS_CHANGED), SPAN_NONE);
-    }
+    return session->binding;
 }
 
-struct upstream_session *upstream_session_ref(struct upstream_session *session)
+struct binding *caller_binding(struct bindings *bindings, const struct caller *caller)
 {
-    if (session != NULL)
-        session->references++;
-    return session;
+    return caller->session != NULL ? binding_ref(session_binding(caller->session))
+                                   : binding_shared(bindings, caller);
 }
 
 void upstream_session_unref(struct upstream_session *session)
 {
     if (session == NULL || --session->references > 0)
         return;
-    if (session->route != NULL)
-        route_unref(session->route);
+    if (session->binding != NULL)
+        binding_unref(session->binding);
     buf_free(&session->bytes);
     free(session);
-}
-
-void upstream_session_free(struct upstream_session *session)
-{
-    session->listener = NULL;
-    subscriber_leave(&session->subscriber);
-    if (session->route != NULL) {
-        session->route->owner = NULL;
-        asks_refuse_session(session);
-    }
-    upstream_session_unref(session);
-}
-
-/* What a shared link was told of the client is not this client's, so its roots are no news there.
- */
-static bool is_worth_passing(const struct route *route, struct span method)
-{
-    const struct site *site = &route->upstream->site;
-    bool is_its_own = route->is_private || (site_is_child(site) && site->config.has_one_client);
-    return route->link.state == LINK_OPEN && (!span_is(method, ROOTS_CHANGED) ||
-                                              (is_its_own && link_era(&route->link) == ERA_LEGACY));
-}
-
-void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
-                     struct span params)
-{
-    struct caller own = *caller;
-    struct buf bytes = {0};
-    copy_spans(&bytes, &own, (struct span *[]){&method, &params}, 2);
-    struct route *route =
-        own.session != NULL ? route_ref(session_route(own.session)) : route_shared(upstream, &own);
-    if (is_worth_passing(route, method))
-        link_notify(&route->link, &(struct link_request){method, params,
-                                                         .speaker = {own.capabilities, own.info}});
-    route_unref(route);
-    buf_free(&bytes);
 }

@@ -1,25 +1,40 @@
-/* A legacy client's session. */
+/* A legacy client's session, and the delivery of notifications to sessions and calls. */
 #pragma once
 
 #include "proxy/upstream/binding.h"
 
-struct upstream_session {
-    struct upstream *upstream;
-    const struct upstream_listener *listener; /* NULL once the client has gone */
+struct recipient {
+    const struct upstream_listener *listener; /* NULL while nobody listens */
     void *context;
+    enum { RECIPIENT_WAITING, RECIPIENT_TIMED_OUT, RECIPIENT_CANCELLED } state; /* of a call */
+};
+
+struct upstream_session {
+    struct bindings *bindings;
+    struct recipient recipient; /* has no listener once the client has gone */
     uint64_t client;
     struct caller caller; /* its spans are in `bytes` */
     struct span version;
     struct buf bytes;
-    int severity;        /* from logging/setLevel; SEVERITY_NONE until then */
-    struct route *route; /* NULL until it is used */
+    int severity;            /* from logging/setLevel; SEVERITY_NONE until then */
+    struct binding *binding; /* NULL until it is used */
     struct subscriber subscriber;
     size_t references; /* the client's, and one for each call */
 };
 
-struct route *session_route(struct upstream_session *session);
-struct upstream_session *upstream_session_ref(struct upstream_session *session); /* accepts NULL */
-void upstream_session_unref(struct upstream_session *session);                   /* accepts NULL */
+/* Gives a reference to the binding that serves this caller, whose spans must be compact. */
+struct binding *caller_binding(struct bindings *bindings, const struct caller *caller);
+
+/* Sends a notification on the call's stream, or else on the session's. False with neither. */
+bool recipient_notify(const struct recipient *call, const struct upstream_session *session,
+                      struct span method, struct span params);
+
+/* Passes on a change without the upstream's subscriptionId; a subscription gets a placeholder. */
+void recipient_notify_change(const struct recipient *to, struct span method, struct span params,
+                             bool to_subscription);
+
+struct binding *session_binding(struct upstream_session *session);
+void upstream_session_unref(struct upstream_session *session); /* accepts NULL */
 
 /* Whether it has a stream open for what belongs to no call. Accepts NULL. */
 static inline bool session_is_listening(const struct upstream_session *session)

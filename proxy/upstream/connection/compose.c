@@ -1,19 +1,19 @@
 #include "proxy/upstream/connection/compose.h"
 
-static struct span capabilities_of(const struct speaker *speaker)
+static struct span capabilities_of(const struct client_meta *client)
 {
-    return speaker->capabilities.n > 0 ? speaker->capabilities : SPAN("{}");
+    return client->capabilities.n > 0 ? client->capabilities : SPAN("{}");
 }
 
-static struct span info_of(const struct speaker *speaker)
+static struct span info_of(const struct client_meta *client)
 {
-    if (js_type(speaker->info) == JS_OBJECT)
-        return speaker->info;
+    if (js_type(client->info) == JS_OBJECT)
+        return client->info;
     return SPAN("{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}");
 }
 
 static void add_meta(struct buf *out, enum era era, uint64_t id, struct span meta,
-                     const struct speaker *speaker)
+                     const struct client_meta *client)
 {
     static const char *const ours[] = {
         META_VERSION,   META_CAPABILITIES, META_CLIENT_INFO,
@@ -31,9 +31,9 @@ static void add_meta(struct buf *out, enum era era, uint64_t id, struct span met
     }
     if (era == ERA_MODERN) {
         js_add_member(out, META_VERSION, SPAN("\"" MCP_MODERN "\""));
-        js_add_member(out, META_CLIENT_INFO, info_of(speaker));
-        js_add_member(out, META_CAPABILITIES, capabilities_of(speaker));
-        js_add_member(out, META_LOG_LEVEL, speaker->log_level);
+        js_add_member(out, META_CLIENT_INFO, info_of(client));
+        js_add_member(out, META_CAPABILITIES, capabilities_of(client));
+        js_add_member(out, META_LOG_LEVEL, client->log_level);
     }
     if (out->n == empty)
         out->n = before;
@@ -42,7 +42,7 @@ static void add_meta(struct buf *out, enum era era, uint64_t id, struct span met
 }
 
 void compose_request(struct buf *out, enum era era, uint64_t id, struct span method,
-                     struct span params, const struct speaker *speaker)
+                     struct span params, const struct client_meta *client)
 {
     buf_add_string(out, "{\"jsonrpc\":\"2.0\"");
     if (id != 0) {
@@ -54,18 +54,19 @@ void compose_request(struct buf *out, enum era era, uint64_t id, struct span met
     if (params.n > 0 || era == ERA_MODERN) {
         js_add_member(out, "params", SPAN("{"));
         js_add_members(out, params, (const char *const[]){"_meta", NULL});
-        add_meta(out, era, id, js_get(params, "_meta"), speaker);
+        add_meta(out, era, id, js_get(params, "_meta"), client);
         buf_add_char(out, '}');
     }
     buf_add_char(out, '}');
 }
 
-void compose_initialize_params(struct buf *out, struct span version, const struct speaker *speaker)
+void compose_initialize_params(struct buf *out, struct span version,
+                               const struct client_meta *client)
 {
     buf_add_string(out, "{\"protocolVersion\":");
     js_quote(out, version.n > 0 ? version : SPAN(MCP_LEGACY));
-    js_add_member(out, "capabilities", capabilities_of(speaker));
-    js_add_member(out, "clientInfo", info_of(speaker));
+    js_add_member(out, "capabilities", capabilities_of(client));
+    js_add_member(out, "clientInfo", info_of(client));
     buf_add_char(out, '}');
 }
 

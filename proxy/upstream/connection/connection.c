@@ -1,245 +1,248 @@
-/* A link's life: opening in one dialect after another, loss, and opening again. */
 #include "proxy/upstream/connection/connection.h"
 
 #include <stdio.h>
 
 #include "proxy/upstream/connection/dialect.h"
-#include "proxy/upstream/connection/handshake.h"
-#include "proxy/upstream/connection/pending_request.h"
 
 enum { CHILD_BACKOFF_MAX_MS = 10 * 1000, HTTP_BACKOFF_MAX_MS = 5 * 1000 };
 
-static void set_fault(struct link *link, const struct fault *fault)
+static void set_fault(struct connection *conn, const struct fault *fault)
 {
-    struct fault *old = link->fault;
-    link->fault = fault != NULL ? memcpy(xmalloc(sizeof *fault), fault, sizeof *fault) : NULL;
+    struct fault *old = conn->fault;
+    conn->fault = fault_copy(fault);
     free(old);
 }
 
-static void drop_transport(struct link *link)
+static void drop_transport(struct connection *conn)
 {
-    handshake_stop(link->handshake);
-    if (link->transport != NULL)
-        link->transport->type->close(link->transport);
-    link->transport = NULL;
-    inbox_clear(&link->inbox);
+    handshake_stop(conn->handshake);
+    if (conn->rpc.transport != NULL)
+        conn->rpc.transport->type->close(conn->rpc.transport);
+    conn->rpc.transport = NULL;
+    inbox_clear(&conn->inbox);
 }
 
-/* Their owners may open the link again and send more, which has to be left alone. */
-static void fail_errands(struct link *link, uint64_t last_id, const struct fault *fault)
+/* Their owners may reconnect and send new requests, so only those up to `last_id` fail. */
+static void fail_pending(struct connection *conn, uint64_t last_id, const struct fault *fault)
 {
-    struct errand *errand;
-    while ((errand = TAILQ_FIRST(&link->errands)) != NULL && errand->id <= last_id)
-        errand_fail(errand_take(link, errand->id, false), fault);
+    struct fault loss = fault_of(FAULT_UNAVAILABLE, "%s", fault->text); /* they may have run */
+    struct pending_request *pending;
+    while ((pending = TAILQ_FIRST(&conn->rpc.pending)) != NULL && pending->id <= last_id)
+        pending_fail(rpc_client_take(&conn->rpc, pending->id, false), &loss);
 }
 
-/* For requests that were sent, whatever the reason was that the link went down. */
-static struct fault as_loss(const struct fault *fault)
+static void go_down(struct connection *conn, struct fault fault)
 {
-    return fault_of(FAULT_UNAVAILABLE, "%s", fault->text);
+    uint64_t last_id = conn->rpc.last_id;
+    drop_transport(conn);
+    conn->state = CONNECTION_DOWN;
+    set_fault(conn, &fault);
+    uint64_t max_ms =
+        upstream_is_child(conn->upstream) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
+    timer_start(conn->retry, backoff_failed(&conn->backoff, max_ms));
+    conn->hooks->on_down(conn->context, &fault);
+    fail_pending(conn, last_id, &fault);
 }
 
-static void go_down(struct link *link, struct fault fault)
+static void start_handshake(struct connection *conn)
 {
-    uint64_t last_id = link->last_id;
-    drop_transport(link);
-    link->state = LINK_DOWN;
-    set_fault(link, &fault);
-    uint64_t max_ms = site_is_child(link->site) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
-    timer_start(link->retry, backoff_failed(&link->backoff, max_ms));
-    link->hooks->on_down(link->context, &fault);
-    fault = as_loss(&fault);
-    fail_errands(link, last_id, &fault);
+    enum dialect dialect = conn->dialect, known = conn->upstream->known[ERA_MODERN];
+    handshake_start(conn->handshake, dialect, dialect == DIALECT_HTTP_MODERN && known != dialect);
 }
 
-static void try_next_dialect(struct link *link)
+static void try_next_dialect(struct connection *conn)
 {
-    link->dialect = dialect_next(link->site, link->terms.preferred, link->tried);
-    link->tried |= 1U << link->dialect;
+    conn->dialect = dialect_next(conn->upstream, conn->params.preferred, conn->tried);
+    conn->tried |= 1U << conn->dialect;
     struct fault fault;
-    link->transport = dialect_traits(link->dialect)
-                          ->transport->open(link->site, link->terms.identity, &link->inbox, &fault);
-    if (link->transport != NULL) {
-        handshake_start(link->handshake);
+    conn->rpc.transport = dialects[conn->dialect].transport->open(
+        conn->upstream, conn->params.identity, &conn->inbox, &fault);
+    if (conn->rpc.transport != NULL) {
+        start_handshake(conn);
     } else {
-        set_fault(link, &fault);
-        inbox_add_closed(&link->inbox, fault);
+        set_fault(conn, &fault);
+        inbox_add_closed(&conn->inbox, fault);
     }
 }
 
-static void begin_opening(struct link *link)
+static void begin_opening(struct connection *conn)
 {
-    link->state = LINK_OPENING;
-    link->tried = 0;
-    set_fault(link, NULL);
-    timer_stop(link->retry);
+    conn->state = CONNECTION_OPENING;
+    conn->tried = 0;
+    set_fault(conn, NULL);
+    timer_stop(conn->retry);
 }
 
 /* Nobody can tell which dialect was meant, so the fault lists what became of each. */
-static struct fault with_earlier_faults(const struct link *link, const struct fault *fault)
+static struct fault with_earlier_faults(const struct connection *conn, const struct fault *fault)
 {
-    const char *name = dialect_traits(link->dialect)->name;
-    if (link->fault == NULL) {
+    const char *name = dialects[conn->dialect].name;
+    if (conn->fault == NULL) {
         struct fault first = fault_of(fault->kind, "%s: %s", name, fault->text);
         first.http_status = fault->http_status;
         return first;
     }
-    struct fault all = *link->fault;
+    struct fault all = *conn->fault;
     size_t used = strlen(all.text);
     snprintf(all.text + used, sizeof all.text - used, "; %s: %.200s", name, fault->text);
     return all;
 }
 
-static void on_dialect_failed(struct link *link, const struct fault *fault)
+static void on_dialect_failed(struct connection *conn, const struct fault *fault)
 {
-    if (!dialect_may_be_at_fault(link->site, fault)) {
-        go_down(link, *fault);
+    if (!dialect_may_be_at_fault(conn->upstream, fault)) {
+        go_down(conn, *fault);
         return;
     }
-    struct fault all = site_is_child(link->site) ? *fault : with_earlier_faults(link, fault);
-    if (dialect_next(link->site, link->terms.preferred, link->tried) == DIALECT_UNKNOWN) {
-        go_down(link, all);
+    struct fault all =
+        upstream_is_child(conn->upstream) ? *fault : with_earlier_faults(conn, fault);
+    if (dialect_next(conn->upstream, conn->params.preferred, conn->tried) == DIALECT_UNKNOWN) {
+        go_down(conn, all);
         return;
     }
-    log_debug("opening with %s: %s", dialect_traits(link->dialect)->name, fault->text);
-    uint64_t last_id = link->last_id;
-    struct fault loss = as_loss(fault);
-    set_fault(link, &all);
-    drop_transport(link);
-    try_next_dialect(link);
-    fail_errands(link, last_id, &loss);
+    log_debug("opening with %s: %s", dialects[conn->dialect].name, fault->text);
+    uint64_t last_id = conn->rpc.last_id;
+    set_fault(conn, &all);
+    drop_transport(conn);
+    try_next_dialect(conn);
+    fail_pending(conn, last_id, fault);
 }
 
-static void on_handshake(struct link *link, struct blob *greeting, const struct fault *fault)
+static void on_handshake(struct rpc_client *rpc, struct blob *description,
+                         const struct fault *fault)
 {
-    if (greeting == NULL) {
-        on_dialect_failed(link, fault);
+    struct connection *conn = CONTAINER_OF(rpc, struct connection, rpc);
+    if (description == NULL) {
+        on_dialect_failed(conn, fault);
         return;
     }
-    blob_unref(link->greeting);
-    link->greeting = greeting;
-    link->state = LINK_OPEN;
-    link->openings++;
-    set_fault(link, NULL);
-    backoff_worked(&link->backoff);
-    dialect_remember(link->site, link->terms.preferred, link->dialect, link_era(link));
-    link->hooks->on_open(link->context);
+    blob_unref(conn->description);
+    conn->description = description;
+    conn->state = CONNECTION_OPEN;
+    conn->openings++;
+    set_fault(conn, NULL);
+    backoff_worked(&conn->backoff);
+    dialect_remember(conn->upstream, conn->params.preferred, conn->dialect,
+                     rpc_client_era(&conn->rpc));
+    conn->hooks->on_open(conn->context);
 }
 
-/*
- * `rejected` hears of it once the link is opening, so that its owner can wait to send it again.
- * Other requests with streams of their own are left to end as they will: some may be running.
- */
-static void renew_session(struct link *link, struct errand *rejected, const struct fault *fault)
+/* `rejected` fails once the connection is opening, so that its owner can wait to send it again.
+ * Other requests with streams of their own are left alone: some may be running. */
+static void renew_session(struct connection *conn, struct pending_request *rejected,
+                          const struct fault *fault)
 {
     log_debug("the upstream has forgotten a session; making a new one");
-    uint64_t last_lost = link_has_streams(link) ? 0 : link->last_id;
-    begin_opening(link);
-    if (link_has_streams(link)) {
-        link->tried = 1U << link->dialect;
-        handshake_start(link->handshake);
+    uint64_t last_lost = rpc_client_has_streams(&conn->rpc) ? 0 : conn->rpc.last_id;
+    begin_opening(conn);
+    if (rpc_client_has_streams(&conn->rpc)) {
+        conn->tried = 1U << conn->dialect;
+        start_handshake(conn);
     } else {
-        drop_transport(link);
-        try_next_dialect(link);
+        drop_transport(conn);
+        try_next_dialect(conn);
     }
-    errand_fail(rejected, fault);
-    struct fault loss = as_loss(fault);
-    fail_errands(link, last_lost, &loss);
+    pending_fail(rejected, fault);
+    fail_pending(conn, last_lost, fault);
 }
 
-static void on_request_ended(struct link *link, uint64_t id, const struct fault *fault)
+static void on_request_ended(struct connection *conn, uint64_t id, const struct fault *fault)
 {
-    if (link->state == LINK_OPEN && fault->kind == FAULT_UNREACHABLE)
-        link->hooks->on_contact(link->context, fault);
-    struct errand *errand = errand_take(link, id, false);
-    if (link->state == LINK_OPEN && fault->ends_session)
-        renew_session(link, errand, fault);
+    if (conn->state == CONNECTION_OPEN && fault->kind == FAULT_UNREACHABLE)
+        conn->hooks->on_contact(conn->context, fault);
+    struct pending_request *pending = rpc_client_take(&conn->rpc, id, false);
+    if (conn->state == CONNECTION_OPEN && fault->ends_session)
+        renew_session(conn, pending, fault);
     else
-        errand_fail(errand, fault);
+        pending_fail(pending, fault);
 }
 
 static void on_arrival(void *context, const struct arrival *arrival)
 {
-    struct link *link = context;
+    struct connection *conn = context;
     switch (arrival->kind) {
     case ARRIVED_MESSAGE:
     case ARRIVED_BODY:
-        if (link->state == LINK_OPEN && arrival->status < 500)
-            link->hooks->on_contact(link->context, NULL);
-        if (link->transport != NULL)
-            errand_receive(link, arrival);
+        if (conn->state == CONNECTION_OPEN && arrival->status < 500)
+            conn->hooks->on_contact(conn->context, NULL);
+        if (conn->rpc.transport != NULL)
+            rpc_client_receive(&conn->rpc, arrival);
         break;
     case ARRIVED_NOISE:
-        throttle_log(&link->site->noise, arrival->text->bytes, arrival->text->bytes.n);
-        errand_fail_garbled(link, arrival);
+        throttle_log(&conn->upstream->noise, arrival->text->bytes, arrival->text->bytes.n);
+        rpc_client_fail_garbled(&conn->rpc, arrival);
         break;
     case ARRIVED_END:
-        on_request_ended(link, arrival->request, arrival->fault);
+        on_request_ended(conn, arrival->request, arrival->fault);
         break;
     case ARRIVED_CLOSED:
-        if (link->state == LINK_OPENING)
-            on_dialect_failed(link, arrival->fault);
+        if (conn->state == CONNECTION_OPENING)
+            on_dialect_failed(conn, arrival->fault);
         else
-            go_down(link, *arrival->fault);
+            go_down(conn, *arrival->fault);
         break;
     }
 }
 
 static void on_backoff_over(void *context)
 {
-    struct link *link = context;
-    link->state = LINK_IDLE;
-    if (link->kept)
-        link_open(link);
+    struct connection *conn = context;
+    conn->state = CONNECTION_IDLE;
+    if (conn->stays_open)
+        connection_open(conn);
 }
 
-void link_init(struct link *link, struct site *site, const struct link_terms *terms,
-               const struct link_hooks *hooks, void *context)
+void connection_init(struct connection *conn, struct upstream_context *upstream,
+                     const struct handshake_params *params, const struct connection_hooks *hooks,
+                     void *context)
 {
-    *link = (struct link){.site = site, .terms = *terms, .hooks = hooks, .context = context};
-    TAILQ_INIT(&link->errands);
-    inbox_init(&link->inbox, on_arrival, link);
-    link->handshake = handshake_new(link, on_handshake);
-    link->retry = timer_new(on_backoff_over, link);
+    *conn = (struct connection){
+        .upstream = upstream, .params = *params, .hooks = hooks, .context = context};
+    conn->rpc = (struct rpc_client){NULL, hooks->on_message, context};
+    TAILQ_INIT(&conn->rpc.pending);
+    inbox_init(&conn->inbox, on_arrival, conn);
+    conn->handshake = handshake_new(&conn->rpc, &conn->params, on_handshake);
+    conn->retry = timer_new(on_backoff_over, conn);
 }
 
-void link_open(struct link *link)
+void connection_open(struct connection *conn)
 {
-    if (link->state == LINK_IDLE || (link->state == LINK_DOWN && !site_is_child(link->site))) {
-        begin_opening(link);
-        try_next_dialect(link);
+    if (conn->state == CONNECTION_IDLE ||
+        (conn->state == CONNECTION_DOWN && !upstream_is_child(conn->upstream))) {
+        begin_opening(conn);
+        try_next_dialect(conn);
     }
 }
 
-void link_keep(struct link *link, bool kept)
+void connection_keep_open(struct connection *conn, bool stays_open)
 {
-    link->kept = kept;
-    if (kept && link->state == LINK_IDLE)
-        link_open(link);
+    conn->stays_open = stays_open;
+    if (stays_open && conn->state == CONNECTION_IDLE)
+        connection_open(conn);
 }
 
-void link_reset(struct link *link, const struct fault *fault)
+void connection_reset(struct connection *conn, const struct fault *fault)
 {
-    if (link->state == LINK_OPEN)
-        go_down(link, *fault);
+    if (conn->state == CONNECTION_OPEN)
+        go_down(conn, *fault);
 }
 
-void link_close(struct link *link)
+void connection_close(struct connection *conn)
 {
-    drop_transport(link);
-    while (!TAILQ_EMPTY(&link->errands))
-        link_end(link, TAILQ_FIRST(&link->errands));
-    timer_stop(link->retry);
-    link->state = LINK_CLOSED;
+    drop_transport(conn);
+    while (!TAILQ_EMPTY(&conn->rpc.pending))
+        rpc_client_end(&conn->rpc, TAILQ_FIRST(&conn->rpc.pending));
+    timer_stop(conn->retry);
+    conn->state = CONNECTION_CLOSED;
 }
 
-void link_free(struct link *link)
+void connection_free(struct connection *conn)
 {
-    link_close(link);
-    handshake_free(link->handshake);
-    inbox_free(&link->inbox);
-    timer_free(link->retry);
-    table_free(&link->ids);
-    blob_unref(link->greeting);
-    free(link->fault);
+    connection_close(conn);
+    handshake_free(conn->handshake);
+    inbox_free(&conn->inbox);
+    timer_free(conn->retry);
+    table_free(&conn->rpc.ids);
+    blob_unref(conn->description);
+    free(conn->fault);
 }

@@ -1,6 +1,6 @@
 #include "proxy/upstream/connection/dialect.h"
 
-static const struct dialect_traits traits[DIALECT_COUNT] = {
+const struct dialect_traits dialects[DIALECT_COUNT] = {
     [DIALECT_CHILD] = {"server/discover", &child_transport, PROTOCOL_AUTO, ERA_MODERN, true},
     [DIALECT_CHILD_LEGACY] = {"initialize", &child_transport, PROTOCOL_AUTO, ERA_LEGACY, true},
     [DIALECT_HTTP_MODERN] = {"server/discover", &streamable_transport, PROTOCOL_HTTP, ERA_MODERN},
@@ -9,23 +9,19 @@ static const struct dialect_traits traits[DIALECT_COUNT] = {
     [DIALECT_REST] = {"openapi.json", &rest_transport, PROTOCOL_REST, ERA_MODERN},
 };
 
-const struct dialect_traits *dialect_traits(enum dialect dialect)
+static bool is_allowed(const struct upstream_context *upstream, enum dialect dialect)
 {
-    return &traits[dialect];
+    if (upstream_is_child(upstream) || dialects[dialect].transport == &child_transport)
+        return upstream_is_child(upstream) && dialects[dialect].transport == &child_transport;
+    return upstream->config.protocol == PROTOCOL_AUTO ||
+           upstream->config.protocol == dialects[dialect].protocol;
 }
 
-static bool is_allowed(const struct site *site, enum dialect dialect)
-{
-    if (site_is_child(site) || traits[dialect].transport == &child_transport)
-        return site_is_child(site) && traits[dialect].transport == &child_transport;
-    return site->config.protocol == PROTOCOL_AUTO ||
-           site->config.protocol == traits[dialect].protocol;
-}
-
-enum dialect dialect_next(const struct site *site, enum era preferred, unsigned tried)
+enum dialect dialect_next(const struct upstream_context *upstream, enum era preferred,
+                          unsigned tried)
 {
     const enum dialect order[] = {
-        site->known[preferred],
+        upstream->known[preferred],
         DIALECT_CHILD,
         DIALECT_CHILD_LEGACY,
         preferred == ERA_MODERN ? DIALECT_HTTP_MODERN : DIALECT_HTTP_LEGACY,
@@ -35,32 +31,34 @@ enum dialect dialect_next(const struct site *site, enum era preferred, unsigned 
     };
     for (size_t i = 0; i < COUNT(order); i++)
         if (order[i] != DIALECT_UNKNOWN && (tried & 1U << order[i]) == 0 &&
-            is_allowed(site, order[i]))
+            is_allowed(upstream, order[i]))
             return order[i];
     return DIALECT_UNKNOWN;
 }
 
-bool dialect_may_be_at_fault(const struct site *site, const struct fault *fault)
+bool dialect_may_be_at_fault(const struct upstream_context *upstream, const struct fault *fault)
 {
     if (fault->kind == FAULT_UNREACHABLE || fault->kind == FAULT_DENIED)
         return false;
-    if (site_is_child(site))
+    if (upstream_is_child(upstream))
         return fault->kind != FAULT_BAD; /* which means that it has refused both eras */
     return fault->http_status != 429 && (fault->http_status < 502 || fault->http_status > 504);
 }
 
-void dialect_remember(struct site *site, enum era preferred, enum dialect dialect, enum era spoken)
+void dialect_remember(struct upstream_context *upstream, enum era preferred, enum dialect dialect,
+                      enum era spoken)
 {
-    if (site_is_child(site))
+    if (upstream_is_child(upstream))
         dialect = spoken == ERA_MODERN ? DIALECT_CHILD : DIALECT_CHILD_LEGACY;
-    if (site->known[preferred] != DIALECT_UNKNOWN && site->known[preferred] != dialect)
-        site->known[!preferred] = DIALECT_UNKNOWN; /* another server has taken the address */
-    site->known[preferred] = dialect;
+    if (upstream->known[preferred] != DIALECT_UNKNOWN && upstream->known[preferred] != dialect)
+        upstream->known[!preferred] = DIALECT_UNKNOWN; /* another server has taken the address */
+    upstream->known[preferred] = dialect;
     if (dialect == DIALECT_SSE || dialect == DIALECT_REST)
-        site->known[!preferred] = dialect;
+        upstream->known[!preferred] = dialect;
 }
 
-bool dialect_is_stateless(const struct site *site, enum era preferred)
+bool dialect_is_stateless(const struct upstream_context *upstream, enum era preferred)
 {
-    return site->known[preferred] == DIALECT_HTTP_MODERN || site->known[preferred] == DIALECT_REST;
+    return upstream->known[preferred] == DIALECT_HTTP_MODERN ||
+           upstream->known[preferred] == DIALECT_REST;
 }

@@ -11,15 +11,17 @@ struct dialect_traits {
     bool falls_back;        /* to the other era, on the same transport */
 };
 
-const struct dialect_traits *dialect_traits(enum dialect dialect);
+extern const struct dialect_traits dialects[DIALECT_COUNT];
 
 /* The likeliest one that has no bit in `tried`, or DIALECT_UNKNOWN. */
-enum dialect dialect_next(const struct site *site, enum era preferred, unsigned tried);
+enum dialect dialect_next(const struct upstream_context *upstream, enum era preferred,
+                          unsigned tried);
 
 /* Whether another dialect might work where one has failed in this way. */
-bool dialect_may_be_at_fault(const struct site *site, const struct fault *fault);
+bool dialect_may_be_at_fault(const struct upstream_context *upstream, const struct fault *fault);
 
-void dialect_remember(struct site *site, enum era preferred, enum dialect dialect, enum era spoken);
+void dialect_remember(struct upstream_context *upstream, enum era preferred, enum dialect dialect,
+                      enum era spoken);
 
 /* Whether the upstream is known to keep nothing for a client that prefers this era. */
-bool dialect_is_stateless(const struct site *site, enum era preferred);
+bool dialect_is_stateless(const struct upstream_context *upstream, enum era preferred);

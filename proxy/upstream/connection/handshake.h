@@ -1,15 +1,25 @@
-/* Opens a conversation on a link's transport, in whichever era its dialect allows. */
+/* Opens a conversation on a transport, in whichever era the dialect allows. */
 #pragma once
 
-#include "proxy/upstream/connection/connection.h"
+#include "proxy/upstream/connection/rpc_client.h"
+
+/* The client on whose behalf a connection is opened. The spans outlive the connection. */
+struct handshake_params {
+    enum era preferred;
+    struct span identity;      /* forwarded headers */
+    struct client_meta client; /* for initialize */
+    struct span version;       /* to ask for in initialize, as plain text; or absent */
+};
 
 /*
  * `done` gets the result of initialize or server/discover, with the transport's era and version
  * set; or NULL and a fault. It runs once for each start, later, unless the handshake is stopped.
  */
-struct handshake *handshake_new(struct link *link,
-                                void (*done)(struct link *link, struct blob *greeting,
-                                             const struct fault *fault));
-void handshake_start(struct handshake *handshake);
+typedef void handshake_done(struct rpc_client *rpc, struct blob *result, const struct fault *);
+struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_params *params,
+                                handshake_done *done);
+
+/* A dialect that `is_guess` gets only a part of the time allowed. */
+void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_guess);
 void handshake_stop(struct handshake *handshake);
 void handshake_free(struct handshake *handshake);

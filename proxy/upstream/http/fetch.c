@@ -10,7 +10,7 @@ enum { REDIRECTS_MAX = 5 };
 
 struct fetch {
     struct transfer transfer;
-    struct site *site;
+    struct upstream_context *upstream;
     const struct fetch_handler *handler; /* NULL once it is abandoned */
     void *context;
     char *url;
@@ -30,7 +30,7 @@ static void fetch_free(struct fetch *fetch)
     curl_slist_free_all(fetch->headers);
     blob_unref(fetch->body);
     timer_free(fetch->grace);
-    site_release(fetch->site);
+    upstream_context_release(fetch->upstream);
     free(fetch->url);
     free(fetch);
 }
@@ -84,8 +84,7 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
     return fetch->too_large ? 0 : size * count;
 }
 
-/* When a reused connection dies, libcurl silently sends the request again: a tool would run twice.
- */
+/* When a reused connection dies, libcurl silently resends the request: a tool would run twice. */
 static int on_sending(void *context, char *ip, char *local_ip, int port, int local_port)
 {
     (void)ip, (void)local_ip, (void)port, (void)local_port;
@@ -97,7 +96,7 @@ static struct fault fault_of_transfer(const struct fetch *fetch, CURLcode code)
 {
     const char *cause = fetch->error[0] != '\0' ? fetch->error : curl_easy_strerror(code);
     if (fetch->too_large)
-        return fault_too_large(fetch->site->config.max_response);
+        return fault_too_large(fetch->upstream->config.max_response);
     if (fetch->sends == 0)
         return fault_of(FAULT_UNREACHABLE, "cannot reach the upstream: %s", cause);
     if (code == CURLE_ABORTED_BY_CALLBACK)
@@ -138,7 +137,7 @@ static const char *follow(struct fetch *fetch)
     fetch->status = 0;
     fetch->sends = 0;
     curl_easy_setopt(fetch->transfer.easy, CURLOPT_URL, url);
-    http_start(fetch->site->http, &fetch->transfer);
+    http_start(fetch->upstream->http, &fetch->transfer);
     return NULL;
 }
 
@@ -198,7 +197,7 @@ static void add_headers(struct fetch *fetch, struct span headers)
 /* A forwarded header takes the place of a fixed one of its name. */
 static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
 {
-    const struct strings *fixed = &fetch->site->config.header;
+    const struct strings *fixed = &fetch->upstream->config.header;
     for (size_t i = 0; i < fixed->count; i++) {
         struct span line = span_of(fixed->items[i]);
         if (!headers_contain(plan->identity, span_cut(&line, ':')))
@@ -213,20 +212,20 @@ static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
     curl_easy_setopt(fetch->transfer.easy, CURLOPT_HTTPHEADER, fetch->headers);
 }
 
-struct fetch *fetch_start(struct site *site, const struct fetch_plan *plan,
+struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_plan *plan,
                           const struct fetch_handler *handler, void *context)
 {
     struct fetch *fetch = xmalloc(sizeof *fetch);
     *fetch = (struct fetch){
         .transfer.on_done = on_done,
-        .site = site,
+        .upstream = upstream,
         .handler = handler,
         .context = context,
         .url = xstrdup(plan->url),
         .body = blob_ref(plan->body),
         .repeatable = plan->repeatable,
     };
-    http_prepare(site->http, &fetch->transfer);
+    http_prepare(upstream->http, &fetch->transfer);
     CURL *easy = fetch->transfer.easy;
     curl_easy_setopt(easy, CURLOPT_URL, fetch->url);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, plan->method);
@@ -243,15 +242,15 @@ struct fetch *fetch_start(struct site *site, const struct fetch_plan *plan,
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, plan->body->bytes.p);
     }
     set_headers(fetch, plan);
-    site_hold(site);
-    http_start(site->http, &fetch->transfer);
+    upstream_context_hold(upstream);
+    http_start(upstream->http, &fetch->transfer);
     return fetch;
 }
 
 static void close_early(void *context)
 {
     struct fetch *fetch = context;
-    http_stop(fetch->site->http, &fetch->transfer);
+    http_stop(fetch->upstream->http, &fetch->transfer);
     fetch_free(fetch);
 }
 

@@ -29,7 +29,7 @@ struct fetch_handler {
     void (*on_done)(void *context, const struct fault *fault);
 };
 
-struct fetch *fetch_start(struct site *site, const struct fetch_plan *plan,
+struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_plan *plan,
                           const struct fetch_handler *handler, void *context);
 
 /* For on_head: a response header, or absent; and the URL that answered. */

@@ -17,8 +17,8 @@ enum {
 
 struct child {
     struct transport transport;
-    struct site *site;
-    struct inbox *inbox; /* NULL once it has been told of the end, or the link has left */
+    struct upstream_context *upstream;
+    struct inbox *inbox; /* NULL once it has been told of the end, or the connection has left */
     struct process *process;
     uv_pipe_t pipes[3]; /* by the child's descriptor */
     unsigned open_pipes;
@@ -52,7 +52,7 @@ static void end_error_line(struct child *child)
     size_t cr = span_ends(line, "\r");
     line.n -= cr;
     if (span_trim(line).n > 0)
-        throttle_log(&child->site->diagnostics, line, child->error_line_size - cr);
+        throttle_log(&child->upstream->diagnostics, line, child->error_line_size - cr);
     child->error_line.n = child->error_line_size = 0;
 }
 
@@ -168,7 +168,7 @@ static void on_pipe_closed(uv_handle_t *handle)
     struct child *child = handle->data;
     if (--child->open_pipes > 0)
         return;
-    site_release(child->site);
+    upstream_context_release(child->upstream);
     lines_free(&child->lines);
     buf_free(&child->error_line);
     free(child);
@@ -190,7 +190,7 @@ static void child_close(struct transport *transport)
     struct child *child = CONTAINER_OF(transport, struct child, transport);
     child->inbox = NULL;
     uv_close((uv_handle_t *)&child->pipes[STDIN_FILENO], on_pipe_closed);
-    process_end(child->process, child->site->stopping, on_gone);
+    process_end(child->process, child->upstream->stopping, on_gone);
 }
 
 /* Real pipes: libuv would make sockets, on which a script cannot open /dev/stderr. */
@@ -224,21 +224,22 @@ static void attach(struct child *child, const int fds[3])
     }
     child->input.stream = (uv_stream_t *)&child->pipes[STDIN_FILENO];
     child->input.on_written = on_written;
-    child->lines = (struct lines){child->site->config.max_response, on_line, on_too_long, child,
+    child->lines = (struct lines){child->upstream->config.max_response, on_line, on_too_long, child,
                                   .only_response_ids = true};
     child->broken = timer_new(on_broken, child);
-    site_hold(child->site);
+    upstream_context_hold(child->upstream);
 }
 
-static struct transport *child_open(struct site *site, struct span identity, struct inbox *inbox,
-                                    struct fault *fault)
+static struct transport *child_open(struct upstream_context *upstream, struct span identity,
+                                    struct inbox *inbox, struct fault *fault)
 {
     (void)identity;
     struct child *child = xmalloc(sizeof *child);
-    *child = (struct child){.transport.type = &child_transport, .site = site, .inbox = inbox};
+    *child =
+        (struct child){.transport.type = &child_transport, .upstream = upstream, .inbox = inbox};
     int ours[3] = {-1, -1, -1}, theirs[3] = {-1, -1, -1};
     if (make_pipes(ours, theirs))
-        child->process = process_start(site, theirs, report_end, child, fault);
+        child->process = process_start(upstream, theirs, report_end, child, fault);
     else
         *fault = fault_of(FAULT_UNREACHABLE, "cannot start the upstream: %s", strerror(errno));
     close_all(theirs);

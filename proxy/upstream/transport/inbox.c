@@ -4,19 +4,19 @@
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
-struct parcel {
-    TAILQ_ENTRY(parcel) entry;
+struct inbox_item {
+    TAILQ_ENTRY(inbox_item) entry;
     struct inbox *inbox; /* NULL if it was cleared away while in the pool */
     bool parsing;
     struct buf raw;
     struct arrival arrival;
 };
 
-static void parcel_free(struct parcel *parcel)
+static void item_free(struct inbox_item *item)
 {
-    blob_unref(parcel->arrival.text);
-    free(parcel->arrival.fault);
-    free(parcel);
+    blob_unref(item->arrival.text);
+    free(item->arrival.fault);
+    free(item);
 }
 
 static void read_message(struct arrival *arrival, struct span value)
@@ -28,25 +28,25 @@ static void read_message(struct arrival *arrival, struct span value)
 
 static void parse(void *context)
 {
-    struct parcel *parcel = context;
-    struct span raw = span_skip_bom(buf_span(&parcel->raw));
+    struct inbox_item *item = context;
+    struct span raw = span_skip_bom(buf_span(&item->raw));
     struct buf compact = {0};
     buf_room(&compact, raw.n);
     bool is_json = js_parse(raw, JS_LENIENT | JS_ANY_DEPTH, &compact).error == JS_OK;
-    parcel->arrival.text = blob_take(is_json ? &compact : &parcel->raw);
-    buf_free(is_json ? &parcel->raw : &compact);
+    item->arrival.text = blob_take(is_json ? &compact : &item->raw);
+    buf_free(is_json ? &item->raw : &compact);
     if (is_json)
-        read_message(&parcel->arrival, parcel->arrival.text->bytes);
+        read_message(&item->arrival, item->arrival.text->bytes);
 }
 
 static void on_parsed(void *context)
 {
-    struct parcel *parcel = context;
-    parcel->parsing = false;
-    if (parcel->inbox != NULL)
-        timer_start(parcel->inbox->timer, 0);
+    struct inbox_item *item = context;
+    item->parsing = false;
+    if (item->inbox != NULL)
+        timer_start(item->inbox->timer, 0);
     else
-        parcel_free(parcel);
+        item_free(item);
 }
 
 /* Revision 2025-03-26 lets a server send several messages in one array. */
@@ -66,13 +66,13 @@ static bool deliver_batch(struct inbox *inbox, struct arrival arrival)
 static void deliver_all(void *context)
 {
     struct inbox *inbox = context;
-    struct parcel *parcel;
+    struct inbox_item *item;
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
-    while ((parcel = TAILQ_FIRST(&inbox->parcels)) != NULL && !parcel->parsing) {
-        TAILQ_REMOVE(&inbox->parcels, parcel, entry);
-        if (!deliver_batch(inbox, parcel->arrival))
-            inbox->deliver(inbox->context, &parcel->arrival);
-        parcel_free(parcel);
+    while ((item = TAILQ_FIRST(&inbox->items)) != NULL && !item->parsing) {
+        TAILQ_REMOVE(&inbox->items, item, entry);
+        if (!deliver_batch(inbox, item->arrival))
+            inbox->deliver(inbox->context, &item->arrival);
+        item_free(item);
     }
 }
 
@@ -80,16 +80,16 @@ void inbox_init(struct inbox *inbox, void (*deliver)(void *context, const struct
                 void *context)
 {
     *inbox = (struct inbox){deliver, context, .timer = timer_new(deliver_all, inbox)};
-    TAILQ_INIT(&inbox->parcels);
+    TAILQ_INIT(&inbox->items);
 }
 
-static struct parcel *add(struct inbox *inbox, struct arrival arrival)
+static struct inbox_item *add(struct inbox *inbox, struct arrival arrival)
 {
-    struct parcel *parcel = xmalloc(sizeof *parcel);
-    *parcel = (struct parcel){.inbox = inbox, .arrival = arrival};
-    TAILQ_INSERT_TAIL(&inbox->parcels, parcel, entry);
+    struct inbox_item *item = xmalloc(sizeof *item);
+    *item = (struct inbox_item){.inbox = inbox, .arrival = arrival};
+    TAILQ_INSERT_TAIL(&inbox->items, item, entry);
     timer_start(inbox->timer, 0);
-    return parcel;
+    return item;
 }
 
 void inbox_add_text(struct inbox *inbox, uint64_t request, int status, struct buf *text)
@@ -98,21 +98,17 @@ void inbox_add_text(struct inbox *inbox, uint64_t request, int status, struct bu
         buf_free(text);
         return;
     }
-    struct parcel *parcel = add(inbox, (struct arrival){ARRIVED_NOISE, request, .status = status});
-    parcel->parsing = true;
-    parcel->raw = *text;
+    struct inbox_item *item =
+        add(inbox, (struct arrival){ARRIVED_NOISE, request, .status = status});
+    item->parsing = true;
+    item->raw = *text;
     *text = (struct buf){0};
-    work_run(parcel->raw.n, parse, on_parsed, parcel);
+    work_run(item->raw.n, parse, on_parsed, item);
 }
 
 void inbox_add_body(struct inbox *inbox, uint64_t request, int status, struct buf *body)
 {
     add(inbox, (struct arrival){ARRIVED_BODY, request, blob_take(body), .status = status});
-}
-
-static struct fault *fault_copy(const struct fault *fault)
-{
-    return memcpy(xmalloc(sizeof *fault), fault, sizeof *fault);
 }
 
 void inbox_add_end(struct inbox *inbox, uint64_t request, struct fault fault)
@@ -125,30 +121,29 @@ void inbox_add_closed(struct inbox *inbox, struct fault fault)
     add(inbox, (struct arrival){ARRIVED_CLOSED, .fault = fault_copy(&fault)});
 }
 
-void inbox_add_acknowledgment(struct inbox *inbox, uint64_t request)
+void inbox_add_notification(struct inbox *inbox, uint64_t request, const char *method)
 {
     struct buf text = {0};
-    rpc_write_request(&text, SPAN_NONE, SPAN("\"notifications/subscriptions/acknowledged\""),
-                      SPAN_NONE);
+    rpc_write_request(&text, SPAN_NONE, span_of(method), SPAN_NONE);
     inbox_add_text(inbox, request, 0, &text);
 }
 
 void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit)
 {
     log_warning("dropped a message from the upstream that is over max_response (%zu bytes)", limit);
-    if (minted_number(id) != 0)
-        inbox_add_end(inbox, minted_number(id), fault_too_large(limit));
+    if (issued_id(id) != 0)
+        inbox_add_end(inbox, issued_id(id), fault_too_large(limit));
 }
 
 void inbox_clear(struct inbox *inbox)
 {
-    for (struct parcel *parcel = TAILQ_FIRST(&inbox->parcels), *next; parcel; parcel = next) {
-        next = TAILQ_NEXT(parcel, entry);
-        parcel->inbox = NULL;
-        if (!parcel->parsing)
-            parcel_free(parcel);
+    for (struct inbox_item *item = TAILQ_FIRST(&inbox->items), *next; item; item = next) {
+        next = TAILQ_NEXT(item, entry);
+        item->inbox = NULL;
+        if (!item->parsing)
+            item_free(item);
     }
-    TAILQ_INIT(&inbox->parcels);
+    TAILQ_INIT(&inbox->items);
 }
 
 void inbox_free(struct inbox *inbox)
@@ -157,7 +152,7 @@ void inbox_free(struct inbox *inbox)
     timer_free(inbox->timer);
 }
 
-uint64_t minted_number(struct span json)
+uint64_t issued_id(struct span json)
 {
     if (js_type(json) == JS_STRING)
         json = js_parse((struct span){json.p + 1, json.n - 2}, JS_STRICT, NULL).value;

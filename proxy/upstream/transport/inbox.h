@@ -30,7 +30,7 @@ struct arrival {
 struct inbox {
     void (*deliver)(void *context, const struct arrival *arrival);
     void *context;
-    TAILQ_HEAD(, parcel) parcels;
+    TAILQ_HEAD(, inbox_item) items;
     struct timer *timer;
 };
 
@@ -44,8 +44,9 @@ void inbox_add_body(struct inbox *inbox, uint64_t request, int status, struct bu
 void inbox_add_end(struct inbox *inbox, uint64_t request, struct fault fault);
 void inbox_add_closed(struct inbox *inbox, struct fault fault);
 
-/* Says, as a 2026-07-28 server would, that the stream of `request` is open. */
-void inbox_add_acknowledgment(struct inbox *inbox, uint64_t request);
+/* `method` is JSON. STREAM_OPENED says, as in 2026-07-28, that the stream of `request` is open. */
+void inbox_add_notification(struct inbox *inbox, uint64_t request, const char *method);
+#define STREAM_OPENED "\"notifications/subscriptions/acknowledged\""
 
 /* A message on a shared stream was over the limit. `id` is that of a response, or absent. */
 void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit);
@@ -54,5 +55,5 @@ void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit);
 void inbox_clear(struct inbox *inbox);
 void inbox_free(struct inbox *inbox);
 
-/* The number behind an id or a token that we minted, also if it came back as a string; or 0. */
-uint64_t minted_number(struct span json);
+/* The number behind an id or a token that we issued, also if it came back as a string; or 0. */
+uint64_t issued_id(struct span json);

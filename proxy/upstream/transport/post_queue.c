@@ -6,37 +6,37 @@ enum { UNAWAITED_MAX = 256, UNAWAITED_TIMEOUT_MS = 30 * 1000, ORDERED_TIMEOUT_MS
 
 static void on_head(void *context, struct fetch *fetch, int status)
 {
-    struct post *post = context;
+    struct queued_post *post = context;
     body_begin(&post->body, status, fetch_header(fetch, "Content-Type"));
-    if (post->poster->on_head != NULL)
-        post->poster->on_head(post, fetch);
+    if (post->queue->on_head != NULL)
+        post->queue->on_head(post, fetch);
 }
 
 static bool on_data(void *context, struct span bytes)
 {
-    struct post *post = context;
+    struct queued_post *post = context;
     return body_feed(&post->body, bytes);
 }
 
 static void on_done(void *context, const struct fault *fault)
 {
-    struct post *post = context;
-    struct poster *poster = post->poster;
+    struct queued_post *post = context;
+    struct post_queue *queue = post->queue;
     post->fetch = NULL;
-    if (poster->gate == post) {
-        poster->gate = NULL;
-        poster_flush(poster);
+    if (queue->gate == post) {
+        queue->gate = NULL;
+        post_queue_flush(queue);
     }
-    poster->on_done(post, fault);
+    queue->on_done(post, fault);
 }
 
-void post_start(struct post *post, const char *url)
+void queued_post_start(struct queued_post *post, const char *url)
 {
     static const struct fetch_handler handler = {on_head, on_data, on_done};
     struct fetch_plan plan = {
         .method = post->text != NULL ? "POST" : "GET",
         .url = url,
-        .identity = post->poster->identity,
+        .identity = post->queue->identity,
         .headers = buf_span(&post->headers),
         .body = post->text,
         .repeatable = post->repeatable || post->text == NULL,
@@ -47,59 +47,55 @@ void post_start(struct post *post, const char *url)
         plan.timeout_ms = UNAWAITED_TIMEOUT_MS;
     post->started = true;
     post->body.status = 0;
-    post->fetch = fetch_start(post->poster->site, &plan, &handler, post);
+    post->fetch = fetch_start(post->queue->upstream, &plan, &handler, post);
 }
 
-void poster_init(struct poster *poster)
+void post_queue_flush(struct post_queue *queue)
 {
-    TAILQ_INIT(&poster->posts);
-}
-
-void poster_flush(struct poster *poster)
-{
-    struct post *post;
-    TAILQ_FOREACH (post, &poster->posts, entry) {
-        if (poster->url == NULL || poster->gate != NULL)
+    struct queued_post *post;
+    TAILQ_FOREACH (post, &queue->posts, entry) {
+        if (queue->url == NULL || queue->gate != NULL)
             return;
         if (!post->started) {
-            poster->gate = post->ordered ? post : NULL;
-            post_start(post, poster->url);
+            queue->gate = post->ordered ? post : NULL;
+            queued_post_start(post, queue->url);
         }
     }
 }
 
-struct post *poster_add(struct poster *poster, const struct outgoing *message, struct buf *headers)
+struct queued_post *post_queue_add(struct post_queue *queue, const struct outgoing *message,
+                                   struct buf *headers)
 {
-    if (message->id == 0 && poster->unawaited == UNAWAITED_MAX) {
+    if (message->id == 0 && queue->unawaited == UNAWAITED_MAX) {
         buf_free(headers);
         return NULL;
     }
-    poster->unawaited += message->id == 0;
-    struct post *post = xmalloc(sizeof *post);
-    *post = (struct post){
-        .poster = poster,
+    queue->unawaited += message->id == 0;
+    struct queued_post *post = xmalloc(sizeof *post);
+    *post = (struct queued_post){
+        .queue = queue,
         .id = message->id,
         .text = blob_ref(message->text),
         .headers = *headers,
         .ordered = message->ordered,
         .repeatable = message->repeatable,
-        .body = {poster->inbox, message->id, poster->site->config.max_response},
+        .body = {queue->inbox, message->id, queue->upstream->config.max_response},
     };
     *headers = (struct buf){0};
-    TAILQ_INSERT_TAIL(&poster->posts, post, entry);
+    TAILQ_INSERT_TAIL(&queue->posts, post, entry);
     return post;
 }
 
-struct post *poster_find(struct poster *poster, uint64_t id)
+struct queued_post *post_queue_find(struct post_queue *queue, uint64_t id)
 {
-    struct post *post;
-    TAILQ_FOREACH (post, &poster->posts, entry)
+    struct queued_post *post;
+    TAILQ_FOREACH (post, &queue->posts, entry)
         if (post->id == id)
             break;
     return post;
 }
 
-static void discard(struct post *post, uint64_t grace_ms)
+static void discard(struct queued_post *post, uint64_t grace_ms)
 {
     fetch_abandon(post->fetch, grace_ms);
     timer_free(post->resume);
@@ -109,24 +105,24 @@ static void discard(struct post *post, uint64_t grace_ms)
     free(post);
 }
 
-void post_free(struct post *post, uint64_t grace_ms)
+void queued_post_free(struct queued_post *post, uint64_t grace_ms)
 {
-    struct poster *poster = post->poster;
-    bool was_gate = poster->gate == post;
-    TAILQ_REMOVE(&poster->posts, post, entry);
-    poster->unawaited -= post->id == 0;
+    struct post_queue *queue = post->queue;
+    bool was_gate = queue->gate == post;
+    TAILQ_REMOVE(&queue->posts, post, entry);
+    queue->unawaited -= post->id == 0;
     discard(post, grace_ms);
     if (was_gate) {
-        poster->gate = NULL;
-        poster_flush(poster);
+        queue->gate = NULL;
+        post_queue_flush(queue);
     }
 }
 
-void poster_free(struct poster *poster)
+void post_queue_free(struct post_queue *queue)
 {
-    for (struct post *post = TAILQ_FIRST(&poster->posts), *next; post != NULL; post = next) {
+    for (struct queued_post *post = TAILQ_FIRST(&queue->posts), *next; post != NULL; post = next) {
         next = TAILQ_NEXT(post, entry);
-        discard(post, post->id == 0 && post->text != NULL ? POSTER_GRACE_MS : 0);
+        discard(post, post->id == 0 && post->text != NULL ? POST_GRACE_MS : 0);
     }
-    free(poster->url);
+    free(queue->url);
 }

@@ -5,9 +5,9 @@
 #include "proxy/upstream/http/fetch.h"
 #include "proxy/upstream/transport/transport.h"
 
-struct post {
-    TAILQ_ENTRY(post) entry;
-    struct poster *poster;
+struct queued_post {
+    TAILQ_ENTRY(queued_post) entry;
+    struct post_queue *queue;
     uint64_t id;       /* of the request; or 0 */
     struct blob *text; /* NULL for a GET */
     struct buf headers;
@@ -22,37 +22,38 @@ struct post {
     struct timer *resume;
 };
 
-struct poster {
+struct post_queue {
     struct transport transport;
-    struct site *site;
+    struct upstream_context *upstream;
     struct span identity;
     struct inbox *inbox;
     char *url; /* owned; posts wait while it is NULL */
 
-    void (*on_head)(struct post *post, struct fetch *fetch); /* as in fetch_handler; may be NULL */
-    void (*on_done)(struct post *post, const struct fault *fault); /* frees or restarts the post */
+    void (*on_head)(struct queued_post *post,
+                    struct fetch *fetch); /* as in fetch_handler; may be NULL */
+    void (*on_done)(struct queued_post *post,
+                    const struct fault *fault); /* frees or restarts the post */
 
-    /* Private; poster_init() sets them. */
-    TAILQ_HEAD(, post) posts;
-    struct post *gate; /* an ordered post under way, for which later ones wait */
-    size_t unawaited;  /* notifications and responses */
+    /* Private; the owner only initializes the list. */
+    TAILQ_HEAD(, queued_post) posts;
+    struct queued_post *gate; /* an ordered post under way, for which later ones wait */
+    size_t unawaited;         /* notifications and responses */
 };
 
-void poster_init(struct poster *poster);
-
 /* Takes the headers over. NULL, with the message dropped, if too many unawaited ones are stuck. */
-struct post *poster_add(struct poster *poster, const struct outgoing *message, struct buf *headers);
+struct queued_post *post_queue_add(struct post_queue *queue, const struct outgoing *message,
+                                   struct buf *headers);
 
 /* Starts the posts that need wait no longer. */
-void poster_flush(struct poster *poster);
+void post_queue_flush(struct post_queue *queue);
 
 /* Starts a post's fetch, whatever else waits. */
-void post_start(struct post *post, const char *url);
+void queued_post_start(struct queued_post *post, const char *url);
 
-struct post *poster_find(struct poster *poster, uint64_t id);
-void post_free(struct post *post, uint64_t grace_ms);
+struct queued_post *post_queue_find(struct post_queue *queue, uint64_t id);
+void queued_post_free(struct queued_post *post, uint64_t grace_ms);
 
 /* Notifications under way get a moment to arrive. */
-void poster_free(struct poster *poster);
+void post_queue_free(struct post_queue *queue);
 
-#define POSTER_GRACE_MS 1000
+#define POST_GRACE_MS 1000

@@ -87,11 +87,11 @@ static struct fault explain(const struct upstream_config *config, int error)
                     searched ? "command not found in PATH" : uv_strerror(error));
 }
 
-struct process *process_start(struct site *site, const int fds[3],
+struct process *process_start(struct upstream_context *upstream, const int fds[3],
                               void (*on_exit)(void *context, const char *how), void *context,
                               struct fault *fault)
 {
-    const struct upstream_config *config = &site->config;
+    const struct upstream_config *config = &upstream->config;
     char *no_environment[] = {NULL};
     uv_stdio_container_t streams[3];
     for (size_t i = 0; i < COUNT(streams); i++)

@@ -7,10 +7,10 @@
 struct process;
 
 /*
- * Starts the site's command with `fds` as its standard streams. `on_exit` is told how it ended,
+ * Starts the upstream's command with `fds` as its standard streams. `on_exit` is told how it ended,
  * such as "exited with status 1". NULL, with a fault, if it cannot be started.
  */
-struct process *process_start(struct site *site, const int fds[3],
+struct process *process_start(struct upstream_context *upstream, const int fds[3],
                               void (*on_exit)(void *context, const char *how), void *context,
                               struct fault *fault);
 

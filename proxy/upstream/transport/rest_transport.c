@@ -9,7 +9,7 @@
 #include "proxy/upstream/transport/openapi_import.h"
 #include "proxy/upstream/transport/transport.h"
 
-/* There may be many links with an identity, but only one without. */
+/* There may be many connections with an identity, but only one without. */
 enum { POLL_MS = 5 * 1000, IDENTIFIED_POLL_MS = 30 * 1000, DOCUMENT_TIMEOUT_MS = 20 * 1000 };
 
 enum task { TASK_DISCOVER, TASK_LIST, TASK_LISTEN, TASK_CALL };
@@ -29,7 +29,7 @@ struct job {
 
 struct rest {
     struct transport transport;
-    struct site *site;
+    struct upstream_context *upstream;
     struct span identity;
     struct inbox *inbox;
     struct buf document; /* that `operations` was read from */
@@ -83,14 +83,14 @@ static bool on_data(void *context, struct span bytes)
 {
     struct job *job = context;
     buf_add(&job->body, bytes);
-    return job->body.n <= job->rest->site->config.max_response;
+    return job->body.n <= job->rest->upstream->config.max_response;
 }
 
 static void request(struct job *job, const char *path, struct blob *body,
                     const struct fetch_handler *handler)
 {
     struct rest *rest = job->rest;
-    char *url = url_beneath(rest->site->config.url, path);
+    char *url = url_beneath(rest->upstream->config.url, path);
     struct fetch_plan plan = {"POST", url, rest->identity, SPAN("Accept: application/json\r\n"),
                               body};
     if (body == NULL) {
@@ -100,7 +100,7 @@ static void request(struct job *job, const char *path, struct blob *body,
     }
     job->is_call = body != NULL;
     job->body.n = 0;
-    job->fetch = fetch_start(rest->site, &plan, handler, job);
+    job->fetch = fetch_start(rest->upstream, &plan, handler, job);
     free(url);
 }
 
@@ -128,23 +128,16 @@ static bool post_call(struct job *job, struct span params)
     return true;
 }
 
-static void announce_change(struct rest *rest)
-{
-    struct buf text = {0};
-    rpc_write_request(&text, SPAN_NONE, SPAN("\"notifications/tools/list_changed\""), SPAN_NONE);
-    inbox_add_text(rest->inbox, 0, 0, &text);
-}
-
 static bool take_document(struct rest *rest, struct buf *document)
 {
     if (document->n > 0 && span_equal(buf_span(document), buf_span(&rest->document)))
         return true;
     struct operations operations;
-    if (!operations_read(&operations, buf_span(document), rest->site->config.max_response))
+    if (!operations_read(&operations, buf_span(document), rest->upstream->config.max_response))
         return false;
     if (rest->document.n > 0 &&
         !span_equal(buf_span(&operations.tools), buf_span(&rest->operations.tools)))
-        announce_change(rest);
+        inbox_add_notification(rest->inbox, 0, "\"notifications/tools/list_changed\"");
     operations_free(&rest->operations);
     buf_free(&rest->document);
     rest->operations = operations;
@@ -159,7 +152,7 @@ static void go_on_listening(struct job *job)
 {
     if (job->poll == NULL) {
         job->poll = timer_new(fetch_document, job);
-        inbox_add_acknowledgment(job->rest->inbox, job->id);
+        inbox_add_notification(job->rest->inbox, job->id, STREAM_OPENED);
     }
     timer_start(job->poll, job->rest->identity.n > 0 ? IDENTIFIED_POLL_MS : POLL_MS);
 }
@@ -253,12 +246,12 @@ static void rest_close(struct transport *transport)
     free(rest);
 }
 
-static struct transport *rest_open(struct site *site, struct span identity, struct inbox *inbox,
-                                   struct fault *fault)
+static struct transport *rest_open(struct upstream_context *upstream, struct span identity,
+                                   struct inbox *inbox, struct fault *fault)
 {
     (void)fault;
     struct rest *rest = xmalloc(sizeof *rest);
-    *rest = (struct rest){{&rest_transport}, site, identity, inbox};
+    *rest = (struct rest){{&rest_transport}, upstream, identity, inbox};
     return &rest->transport;
 }
 

@@ -1,4 +1,4 @@
-/* Streamable HTTP in both eras: with sessions, GET and resumption, or with mirrored headers. */
+/* Streamable HTTP in both eras: with sessions, GET and resumption, or with MCP headers. */
 #include <ctype.h>
 
 #include "proxy/loop/timer.h"
@@ -10,7 +10,7 @@
 enum { RESUME_MIN_MS = 100, RESUME_MAX_MS = 30 * 1000 };
 
 struct streamable {
-    struct poster poster;
+    struct post_queue queue;
     char *session_id; /* or NULL */
     uint64_t session; /* counts them, so that news of an old one is not taken for the current */
     bool forgotten;
@@ -19,7 +19,7 @@ struct streamable {
 
 static struct streamable *streamable_of(struct transport *transport)
 {
-    return CONTAINER_OF(transport, struct streamable, poster.transport);
+    return CONTAINER_OF(transport, struct streamable, queue.transport);
 }
 
 static void add_header(struct buf *out, const char *name, struct span value)
@@ -32,13 +32,13 @@ static void add_header(struct buf *out, const char *name, struct span value)
 static void add_common_headers(struct buf *out, const struct streamable *self)
 {
     buf_add_string(out, ACCEPT);
-    if (self->poster.transport.version[0] != '\0')
-        add_header(out, "MCP-Protocol-Version: ", span_of(self->poster.transport.version));
+    if (self->queue.transport.version[0] != '\0')
+        add_header(out, "MCP-Protocol-Version: ", span_of(self->queue.transport.version));
     if (self->session_id != NULL)
         add_header(out, "Mcp-Session-Id: ", span_of(self->session_id));
 }
 
-static void add_mirror(struct buf *out, const char *prefix, struct span name, struct span value)
+static void add_mcp_header(struct buf *out, const char *prefix, struct span name, struct span value)
 {
     if (value.n == 0 || js_type(value) == JS_OBJECT || js_type(value) == JS_ARRAY)
         return;
@@ -51,16 +51,16 @@ static void add_mirror(struct buf *out, const char *prefix, struct span name, st
 
 static void add_param(void *context, struct span name, struct span value)
 {
-    add_mirror(context, "Mcp-Param-", name, value);
+    add_mcp_header(context, "Mcp-Param-", name, value);
 }
 
 /* A client chooses the method, so it is encoded like any other value. */
-static void add_mirrors(struct buf *out, const struct outgoing *message)
+static void add_mcp_headers(struct buf *out, const struct outgoing *message)
 {
     struct buf method = {0};
     js_quote(&method, message->method);
-    add_mirror(out, "Mcp-", SPAN("Method"), buf_span(&method));
-    add_mirror(out, "Mcp-", SPAN("Name"), mcp_header_name(message->method, message->params));
+    add_mcp_header(out, "Mcp-", SPAN("Method"), buf_span(&method));
+    add_mcp_header(out, "Mcp-", SPAN("Name"), mcp_header_name(message->method, message->params));
     if (message->input_schema.n > 0)
         mcp_header_each_param(message->input_schema, js_get(message->params, "arguments"),
                               add_param, out);
@@ -80,13 +80,13 @@ static void streamable_send(struct transport *transport, const struct outgoing *
     struct buf headers = {0};
     add_common_headers(&headers, self);
     if (transport->era == ERA_MODERN && message->method.n > 0)
-        add_mirrors(&headers, message);
-    struct post *post = poster_add(&self->poster, message, &headers);
+        add_mcp_headers(&headers, message);
+    struct queued_post *post = post_queue_add(&self->queue, message, &headers);
     if (post == NULL)
         return;
     post->is_initialize = is_initialize;
     post->session = self->session_id != NULL ? self->session : 0;
-    poster_flush(&self->poster);
+    post_queue_flush(&self->queue);
 }
 
 static void streamable_listen(struct transport *transport, uint64_t id)
@@ -103,9 +103,9 @@ static bool is_visible(struct span text)
 }
 
 /* The URL is kept too, or the Python SDK would redirect every request from /mcp to /mcp/. */
-static void on_head(struct post *post, struct fetch *fetch)
+static void on_head(struct queued_post *post, struct fetch *fetch)
 {
-    struct streamable *self = streamable_of(&post->poster->transport);
+    struct streamable *self = streamable_of(&post->queue->transport);
     if (!body_is_success(&post->body))
         return;
     if (post->is_initialize && post->text != NULL) {
@@ -113,23 +113,23 @@ static void on_head(struct post *post, struct fetch *fetch)
         free(self->session_id);
         self->session_id = is_visible(id) ? span_dup(id) : NULL;
         post->session = self->session_id != NULL ? self->session : 0;
-        free(self->poster.url);
-        self->poster.url = xstrdup(fetch_url(fetch));
+        free(self->queue.url);
+        self->queue.url = xstrdup(fetch_url(fetch));
     }
     if (post->text == NULL && post->body.framing == BODY_EVENTS &&
         post->body.events.last_id.n == 0) {
         self->has_streamed = true;
-        inbox_add_acknowledgment(post->poster->inbox, post->id);
+        inbox_add_notification(post->queue->inbox, post->id, STREAM_OPENED);
     }
 }
 
 /* The specification says 404. Older SDKs say 400, and name the session in words of their own. */
-static bool is_session_unknown(const struct streamable *self, const struct post *post,
-                               const char *words, const struct rpc_message *response)
+static bool is_session_unknown(const struct streamable *self, const struct queued_post *post,
+                               const char *excerpt, const struct rpc_message *response)
 {
-    bool was_read = post->id != 0 && minted_number(response->id) == post->id;
+    bool was_read = post->id != 0 && issued_id(response->id) == post->id;
     bool names_it =
-        strcasestr(words, "session") != NULL || strstr(words, "not initialized") != NULL;
+        strcasestr(excerpt, "session") != NULL || strstr(excerpt, "not initialized") != NULL;
     if (post->session == 0 || (post->text == NULL && (post->resume != NULL || !self->has_streamed)))
         return false;
     if (post->body.status == 404)
@@ -137,39 +137,40 @@ static bool is_session_unknown(const struct streamable *self, const struct post 
     return post->body.status == 400 && names_it && !was_read;
 }
 
-static struct fault fault_of_refusal(struct streamable *self, struct post *post)
+static struct fault fault_of_refusal(struct streamable *self, struct queued_post *post)
 {
-    const char *words = buf_string(&post->body.whole); /* first, since it may move the bytes */
+    const char *excerpt = buf_string(&post->body.whole); /* first, since it may move the bytes */
     struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
     struct rpc_message response = rpc_read(json);
     struct fault fault = fault_of_status(post->body.status, buf_span(&post->body.whole));
-    if (is_session_unknown(self, post, words, &response)) {
+    if (is_session_unknown(self, post, excerpt, &response)) {
         fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
         fault.ends_session = post->session == self->session && !self->forgotten;
         self->forgotten |= fault.ends_session;
     } else if (post->id != 0 && post->text != NULL && js_type(response.error) == JS_OBJECT &&
                response.kind == RPC_RESPONSE) {
-        inbox_add_text(self->poster.inbox, post->id, post->body.status, &post->body.whole);
+        inbox_add_text(self->queue.inbox, post->id, post->body.status, &post->body.whole);
     }
     return fault;
 }
 
 static void resume(void *context)
 {
-    struct post *post = context;
+    struct queued_post *post = context;
     post->headers.n = 0;
-    add_common_headers(&post->headers, streamable_of(&post->poster->transport));
+    add_common_headers(&post->headers, streamable_of(&post->queue->transport));
     add_header(&post->headers, "Last-Event-ID: ", buf_span(&post->body.events.last_id));
     blob_unref(post->text);
     post->text = NULL;
-    post_start(post, post->poster->url);
+    queued_post_start(post, post->queue->url);
 }
 
-/* If the response was among the events, the link ends the post before this timer does anything. */
-static bool resume_later(struct streamable *self, struct post *post, bool was_cut)
+/* If the response was among the events, the connection ends the post before this timer does
+ * anything. */
+static bool resume_later(struct streamable *self, struct queued_post *post, bool was_cut)
 {
     const struct body *body = &post->body;
-    if (self->poster.transport.era != ERA_LEGACY || !body_is_success(body) ||
+    if (self->queue.transport.era != ERA_LEGACY || !body_is_success(body) ||
         body->framing != BODY_EVENTS || !is_visible(buf_span(&body->events.last_id)) ||
         (post->session != 0 && post->session != self->session))
         return false;
@@ -182,9 +183,9 @@ static bool resume_later(struct streamable *self, struct post *post, bool was_cu
 }
 
 /* The inbox always hears of the end. If the response came first, that is of no consequence. */
-static void on_done(struct post *post, const struct fault *fault)
+static void on_done(struct queued_post *post, const struct fault *fault)
 {
-    struct streamable *self = streamable_of(&post->poster->transport);
+    struct streamable *self = streamable_of(&post->queue->transport);
     if (fault == NULL)
         body_end(&post->body);
     if (resume_later(self, post, fault != NULL))
@@ -198,24 +199,24 @@ static void on_done(struct post *post, const struct fault *fault)
         end =
             fault_of(FAULT_BAD, "the upstream's reply (HTTP status %d) holds no JSON-RPC response",
                      post->body.status);
-    inbox_add_end(self->poster.inbox, post->id, end);
-    post_free(post, 0);
+    inbox_add_end(self->queue.inbox, post->id, end);
+    queued_post_free(post, 0);
 }
 
 static void streamable_end(struct transport *transport, uint64_t id, bool answered)
 {
-    struct post *post = poster_find(&streamable_of(transport)->poster, id);
+    struct queued_post *post = post_queue_find(&streamable_of(transport)->queue, id);
     if (post != NULL)
-        post_free(post, answered ? POSTER_GRACE_MS : 0);
+        queued_post_free(post, answered ? POST_GRACE_MS : 0);
 }
 
 static void delete_session(struct streamable *self)
 {
     struct buf headers = {0};
     add_common_headers(&headers, self);
-    struct fetch_plan plan = {"DELETE", self->poster.url, self->poster.identity, buf_span(&headers),
+    struct fetch_plan plan = {"DELETE", self->queue.url, self->queue.identity, buf_span(&headers),
                               .repeatable = true};
-    fetch_abandon(fetch_start(self->poster.site, &plan, NULL, NULL), POSTER_GRACE_MS);
+    fetch_abandon(fetch_start(self->queue.upstream, &plan, NULL, NULL), POST_GRACE_MS);
     buf_free(&headers);
 }
 
@@ -224,20 +225,20 @@ static void streamable_close(struct transport *transport)
     struct streamable *self = streamable_of(transport);
     if (self->session_id != NULL && !self->forgotten)
         delete_session(self);
-    poster_free(&self->poster);
+    post_queue_free(&self->queue);
     free(self->session_id);
     free(self);
 }
 
-static struct transport *streamable_open(struct site *site, struct span identity,
+static struct transport *streamable_open(struct upstream_context *upstream, struct span identity,
                                          struct inbox *inbox, struct fault *fault)
 {
     (void)fault;
     struct streamable *self = xcalloc(1, sizeof *self);
-    self->poster = (struct poster){{&streamable_transport},   site,    identity, inbox,
-                                   xstrdup(site->config.url), on_head, on_done};
-    poster_init(&self->poster);
-    return &self->poster.transport;
+    self->queue = (struct post_queue){{&streamable_transport},       upstream, identity, inbox,
+                                      xstrdup(upstream->config.url), on_head,  on_done};
+    TAILQ_INIT(&self->queue.posts);
+    return &self->queue.transport;
 }
 
 const struct transport_type streamable_transport = {

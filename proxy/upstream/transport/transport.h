@@ -11,7 +11,7 @@ struct outgoing {
     struct blob *text; /* the whole message, on one line */
     uint64_t id;       /* of a request; otherwise 0 */
 
-    /* For those who mirror or translate the message. Absent in a response. */
+    /* For the MCP headers, and for translation to REST. Absent in a response. */
     struct span method, params, input_schema;
 
     bool ordered;    /* later messages may not overtake it */
@@ -21,7 +21,7 @@ struct outgoing {
 struct transport {
     const struct transport_type *type;
 
-    /* Set by the link. */
+    /* Set by the connection. */
     enum era era;
     char version[24]; /* "" until one is agreed */
 };
@@ -31,11 +31,11 @@ struct transport_type {
 
     /* `identity` is a caller's forwarded headers, and outlives the transport. NULL, with a fault,
      * if it cannot even begin. */
-    struct transport *(*open)(struct site *site, struct span identity, struct inbox *inbox,
-                              struct fault *fault);
+    struct transport *(*open)(struct upstream_context *upstream, struct span identity,
+                              struct inbox *inbox, struct fault *fault);
     void (*send)(struct transport *transport, const struct outgoing *message);
 
-    /* The inbox hears no more. Whatever takes time to wind up holds the site. */
+    /* The inbox hears no more. Whatever takes time to wind up holds the upstream context. */
     void (*close)(struct transport *transport);
 
     /* The rest may be NULL. */

@@ -13,12 +13,17 @@ struct fault fault_of(enum fault_kind kind, const char *format, ...)
     return fault;
 }
 
+struct fault *fault_copy(const struct fault *fault)
+{
+    return fault != NULL ? memcpy(xmalloc(sizeof *fault), fault, sizeof *fault) : NULL;
+}
+
 struct fault fault_of_status(int http_status, struct span body)
 {
     struct fault fault = fault_of(http_status == 503 ? FAULT_UNAVAILABLE : FAULT_BAD,
                                   "the upstream answered with HTTP status %d", http_status);
     fault.http_status = http_status;
-    snprintf(fault.words, sizeof fault.words, "%.*s", SPAN_ARG(span_trim(body)));
+    snprintf(fault.excerpt, sizeof fault.excerpt, "%.*s", SPAN_ARG(span_trim(body)));
     return fault;
 }
 

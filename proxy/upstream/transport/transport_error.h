@@ -19,12 +19,13 @@ struct fault {
     char text[512];       /* for people */
     char challenge[1024]; /* WWW-Authenticate */
 
-    /* The start of the upstream's own. They may echo a header, so only a tool's caller gets them.
-     */
-    char words[256];
+    /* The start of the upstream's body. It may echo a header, so only a tool's caller gets it. */
+    char excerpt[256];
 };
 
 PRINTF(2) struct fault fault_of(enum fault_kind kind, const char *format, ...);
+
+struct fault *fault_copy(const struct fault *fault); /* to be freed; NULL for NULL */
 
 /* For an HTTP status that came without a JSON-RPC error. */
 struct fault fault_of_status(int http_status, struct span body);

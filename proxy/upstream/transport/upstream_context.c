@@ -16,49 +16,50 @@ static struct strings copy_strings(const struct strings *list)
     return copy;
 }
 
-bool site_init(struct site *site, const struct upstream_config *config, struct buf *why)
+bool upstream_context_init(struct upstream_context *upstream, const struct upstream_config *config,
+                           struct buf *why)
 {
-    *site = (struct site){
+    *upstream = (struct upstream_context){
         .config = *config,
         .diagnostics = {LEVEL_INFO, "upstream"},
         .noise = {LEVEL_WARNING, "skipped upstream output that is no message"},
     };
-    site->config.command = copy_strings(&config->command);
-    site->config.environment = copy_strings(&config->environment);
-    site->config.header = copy_strings(&config->header);
-    site->config.forward_header = copy_strings(&config->forward_header);
-    site->config.url = copy_string(config->url);
-    site->config.directory = copy_string(config->directory);
-    site->config.ca_file = copy_string(config->ca_file);
+    upstream->config.command = copy_strings(&config->command);
+    upstream->config.environment = copy_strings(&config->environment);
+    upstream->config.header = copy_strings(&config->header);
+    upstream->config.forward_header = copy_strings(&config->forward_header);
+    upstream->config.url = copy_string(config->url);
+    upstream->config.directory = copy_string(config->directory);
+    upstream->config.ca_file = copy_string(config->ca_file);
 
     if (config->url != NULL)
-        site->http = http_new(&site->config, why);
+        upstream->http = http_new(&upstream->config, why);
     else if (config->command.count == 0)
         buf_add_string(why, "there is no upstream: give a command or a url");
-    return site->http != NULL || (config->url == NULL && config->command.count > 0);
+    return upstream->http != NULL || (config->url == NULL && config->command.count > 0);
 }
 
-void site_free(struct site *site)
+void upstream_context_free(struct upstream_context *upstream)
 {
-    http_free(site->http);
-    throttle_free(&site->diagnostics);
-    throttle_free(&site->noise);
-    strings_free(&site->config.command);
-    strings_free(&site->config.environment);
-    strings_free(&site->config.header);
-    strings_free(&site->config.forward_header);
-    free(site->config.url);
-    free(site->config.directory);
-    free(site->config.ca_file);
+    http_free(upstream->http);
+    throttle_free(&upstream->diagnostics);
+    throttle_free(&upstream->noise);
+    strings_free(&upstream->config.command);
+    strings_free(&upstream->config.environment);
+    strings_free(&upstream->config.header);
+    strings_free(&upstream->config.forward_header);
+    free(upstream->config.url);
+    free(upstream->config.directory);
+    free(upstream->config.ca_file);
 }
 
-void site_hold(struct site *site)
+void upstream_context_hold(struct upstream_context *upstream)
 {
-    site->busy++;
+    upstream->busy++;
 }
 
-void site_release(struct site *site)
+void upstream_context_release(struct upstream_context *upstream)
 {
-    if (--site->busy == 0 && site->on_idle != NULL)
-        timer_start(site->on_idle, 0);
+    if (--upstream->busy == 0 && upstream->on_idle != NULL)
+        timer_start(upstream->on_idle, 0);
 }

@@ -1,8 +1,8 @@
-/* The upstream's place: its settings, and whatever all connections to it share. */
+/* The upstream's settings, and whatever all connections to it share. */
 #pragma once
 
 #include "config/config.h"
-#include "proxy/rpc/message.h"
+#include "proxy/upstream/caller.h"
 #include "proxy/upstream/transport/throttle.h"
 
 /* A transport, and the way a conversation opens on it. */
@@ -17,26 +17,28 @@ enum dialect {
     DIALECT_COUNT
 };
 
-struct site {
+struct upstream_context {
     struct upstream_config config; /* a copy of its own */
-    struct http *http;             /* NULL for a child */
-    enum dialect known[2];         /* what last worked, by the era that was preferred */
-    struct throttle diagnostics;   /* the child's standard error, and log messages for nobody */
-    struct throttle noise;         /* output that is no message */
+    struct upstream_hooks hooks;
+    struct http *http;           /* NULL for a child */
+    enum dialect known[2];       /* what last worked, by the era that was preferred */
+    struct throttle diagnostics; /* the child's standard error, and log messages for nobody */
+    struct throttle noise;       /* output that is no message */
 
     bool stopping;
     size_t busy;           /* processes, transfers and calls that a stop has to wait for */
     struct timer *on_idle; /* borrowed; started when none is left, if it is set */
 };
 
-/* On failure `why` gains the cause, and the site still has to be freed. */
-bool site_init(struct site *site, const struct upstream_config *config, struct buf *why);
-void site_free(struct site *site);
+/* On failure `why` gains the cause, and the context still has to be freed. */
+bool upstream_context_init(struct upstream_context *upstream, const struct upstream_config *config,
+                           struct buf *why);
+void upstream_context_free(struct upstream_context *upstream);
 
-void site_hold(struct site *site);
-void site_release(struct site *site);
+void upstream_context_hold(struct upstream_context *upstream);
+void upstream_context_release(struct upstream_context *upstream);
 
-static inline bool site_is_child(const struct site *site)
+static inline bool upstream_is_child(const struct upstream_context *upstream)
 {
-    return site->config.url == NULL;
+    return upstream->config.url == NULL;
 }

@@ -1,15 +1,10 @@
-#include "proxy/upstream/copy.h"
+#include "proxy/upstream/caller.h"
 
 #include <assert.h>
 
 enum { OTHERS_MAX = 4 };
 
-static void add_json(struct buf *out, struct span json)
-{
-    js_parse(json, JS_LENIENT | JS_ANY_DEPTH, out);
-}
-
-void copy_spans(struct buf *bytes, struct caller *caller, struct span *const *others, size_t count)
+void caller_copy(struct buf *bytes, struct caller *caller, struct span *const *others, size_t count)
 {
     enum { OWN = 4 };
     struct span *all[OWN + OTHERS_MAX] = {&caller->capabilities, &caller->info, &caller->log_level,
@@ -21,17 +16,10 @@ void copy_spans(struct buf *bytes, struct caller *caller, struct span *const *ot
         if (all[i] == &caller->headers || i == OWN)
             buf_add(bytes, *all[i]);
         else
-            add_json(bytes, *all[i]);
+            js_parse(*all[i], JS_LENIENT | JS_ANY_DEPTH, bytes);
         all[i]->n = bytes->n - before;
     }
     /* Only now has the buffer stopped moving. */
     for (size_t i = 0, at = 0; i < OWN + count; at += all[i++]->n)
         all[i]->p = all[i]->n > 0 ? bytes->p + at : NULL;
-}
-
-struct blob *copy_json(struct span json)
-{
-    struct buf compact = {0};
-    add_json(&compact, json);
-    return blob_take(&compact);
 }

@@ -1,0 +1,12 @@
+/* Takes a call from the queue to its reply, or to its cancellation. Nothing here calls back. */
+#pragma once
+
+#include "proxy/upstream/upstream_call.h"
+
+void upstream_call_submit(struct upstream_call *call); /* one that is new */
+void upstream_call_start(struct ticket *ticket);       /* the admission queue's `start` */
+void upstream_call_cancel(struct upstream_call *call);
+
+void calls_on_open(struct binding *binding);
+void calls_on_down(struct binding *binding, const struct fault *fault);
+void calls_stop(struct calls *calls);

@@ -1,0 +1,64 @@
+/* What the users of upstream.h hand in, and what they get back. */
+#pragma once
+
+#include "base/blob.h"
+#include "proxy/rpc/message.h"
+
+/* Who asks. All borrowed. {0} is the proxy itself. */
+struct caller {
+    enum era era;
+    struct span headers;      /* its identity: the forwarded headers, each "name: value\r\n" */
+    struct span capabilities; /* JSON, or absent */
+    struct span info;         /* clientInfo as JSON, or absent */
+    struct span log_level;    /* of a modern request: a JSON string, or absent */
+    struct upstream_session *session; /* of a legacy client that has one */
+};
+
+/* Copies the caller's spans and `others` into the empty buffer `bytes`, and points them there. JSON
+ * is compacted, since a child takes one message a line. The first of `others` is plain text. */
+void caller_copy(struct buf *bytes, struct caller *caller, struct span *const *others,
+                 size_t count);
+
+/* What the upstream says to one client unasked. `method` is a JSON string. */
+struct upstream_listener {
+    /* Progress comes only to a call whose params had a progressToken. The receiver puts its own in
+     * place of the one in `params`, and likewise its own subscriptionId. */
+    void (*on_notification)(void *context, struct span method, struct span params);
+
+    /* Sampling, elicitation, roots or the like, which the caller has declared that it can answer.
+     * Returns whether it reached the client, who answers through upstream_answer(). */
+    bool (*on_server_request)(void *context, uint64_t number, struct span method,
+                              struct span params);
+};
+
+struct upstream_hooks {
+    /* It became usable (also anew, after a restart), or stopped being so. */
+    void (*on_health)(void *context, bool usable);
+
+    /* A list_changed or resources/updated notification came, before any client hears it. */
+    void (*on_change)(void *context, struct span method);
+    void *context;
+};
+
+struct upstream_request {
+    const struct caller *caller;
+    struct span method;       /* plain text */
+    struct span params;       /* a JSON object, or absent; META_OPTIONS is left out on sending */
+    struct span input_schema; /* of the tool that is called, for Mcp-Param headers; or absent */
+    bool urgent;              /* the proxy's own: does not wait for max_concurrent */
+};
+
+struct upstream_reply {
+    enum {
+        REPLY_RESULT,  /* `text` is the result, an object of any depth */
+        REPLY_ERROR,   /* `text` is the JSON-RPC error object */
+        REPLY_BODY,    /* of a tools/call to a REST bridge: any bytes, with their `status` */
+        REPLY_FAILURE, /* no answer: `text` says why for people, and `status` is 413, 429, 502 to
+                          504, or, only if the caller's Authorization was forwarded, 401 or 403 */
+    } kind;
+    struct span text;
+    struct blob *owner; /* holds `text`; take a reference to keep it */
+    int status;
+    struct span challenge; /* WWW-Authenticate, with a 401 or 403 */
+    bool asked;            /* the upstream asked for input on the way, answered or not */
+};

@@ -1,0 +1,76 @@
+/* The JSON-RPC client on one transport: it issues ids, and matches responses to requests. */
+#pragma once
+
+#include "base/table.h"
+#include "proxy/upstream/connection/compose.h"
+#include "proxy/upstream/transport/transport.h"
+
+struct outcome {
+    struct upstream_reply reply; /* a failure has only its kind, and `fault` */
+    const struct fault *fault;
+    bool needs_input; /* the result is input_required */
+};
+
+/* A request that awaits its response. It lives inside its owner. */
+struct pending_request {
+    void (*on_end)(struct pending_request *pending, const struct outcome *outcome);
+    struct upstream_call *call; /* that it belongs to; NULL if it is our own */
+    uint64_t id;                /* 0 unless it is outstanding */
+    struct table_node node;
+    TAILQ_ENTRY(pending_request) entry;
+};
+
+struct outgoing_request {
+    struct span method;               /* plain text */
+    struct span params, input_schema; /* compact, or absent */
+    struct client_meta client;        /* for a modern upstream */
+    bool ordered, repeatable;         /* as in struct outgoing */
+};
+
+struct rpc_client {
+    struct transport *transport; /* NULL unless the connection is opening or open */
+    void (*on_message)(void *context, struct pending_request *origin, const struct rpc_message *);
+    void *context;
+    uint64_t last_id;
+    struct table ids;
+    TAILQ_HEAD(, pending_request) pending; /* oldest first */
+};
+
+/* Removes the request `id` and returns it, if it is outstanding. */
+struct pending_request *rpc_client_take(struct rpc_client *rpc, uint64_t id, bool answered);
+void pending_fail(struct pending_request *pending, const struct fault *fault); /* accepts NULL */
+
+/* For an ARRIVED_MESSAGE or an ARRIVED_BODY. */
+void rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);
+
+/* If this noise was meant as an error response, its request need not wait for another. */
+void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arrival);
+
+/* The rest need a transport. */
+
+static inline enum era rpc_client_era(const struct rpc_client *rpc)
+{
+    return rpc->transport->era;
+}
+
+/* Whether the upstream's messages show by themselves which request they belong to. */
+static inline bool rpc_client_has_streams(const struct rpc_client *rpc)
+{
+    return rpc->transport->type->end != NULL;
+}
+
+/* With no `pending`, the response is ignored. */
+void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
+                     const struct outgoing_request *request);
+void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification);
+void rpc_client_respond(struct rpc_client *rpc, struct span id, struct span result,
+                        struct span error);
+
+/* Opens a legacy upstream's separate stream. False if all its messages come on one anyway. */
+bool rpc_client_listen(struct rpc_client *rpc, struct pending_request *pending);
+
+/* Asks the upstream to stop, unless closing the stream of the request says as much. */
+void rpc_client_cancel(struct rpc_client *rpc, const struct pending_request *pending);
+
+/* Stops waiting, if it is outstanding: `on_end` does not run. */
+void rpc_client_end(struct rpc_client *rpc, struct pending_request *pending);
