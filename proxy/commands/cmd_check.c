@@ -11,13 +11,13 @@
 #include "proxy/core/core.h"
 #include "proxy/loop/timer.h"
 
-enum { PATIENCE_MS = 60000, NAME_COLUMN_MAX = 40 };
+enum { TIMEOUT_MS = 60000, NAME_COLUMN_MAX = 40 };
 
 static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct probe {
     struct core *core;
-    struct timer *patience;
+    struct timer *timeout;
     uv_signal_t signals[COUNT(interruptions)]; /* so that no child is left behind */
     bool is_over;
     int status;
@@ -104,7 +104,7 @@ static void finish(struct probe *probe, int status)
 {
     probe->is_over = true;
     probe->status = status;
-    timer_stop(probe->patience);
+    timer_stop(probe->timeout);
     core_stop(probe->core);
 }
 
@@ -125,12 +125,12 @@ static void on_status(void *context)
         rule_each_name(probe->core->settings->config, check_section_name, probe->core);
         check_watches(probe->core);
         finish(probe, EXIT_SUCCESS);
-    } else if (probe->core->registry.settled) {
+    } else if (probe->core->loader.has_tried) {
         give_up(probe, "it did not answer tools/list with a list");
     }
 }
 
-static void on_impatience(void *context)
+static void on_timeout(void *context)
 {
     give_up(context, "it has not answered for a minute");
 }
@@ -159,8 +159,8 @@ static int run_probe(struct settings *settings)
     probe.core->on_status = on_status;
     probe.core->on_stopped = on_stopped;
     probe.core->context = &probe;
-    probe.patience = timer_new(on_impatience, &probe);
-    timer_start(probe.patience, PATIENCE_MS);
+    probe.timeout = timer_new(on_timeout, &probe);
+    timer_start(probe.timeout, TIMEOUT_MS);
     for (size_t i = 0; i < COUNT(interruptions); i++) {
         uv_signal_init(uv_default_loop(), &probe.signals[i]);
         probe.signals[i].data = &probe;
@@ -171,7 +171,7 @@ static int run_probe(struct settings *settings)
 
     for (size_t i = 0; i < COUNT(interruptions); i++)
         uv_close((uv_handle_t *)&probe.signals[i], NULL);
-    timer_free(probe.patience);
+    timer_free(probe.timeout);
     core_free(probe.core);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     return probe.status;
@@ -205,9 +205,9 @@ static int check(const struct config_flags *flags, bool connect)
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-    (void)status, (void)type, (void)position;
+    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

@@ -1,4 +1,9 @@
-add_library(proxy_core STATIC
-  call.c registry.c core.c cursor.c deliver.c flight.c sendfile_cache.c cache_write.c listing.c startup_queue.c lookup.c
-  options.c policy.c read_more.c entry_build.c cached_response.c passthrough.c settings.c stats.c watch.c)
-target_link_libraries(proxy_core PUBLIC config normalize view cache proxy_loop proxy_rpc proxy_upstream)
+# All but core.c, so that the unit tests can give it a fake clock and a fake upstream.
+add_library(proxy_pipeline STATIC
+  cache_write.c cached_fetch.c cached_response.c cursor.c deliver.c entry_build.c flight.c listing.c
+  lookup.c method.c options.c pipeline.c policy.c read_more.c registry.c registry_loader.c
+  sendfile_cache.c settings.c startup_queue.c stats.c watch.c)
+target_link_libraries(proxy_pipeline PUBLIC config normalize view cache proxy_rpc)
+
+add_library(proxy_core STATIC core.c)
+target_link_libraries(proxy_core PUBLIC proxy_pipeline proxy_upstream proxy_loop)

@@ -1,70 +1,104 @@
 #include "proxy/core/cache_write.h"
 
-#include "proxy/core/core.h"
 #include "proxy/core/lookup.h"
-#include "proxy/core/read_more.h"
+
+enum { FALLBACK_RENEW_MS = 24 * 60 * 60 * 1000 };
 
 /* A failure never replaces an answer that can still be served, nor a late answer a newer one. */
-static bool is_better(const struct found *old, const struct keeping *keeping,
+static bool is_better(const struct found *old, const struct cache_write *write,
                       const struct cached_response *response)
 {
     bool is_usable = old->freshness.state != EXPIRED || old->freshness.if_error;
-    if (response->answer.code != 0 && old->response.answer.code == 0)
+    if (response->answer.code != 0 && old->head.answer.code == 0)
         return is_usable;
-    uint64_t asked_ms_ago = moment_age_ms(keeping->asked, moment_now());
-    return is_usable && old->freshness.age_ms + old->response.execution_time_ms + 1 < asked_ms_ago;
+    uint64_t asked_ms_ago = moment_age_ms(write->asked, moment_now());
+    return is_usable && old->freshness.age_ms + old->head.execution_time_ms + 1 < asked_ms_ago;
 }
 
-bool keep_is_allowed(struct core *core, const struct policy *policy, const struct keeping *keeping,
-                     const struct cached_response *response)
+void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
+                        const struct cached_response *response)
 {
-    if (response->no_cache || policy_lifetimes(policy, response->answer.code).ttl_ms == 0)
-        return false;
+    write->by_key &= !response->no_cache && policy_lifetimes(policy, response).ttl_ms > 0;
+    if (!write->by_key && !write->as_fallback)
+        return;
     struct found old;
-    store_read_begin(core->store);
-    struct generations now = policy_stamps(policy, core->store), then = keeping->name.generations;
-    bool is_allowed = now.writes == then.writes && now.watches == then.watches &&
-                      !(lookup_key(&old, core, policy, &keeping->name.key, now) &&
-                        is_better(&old, keeping, response));
-    store_read_end(core->store);
-    return is_allowed;
+    store_read_begin(store);
+    struct generations now = policy_generations(policy, store);
+    if (memcmp(&now, &write->generations, sizeof now) != 0 ||
+        (lookup_key(&old, store, policy, &write->key, now) && is_better(&old, write, response)))
+        write->by_key = false;
+    if (write->as_fallback && lookup_key(&old, store, policy, &write->fallback_key, now))
+        write->as_fallback = old.freshness.age_ms >= FALLBACK_RENEW_MS ||
+                             !span_equal(old.head.parts[0], response->parts[0]);
+    store_read_end(store);
 }
 
-void keep_record(struct core *core, const struct policy *policy, const struct keeping *keeping,
-                 const struct cached_response *response, void (*done)(void *context, bool stored),
-                 void *context)
+static struct entry entry_of(const struct cache_write *write, const struct policy *policy,
+                             const struct cached_response *response, struct lifetimes lives)
 {
-    struct lifetimes lives = {0};
-    if (keeping->by_key)
-        lives = policy_lifetimes(policy, response->answer.code);
-    uint64_t stale_ms = lives.stale_while_revalidate_ms > lives.stale_if_error_ms
-                            ? lives.stale_while_revalidate_ms
-                            : lives.stale_if_error_ms;
+    uint64_t serve_ms = lives.ttl_ms + (lives.stale_while_revalidate_ms > lives.stale_if_error_ms
+                                            ? lives.stale_while_revalidate_ms
+                                            : lives.stale_if_error_ms);
     struct entry entry = {
         .id = response->id,
-        .stored = keeping->answered,
-        .generations = keeping->name.generations,
+        .stored = write->answered,
+        .generations = write->generations,
         .ttl_ms = lives.ttl_ms,
-        .serve_ms = lives.ttl_ms + stale_ms,
-        .keep_ms = lives.ttl_ms + stale_ms + CURSOR_GRACE_MS,
+        .serve_ms = serve_ms,
+        .keep_ms = serve_ms + (policy->method == NULL ? CURSOR_GRACE_MS : 0),
         .endpoint = span_of(policy->name),
     };
     memcpy(entry.parts, response->parts, sizeof entry.parts);
-    store_put(core->store, keeping->by_key ? &keeping->name.key : NULL, &entry, done, context);
+    return entry;
 }
 
-void keep_invalidate(struct core *core, const struct policy *policy)
+static void release_owner(void *owner, bool is_stored)
+{
+    (void)is_stored;
+    blob_unref(owner);
+}
+
+void cache_write_start(const struct cache_write *write, struct store *store,
+                       const struct policy *policy, const struct cached_response *response,
+                       void (*done)(void *context, bool stored), void *context)
+{
+    struct entry entry;
+    if (write->as_fallback) {
+        entry = entry_of(write, policy, response, (struct lifetimes){METHOD_TTL_MAX_MS});
+        if (!write->by_key) {
+            store_put(store, &write->fallback_key, &entry, done, context);
+            return;
+        }
+        entry.id = entry_id_new();
+        store_put(store, &write->fallback_key, &entry, release_owner, blob_ref(response->owner));
+    }
+    entry = entry_of(write, policy, response,
+                     write->by_key ? policy_lifetimes(policy, response) : (struct lifetimes){0});
+    store_put(store, write->by_key ? &write->key : NULL, &entry, done, context);
+}
+
+void cache_invalidate(struct store *store, const struct registry *registry,
+                      const struct policy *policy)
 {
     for (size_t i = 0; i < policy->rule.invalidates.count; i++) {
         const char *name = policy->rule.invalidates.items[i];
         bool is_glob = rule_name_is_glob(name);
-        struct key mark = policy_write_mark(policy->settings->config, is_glob ? "" : name);
-        store_invalidate(core->store, &mark, NULL, NULL);
+        struct key tag = policy_write_tag(policy->settings->config, is_glob ? "" : name);
+        store_invalidate(store, &tag, NULL, NULL);
         if (!is_glob)
             continue;
         const struct endpoint *endpoint;
-        TAILQ_FOREACH (endpoint, &core->registry.endpoints, link)
+        TAILQ_FOREACH (endpoint, &registry->endpoints, link)
             if (rule_name_matches(name, endpoint->name))
-                store_invalidate(core->store, &endpoint->policy->write_mark, NULL, NULL);
+                store_invalidate(store, &endpoint->policy->write_tag, NULL, NULL);
     }
+}
+
+void cache_invalidate_methods(struct store *store, const struct registry *registry,
+                              struct span notification)
+{
+    for (size_t i = 0; i < METHOD_COUNT; i++)
+        if (methods[i].invalidated_by != NULL &&
+            (notification.n == 0 || method_is_invalidated(&methods[i], notification)))
+            store_invalidate(store, &registry->method_policies[i]->write_tag, NULL, NULL);
 }

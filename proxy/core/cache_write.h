@@ -1,37 +1,34 @@
-/* What an upstream call does to the store: which answers are kept, and which entries it ends. */
+/* What an upstream call does to the store: which answers are stored, and what it invalidates. */
 #pragma once
 
-#include "proxy/core/cached_response.h"
-#include "proxy/core/policy.h"
+#include "proxy/core/registry.h"
 
-struct core;
+/* How long a cursor holds past the last moment at which its answer could be served. */
+#define CURSOR_GRACE_MS (10 * 60 * 1000)
 
-/* A call's key, with the marks as they stood when the upstream was asked. */
-struct entry_name {
-    struct key key;
-    struct generations generations;
-};
-
-static inline struct span entry_name_span(const struct entry_name *name)
-{
-    return (struct span){(const char *)name, sizeof *name};
-}
-
-struct keeping {
-    bool by_key; /* else the answer is kept for its cursors alone */
-    struct entry_name name;
+struct cache_write {
+    bool by_key;      /* if not, a tool's answer is stored for its cursors alone */
+    bool as_fallback; /* a method's result is stored under `fallback_key` too */
+    struct key key, fallback_key;
+    struct generations generations; /* as they were when the upstream was asked */
     struct moment asked, answered;
 };
 
-/* Whether this answer may be stored under its key. */
-bool keep_is_allowed(struct core *core, const struct policy *policy, const struct keeping *keeping,
-                     const struct cached_response *response);
+/* Turns off `by_key` and `as_fallback` where this response must not or need not be stored. */
+void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
+                        const struct cached_response *response);
 
-/* The record and the policy must live until `done`, which runs once, later. */
-void keep_record(struct core *core, const struct policy *policy, const struct keeping *keeping,
-                 const struct cached_response *response, void (*done)(void *context, bool stored),
-                 void *context);
+/* The response and the policy must live until `done`, which runs once, later. */
+void cache_write_start(const struct cache_write *write, struct store *store,
+                       const struct policy *policy, const struct cached_response *response,
+                       void (*done)(void *context, bool stored), void *context);
 
-/* Ends the entries of the endpoints that this one `invalidates`. A call does so as it begins and
- * again as it ends, since a read in between may have seen either state. */
-void keep_invalidate(struct core *core, const struct policy *policy);
+/* Invalidates the endpoints that this one `invalidates`. A call does so as it begins and again as
+ * it ends, since a read in between may have seen either state. */
+void cache_invalidate(struct store *store, const struct registry *registry,
+                      const struct policy *policy);
+
+/* Invalidates the lists and resources that a notification's method (a JSON string) is about, or
+ * all of them if that is absent. */
+void cache_invalidate_methods(struct store *store, const struct registry *registry,
+                              struct span notification);

@@ -1,5 +1,7 @@
 #include "proxy/core/cached_response.h"
 
+#include <sodium.h>
+
 #include "cache/freshness.h"
 #include "normalize/normalize.h"
 #include "json/json.h"
@@ -86,7 +88,22 @@ bool cached_response_read(struct cached_response *r)
            read_envelope(r, &head) && read_answer(r, &head);
 }
 
+void cached_response_own(struct cached_response *r, struct blob *owner)
+{
+    struct span rest = owner->bytes;
+    r->owner = owner;
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        take(&r->parts[i], &rest, r->parts[i].n);
+}
+
 /* Writing */
+
+uint64_t entry_id_new(void)
+{
+    uint64_t id;
+    randombytes_buf(&id, sizeof id);
+    return id + (id == 0);
+}
 
 struct issuer {
     const struct key *key;
@@ -189,12 +206,13 @@ void cached_response_render(struct cached_response *out, const struct cached_res
 
     struct cached_response kept = *source;
     if (how->position.n > 0) {
-        /* A run is plain data, even of an error, and the rest of the result came with the first. */
+        /* What a cursor reads is plain data, even of an error. The rest came with the first view.
+         */
         kept.answer = (struct answer){.format = source->answer.format};
         kept.meta = kept.members = SPAN_NONE;
         kept.untouched = false;
     }
-    if (!how->keeps_answer) {
+    if (!how->includes_answer) {
         kept.answer.payload = kept.answer.upstream = kept.answer.text = SPAN_NONE;
         view.payload_at = 0;
     }
@@ -210,9 +228,9 @@ void cached_response_render(struct cached_response *out, const struct cached_res
     }
     buf_free(&view.text);
 
-    out->owner = blob_take(&bytes);
     for (size_t i = 0; i < ENTRY_PARTS; i++)
-        out->parts[i] = (struct span){out->owner->bytes.p + starts[i], starts[i + 1] - starts[i]};
+        out->parts[i].n = starts[i + 1] - starts[i];
+    cached_response_own(out, blob_take(&bytes));
     cached_response_read(out);
 }
 
@@ -225,7 +243,7 @@ void cached_response_failure(struct cached_response *out, int code, struct span 
                                      .answer = failure.answer};
     how.view.max_tokens = 0;
     how.position = SPAN_NONE;
-    how.keeps_answer = true;
+    how.includes_answer = true;
     cached_response_render(out, &source, &how);
     normalized_free(&failure);
 }
@@ -254,7 +272,7 @@ void cached_response_free(struct cached_response *r)
     r->owner = NULL;
 }
 
-struct view_options shape_plain(const struct counter *counter)
+struct view_options view_options_plain(const struct counter *counter)
 {
     struct view_options view = {.model = counter->model};
     for (unsigned i = 0; i < ENCODING_COUNT; i++)

@@ -1,6 +1,9 @@
 /*
- * A record is an answer with one view of it, laid out as it is sent. Its parts are what an entry
- * stores, so any change to them needs a new format version. Pure functions, safe on any thread.
+ * A cached response is an answer together with one view of it, laid out as it is sent. Its parts
+ * are what an entry stores, so any change to them needs a new format version. For a list or a
+ * resource, the first part is the result as it came, and there are no others.
+ *
+ * Pure functions, safe on any thread.
  */
 #pragma once
 
@@ -25,11 +28,12 @@ enum response_part {
 };
 
 struct cached_response {
-    struct blob *owner; /* a reference; NULL while the spans point into the store */
+    struct blob *owner; /* a reference to what all the spans point into */
     struct span parts[ENTRY_PARTS];
 
     uint64_t id; /* of the answer, the same in each view */
     uint64_t timestamp_ms, execution_time_ms;
+    uint64_t ttl_ms; /* of a list or a resource, as the upstream gave it */
     struct answer answer;
     struct span meta;    /* the upstream's `_meta`, or absent */
     struct span members; /* the result's members that we do not write ourselves, without braces */
@@ -43,16 +47,21 @@ struct cached_response {
     uint64_t minimum; /* if not 0, there is no envelope: the budget has to be at least this */
 };
 
+/* What to render. */
 struct view_request {
     struct span endpoint;
     struct view_options view;
     const struct counter *counter; /* for its vocabularies */
     const struct key *cursor_key;  /* NULL if the answer is not stored */
-    bool keeps_answer;             /* so that further views can be made from the record */
-    struct span position;          /* absent, or the run to render in place of the whole */
+    bool includes_answer;          /* so that further views can be made from the response */
+    struct span position;          /* absent, or the position from which a cursor reads on */
 };
 
-/* Makes a record with the source's answer in another view. The source needs no view of its own. */
+/* A random id for a new entry. */
+uint64_t entry_id_new(void);
+
+/* Makes a response with the source's answer in another view. The source needs no view of its own.
+ */
 void cached_response_render(struct cached_response *out, const struct cached_response *source,
                             const struct view_request *how);
 
@@ -63,11 +72,15 @@ void cached_response_failure(struct cached_response *out, int code, struct span 
 /* Sets the fields from `parts`, of which all but the head may be absent. False if they disagree. */
 bool cached_response_read(struct cached_response *response);
 
-/* Whether the record's own view is the one wanted. */
+/* Points the parts, whose sizes are set, into `owner`, which holds them one after another. Takes
+ * over the reference. */
+void cached_response_own(struct cached_response *response, struct blob *owner);
+
+/* Whether the response's own view is the one wanted. */
 bool cached_response_has_view(const struct cached_response *response, struct view_options view);
 
 size_t cached_response_size(const struct cached_response *response);
 void cached_response_free(struct cached_response *response);
 
-/* The shape with no budget and no options. */
-struct view_options shape_plain(const struct counter *counter);
+/* The view with no budget and no options. */
+struct view_options view_options_plain(const struct counter *counter);

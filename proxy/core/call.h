@@ -1,74 +1,112 @@
 /*
- * A call is one request for a tool, from any face.
- *
- *   call_start ─► lobby? ─► policy ─► key ─► store ── fresh ──► deliver ─► done
- *                                              └── flight ─► upstream ──┘
+ * A call is one request from a client, or from the proxy itself: a tool call, or any other MCP
+ * request. This header has only its state; pipeline.h starts and ends it.
  */
 #pragma once
 
-#include "proxy/core/cached_response.h"
 #include "proxy/core/options.h"
 #include "proxy/core/registry.h"
+#include "proxy/upstream/upstream.h"
 
-/* How a call ended. Everything in it dies when `done` returns. */
+#define CALL_DEPTH_MAX 128
+
+enum call_origin {
+    ORIGIN_MCP,
+    ORIGIN_TASK,  /* the result of an MCP task, which the upstream has already given */
+    ORIGIN_REST,  /* is sent the envelope alone */
+    ORIGIN_PROXY, /* a watch's poll or our own tool list: never cut, and not counted */
+};
+
+enum cache_use {
+    CACHE_NORMAL,
+    CACHE_REFRESH, /* skips the stored answer, and stores the new one */
+    CACHE_BYPASS,  /* neither reads nor writes the cache, and shares no upstream call */
+};
+
+enum call_state {
+    CALL_RUNNING,   /* a function of the pipeline is working on it */
+    CALL_QUEUED,    /* in the startup queue */
+    CALL_IN_FLIGHT, /* waiting for the upstream or the store */
+    CALL_RENDERING, /* waiting for its view of the answer */
+    CALL_ANSWERED,
+};
+
+/* How a call was answered. All that it points to belongs to the call. */
 struct served {
-    /* Either a record, or for MCP alone a JSON-RPC error or unfinished result to pass on. */
+    /* One of these is set. A tool call gets a response, unless an MCP client is to be passed a
+     * JSON-RPC error or an unfinished result. Other requests get a reply of any kind. */
     const struct cached_response *response;
     const struct upstream_reply *passed;
 
-    bool refused;    /* the record is a failure of ours that MCP calls invalid params */
+    bool refused;    /* the response is a failure of ours that MCP calls invalid params */
     bool structured; /* MCP is to send the envelope as structuredContent too */
     enum outcome outcome;
-    uint64_t age_ms;       /* if the outcome is from the cache */
-    int64_t ttl_ms;        /* likewise: what is left of it; negative once stale */
+    uint64_t age_ms;       /* if the answer is from the cache */
+    int64_t ttl_ms;        /* what is left of its ttl; negative once it is stale */
     int denial;            /* the upstream's 401 or 403 to the caller's own Authorization, or 0 */
     struct span challenge; /* its WWW-Authenticate */
 };
 
 struct call {
-    /* The face zeroes the call, sets these, and keeps what they borrow until the call is over. */
+    /* The owner zeroes the call, sets these, and keeps what they borrow until call_end(). */
+    enum call_origin origin;
+    enum cache_use cache_use;
     struct caller caller;
-    struct span name;      /* plain text */
+    struct span method;    /* plain text; absent for a tool call */
+    struct span name;      /* of the tool, as plain text */
     struct span arguments; /* a valid JSON object no deeper than CALL_DEPTH_MAX, or absent */
     struct span params;    /* of an MCP request, to be passed on whole; or absent */
     struct call_options options;
-    bool personal;   /* a retry or a task: neither cached nor shared */
-    bool wants_bare; /* REST: always a record, of which only `envelope` and the numbers are set */
-    bool is_ours;    /* a watch's poll: uncached, uncut and not counted */
-    const struct upstream_reply *given;       /* a task's result: the upstream is not asked */
+    const struct upstream_reply *task_result; /* with ORIGIN_TASK */
     const struct upstream_listener *listener; /* may be NULL */
     void *context;                            /* for the listener */
 
     /*
      * May be NULL. Runs once `policy` is set, with the endpoint or, if the upstream has never
-     * listed the name, NULL. It may still set `arguments`. To refuse, it calls call_abandon(),
-     * answers the client itself, and returns false.
+     * listed the name, NULL. It may still set `arguments` and `options`. If it returns false, the
+     * call counts as answered, with whatever the hook gave it through deliver.h.
      */
     bool (*prepare)(struct call *call, const struct endpoint *endpoint);
 
-    /* Runs once, perhaps inside call_start(), and may free the call. */
-    void (*done)(struct call *call, const struct served *served);
+    /* Runs once, from the loop, unless call_start() returned true or the call has been ended. */
+    void (*done)(struct call *call);
 
-    struct core *core;
-    enum { CALL_RUNNING, CALL_IN_LOBBY, CALL_IN_FLIGHT, CALL_RENDERING } state;
-    bool has_awaited_catalog;
+    struct served served; /* valid once the call is answered */
+
+    /* The rest belongs to the pipeline. */
+    enum call_state state;
+    struct pipeline *pipeline;
     struct policy *policy; /* a reference */
     struct key key;
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
-    struct flight *flight;   /* while in one */
-    struct derivation *view; /* while rendering */
-    TAILQ_ENTRY(call) link;  /* in the lobby or a flight */
+    bool has_awaited_tools;
+    struct flight *flight;     /* with CALL_IN_FLIGHT */
+    struct render_job *render; /* with CALL_RENDERING */
+    TAILQ_ENTRY(call) link;    /* in the startup queue or a flight */
+
+    /* What `served` points to. Each owner is a reference. */
+    struct cached_response response;
+    struct upstream_reply reply;
 };
 
 TAILQ_HEAD(calls, call);
 
-#define CALL_DEPTH_MAX 128
+static inline bool call_is_tool(const struct call *call)
+{
+    return call->method.p == NULL;
+}
 
-void call_start(struct core *core, struct call *call);
+/* Whether its owner reads only the envelope, and none of an MCP result around it. */
+static inline bool call_wants_envelope(const struct call *call)
+{
+    return call_is_tool(call) && (call->origin == ORIGIN_REST || call->origin == ORIGIN_PROXY);
+}
 
-/* The client no longer wants the answer: `done` will not run. */
-void call_abandon(struct call *call);
-
-/* Takes up a call that has waited in the lobby. */
-void call_resume(struct call *call);
+/* For whoever takes up a waiting call: tells the owner if that has answered it. The owner may free
+ * the call, so it must not be used afterwards. */
+static inline void call_notify(struct call *call)
+{
+    if (call->state == CALL_ANSWERED)
+        call->done(call);
+}

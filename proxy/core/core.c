@@ -1,6 +1,8 @@
 #include "proxy/core/core.h"
 
 #include "base/log.h"
+#include "proxy/core/cache_write.h"
+#include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -17,33 +19,51 @@ static void on_store_wake(void *context)
 
 static void on_store_wakeup(uv_async_t *handle)
 {
-    store_poll(CONTAINER_OF(handle, struct core, store_wakeup)->store);
+    store_poll(CONTAINER_OF(handle, struct core, store_wakeup)->cache.store);
+}
+
+static void report_status(void *context)
+{
+    struct core *core = context;
+    if (core->on_status != NULL)
+        core->on_status(core->context);
 }
 
 static void on_health(void *context, bool usable)
 {
     struct core *core = context;
-    if (core->stopping)
+    if (core->pipeline.is_stopping)
         return;
     if (usable) {
         /* It may have changed while it was away, and could not tell us. */
         if (core->has_been_usable)
-            passthrough_note_change(core, SPAN_NONE);
-        core->registry.owes_report = true;
-        if (core->registry.settled)
-            registry_load(&core->registry, false);
+            cache_invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
+        core->loader.owes_report = true;
+        if (core->loader.has_tried)
+            registry_loader_reload(&core->loader, false);
         core->has_been_usable = true;
     }
-    if (core->on_status != NULL)
-        core->on_status(core->context);
+    report_status(core);
 }
 
 static void on_change(void *context, struct span method)
 {
     struct core *core = context;
-    passthrough_note_change(core, method);
-    if (js_is(method, "notifications/tools/list_changed") && !core->stopping)
-        registry_load(&core->registry, true);
+    cache_invalidate_methods(core->cache.store, &core->registry, method);
+    if (js_is(method, "notifications/tools/list_changed") && !core->pipeline.is_stopping)
+        registry_loader_reload(&core->loader, true);
+}
+
+static void open_cache(struct core *core, const struct cache_config *config)
+{
+    uv_async_init(uv_default_loop(), &core->store_wakeup, on_store_wakeup);
+    core->cache.store = store_open(&(struct store_options){.dir = config->dir,
+                                                           .max_size = config->max_size,
+                                                           .report = on_store_report,
+                                                           .wake = on_store_wake,
+                                                           .context = core});
+    uv_update_time(uv_default_loop());
+    sendfile_cache_init(&core->cache.sendfile, config->dir);
 }
 
 struct core *core_new(struct settings *settings)
@@ -62,37 +82,19 @@ struct core *core_new(struct settings *settings)
     }
     core->settings = settings;
     core->launched = settings_ref(settings);
-    uv_async_init(uv_default_loop(), &core->store_wakeup, on_store_wakeup);
-    core->store = store_open(&(struct store_options){.dir = config->cache.dir,
-                                                     .max_size = config->cache.max_size,
-                                                     .report = on_store_report,
-                                                     .wake = on_store_wake,
-                                                     .context = core});
-    uv_update_time(uv_default_loop());
+    open_cache(core, &config->cache);
     core->started_ms = loop_now_ms();
-    registry_init(&core->registry, core);
-    startup_queue_init(&core->startup_queue);
-    sendfile_cache_init(&core->sendfile_cache, config->cache.dir);
-    registry_load(&core->registry, false);
-    watches_start(&core->watches, core);
-    return core;
-}
+    registry_init(&core->registry, settings);
+    registry_add_built_in(&core->registry, READ_MORE, read_more_definition);
+    pipeline_init(&core->pipeline, &core->registry, &core->cache, core->upstream);
+    core->pipeline.awaits_watches = true;
 
-/* Sums up what the settings do to the tool list that clients see. */
-static struct key presentation(const struct registry *registry)
-{
-    struct buf traits = {0};
-    const struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link) {
-        const struct rule *rule = &e->policy->rule;
-        bool is_shown = e->listed && (e->built_in || !rule->hide);
-        bool has_schema = rule->normalize == NORMALIZE_OFF &&
-                          js_get(e->definition->bytes, "outputSchema").p != NULL;
-        buf_printf(&traits, "%d", is_shown ? 1 + has_schema : 0);
-    }
-    struct key sum = KEY_OF(buf_span(&traits));
-    buf_free(&traits);
-    return sum;
+    /* This child is a new one, so the lists that an earlier one gave no longer hold. */
+    if (config->upstream.command.count > 0)
+        cache_invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
+    registry_loader_start(&core->loader, &core->pipeline, report_status, core);
+    watches_start(&core->watches, &core->pipeline, settings);
+    return core;
 }
 
 void core_reconfigure(struct core *core, struct settings *settings)
@@ -102,23 +104,21 @@ void core_reconfigure(struct core *core, struct settings *settings)
     memcpy(config->cache.identity, core->launched->config->cache.identity,
            sizeof config->cache.identity);
 
-    struct key before = presentation(&core->registry);
     watches_stop(&core->watches);
     settings_unref(core->settings);
     core->settings = settings;
-    registry_reconfigure(&core->registry);
+    bool has_other_tools = registry_configure(&core->registry, settings);
     upstream_configure(core->upstream, &config->upstream);
-    store_set_max_size(core->store, config->cache.max_size);
-    watches_start(&core->watches, core);
-
-    struct key after = presentation(&core->registry);
-    if (memcmp(&before, &after, sizeof before) != 0)
+    store_set_max_size(core->cache.store, config->cache.max_size);
+    watches_start(&core->watches, &core->pipeline, settings);
+    if (has_other_tools)
         upstream_announce_tools(core->upstream);
 }
 
 bool core_is_ready(const struct core *core)
 {
-    return !core->stopping && core->registry.settled && upstream_status(core->upstream).usable;
+    return !core->pipeline.is_stopping && core->loader.has_tried &&
+           upstream_status(core->upstream).usable;
 }
 
 static void on_upstream_stopped(void *context)
@@ -130,35 +130,26 @@ static void on_upstream_stopped(void *context)
 
 void core_stop(struct core *core)
 {
-    core->stopping = true;
+    core->pipeline.is_stopping = true;
     watches_stop(&core->watches);
-    if (core->registry.loading)
-        listing_abandon(&core->registry.listing);
+    registry_loader_stop(&core->loader);
     upstream_stop(core->upstream, on_upstream_stopped, core);
-    startup_queue_wake(&core->startup_queue);
+    pipeline_wake(&core->pipeline);
 }
 
 void core_free(struct core *core)
 {
-    uv_loop_t *loop = uv_default_loop();
-    while (!work_is_idle())
-        uv_run(loop, UV_RUN_ONCE);
-    store_close(core->store);
+    work_finish();
+    store_close(core->cache.store);
+    work_finish();
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
     upstream_free(core->upstream);
-    sendfile_cache_free(&core->sendfile_cache);
-    startup_queue_free(&core->startup_queue);
-    uv_run(loop, UV_RUN_DEFAULT);
+    sendfile_cache_free(&core->cache.sendfile);
+    pipeline_free(&core->pipeline);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
-    table_free(&core->flights.joinable);
     registry_free(&core->registry);
     settings_unref(core->settings);
     settings_unref(core->launched);
     free(core);
-}
-
-struct key core_signing_key(const struct core *core, const char *purpose, struct span identity)
-{
-    return KEY_OF((struct span){(const char *)store_secret(core->store), sizeof(struct key)},
-                  config_identity(core->settings->config), span_of(purpose), identity);
 }

@@ -2,7 +2,7 @@
 
 #include "base/signed_token.h"
 
-/* The place follows. With the seal, this is within VIEW_CURSOR_EXTRA. */
+/* The position follows. With the signature, this is within VIEW_CURSOR_EXTRA. */
 struct __attribute__((packed)) fields {
     uint64_t answer_id;
     uint32_t max_tokens;
@@ -10,6 +10,13 @@ struct __attribute__((packed)) fields {
 };
 
 enum { MARKDOWN_BIT = 0x80 };
+
+struct key signing_key(const struct store *store, const struct config *config, const char *purpose,
+                       struct span identity)
+{
+    return KEY_OF((struct span){(const char *)store_secret(store), sizeof(struct key)},
+                  config_identity(config), span_of(purpose), identity);
+}
 
 void cursor_write(struct buf *out, const struct key *key, const struct cursor *cursor)
 {

@@ -3,43 +3,46 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "proxy/core/core.h"
+#include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
-/* Another view being made. It holds all that the pool reads, since the call may go meanwhile. */
-struct derivation {
-    struct call *call; /* NULL once abandoned */
+/* A view that is being rendered. It holds all that the pool reads, since the call may end first. */
+struct render_job {
+    struct call *call; /* NULL once that has ended */
     struct policy *policy;
     struct delivery delivery;
-    struct buf names; /* the endpoint, then the place */
+    struct buf names; /* the endpoint, then the position */
     struct key cursor_key;
-    struct view_request how;
+    struct view_request request;
     struct cached_response source, view;
 };
 
-struct view_options deliver_default_shape(const struct policy *policy)
+struct view_options deliver_default_view(const struct policy *policy)
 {
-    struct view_options view = shape_plain(&policy->settings->counter);
+    struct view_options view = view_options_plain(&policy->settings->counter);
     view.max_tokens = policy->rule.normalize == NORMALIZE_OFF ? 0 : policy->rule.max_tokens;
     return view;
 }
 
-struct view_options deliver_shape(const struct call *call)
+struct view_options deliver_view(const struct call *call)
 {
-    struct view_options view = deliver_default_shape(call->policy);
+    struct view_options view = deliver_default_view(call->policy);
     if (call->options.has_model)
         view.model = call->options.model;
-    if (call->options.has_max_tokens || call->is_ours)
+    if (call->options.has_max_tokens || call->origin == ORIGIN_PROXY)
         view.max_tokens = call->options.max_tokens;
     view.markdown = call->options.markdown;
-    view.with_blocks = call->wants_bare;
+    view.with_blocks = call_wants_envelope(call);
     return view;
 }
 
-static void count(const struct call *call, const struct served *served, int code)
+/* Finishing */
+
+static void count(const struct call *call, int code)
 {
+    const struct served *served = &call->served;
     struct stats *stats = call->policy->stats;
-    uint64_t took_us = uv_hrtime() / 1000 - call->started_us;
+    uint64_t took_us = clock_now_us() - call->started_us;
     histogram_add(&stats->calls[served->outcome], took_us);
     stats->failures += code != 0;
     if (served->response != NULL) {
@@ -48,7 +51,7 @@ static void count(const struct call *call, const struct served *served, int code
             served->outcome != OUTCOME_MISS && served->outcome != OUTCOME_BYPASS)
             stats->saved_ms += served->response->execution_time_ms - took_us / 1000;
     }
-    if (call->core->settings->config->server.access_log) {
+    if (call->policy->settings->config->server.access_log) {
         struct buf name = {0};
         js_quote(&name, call->name);
         log_access("endpoint=%.*s outcome=%s status=%d duration_ms=%.3f", SPAN_ARG(buf_span(&name)),
@@ -57,38 +60,67 @@ static void count(const struct call *call, const struct served *served, int code
     }
 }
 
-static void finish(struct call *call, struct served *served, int code)
+static void finish(struct call *call, enum outcome outcome, int code)
 {
-    const struct cached_response *response = served->response;
-    struct policy *policy = call->policy;
-    served->structured = response != NULL && policy->rule.structured_content &&
-                         !response->has_blocks && !response->view.markdown && !response->untouched;
-    if (!call->is_ours)
-        count(call, served, code);
-    call->policy = NULL;
-    call->done(call, served);
-    policy_unref(policy);
+    call->state = CALL_ANSWERED;
+    call->served.outcome = outcome;
+    if (call_is_tool(call) && call->origin != ORIGIN_PROXY)
+        count(call, code);
 }
 
-static void finish_with_failure(struct call *call, struct served served, int code,
-                                struct span message)
+static void set_response(struct call *call, const struct cached_response *response)
 {
-    struct cached_response response;
-    cached_response_failure(&response, code, message,
-                            (struct view_request){.endpoint = call->name,
-                                                  .view = deliver_shape(call),
-                                                  .counter = &call->policy->settings->counter});
-    served.response = &response;
-    served.outcome = call->outcome;
-    finish(call, &served, code);
-    cached_response_free(&response);
+    call->response = *response;
+    blob_ref(response->owner);
+    call->served.response = &call->response;
+    call->served.structured = call->policy->rule.structured_content && !response->has_blocks &&
+                              !response->view.markdown && !response->untouched;
 }
 
-void deliver_failure(struct call *call, int code, struct span message, struct span challenge)
+static void set_passed(struct call *call, const struct upstream_reply *reply)
 {
-    struct served served = {.denial = code == 401 || code == 403 ? code : 0,
-                            .challenge = challenge};
-    finish_with_failure(call, served, code, message);
+    call->reply = *reply;
+    blob_ref(reply->owner);
+    call->served.passed = &call->reply;
+}
+
+void deliver_passed(struct call *call, const struct upstream_reply *reply, int code)
+{
+    set_passed(call, reply);
+    finish(call, call->outcome, code);
+}
+
+/* Failures */
+
+void deliver_upstream_failure(struct call *call, const struct upstream_reply *failure)
+{
+    struct upstream_reply *copy = &call->reply;
+    struct buf bytes = {0};
+    buf_add(&bytes, failure->text);
+    buf_add(&bytes, failure->challenge);
+    *copy = *failure;
+    copy->owner = blob_take(&bytes);
+    copy->text.p = copy->owner->bytes.p;
+    call->served.challenge = copy->challenge = span_after(copy->owner->bytes, copy->text.n);
+    call->served.denial = copy->status == 401 || copy->status == 403 ? copy->status : 0;
+    if (call_is_tool(call)) {
+        struct cached_response response;
+        cached_response_failure(&response, copy->status, copy->text,
+                                (struct view_request){.endpoint = call->name,
+                                                      .view = deliver_view(call),
+                                                      .counter = &call->policy->settings->counter});
+        set_response(call, &response);
+        cached_response_free(&response);
+    } else {
+        call->served.passed = copy;
+    }
+    finish(call, call->outcome, copy->status);
+}
+
+void deliver_failure(struct call *call, int code, struct span message)
+{
+    deliver_upstream_failure(call,
+                             &(struct upstream_reply){REPLY_FAILURE, message, .status = code});
 }
 
 void deliver_refusal(struct call *call, int code, const char *format, ...)
@@ -98,18 +130,16 @@ void deliver_refusal(struct call *call, int code, const char *format, ...)
     va_start(args, format);
     buf_vprintf(&message, format, args);
     va_end(args);
-    finish_with_failure(call, (struct served){.refused = true}, code, buf_span(&message));
+    deliver_failure(call, code, buf_span(&message));
+    call->served.refused = true;
     buf_free(&message);
 }
 
-void deliver_passed(struct call *call, const struct upstream_reply *reply, int code)
-{
-    finish(call, &(struct served){.passed = reply, .outcome = call->outcome}, code);
-}
+/* Views */
 
 static bool is_sent_untouched(const struct call *call, const struct cached_response *response)
 {
-    return response->untouched && !call->wants_bare;
+    return response->untouched && !call_wants_envelope(call);
 }
 
 static void finish_with_view(struct call *call, const struct cached_response *view,
@@ -121,76 +151,85 @@ static void finish_with_view(struct call *call, const struct cached_response *vi
                             view->view.max_tokens,
                             delivery->outcome == OUTCOME_BYPASS ? "the tool has run, and " : "",
                             view->minimum);
-        deliver_failure(call, 400, span_of(why), SPAN_NONE);
+        deliver_failure(call, 400, span_of(why));
         free(why);
         return;
     }
-    struct served served = {.response = view,
-                            .outcome = delivery->outcome,
-                            .age_ms = delivery->age_ms,
-                            .ttl_ms = delivery->ttl_ms};
-    finish(call, &served, view->answer.code);
+    if (call_is_tool(call))
+        set_response(call, view);
+    else
+        set_passed(call, &(struct upstream_reply){REPLY_RESULT, view->parts[0], view->owner});
+    call->served.age_ms = delivery->age_ms;
+    call->served.ttl_ms = delivery->ttl_ms;
+    finish(call, delivery->outcome, view->answer.code);
 }
 
-static void derive(void *context)
+static struct render_job *render_job_new(struct call *call, const struct cached_response *response,
+                                         const struct delivery *delivery)
 {
-    struct derivation *d = context;
-    cached_response_render(&d->view, &d->source, &d->how);
+    struct render_job *job = xmalloc(sizeof *job);
+    *job = (struct render_job){call, policy_ref(call->policy), *delivery, .source = *response};
+    blob_ref(response->owner);
+    if (delivery->store != NULL)
+        job->cursor_key = signing_key(delivery->store, call->policy->settings->config, "cursor",
+                                      call->caller.headers);
+
+    struct span endpoint = delivery->position.n > 0 ? delivery->endpoint : call->name;
+    buf_add(&job->names, endpoint);
+    buf_add(&job->names, delivery->position);
+    job->request = (struct view_request){
+        .endpoint = {job->names.p, endpoint.n},
+        .view = delivery->view,
+        .counter = &job->policy->settings->counter,
+        .cursor_key = delivery->store != NULL ? &job->cursor_key : NULL,
+        .position = span_after(buf_span(&job->names), endpoint.n),
+    };
+    return job;
 }
 
-static void on_derived(void *context)
+static void render(void *context)
 {
-    struct derivation *d = context;
-    if (d->call != NULL)
-        finish_with_view(d->call, &d->view, &d->delivery);
-    cached_response_free(&d->view);
-    cached_response_free(&d->source);
-    policy_unref(d->policy);
-    buf_free(&d->names);
-    free(d);
+    struct render_job *job = context;
+    cached_response_render(&job->view, &job->source, &job->request);
 }
 
-bool deliver_derives(const struct call *call, const struct cached_response *response,
-                     const struct delivery *delivery)
+static void on_rendered(void *context)
+{
+    struct render_job *job = context;
+    if (job->call != NULL) {
+        finish_with_view(job->call, &job->view, &job->delivery);
+        call_notify(job->call);
+    }
+    cached_response_free(&job->view);
+    cached_response_free(&job->source);
+    policy_unref(job->policy);
+    buf_free(&job->names);
+    free(job);
+}
+
+bool deliver_needs_render(const struct call *call, const struct cached_response *response,
+                          const struct delivery *delivery)
 {
     if (delivery->position.n > 0)
         return true;
-    return !is_sent_untouched(call, response) &&
+    return call_is_tool(call) && !is_sent_untouched(call, response) &&
            (!cached_response_has_view(response, delivery->view) ||
-            (response->truncated && !delivery->is_stored));
+            (response->truncated && delivery->store == NULL));
 }
 
 void deliver(struct call *call, const struct cached_response *response,
              const struct delivery *delivery)
 {
-    if (!deliver_derives(call, response, delivery)) {
+    if (!deliver_needs_render(call, response, delivery)) {
         finish_with_view(call, response, delivery);
         return;
     }
-    struct derivation *d = xcalloc(1, sizeof *d);
-    d->call = call;
-    d->policy = policy_ref(call->policy);
-    d->delivery = *delivery;
-    d->source = *response;
-    blob_ref(response->owner);
-    d->cursor_key = core_signing_key(call->core, "cursor", call->caller.headers);
-
-    struct span endpoint = delivery->position.n > 0 ? delivery->endpoint : call->name;
-    buf_add(&d->names, endpoint);
-    buf_add(&d->names, delivery->position);
-    d->how = (struct view_request){
-        .endpoint = {d->names.p, endpoint.n},
-        .view = delivery->view,
-        .counter = &d->policy->settings->counter,
-        .cursor_key = delivery->is_stored ? &d->cursor_key : NULL,
-        .position = span_after(buf_span(&d->names), endpoint.n),
-    };
     call->state = CALL_RENDERING;
-    call->view = d;
-    work_run(cached_response_size(response), derive, on_derived, d);
+    call->render = render_job_new(call, response, delivery);
+    work_run(cached_response_size(response), render, on_rendered, call->render);
 }
 
-void deliver_abandon(struct call *call)
+void deliver_cancel(struct call *call)
 {
-    call->view->call = NULL;
+    call->render->call = NULL;
 }

@@ -22,14 +22,14 @@ static void write_body_as_result(struct buf *out, const struct upstream_reply *r
     buf_add_string(out, reply->status >= 400 ? "}],\"isError\":true" : "}],\"isError\":false");
 }
 
-void reading_record(struct cached_response *response, const struct upstream_reply *reply,
-                    const struct policy *policy, const struct view_request *how)
+void entry_build(struct cached_response *response, const struct upstream_reply *reply,
+                 const struct policy *policy, const struct view_request *how)
 {
     struct cached_response source = *response;
     struct normalized normalized;
     struct buf members = {0};
 
-    /* An untouched result is read all the same: to know a failure, and for REST's envelope. */
+    /* Even an untouched result is normalized: to recognize a failure, and for REST's envelope. */
     source.untouched = policy->rule.normalize == NORMALIZE_OFF;
     if (reply->kind == REPLY_RESULT) {
         normalize_result(&normalized, reply->text, &policy->normalize);

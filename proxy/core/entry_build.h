@@ -1,11 +1,12 @@
-/* From an upstream's reply to a record. A pure function, safe on any thread. */
+/* Builds a cached response from the upstream's reply to a tool call. A pure function, safe on any
+ * thread. */
 #pragma once
 
 #include "proxy/core/cached_response.h"
 #include "proxy/core/policy.h"
 #include "proxy/upstream/upstream.h"
 
-/* `record` comes with its id and times set, and gains all else. The reply is a complete result, a
+/* `response` comes with its id and times set, and gains all else. The reply is a complete result, a
  * JSON-RPC error or a body. */
-void reading_record(struct cached_response *response, const struct upstream_reply *reply,
-                    const struct policy *policy, const struct view_request *how);
+void entry_build(struct cached_response *response, const struct upstream_reply *reply,
+                 const struct policy *policy, const struct view_request *how);

@@ -1,34 +1,41 @@
 #include "proxy/core/flight.h"
 
 #include <inttypes.h>
-#include <sodium.h>
 
 #include "proxy/core/cache_write.h"
-#include "proxy/core/core.h"
 #include "proxy/core/entry_build.h"
-#include "proxy/core/lookup.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
 enum {
     LINGER_MS = 10 * 60 * 1000, /* how long past its timeout an answer is still awaited */
-    STORE_PATIENCE_MS = 2000,   /* another process may hold the store's lock for any time */
+
+    /* How long waiters wait for the store, whose lock another process may hold for any time. */
+    STORE_WAIT_MS = 2000,
+    METHOD_STORE_WAIT_MS = 250,
 };
 
 enum flight_state {
-    FLIGHT_ASKING,  /* the upstream has the call */
-    FLIGHT_OVERDUE, /* it still has, but the waiters have been told that it timed out */
-    FLIGHT_READING, /* the reply is being normalized */
-    FLIGHT_STORING, /* the record is being written; callers that need no cursor have it already */
+    FLIGHT_ASKING,   /* the upstream has the call */
+    FLIGHT_OVERDUE,  /* it still has, but the waiters have been told that it timed out */
+    FLIGHT_BUILDING, /* the reply is being normalized */
+    FLIGHT_STORING,  /* the entry is being written; callers that need no cursor have the answer */
+};
+
+/* What calls must have in common to share a flight. */
+struct flight_key {
+    struct key key;
+    struct generations generations;
+    const struct upstream_session *session; /* if the answer may depend on it; else NULL */
 };
 
 struct flight {
-    struct core *core;
+    struct flights *flights;
     struct policy *policy;
     enum flight_state state;
-    struct keeping keeping; /* its name is the flight's: a moved mark makes callers start another */
+    struct flight_key key;
     struct table_node node;
-    bool is_joinable, is_ours, has_failed;
+    bool is_joinable, is_ours, has_identity, has_failed, is_tool_list;
 
     struct calls waiters;
     size_t waiter_count;
@@ -36,9 +43,10 @@ struct flight {
 
     struct upstream_call *upstream;
     struct timer *timer;
+    struct cache_write write;
     struct key cursor_key;
-    struct view_request how;
-    struct upstream_reply reply; /* its owner is a reference, until the record is made */
+    struct view_request view;
+    struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */
     bool is_unfinished;          /* the result asks for input, or is a task */
     struct cached_response response;
 };
@@ -46,19 +54,25 @@ struct flight {
 static void unpublish(struct flight *f)
 {
     if (f->is_joinable)
-        table_remove(&f->core->flights.joinable, &f->node);
+        table_remove(&f->flights->joinable, &f->node);
     f->is_joinable = false;
 }
 
 static void flight_free(struct flight *f)
 {
     unpublish(f);
-    f->core->flights.count--;
+    f->flights->tool_lists -= f->is_tool_list;
     timer_free(f->timer);
     blob_unref(f->reply.owner);
     cached_response_free(&f->response);
     policy_unref(f->policy);
     free(f);
+}
+
+static void invalidate(const struct flight *f)
+{
+    if (!f->is_ours)
+        cache_invalidate(f->flights->cache->store, f->flights->registry, f->policy);
 }
 
 /* Waiters */
@@ -90,74 +104,86 @@ static struct call *next_waiter(struct flight *f)
 }
 
 /* The answer will depend on who asked, so it is not stored, and the others ask for themselves. */
-static void make_personal(struct flight *f)
+static void make_private(struct flight *f)
 {
     unpublish(f);
-    f->keeping.by_key = false;
+    f->write.by_key = f->write.as_fallback = false;
     for (struct call *call = TAILQ_FIRST(&f->waiters), *next; call != NULL; call = next) {
         next = TAILQ_NEXT(call, link);
         if (call != f->leader) {
             call->outcome = OUTCOME_MISS;
-            flight_alone(detach(f, call));
+            flight_alone(f->flights, detach(f, call));
         }
     }
 }
 
-static bool allows_stale(int code)
+static bool deliver_stale(struct flight *f, struct call *call, int code)
 {
-    return code == 429 || code >= 500;
+    return (code == 429 || code >= 500) && lookup_deliver_stale(f->flights->cache, call);
 }
 
-/* A flight that has timed out may fail again later. */
+/* A flight that has timed out may fail again later, and is counted once. */
 static void count_failure(struct flight *f)
 {
     f->policy->stats->upstream_failures += !f->is_ours && !f->has_failed;
     f->has_failed = true;
 }
 
-static void fail_waiters(struct flight *f, int code, struct span message, struct span challenge)
+static void fail_waiters(struct flight *f, const struct upstream_reply *failure)
 {
     unpublish(f);
     count_failure(f);
-    for (struct call *call; (call = next_waiter(f)) != NULL;)
-        if (!allows_stale(code) || !lookup_serve_stale(call))
-            deliver_failure(call, code, message, challenge);
+    for (struct call *call; (call = next_waiter(f)) != NULL; call_notify(call))
+        if (!deliver_stale(f, call, failure->status))
+            deliver_upstream_failure(call, failure);
 }
 
 static void answer(struct flight *f, struct call *call, bool is_stored)
 {
     int code = f->response.answer.code;
-    if (allows_stale(code) && lookup_serve_stale(call))
+    if (deliver_stale(f, call, code))
         return;
-    if (f->reply.owner != NULL && !call->wants_bare) {
+    if (f->reply.owner != NULL && !call_wants_envelope(call)) {
         deliver_passed(call, &f->reply, code);
     } else if (f->is_unfinished) {
-        deliver_failure(call, 502, SPAN("the tool asks for input, which only MCP clients can give"),
-                        SPAN_NONE);
+        deliver_failure(call, 502,
+                        SPAN("the tool asks for input, which only MCP clients can give"));
     } else {
+        uint64_t ttl_ms = policy_lifetimes(f->policy, &f->response).ttl_ms;
         deliver(call, &f->response,
                 &(struct delivery){.outcome = call->outcome,
-                                   .view = deliver_shape(call),
-                                   .is_stored = is_stored,
-                                   .ttl_ms = (int64_t)policy_lifetimes(f->policy, code).ttl_ms});
+                                   .view = deliver_view(call),
+                                   .store = is_stored ? f->flights->cache->store : NULL,
+                                   .ttl_ms = (int64_t)ttl_ms});
     }
 }
 
 static void answer_all(struct flight *f, bool is_stored)
 {
     unpublish(f);
-    for (struct call *call; (call = next_waiter(f)) != NULL;)
+    for (struct call *call; (call = next_waiter(f)) != NULL; call_notify(call))
         answer(f, call, is_stored);
 }
 
-/* Whether this caller's view may be cut. A cursor is only given for what has been stored. */
+/* Whether the caller has to wait for the write: because its view may be cut, and a cursor is only
+ * given for what has been stored, or so that a fallback exists once a client has seen a list. */
 static bool needs_store(const struct flight *f, const struct call *call)
 {
-    struct view_options view = deliver_shape(call);
-    if (!call->wants_bare && (f->response.untouched || f->reply.owner != NULL))
+    if (!call_is_tool(call))
+        return f->write.as_fallback;
+    struct view_options view = deliver_view(call);
+    if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
         return false;
     return !f->is_unfinished && view.max_tokens > 0 &&
            (f->response.truncated || !cached_response_has_view(&f->response, view));
+}
+
+static void answer_or_wait(struct flight *f, struct call *call)
+{
+    if (needs_store(f, call))
+        join(f, call);
+    else
+        answer(f, call, false);
 }
 
 /* The answer */
@@ -168,14 +194,21 @@ static void on_stored(void *context, bool is_stored)
     flight_free(context);
 }
 
-static void read_reply(void *context)
+/* Runs on the worker pool if the reply is large. */
+static void build_response(void *context)
 {
     struct flight *f = context;
     f->is_unfinished = f->reply.kind == REPLY_RESULT && !rpc_is_complete(f->reply.text);
     if (f->is_unfinished)
         return;
-    reading_record(&f->response, &f->reply, f->policy, &f->how);
-    if (f->reply.kind != REPLY_ERROR) { /* which MCP passes on as it came */
+    if (f->policy->method == NULL) {
+        entry_build(&f->response, &f->reply, f->policy, &f->view);
+    } else {
+        f->response.owner = blob_ref(f->reply.owner);
+        f->response.parts[0] = f->reply.text;
+        f->response.ttl_ms = method_ttl_ms(f->reply.text, f->has_identity);
+    }
+    if (f->reply.kind != REPLY_ERROR) {
         blob_unref(f->reply.owner);
         f->reply.owner = NULL;
     }
@@ -188,55 +221,53 @@ static bool lacks_capability(const struct upstream_reply *reply)
            code == RPC_MISSING_CAPABILITY;
 }
 
-static void on_read(void *context)
+static void on_built(void *context)
 {
     struct flight *f = context;
+    struct store *store = f->flights->cache->store;
     if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
-        make_personal(f);
+        make_private(f);
     if (f->response.answer.code != 0)
         count_failure(f);
-    f->keeping.by_key = f->keeping.by_key && f->reply.owner == NULL &&
-                        keep_is_allowed(f->core, f->policy, &f->keeping, &f->response);
-    if (!f->keeping.by_key)
+    if (f->reply.owner != NULL)
+        f->write.by_key = f->write.as_fallback = false;
+    cache_write_decide(&f->write, store, f->policy, &f->response);
+    if (!f->write.by_key)
         unpublish(f);
 
     f->state = FLIGHT_STORING;
     struct call *call;
     for (size_t left = f->waiter_count; left > 0 && (call = next_waiter(f)) != NULL; left--) {
-        if (needs_store(f, call))
-            join(f, call);
-        else
-            answer(f, call, false);
+        answer_or_wait(f, call);
+        call_notify(call);
     }
-    if (!f->keeping.by_key && f->waiter_count == 0) {
+    if (!f->write.by_key && !f->write.as_fallback && f->waiter_count == 0) {
         flight_free(f);
         return;
     }
-    timer_start(f->timer, STORE_PATIENCE_MS);
-    keep_record(f->core, f->policy, &f->keeping, &f->response, on_stored, f);
+    timer_start(f->timer, f->policy->method == NULL ? STORE_WAIT_MS : METHOD_STORE_WAIT_MS);
+    cache_write_start(&f->write, store, f->policy, &f->response, on_stored, f);
 }
 
 static void on_reply(void *context, const struct upstream_reply *reply)
 {
     struct flight *f = context;
+    f->state = FLIGHT_BUILDING;
     f->upstream = NULL;
     timer_stop(f->timer);
-    if (!f->is_ours)
-        keep_invalidate(f->core, f->policy);
+    invalidate(f);
     if (reply->kind == REPLY_FAILURE) {
-        fail_waiters(f, reply->status, reply->text, reply->challenge);
+        fail_waiters(f, reply);
         flight_free(f);
         return;
     }
-    f->state = FLIGHT_READING;
-    f->keeping.answered = moment_now();
+    f->write.answered = moment_now();
     f->reply = *reply;
     blob_ref(reply->owner);
-    randombytes_buf(&f->response.id, sizeof f->response.id);
-    f->response.id += f->response.id == 0;
-    f->response.timestamp_ms = f->keeping.answered.wall_ms;
-    f->response.execution_time_ms = f->keeping.answered.boot_ms - f->keeping.asked.boot_ms;
-    work_run(reply->text.n, read_reply, on_read, f);
+    f->response.id = entry_id_new();
+    f->response.timestamp_ms = f->write.answered.wall_ms;
+    f->response.execution_time_ms = f->write.answered.boot_ms - f->write.asked.boot_ms;
+    work_run(reply->text.n, build_response, on_built, f);
 }
 
 /* Giving up */
@@ -244,18 +275,17 @@ static void on_reply(void *context, const struct upstream_reply *reply)
 static void cancel(struct flight *f)
 {
     upstream_cancel(f->upstream);
-    if (!f->is_ours)
-        keep_invalidate(f->core, f->policy);
+    invalidate(f);
     flight_free(f);
 }
 
-/* A late answer can still be stored, and a late write still has to end what was read meanwhile. */
+/* Keeps waiting without waiters, if that is of use: a late answer can still be stored, and a late
+ * write still has to invalidate what was read meanwhile. */
 static bool linger(struct flight *f)
 {
-    bool is_wanted = f->keeping.by_key || f->policy->rule.invalidates.count > 0;
-    if (!is_wanted || !upstream_let_linger(f->upstream))
+    bool is_wanted = f->write.by_key || f->policy->rule.invalidates.count > 0;
+    if (!is_wanted || f->policy->method != NULL || !upstream_let_linger(f->upstream))
         return false;
-    f->state = FLIGHT_OVERDUE;
     timer_start(f->timer, LINGER_MS);
     return true;
 }
@@ -264,10 +294,10 @@ static void time_out(struct flight *f)
 {
     char *why = xformat("the upstream did not answer within the timeout of %" PRIu64 " ms",
                         f->policy->rule.timeout_ms);
+    f->state = FLIGHT_OVERDUE;
     f->policy->stats->upstream_timeouts += !f->is_ours;
-    if (!f->is_ours)
-        keep_invalidate(f->core, f->policy);
-    fail_waiters(f, 504, span_of(why), SPAN_NONE);
+    invalidate(f);
+    fail_waiters(f, &(struct upstream_reply){REPLY_FAILURE, span_of(why), .status = 504});
     free(why);
     if (!linger(f))
         cancel(f);
@@ -283,7 +313,7 @@ static void on_timer(void *context)
     case FLIGHT_OVERDUE:
         cancel(f);
         break;
-    case FLIGHT_READING:
+    case FLIGHT_BUILDING:
         break;
     case FLIGHT_STORING:
         answer_all(f, false);
@@ -295,10 +325,11 @@ void flight_leave(struct call *call)
 {
     struct flight *f = call->flight;
     detach(f, call);
-    if (f->state != FLIGHT_ASKING || f->is_joinable)
+    if (f->state != FLIGHT_ASKING || f->waiter_count > 0 || (f->is_joinable && call_is_tool(call)))
         return;
-    f->keeping.by_key = false;
-    if (f->core->settings->config->upstream.forward_cancel || !linger(f))
+    f->state = FLIGHT_OVERDUE;
+    f->write.by_key = false;
+    if (f->policy->settings->config->upstream.forward_cancel || !linger(f))
         cancel(f);
 }
 
@@ -314,20 +345,30 @@ static void on_notification(void *context, struct span method, struct span param
             call->listener->on_notification(call->context, method, params);
 }
 
-static bool on_server_request(void *context, uint64_t ask, struct span method, struct span params)
+static bool on_server_request(void *context, uint64_t id, struct span method, struct span params)
 {
     struct flight *f = context;
-    make_personal(f);
+    make_private(f);
     return f->leader != NULL && f->leader->listener != NULL &&
-           f->leader->listener->on_server_request(f->leader->context, ask, method, params);
+           f->leader->listener->on_server_request(f->leader->context, id, method, params);
+}
+
+/* A client must be able to connect and list while slow tools fill max_concurrent, so a tool list
+ * may exceed it if it is the only one. */
+static bool may_skip_queue(const struct flight *f, const struct call *call)
+{
+    uint64_t limit = f->policy->settings->config->upstream.max_concurrent;
+    return f->is_ours || span_is(call->method, "server/discover") ||
+           (f->is_tool_list && f->flights->tool_lists == 1 &&
+            upstream_status(f->flights->upstream).running >= limit);
 }
 
 static void ask_upstream(struct flight *f, const struct call *call)
 {
     static const struct upstream_listener listener = {on_notification, on_server_request};
-    const struct endpoint *endpoint = registry_find(&f->core->registry, call->name);
+    const struct endpoint *endpoint = registry_find(f->flights->registry, call->name);
     struct buf params = {0};
-    if (call->params.n == 0) {
+    if (call_is_tool(call) && call->params.n == 0) {
         buf_add_string(&params, "{\"name\":");
         js_quote(&params, call->name);
         js_add_member(&params, "arguments", call->arguments.n > 0 ? call->arguments : SPAN("{}"));
@@ -335,48 +376,61 @@ static void ask_upstream(struct flight *f, const struct call *call)
     }
     struct upstream_request request = {
         .caller = &call->caller,
-        .method = SPAN("tools/call"),
+        .method = call_is_tool(call) ? SPAN("tools/call") : call->method,
         .params = call->params.n > 0 ? call->params : buf_span(&params),
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
-        .urgent = call->is_ours,
+        .urgent = may_skip_queue(f, call),
     };
-    if (!f->is_ours) {
-        f->policy->stats->upstream_calls++;
-        keep_invalidate(f->core, f->policy);
-    }
-    f->upstream = upstream_call(f->core->upstream, &request, &listener, on_reply, f);
+    f->policy->stats->upstream_calls += !f->is_ours;
+    invalidate(f);
+    f->upstream = upstream_call(f->flights->upstream, &request, &listener, on_reply, f);
     buf_free(&params);
 }
 
-/* With `name`, the answer may be stored under it, and in the endpoint's own view. */
-static struct flight *flight_new(const struct call *call, const struct entry_name *name)
+/* Lets other calls join, and lets the answer be stored in the endpoint's own view. */
+static void publish(struct flight *f, const struct call *call, const struct flight_key *key)
 {
-    struct core *core = call->core;
-    struct flight *f = xcalloc(1, sizeof *f);
-    f->core = core;
-    f->policy = policy_ref(call->policy);
-    f->is_ours = call->is_ours;
-    TAILQ_INIT(&f->waiters);
-    core->flights.count++;
-
-    f->keeping = (struct keeping){.by_key = name != NULL, .asked = moment_now()};
-    if (name != NULL)
-        f->keeping.name = *name;
-    f->is_joinable = name != NULL && f->policy->rule.ttl_ms > 0;
+    f->key = *key;
+    f->view.view = deliver_default_view(f->policy);
+    f->write.by_key = true;
+    f->write.key = key->key;
+    f->write.generations = key->generations;
+    f->write.as_fallback = !call_is_tool(call) && f->policy->method->has_fallback;
+    if (f->write.as_fallback)
+        f->write.fallback_key = method_key(f->policy->settings->config, &call->caller, call->method,
+                                           call->params, true);
+    f->is_joinable = f->policy->rule.ttl_ms > 0;
     if (f->is_joinable)
-        table_add(&core->flights.joinable, &f->node, entry_name_span(&f->keeping.name));
+        table_add(&f->flights->joinable, &f->node, (struct span){(char *)&f->key, sizeof f->key});
+}
 
-    f->cursor_key = core_signing_key(core, "cursor", call->caller.headers);
-    f->how = (struct view_request){
+static struct flight *flight_new(struct flights *flights, const struct call *call,
+                                 const struct flight_key *key)
+{
+    struct flight *f = xcalloc(1, sizeof *f);
+    f->flights = flights;
+    f->policy = policy_ref(call->policy);
+    f->is_ours = call->origin == ORIGIN_PROXY;
+    f->is_tool_list = span_is(call->method, "tools/list");
+    flights->tool_lists += f->is_tool_list;
+    f->has_identity = call->caller.headers.n > 0;
+    f->write.asked = moment_now();
+    TAILQ_INIT(&f->waiters);
+    f->cursor_key = signing_key(flights->cache->store, f->policy->settings->config, "cursor",
+                                call->caller.headers);
+    f->view = (struct view_request){
         .endpoint = span_of(f->policy->name),
-        .view = name != NULL ? deliver_default_shape(f->policy) : deliver_shape(call),
+        .view = deliver_view(call),
         .counter = &f->policy->settings->counter,
         .cursor_key = &f->cursor_key,
-        .keeps_answer = true,
+        .includes_answer = true,
     };
+    if (key != NULL)
+        publish(f, call, key);
     f->timer = timer_new(on_timer, f);
-    timer_start(f->timer,
-                call->deadline_ms > loop_now_ms() ? call->deadline_ms - loop_now_ms() : 0);
+    if (call->deadline_ms != UINT64_MAX)
+        timer_start(f->timer,
+                    call->deadline_ms > loop_now_ms() ? call->deadline_ms - loop_now_ms() : 0);
     return f;
 }
 
@@ -384,27 +438,35 @@ static void lead(struct flight *f, struct call *call)
 {
     join(f, call);
     f->leader = call;
-    if (call->given != NULL)
-        on_reply(f, call->given);
+    if (call->origin == ORIGIN_TASK)
+        on_reply(f, call->task_result);
     else
         ask_upstream(f, call);
 }
 
-static struct flight *find(struct core *core, const struct entry_name *name)
+/* A server at a URL may have a session for each of ours, with lists and resources of its own. */
+static struct flight_key key_of_call(const struct call *call, struct generations generations)
 {
-    struct table_node *node = table_find(&core->flights.joinable, entry_name_span(name));
+    bool is_by_session = !call_is_tool(call) && call->policy->settings->config->upstream.url;
+    return (struct flight_key){call->key, generations, is_by_session ? call->caller.session : NULL};
+}
+
+static struct flight *find(struct flights *flights, const struct flight_key *key)
+{
+    struct table_node *node =
+        table_find(&flights->joinable, (struct span){(const char *)key, sizeof *key});
     return node != NULL ? CONTAINER_OF(node, struct flight, node) : NULL;
 }
 
-void flight_alone(struct call *call)
+void flight_alone(struct flights *flights, struct call *call)
 {
-    lead(flight_new(call, NULL), call);
+    lead(flight_new(flights, call, NULL), call);
 }
 
-void flight_share(struct call *call, struct generations generations)
+void flight_share(struct flights *flights, struct call *call, struct generations generations)
 {
-    struct entry_name name = {call->key, generations};
-    struct flight *f = find(call->core, &name);
+    struct flight_key key = key_of_call(call, generations);
+    struct flight *f = find(flights, &key);
     if (f != NULL && f->state != FLIGHT_STORING) {
         call->outcome = OUTCOME_JOINED;
         join(f, call);
@@ -413,27 +475,27 @@ void flight_share(struct call *call, struct generations generations)
     if (f != NULL)
         unpublish(f);
     call->outcome = call->policy->rule.ttl_ms > 0 ? OUTCOME_MISS : OUTCOME_BYPASS;
-    lead(flight_new(call, &name), call);
+    lead(flight_new(flights, call, &key), call);
 }
 
-void flight_refresh(const struct call *call, struct generations generations)
+void flight_refresh(struct flights *flights, const struct call *call,
+                    struct generations generations)
 {
-    struct entry_name name = {call->key, generations};
-    if (find(call->core, &name) == NULL)
-        ask_upstream(flight_new(call, &name), call);
+    struct flight_key key = key_of_call(call, generations);
+    if (find(flights, &key) == NULL)
+        ask_upstream(flight_new(flights, call, &key), call);
 }
 
-bool flight_join_landed(struct call *call, struct generations generations)
+bool flight_join_answered(struct flights *flights, struct call *call,
+                          struct generations generations)
 {
-    struct flight *f = find(call->core, &(struct entry_name){call->key, generations});
+    struct flight_key key = key_of_call(call, generations);
+    struct flight *f = find(flights, &key);
     if (f == NULL || f->state != FLIGHT_STORING ||
-        moment_age_ms(f->keeping.answered, moment_now()) >=
-            policy_lifetimes(call->policy, f->response.answer.code).ttl_ms)
+        moment_age_ms(f->write.answered, moment_now()) >=
+            policy_lifetimes(call->policy, &f->response).ttl_ms)
         return false;
     call->outcome = OUTCOME_HIT;
-    if (needs_store(f, call))
-        join(f, call);
-    else
-        answer(f, call, false);
+    answer_or_wait(f, call);
     return true;
 }

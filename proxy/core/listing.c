@@ -1,72 +1,80 @@
 #include "proxy/core/listing.h"
 
+#include <assert.h>
+
 enum { PAGES_MAX = 1000, SIZE_MAX_BYTES = 64 << 20 };
 
-static void on_page(struct passthrough *passthrough, const struct upstream_reply *reply);
+static void on_page(struct call *call);
 
-static void ask_for_page(struct core *core, struct listing *listing)
+static void ask_for_page(struct pipeline *pipeline, struct listing *listing)
 {
     listing->pages++;
-    listing->passthrough = (struct passthrough){
+    listing->call = (struct call){
+        .origin = listing->origin,
+        .cache_use = CACHE_REFRESH,
         .caller.headers = buf_span(&listing->headers),
         .method = SPAN("tools/list"),
         .params = buf_span(&listing->params),
-        .refresh = true,
         .done = on_page,
     };
-    passthrough_start(core, &listing->passthrough);
+    bool is_answered = call_start(pipeline, &listing->call);
+    assert(!is_answered); /* a refresh always goes to the upstream */
 }
 
-static void end(struct listing *listing, const struct upstream_reply *failure)
+/* `done` may free the listing or start it again, so what it held is released from a copy. */
+static void finish(struct listing *listing, const struct upstream_reply *failure)
 {
-    struct buf headers = listing->headers, params = listing->params, tools = listing->tools;
-    buf_add_char(&tools, ']');
-    listing->done(listing, failure == NULL ? buf_span(&tools) : SPAN_NONE, failure);
-    buf_free(&headers);
-    buf_free(&params);
-    buf_free(&tools);
+    buf_add_char(&listing->tools, ']');
+    listing->is_fallback = listing->call.served.ttl_ms < 0;
+    struct listing held = *listing;
+    struct upstream_reply why = failure != NULL ? *failure : (struct upstream_reply){0};
+    listing->done(listing, failure == NULL ? buf_span(&held.tools) : SPAN_NONE,
+                  failure != NULL ? &why : NULL);
+    listing_cancel(&held);
 }
 
-static void on_page(struct passthrough *passthrough, const struct upstream_reply *reply)
+static void on_page(struct call *call)
 {
-    struct listing *listing = CONTAINER_OF(passthrough, struct listing, passthrough);
+    struct listing *listing = CONTAINER_OF(call, struct listing, call);
+    const struct upstream_reply *reply = call->served.passed;
     if (reply->kind != REPLY_RESULT) {
         int64_t code = 0;
         if (reply->kind == REPLY_ERROR)
             js_to_int(js_get(reply->text, "code"), &code);
-        end(listing, code == RPC_UNKNOWN_METHOD ? NULL : reply); /* a server without tools */
+        finish(listing, code == RPC_UNKNOWN_METHOD ? NULL : reply); /* a server without tools */
         return;
     }
     for (struct js_walk w = js_elements(js_get(reply->text, "tools")); js_next(&w);) {
         js_comma(&listing->tools);
         buf_add(&listing->tools, w.value);
     }
-    struct span cursor = passthrough_next_cursor(reply->text);
+    struct span cursor = method_next_cursor(reply->text);
     if (cursor.n == 0) {
-        end(listing, NULL);
+        finish(listing, NULL);
     } else if (listing->pages == PAGES_MAX || listing->tools.n > SIZE_MAX_BYTES) {
-        end(listing, &(struct upstream_reply){
-                         .kind = REPLY_FAILURE,
-                         .status = 502,
-                         .text = SPAN("the upstream's tool list has over 1000 pages or 64 MB")});
+        finish(listing, &(struct upstream_reply){
+                            .kind = REPLY_FAILURE,
+                            .status = 502,
+                            .text = SPAN("the upstream's tool list has over 1000 pages or 64 MB")});
     } else {
         listing->params.n = 0;
         buf_printf(&listing->params, "{\"cursor\":%.*s}", SPAN_ARG(cursor));
-        ask_for_page(passthrough->core, listing);
+        call_end(call);
+        ask_for_page(call->pipeline, listing);
     }
 }
 
-void listing_start(struct core *core, struct listing *listing, struct span headers)
+void listing_start(struct pipeline *pipeline, struct listing *listing, struct span headers)
 {
-    *listing = (struct listing){.done = listing->done};
+    *listing = (struct listing){listing->origin, listing->done};
     buf_add(&listing->headers, headers);
     buf_add_char(&listing->tools, '[');
-    ask_for_page(core, listing);
+    ask_for_page(pipeline, listing);
 }
 
-void listing_abandon(struct listing *listing)
+void listing_cancel(struct listing *listing)
 {
-    passthrough_abandon(&listing->passthrough);
+    call_end(&listing->call);
     buf_free(&listing->headers);
     buf_free(&listing->params);
     buf_free(&listing->tools);

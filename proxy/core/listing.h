@@ -1,20 +1,23 @@
-/* A listing reads all pages of one caller's tool list. */
+/* A listing reads all pages of one caller's tool list from the upstream. */
 #pragma once
 
-#include "proxy/core/passthrough.h"
+#include "proxy/core/pipeline.h"
 
 struct listing {
-    /*
-     * Runs once, perhaps inside listing_start(), and may free the listing. It gets the upstream's
-     * tools as one JSON array, or else the reply that failed; both die when it returns.
-     */
+    /* The owner sets these. `done` runs once, later, and may free the listing. It gets the tools as
+     * one JSON array, or else the reply that failed; both are valid until it returns. */
+    enum call_origin origin;
     void (*done)(struct listing *listing, struct span tools, const struct upstream_reply *failure);
 
-    struct passthrough passthrough;
-    struct buf headers, params, tools;
+    /* For `done` to read. */
+    struct buf headers;
+    bool is_fallback; /* the upstream failed, and this is the list that it last gave */
+
+    struct call call;
+    struct buf params, tools;
     unsigned pages;
 };
 
 /* `headers` is the caller's identity, and is copied. */
-void listing_start(struct core *core, struct listing *listing, struct span headers);
-void listing_abandon(struct listing *listing);
+void listing_start(struct pipeline *pipeline, struct listing *listing, struct span headers);
+void listing_cancel(struct listing *listing);

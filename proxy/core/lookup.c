@@ -1,109 +1,140 @@
 #include "proxy/core/lookup.h"
 
-#include "proxy/core/core.h"
 #include "proxy/loop/work.h"
 
-/* A socket never takes this much at once, so the bytes would be copied anyway. */
-enum { ALWAYS_HOT = 4 << 20 };
+/* A socket never takes this much at once, so the bytes would be held for a while anyway. */
+enum { ALWAYS_SENDFILE = 4 << 20 };
 
-static bool read_head(struct found *found, struct store *store)
+static bool read_head(struct found *found, struct store *store, bool is_tool)
 {
-    struct cached_response *response = &found->response;
-    response->owner = NULL;
-    memset(response->parts, 0, sizeof response->parts);
-    return entry_part(store, &found->entry, PART_HEAD, &response->parts[PART_HEAD]) &&
-           cached_response_read(response);
+    struct cached_response *head = &found->head;
+    *head = (struct cached_response){.ttl_ms = found->entry.ttl_ms};
+    return entry_part(store, &found->entry, PART_HEAD, &head->parts[PART_HEAD]) &&
+           (!is_tool || cached_response_read(head));
 }
 
-bool lookup_key(struct found *found, struct core *core, const struct policy *policy,
+bool lookup_key(struct found *found, struct store *store, const struct policy *policy,
                 const struct key *key, struct generations generations)
 {
-    if (!store_find(core->store, key, &found->entry) || !read_head(found, core->store))
+    if (!store_find(store, key, &found->entry) || !read_head(found, store, policy->method == NULL))
         return false;
-    struct lifetimes lifetimes = policy_lifetimes(policy, found->response.answer.code);
+    struct lifetimes lifetimes = policy_lifetimes(policy, &found->head);
     found->freshness = freshness_at(found->entry.stored, found->entry.generations, generations,
                                     &lifetimes, moment_now());
     return true;
 }
 
-bool lookup_id(struct found *found, struct core *core, uint64_t id)
+bool lookup_id(struct found *found, struct store *store, uint64_t id)
 {
-    if (!store_find_id(core->store, id, &found->entry) || !read_head(found, core->store))
+    if (!store_find_id(store, id, &found->entry) || !read_head(found, store, true))
         return false;
     found->freshness = (struct freshness){
         .state = FRESH, .age_ms = moment_age_ms(found->entry.stored, moment_now())};
     return found->freshness.age_ms <= found->entry.keep_ms;
 }
 
+struct delivery lookup_delivery(struct cache *cache, const struct found *found,
+                                const struct call *call)
+{
+    uint64_t ttl_ms = policy_lifetimes(call->policy, &found->head).ttl_ms;
+    int64_t left_ms = (int64_t)ttl_ms - (int64_t)found->freshness.age_ms;
+    bool is_fresh = found->freshness.state == FRESH;
+    return (struct delivery){
+        .outcome = is_fresh ? OUTCOME_HIT : OUTCOME_STALE,
+        .view = deliver_view(call),
+        .store = cache->store,
+        .age_ms = found->freshness.age_ms,
+        .ttl_ms = is_fresh || left_ms < 0 ? left_ms : -1, /* a watch can invalidate it early */
+    };
+}
+
 static bool is_sent(enum response_part part, const struct cached_response *response,
                     const struct call *call)
 {
-    if (call->wants_bare)
+    if (call_wants_envelope(call))
         return part == PART_ENVELOPE;
     return part == PART_CONTENT || (part == PART_ANSWER && response->has_blocks) ||
            (part == PART_ENVELOPE && call->policy->rule.structured_content && !response->untouched);
 }
 
-const struct cached_response *lookup_load(struct found *found, const struct call *call,
-                                          const struct delivery *delivery)
+/* Copies the parts out of the store, so that nothing else depends on the read. */
+static void copy_parts(struct cached_response *response)
 {
-    struct core *core = call->core;
-    struct cached_response *response = &found->response;
-    bool derives = deliver_derives(call, response, delivery), keeps = false;
+    struct buf bytes = {0};
+    buf_room(&bytes, cached_response_size(response));
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        buf_add(&bytes, response->parts[i]);
+    cached_response_own(response, blob_take(&bytes));
+}
+
+bool lookup_deliver(struct cache *cache, const struct found *found, struct call *call,
+                    const struct delivery *delivery)
+{
+    struct cached_response response = found->head;
+    bool is_tool = call_is_tool(call), wants_file = false;
+    bool renders = is_tool && deliver_needs_render(call, &response, delivery);
+    const struct cached_response *shared = NULL;
 
     size_t size = 0;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         size += found->entry.parts[i].n;
-    if (work_is_large(size)) {
-        const struct cached_response *sendfile_cache =
-            sendfile_cache_find(&core->sendfile_cache, response->id, &keeps);
-        if (sendfile_cache != NULL)
-            return sendfile_cache;
-        /* Another view is made in the pool, which must not read the store's pages. */
-        keeps |= derives || size >= ALWAYS_HOT;
+    if (is_tool && work_is_large(size)) {
+        shared = sendfile_cache_find(&cache->sendfile, response.id, &wants_file);
+        wants_file |= renders || size >= ALWAYS_SENDFILE;
     }
+    for (size_t i = PART_HEAD + 1; i < ENTRY_PARTS && is_tool && shared == NULL; i++)
+        if ((renders || wants_file || is_sent((enum response_part)i, &response, call)) &&
+            !entry_part(cache->store, &found->entry, i, &response.parts[i]))
+            return false;
+    if (shared == NULL && wants_file && cached_response_read(&response))
+        shared = sendfile_cache_add(&cache->sendfile, &response);
+    if (shared == NULL)
+        copy_parts(&response);
 
-    for (size_t i = PART_HEAD + 1; i < ENTRY_PARTS; i++)
-        if ((derives || keeps || is_sent((enum response_part)i, response, call)) &&
-            !entry_part(core->store, &found->entry, i, &response->parts[i]))
-            return NULL;
-    if (!cached_response_read(response))
-        return NULL;
-    return keeps ? sendfile_cache_keep(&core->sendfile_cache, response) : response;
+    bool is_whole = shared != NULL || !is_tool || cached_response_read(&response);
+    if (is_whole)
+        deliver(call, shared != NULL ? shared : &response, delivery);
+    cached_response_free(&response);
+    return is_whole;
 }
 
-struct delivery lookup_delivery(const struct found *found, const struct call *call)
+static bool find_stale(struct found *found, struct store *store, const struct call *call)
 {
-    uint64_t ttl_ms = policy_lifetimes(call->policy, found->response.answer.code).ttl_ms;
-    int64_t left_ms = (int64_t)ttl_ms - (int64_t)found->freshness.age_ms;
-    bool is_fresh = found->freshness.state == FRESH;
-    return (struct delivery){
-        .outcome = is_fresh ? OUTCOME_HIT : OUTCOME_STALE,
-        .view = deliver_shape(call),
-        .is_stored = true,
-        .age_ms = found->freshness.age_ms,
-        .ttl_ms = is_fresh || left_ms < 0 ? left_ms : -1, /* a watch can end it early */
-    };
-}
-
-bool lookup_serve_stale(struct call *call)
-{
-    struct core *core = call->core;
-    if (call->outcome == OUTCOME_BYPASS)
+    const struct policy *policy = call->policy;
+    struct generations generations = policy_generations(policy, store);
+    if (call_is_tool(call))
+        return call->outcome != OUTCOME_BYPASS &&
+               lookup_key(found, store, policy, &call->key, generations) &&
+               found->freshness.if_error;
+    if (!policy->method->has_fallback || policy->rule.ttl_ms == 0 ||
+        call->cache_use == CACHE_BYPASS)
         return false;
+    struct key key =
+        method_key(policy->settings->config, &call->caller, call->method, call->params, true);
+    return lookup_key(found, store, policy, &key, generations);
+}
+
+bool lookup_deliver_stale(struct cache *cache, struct call *call)
+{
     struct found found;
-    const struct cached_response *response = NULL;
-    store_read_begin(core->store);
-    if (lookup_key(&found, core, call->policy, &call->key,
-                   policy_stamps(call->policy, core->store)) &&
-        found.freshness.if_error) {
-        struct delivery delivery = lookup_delivery(&found, call);
-        delivery.outcome = OUTCOME_STALE;
+    store_read_begin(cache->store);
+    bool is_found = find_stale(&found, cache->store, call);
+    if (is_found) {
+        struct delivery delivery = lookup_delivery(cache, &found, call);
+        delivery.outcome = call_is_tool(call) ? OUTCOME_STALE : OUTCOME_HIT;
+        delivery.ttl_ms = call_is_tool(call) ? delivery.ttl_ms : -1;
         delivery.view.stale = true;
-        response = lookup_load(&found, call, &delivery);
-        if (response != NULL)
-            deliver(call, response, &delivery);
+        is_found = lookup_deliver(cache, &found, call, &delivery);
     }
-    store_read_end(core->store);
-    return response != NULL;
+    store_read_end(cache->store);
+    return is_found;
+}
+
+bool lookup_has_fallback(struct cache *cache, const struct call *call)
+{
+    struct found found;
+    store_read_begin(cache->store);
+    bool is_found = find_stale(&found, cache->store, call);
+    store_read_end(cache->store);
+    return is_found;
 }

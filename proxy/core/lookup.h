@@ -1,26 +1,40 @@
-/* Finding a call's answer in the store. Use these between store_read_begin() and _end(). */
+/* Reading a call's answer from the store. What leaves this module is a copy, never the map. */
 #pragma once
 
 #include "proxy/core/deliver.h"
+#include "proxy/core/sendfile_cache.h"
 
+/* Where stored answers are read from. */
+struct cache {
+    struct store *store;
+    struct sendfile_cache sendfile;
+};
+
+/* An entry that was found. It points into the store, so it is valid until store_read_end(). */
 struct found {
     struct entry entry;
-    struct cached_response response; /* so far only its head */
+    struct cached_response head; /* only the fields of PART_HEAD are set */
     struct freshness freshness;
 };
 
-bool lookup_key(struct found *found, struct core *core, const struct policy *policy,
+/* Use these four between store_read_begin() and store_read_end(). */
+
+bool lookup_key(struct found *found, struct store *store, const struct policy *policy,
                 const struct key *key, struct generations generations);
 
-/* Leaves `freshness` as for an answer that is fresh. */
-bool lookup_id(struct found *found, struct core *core, uint64_t id);
+/* The entry counts as fresh, whatever its age. */
+bool lookup_id(struct found *found, struct store *store, uint64_t id);
 
-/* Checks the parts that this delivery will read, and returns the record; NULL if it is damaged. */
-const struct cached_response *lookup_load(struct found *found, const struct call *call,
-                                          const struct delivery *delivery);
+/* How an entry that was found by key is to be delivered. */
+struct delivery lookup_delivery(struct cache *cache, const struct found *found,
+                                const struct call *call);
 
-/* The delivery of an answer that was found by key. */
-struct delivery lookup_delivery(const struct found *found, const struct call *call);
+/* Checks and copies the parts that the call needs, and delivers them. False if they are damaged. */
+bool lookup_deliver(struct cache *cache, const struct found *found, struct call *call,
+                    const struct delivery *delivery);
 
-/* Answers the call with what stale_if_error allows, if there is any. Needs no open read. */
-bool lookup_serve_stale(struct call *call);
+/* Delivers what may be served when the upstream fails, if there is any: an answer within
+ * stale_if_error, or the last result of a method that has a fallback. */
+bool lookup_deliver_stale(struct cache *cache, struct call *call);
+
+bool lookup_has_fallback(struct cache *cache, const struct call *call);

@@ -1,11 +1,11 @@
 #include "proxy/core/policy.h"
 
-struct key policy_write_mark(const struct config *config, const char *endpoint)
+struct key policy_write_tag(const struct config *config, const char *endpoint)
 {
     return KEY_OF(SPAN("write mark"), config_identity(config), span_of(endpoint));
 }
 
-struct key policy_watch_mark(const struct config *config, const struct watch_config *watch)
+struct key policy_watch_tag(const struct config *config, const struct watch_config *watch)
 {
     return KEY_OF(SPAN("watch mark"), config_identity(config), span_of(watch->endpoint),
                   span_of(watch->arguments));
@@ -31,30 +31,51 @@ static struct key salt_of(const struct config *config, struct span name, const s
     return salt;
 }
 
-static struct key *watch_marks_of(const struct config *config, const struct strings *names)
+static struct key *watch_tags_of(const struct config *config, const struct strings *names)
 {
-    struct key *marks = xcalloc(names->count + 1, sizeof *marks);
+    struct key *tags = xcalloc(names->count + 1, sizeof *tags);
     for (size_t i = 0; i < names->count; i++)
         for (size_t w = 0; w < config->watch_count; w++)
             if (strcmp(config->watches[w].name, names->items[i]) == 0)
-                marks[i] = policy_watch_mark(config, &config->watches[w]);
-    return marks;
+                tags[i] = policy_watch_tag(config, &config->watches[w]);
+    return tags;
+}
+
+static struct policy *allocate(struct settings *settings, struct span name, struct stats *stats)
+{
+    struct policy *policy = xmalloc(sizeof *policy);
+    *policy = (struct policy){1, span_dup(name), .settings = settings_ref(settings), stats};
+    return policy;
 }
 
 struct policy *policy_new(struct settings *settings, struct span name, bool writes,
                           struct stats *stats)
 {
     const struct config *config = settings->config;
-    struct policy *policy = xcalloc(1, sizeof *policy);
-    policy->references = 1;
-    policy->name = span_dup(name);
-    policy->settings = settings_ref(settings);
-    policy->stats = stats;
+    struct policy *policy = allocate(settings, name, stats);
     rule_resolve(&policy->rule, config, policy->name, writes);
     settings_compile_rules(&policy->normalize, &policy->rule);
     policy->salt = salt_of(config, name, &policy->rule);
-    policy->write_mark = policy_write_mark(config, policy->name);
-    policy->watch_marks = watch_marks_of(config, &policy->rule.invalidate_on);
+    policy->write_tag = policy_write_tag(config, policy->name);
+    policy->watch_tags = watch_tags_of(config, &policy->rule.invalidate_on);
+    return policy;
+}
+
+/* Of [endpoint *], only the timeout applies. Each result states its own lifetime. */
+struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
+                                     struct stats *stats)
+{
+    const struct config *config = settings->config;
+    struct policy *policy = allocate(settings, SPAN(""), stats);
+    struct rule any;
+    rule_resolve(&any, config, "", true);
+    policy->method = method;
+    policy->rule.timeout_ms = method->is_endless ? UINT64_MAX : any.timeout_ms;
+    if (method->invalidated_by != NULL && !config->cache.off)
+        policy->rule.ttl_ms = METHOD_TTL_MAX_MS;
+    policy->write_tag =
+        KEY_OF(SPAN("list mark"), config_identity(config), span_of(method->invalidated_by));
+    rule_free(&any);
     return policy;
 }
 
@@ -71,29 +92,33 @@ void policy_unref(struct policy *policy)
     settings_free_rules(&policy->normalize);
     rule_free(&policy->rule);
     settings_unref(policy->settings);
-    free(policy->watch_marks);
+    free(policy->watch_tags);
     free(policy->name);
     free(policy);
 }
 
-struct lifetimes policy_lifetimes(const struct policy *policy, int code)
+struct lifetimes policy_lifetimes(const struct policy *policy,
+                                  const struct cached_response *response)
 {
     const struct rule *rule = &policy->rule;
+    int code = response->answer.code;
+    if (policy->method != NULL)
+        return (struct lifetimes){.ttl_ms = response->ttl_ms};
     if (code == 0 && rule->ttl_ms > 0)
         return (struct lifetimes){rule->ttl_ms, rule->stale_while_revalidate_ms,
                                   rule->stale_if_error_ms};
     return (struct lifetimes){.ttl_ms = code == 404 ? rule->not_found_ttl_ms : 0};
 }
 
-struct generations policy_stamps(const struct policy *policy, struct store *store)
+struct generations policy_generations(const struct policy *policy, struct store *store)
 {
     store_read_begin(store);
     struct generations generations = {
-        .writes = store_generation(store, &policy->write_mark, 1),
-        .watches = store_generation(store, policy->watch_marks, policy->rule.invalidate_on.count),
+        .writes = store_generation(store, &policy->write_tag, 1),
+        .watches = store_generation(store, policy->watch_tags, policy->rule.invalidate_on.count),
     };
     if (policy->is_unlisted) {
-        struct key shared = policy_write_mark(policy->settings->config, "");
+        struct key shared = policy_write_tag(policy->settings->config, "");
         generations.writes += store_generation(store, &shared, 1);
     }
     store_read_end(store);

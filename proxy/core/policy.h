@@ -1,34 +1,42 @@
-/* A policy is an endpoint's rule, made ready for calls. It never changes; any thread may read it.
+/*
+ * A policy is all that decides how one tool, or one other method, is served: its rule from the
+ * configuration, with what is compiled from it. It never changes, so any thread may read it.
  */
 #pragma once
 
 #include "cache/store.h"
+#include "proxy/core/cached_response.h"
+#include "proxy/core/method.h"
 #include "proxy/core/settings.h"
 #include "proxy/core/stats.h"
 
 struct policy {
     unsigned references;
-    char *name;
-    struct settings *settings; /* a reference */
-    struct stats *stats;       /* the loop thread's; they outlive every policy */
+    char *name;                  /* the tool's; "" for a method */
+    const struct method *method; /* NULL for a tool */
+    struct settings *settings;   /* a reference */
+    struct stats *stats;         /* the loop thread's; they outlive every policy */
     struct rule rule;
     struct normalize_rules normalize;
-    struct key salt; /* the upstream, the name, and the settings that change `data` */
-    struct key write_mark, *watch_marks;
+    struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
+    struct key write_tag, *watch_tags;
     bool is_unlisted; /* so that no glob in `invalidates` can find it by name */
 };
 
 struct policy *policy_new(struct settings *settings, struct span name, bool writes,
                           struct stats *stats);
+struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
+                                     struct stats *stats);
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */
 
-/* How long an answer with this error code (0 for a success) may be served. */
-struct lifetimes policy_lifetimes(const struct policy *policy, int code);
+/* How long this response may be served. */
+struct lifetimes policy_lifetimes(const struct policy *policy,
+                                  const struct cached_response *response);
 
-/* The endpoint's marks as they stand now. */
-struct generations policy_stamps(const struct policy *policy, struct store *store);
+/* The generations of its tags now. An entry that was stored under others has been invalidated. */
+struct generations policy_generations(const struct policy *policy, struct store *store);
 
-/* The marks that `invalidates` and a watch move. All unlisted tools also have that of "". */
-struct key policy_write_mark(const struct config *config, const char *endpoint);
-struct key policy_watch_mark(const struct config *config, const struct watch_config *watch);
+/* The tags that `invalidates` and a watch invalidate. All unlisted tools also have that of "". */
+struct key policy_write_tag(const struct config *config, const char *endpoint);
+struct key policy_watch_tag(const struct config *config, const struct watch_config *watch);

@@ -1,8 +1,5 @@
 #include "proxy/core/read_more.h"
 
-#include "proxy/core/core.h"
-#include "proxy/core/lookup.h"
-
 #define DESCRIPTION                                                                                \
     "Read more of a result that was cut short. When a result has meta.is_truncated set to true, "  \
     "meta.omitted lists each array, object or string that was cut: its path in data, how much "    \
@@ -20,9 +17,9 @@ const char read_more_definition[] =
     "\"annotations\":{\"readOnlyHint\":true,\"idempotentHint\":true,\"openWorldHint\":false}}";
 
 /* The view is that of the cut, unless this call has options of its own. */
-static struct view_options shape_of(const struct call *call, const struct cursor *cursor)
+static struct view_options view_of(const struct call *call, const struct cursor *cursor)
 {
-    struct view_options view = deliver_shape(call);
+    struct view_options view = deliver_view(call);
     if (!call->options.has_model)
         view.model = cursor->model;
     if (!call->options.has_max_tokens)
@@ -32,49 +29,45 @@ static struct view_options shape_of(const struct call *call, const struct cursor
     return view;
 }
 
-static bool is_hidden(const struct core *core, struct span name)
+static bool is_hidden(const struct registry *registry, struct span name)
 {
-    const struct endpoint *endpoint = registry_find(&core->registry, name);
+    const struct endpoint *endpoint = registry_find(registry, name);
     return endpoint != NULL && endpoint->policy->rule.hide;
 }
 
-static void serve_run(struct call *call, const struct cursor *cursor)
+static void serve_cursor(struct cache *cache, const struct registry *registry, struct call *call,
+                         const struct cursor *cursor)
 {
-    struct store *store = call->core->store;
     struct delivery delivery = {.outcome = OUTCOME_HIT,
-                                .view = shape_of(call, cursor),
-                                .is_stored = true,
+                                .view = view_of(call, cursor),
+                                .store = cache->store,
                                 .position = cursor->position};
     struct found found;
-    const struct cached_response *response = NULL;
-    store_read_begin(store);
-    if (lookup_id(&found, call->core, cursor->answer_id) &&
-        !is_hidden(call->core, found.entry.endpoint)) {
+    store_read_begin(cache->store);
+    bool is_found = lookup_id(&found, cache->store, cursor->answer_id) &&
+                    !is_hidden(registry, found.entry.endpoint);
+    if (is_found) {
         delivery.endpoint = found.entry.endpoint;
         delivery.age_ms = found.freshness.age_ms;
-        response = lookup_load(&found, call, &delivery);
     }
-    if (response != NULL)
-        deliver(call, response, &delivery);
-    else
-        deliver_failure(call, 410,
-                        SPAN("the answer behind this cursor is gone; call the original tool again"),
-                        SPAN_NONE);
-    store_read_end(store);
+    if (!is_found || !lookup_deliver(cache, &found, call, &delivery))
+        deliver_failure(
+            call, 410, SPAN("the answer behind this cursor is gone; call the original tool again"));
+    store_read_end(cache->store);
 }
 
-void read_more_serve(struct call *call)
+void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call)
 {
     struct buf text = {0}, bytes = {0};
     struct cursor cursor;
-    struct key key = core_signing_key(call->core, "cursor", call->caller.headers);
+    struct key key =
+        signing_key(cache->store, call->policy->settings->config, "cursor", call->caller.headers);
     if (cursor_read(&cursor, &key, js_text(js_get(call->arguments, "cursor"), &text), &bytes))
-        serve_run(call, &cursor);
+        serve_cursor(cache, registry, call, &cursor);
     else
         deliver_failure(call, 400,
                         SPAN("the argument \"cursor\" must be a cursor from meta.omitted, exactly "
-                             "as it was given to this caller"),
-                        SPAN_NONE);
+                             "as it was given to this caller"));
     buf_free(&text);
     buf_free(&bytes);
 }

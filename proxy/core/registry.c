@@ -1,16 +1,6 @@
 #include "proxy/core/registry.h"
 
-#include "base/log.h"
-#include "proxy/core/core.h"
-#include "proxy/core/read_more.h"
-#include "proxy/loop/timer.h"
-
-enum {
-    ENDPOINTS_MAX = 10000,
-    LOOK_AGAIN_MS = 2000, /* names that are in no list make us read it again at most this often */
-};
-
-/* Endpoints */
+enum { ENDPOINTS_MAX = 10000 };
 
 struct endpoint *registry_find(const struct registry *registry, struct span name)
 {
@@ -18,11 +8,29 @@ struct endpoint *registry_find(const struct registry *registry, struct span name
     return node != NULL ? CONTAINER_OF(node, struct endpoint, node) : NULL;
 }
 
+/*
+ * A name that is not listed may still be a tool. If no list could be read, or this caller may get
+ * another list than ours, it may well be one that writes, and so no glob makes it cached.
+ */
+struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
+                                        const struct caller *caller)
+{
+    bool may_write =
+        !registry->known || caller->headers.n > 0 || !js_is_empty(caller->capabilities);
+    struct policy *policy = policy_new(registry->settings, name, may_write, &registry->unlisted);
+    policy->is_unlisted = true;
+    return policy;
+}
+
+/* Learning */
+
 static void renew_policy(struct registry *registry, struct endpoint *e)
 {
     policy_unref(e->policy);
     e->policy =
-        policy_new(registry->core->settings, span_of(e->name), e->writes || e->built_in, &e->stats);
+        policy_new(registry->settings, span_of(e->name), e->writes || e->built_in, &e->stats);
+    if (e->built_in)
+        e->listed = rule_any_budget(registry->settings->config);
 }
 
 static void define(struct registry *registry, struct endpoint *e, struct span tool)
@@ -30,7 +38,7 @@ static void define(struct registry *registry, struct endpoint *e, struct span to
     blob_unref(e->definition);
     e->definition = blob_copy(tool);
     e->input_schema = js_get(e->definition->bytes, "inputSchema");
-    e->mirrors_params = span_contains(e->input_schema, "x-mcp-header");
+    e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
 
     struct span annotations = js_get(tool, "annotations");
     enum js_type read_only = js_type(js_get(annotations, "readOnlyHint"));
@@ -49,12 +57,24 @@ static struct endpoint *add(struct registry *registry, struct span name)
     return e;
 }
 
-static void learn(struct registry *registry, struct span tools)
+void registry_add_built_in(struct registry *registry, const char *name, const char *definition)
 {
+    struct endpoint *e = add(registry, span_of(name));
+    e->built_in = true;
+    define(registry, e, span_of(definition));
+}
+
+void registry_learn(struct registry *registry, struct span tools, bool is_whole)
+{
+    struct endpoint *e;
+    if (is_whole) {
+        TAILQ_FOREACH (e, &registry->endpoints, link)
+            e->listed &= e->built_in;
+    }
     struct buf scratch = {0};
     for (struct js_walk w = js_elements(tools); js_next(&w);) {
         struct span name = js_text(js_get(w.value, "name"), &scratch);
-        struct endpoint *e = registry_find(registry, name);
+        e = registry_find(registry, name);
         if (e == NULL && name.n > 0 && registry->by_name.count < ENDPOINTS_MAX)
             e = add(registry, name);
         if (e == NULL || e->built_in)
@@ -66,128 +86,75 @@ static void learn(struct registry *registry, struct span tools)
     buf_free(&scratch);
 }
 
-void registry_reconfigure(struct registry *registry)
+/* Presenting */
+
+static void present_tool(struct buf *out, const struct endpoint *e)
 {
-    struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link) {
-        renew_policy(registry, e);
-        if (e->built_in)
-            e->listed = rule_any_budget(registry->core->settings->config);
-    }
+    /* A client would validate the envelope against the schema of the original result. */
+    bool keeps_schema = e->policy->rule.normalize == NORMALIZE_OFF;
+    js_comma(out);
+    buf_add_char(out, '{');
+    js_add_members(out, e->definition->bytes,
+                   keeps_schema ? NULL : (const char *[]){"outputSchema", NULL});
+    buf_add_char(out, '}');
 }
 
-/* Reading the list */
-
-/* Logs how many tools are cached, and what an operator should know about that. */
-static void report(const struct registry *registry)
+void registry_present(struct registry *registry, struct buf *out, struct span tools,
+                      bool is_last_page)
 {
-    size_t listed = 0, cached = 0;
-    struct buf doubtful = {0};
+    struct buf scratch = {0};
     const struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link) {
-        const struct rule *rule = &e->policy->rule;
-        if (!e->listed || e->built_in || rule->hide)
-            continue;
-        listed++;
-        cached += rule->ttl_ms > 0;
-        if (rule->ttl_ms > 0 && rule->ttl_from_star && !e->annotated)
-            buf_printf(&doubtful, "%s%s", doubtful.n > 0 ? ", " : "", e->name);
+    registry_learn(registry, tools, false);
+    buf_add_char(out, '[');
+    for (struct js_walk w = js_elements(tools); js_next(&w);) {
+        e = registry_find(registry, js_text(js_get(w.value, "name"), &scratch));
+        if (e != NULL && !e->built_in && !e->policy->rule.hide)
+            present_tool(out, e);
     }
-    if (doubtful.n > 0)
-        log_warning("[endpoint *] caches tools that have no annotations to say that they only "
-                    "read; give ttl = 0 to any that changes something: %s",
-                    buf_string(&doubtful));
-    bool needs_hint = cached == 0 && !registry->core->settings->config->cache.off;
-    log_info("upstream ready: %zu tools, %zu cached%s", listed, cached,
-             needs_hint ? "; to cache them, pass --ttl 1m or set ttl in an [endpoint] section"
-                        : "");
-    buf_free(&doubtful);
+    for (e = TAILQ_FIRST(&registry->endpoints); e != NULL && e->built_in; e = TAILQ_NEXT(e, link))
+        if (is_last_page && e->listed)
+            present_tool(out, e);
+    buf_add_char(out, ']');
+    buf_free(&scratch);
 }
 
-static void take_own_list(struct registry *registry, struct span tools)
+/* A hash of the tools as clients see them. */
+static struct key digest_of(const struct registry *registry)
 {
+    struct buf tools = {0};
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        if (e->listed && (e->built_in || !e->policy->rule.hide))
+            present_tool(&tools, e);
+    struct key digest = KEY_OF(buf_span(&tools));
+    buf_free(&tools);
+    return digest;
+}
+
+/* Settings */
+
+bool registry_configure(struct registry *registry, struct settings *settings)
+{
+    struct key before = digest_of(registry);
+    settings_unref(registry->settings);
+    registry->settings = settings_ref(settings);
     struct endpoint *e;
     TAILQ_FOREACH (e, &registry->endpoints, link)
-        e->listed &= e->built_in;
-    learn(registry, tools);
-
-    struct key digest = KEY_OF(tools);
-    bool has_changed = registry->settled && memcmp(&digest, &registry->digest, sizeof digest) != 0;
-    registry->digest = digest;
-    if (has_changed && !registry->clients_know)
-        upstream_announce_tools(registry->core->upstream);
-}
-
-static void start_listing(struct registry *registry, struct span headers)
-{
-    registry->loading = true;
-    listing_start(registry->core, &registry->listing, headers);
-}
-
-static void on_listed(struct listing *listing, struct span tools,
-                      const struct upstream_reply *failure)
-{
-    struct registry *registry = CONTAINER_OF(listing, struct registry, listing);
-    struct core *core = registry->core;
-    bool is_usable = upstream_status(core->upstream).usable;
-    if (failure != NULL)
-        log_at(is_usable && registry->owes_report ? LEVEL_WARNING : LEVEL_DEBUG,
-               "cannot read the upstream's tool list: %.*s", SPAN_ARG(failure->text));
-    else if (listing->headers.n > 0)
-        learn(registry, tools);
-    else
-        take_own_list(registry, tools);
-
-    registry->known |= failure == NULL;
-    registry->settled = true;
-    registry->loading = false;
-    registry->loaded_at_ms = loop_now_ms();
-    if (registry->owes_report && is_usable && !listing->passthrough.from_cache) {
-        registry->owes_report = false;
-        report(registry);
+        renew_policy(registry, e);
+    for (size_t i = 0; i < METHOD_COUNT; i++) {
+        policy_unref(registry->method_policies[i]);
+        registry->method_policies[i] =
+            policy_new_for_method(settings, &methods[i], &registry->method_stats);
     }
-    if (registry->load_again) {
-        registry->load_again = false;
-        start_listing(registry, SPAN_NONE);
-        return;
-    }
-    registry->clients_know = false;
-    startup_queue_wake(&core->startup_queue);
-    if (core->on_status != NULL)
-        core->on_status(core->context);
+    struct key after = digest_of(registry);
+    return memcmp(&before, &after, sizeof before) != 0;
 }
 
-void registry_load(struct registry *registry, bool clients_know)
+void registry_init(struct registry *registry, struct settings *settings)
 {
-    registry->clients_know = clients_know;
-    if (registry->loading)
-        registry->load_again = true;
-    else
-        start_listing(registry, SPAN_NONE);
-}
-
-bool registry_look_again(struct registry *registry, const struct caller *caller)
-{
-    /* A caller with an identity may be able to read a list that we or others were refused. */
-    struct key asker = KEY_OF(caller->headers);
-    bool has_chance = !registry->known && caller->headers.n > 0 &&
-                      memcmp(&asker, &registry->asker, sizeof asker) != 0;
-    if (!registry->loading &&
-        (has_chance || loop_now_ms() - registry->loaded_at_ms >= LOOK_AGAIN_MS)) {
-        registry->asker = asker;
-        start_listing(registry, caller->headers);
-    }
-    return registry->loading;
-}
-
-void registry_init(struct registry *registry, struct core *core)
-{
-    *registry = (struct registry){.core = core, .owes_report = true, .listing.done = on_listed};
+    *registry = (struct registry){0};
     TAILQ_INIT(&registry->endpoints);
-    struct endpoint *ours = add(registry, SPAN(READ_MORE));
-    ours->built_in = true;
-    define(registry, ours, span_of(read_more_definition));
-    registry_reconfigure(registry);
+    registry_configure(registry, settings);
 }
 
 void registry_free(struct registry *registry)
@@ -200,32 +167,8 @@ void registry_free(struct registry *registry)
         free(e->name);
         free(e);
     }
+    for (size_t i = 0; i < METHOD_COUNT; i++)
+        policy_unref(registry->method_policies[i]);
     table_free(&registry->by_name);
-}
-
-/* Showing it */
-
-void registry_present(struct registry *registry, struct buf *out, struct span tools, bool last_page)
-{
-    struct buf scratch = {0};
-    learn(registry, tools);
-    buf_add_char(out, '[');
-    for (struct js_walk w = js_elements(tools); js_next(&w);) {
-        const struct endpoint *e =
-            registry_find(registry, js_text(js_get(w.value, "name"), &scratch));
-        if (e == NULL || e->built_in || e->policy->rule.hide)
-            continue;
-        /* A client would hold the envelope against the schema of the original result. */
-        bool keeps_schema = e->policy->rule.normalize == NORMALIZE_OFF;
-        js_comma(out);
-        buf_add_char(out, '{');
-        js_add_members(out, w.value, keeps_schema ? NULL : (const char *[]){"outputSchema", NULL});
-        buf_add_char(out, '}');
-    }
-    if (last_page && rule_any_budget(registry->core->settings->config)) {
-        js_comma(out);
-        buf_add_string(out, read_more_definition);
-    }
-    buf_add_char(out, ']');
-    buf_free(&scratch);
+    settings_unref(registry->settings);
 }

@@ -1,20 +1,22 @@
-/* The catalog: every tool that the upstream has listed, to us or to a client, with its policy. */
+/*
+ * The tool registry: every tool that the upstream has listed, to us or to a client, with its
+ * policy. It does no I/O; registry_loader.h keeps it up to date.
+ */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "base/table.h"
-#include "proxy/core/listing.h"
 #include "proxy/core/policy.h"
 
-/* It lives as long as the process, so that its statistics do. */
+/* A tool. It lives as long as the process, so that its statistics do. */
 struct endpoint {
     char *name;
     struct blob *definition;  /* the tool, as JSON */
     struct span input_schema; /* within the definition, or absent */
     bool listed;              /* false once the upstream has dropped it */
-    bool built_in;            /* proxy_read_more */
-    bool annotated, writes, mirrors_params;
+    bool built_in;            /* one of the proxy's own tools */
+    bool annotated, writes, has_param_headers;
     struct policy *policy;
     struct stats stats;
     struct table_node node;
@@ -22,34 +24,34 @@ struct endpoint {
 };
 
 struct registry {
-    struct core *core;
+    struct settings *settings;        /* a reference */
     TAILQ_HEAD(, endpoint) endpoints; /* in the order in which they were first listed */
     struct table by_name;
-    struct stats unlisted; /* of all other names together, so that callers cannot add rows */
-    bool settled;          /* the first attempt to read the list has ended */
-    bool known;            /* some attempt has succeeded */
+    bool known; /* a whole tool list has been read */
 
-    bool loading, load_again, clients_know, owes_report;
-    uint64_t loaded_at_ms;
-    struct key digest;
-    struct key asker; /* the identity that last had its own chance to read it */
-    struct listing listing;
+    struct policy *method_policies[METHOD_COUNT];
+    struct stats unlisted;     /* of all other names together, so that callers cannot add rows */
+    struct stats method_stats; /* not reported */
 };
 
-void registry_init(struct registry *registry, struct core *core);
+void registry_init(struct registry *registry, struct settings *settings);
 void registry_free(struct registry *registry);
+
+/* Gives everything the policy of the new settings. True if clients now see another tool list. */
+bool registry_configure(struct registry *registry, struct settings *settings);
+
+/* Adds one of our own tools. Those are listed whenever any endpoint has a budget. */
+void registry_add_built_in(struct registry *registry, const char *name, const char *definition);
+
+/* Takes in an array of tools. If it is the whole list, all other tools count as dropped. */
+void registry_learn(struct registry *registry, struct span tools, bool is_whole);
 
 struct endpoint *registry_find(const struct registry *registry, struct span name);
 
-/* Reads the list anew. Unless `clients_know`, they are told if it has changed. */
-void registry_load(struct registry *registry, bool clients_know);
-
-/* For a name that is not in it: whether a list is on its way, which this may ask for. */
-bool registry_look_again(struct registry *registry, const struct caller *caller);
-
-/* Gives every endpoint the policy of the core's new settings. */
-void registry_reconfigure(struct registry *registry);
+/* A new policy, for a name that no list has held. */
+struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
+                                        const struct caller *caller);
 
 /* Writes an array of tools as clients see it. Ours are added to the last page. */
 void registry_present(struct registry *registry, struct buf *out, struct span tools,
-                      bool last_page);
+                      bool is_last_page);

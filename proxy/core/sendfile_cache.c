@@ -21,7 +21,7 @@ static void on_sweep(void *context)
 {
     struct sendfile_cache *sendfile_cache = context;
     for (struct sendfile_cache_slot *slot = sendfile_cache->slots;
-         slot < sendfile_cache->slots + HOT_SLOTS; slot++)
+         slot < sendfile_cache->slots + SENDFILE_SLOTS; slot++)
         if (loop_now_ms() - slot->used_ms >= IDLE_MS)
             drop(sendfile_cache, slot);
     if (sendfile_cache->size > 0)
@@ -37,7 +37,7 @@ void sendfile_cache_init(struct sendfile_cache *sendfile_cache, const char *dir)
 void sendfile_cache_free(struct sendfile_cache *sendfile_cache)
 {
     for (struct sendfile_cache_slot *slot = sendfile_cache->slots;
-         slot < sendfile_cache->slots + HOT_SLOTS; slot++)
+         slot < sendfile_cache->slots + SENDFILE_SLOTS; slot++)
         drop(sendfile_cache, slot);
     timer_free(sendfile_cache->timer);
 }
@@ -45,7 +45,7 @@ void sendfile_cache_free(struct sendfile_cache *sendfile_cache)
 const struct cached_response *sendfile_cache_find(struct sendfile_cache *sendfile_cache,
                                                   uint64_t id, bool *in_demand)
 {
-    struct sendfile_cache_slot *slot = &sendfile_cache->slots[id % HOT_SLOTS];
+    struct sendfile_cache_slot *slot = &sendfile_cache->slots[id % SENDFILE_SLOTS];
     *in_demand = false;
     if (slot->id != id) {
         if (slot->response.owner != NULL && loop_now_ms() - slot->used_ms < TENURE_MS)
@@ -65,7 +65,7 @@ static void make_room(struct sendfile_cache *sendfile_cache, size_t size)
     while (sendfile_cache->size > 0 && sendfile_cache->size + size > SIZE_MAX_BYTES) {
         struct sendfile_cache_slot *oldest = NULL;
         for (struct sendfile_cache_slot *slot = sendfile_cache->slots;
-             slot < sendfile_cache->slots + HOT_SLOTS; slot++)
+             slot < sendfile_cache->slots + SENDFILE_SLOTS; slot++)
             if (slot->response.owner != NULL && (oldest == NULL || slot->used_ms < oldest->used_ms))
                 oldest = slot;
         if (oldest == NULL)
@@ -74,22 +74,18 @@ static void make_room(struct sendfile_cache *sendfile_cache, size_t size)
     }
 }
 
-const struct cached_response *sendfile_cache_keep(struct sendfile_cache *sendfile_cache,
-                                                  const struct cached_response *response)
+const struct cached_response *sendfile_cache_add(struct sendfile_cache *sendfile_cache,
+                                                 const struct cached_response *response)
 {
-    struct sendfile_cache_slot *slot = &sendfile_cache->slots[response->id % HOT_SLOTS];
+    struct sendfile_cache_slot *slot = &sendfile_cache->slots[response->id % SENDFILE_SLOTS];
     drop(sendfile_cache, slot);
     make_room(sendfile_cache, cached_response_size(response));
     if (sendfile_cache->size == 0)
         timer_start(sendfile_cache->timer, IDLE_MS);
 
     struct cached_response *copy = &slot->response;
-    copy->owner = blob_in_file(sendfile_cache->dir, response->parts, ENTRY_PARTS);
-    struct span rest = copy->owner->bytes;
-    for (size_t i = 0; i < ENTRY_PARTS; i++) {
-        copy->parts[i] = (struct span){rest.p, response->parts[i].n};
-        rest = span_after(rest, response->parts[i].n);
-    }
+    *copy = *response;
+    cached_response_own(copy, blob_in_file(sendfile_cache->dir, response->parts, ENTRY_PARTS));
     cached_response_read(copy);
     slot->id = response->id;
     slot->used_ms = loop_now_ms();

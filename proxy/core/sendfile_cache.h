@@ -1,20 +1,20 @@
 /*
- * Checked copies of large records that are in demand, in files of their own. A hit on one needs no
- * checksum and no copy, since sendfile() hands its pages to the socket. LMDB's own file cannot be
- * used for that: it may reuse a page that a socket still holds.
+ * Checked copies of large responses that are in demand, in files of their own. A hit on one needs
+ * no checksum and no copy, since sendfile() hands its pages to the socket. LMDB's own file cannot
+ * be used for that: it may reuse a page that a socket still holds.
  */
 #pragma once
 
 #include "proxy/core/cached_response.h"
 
-#define HOT_SLOTS 64
+#define SENDFILE_SLOTS 64
 
 struct sendfile_cache {
     struct sendfile_cache_slot {
         uint64_t id, used_ms;
         unsigned sightings;
-        struct cached_response response; /* without an owner until it is kept */
-    } slots[HOT_SLOTS];
+        struct cached_response response; /* without an owner until it is copied */
+    } slots[SENDFILE_SLOTS];
     size_t size;
     const char *dir; /* borrowed */
     struct timer *timer;
@@ -27,6 +27,6 @@ void sendfile_cache_free(struct sendfile_cache *sendfile_cache);
 const struct cached_response *sendfile_cache_find(struct sendfile_cache *sendfile_cache,
                                                   uint64_t id, bool *in_demand);
 
-/* Copies a record that has all its parts. */
-const struct cached_response *sendfile_cache_keep(struct sendfile_cache *sendfile_cache,
-                                                  const struct cached_response *response);
+/* Copies a response that has all its parts. */
+const struct cached_response *sendfile_cache_add(struct sendfile_cache *sendfile_cache,
+                                                 const struct cached_response *response);

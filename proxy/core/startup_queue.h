@@ -1,4 +1,4 @@
-/* The lobby: calls that wait until we know their tool, or what has changed while we were stopped.
+/* Calls that cannot start yet, because the tool list or a watch's first poll is still on its way.
  */
 #pragma once
 
@@ -10,11 +10,12 @@ struct startup_queue {
     struct timer *timer;
 };
 
-void startup_queue_init(struct startup_queue *startup_queue);
-void startup_queue_free(struct startup_queue *startup_queue);
+void startup_queue_init(struct startup_queue *queue);
+void startup_queue_free(struct startup_queue *queue);
 
-void startup_queue_enter(struct startup_queue *startup_queue, struct call *call);
-void startup_queue_leave(struct startup_queue *startup_queue, struct call *call);
+/* If the queue is full, the call is answered with 503. One that waits too long gets 504. */
+void startup_queue_add(struct startup_queue *queue, struct call *call);
+void startup_queue_remove(struct startup_queue *queue, struct call *call);
 
-/* Resumes every call, in the order in which they came. */
-void startup_queue_wake(struct startup_queue *startup_queue);
+/* Takes out each call in order and hands it to `run`, which may add it again. */
+void startup_queue_run(struct startup_queue *queue, void (*run)(struct call *call));

@@ -1,27 +1,26 @@
 #include "proxy/core/watch.h"
 
 #include "base/log.h"
-#include "proxy/core/core.h"
 #include "proxy/loop/timer.h"
 
-enum { PATIENCE_MS = 5000 };
+enum { FIRST_POLL_WAIT_MS = 5000 };
 
 struct watch {
-    struct core *core;
+    struct watches *watches;
     const struct watch_config *config;
-    struct key mark;
+    struct key tag;
     struct timer *timer;
     struct call call;
     uint64_t polled_at_ms;
     bool is_polling, has_polled, is_failing;
 };
 
-static void settle(void *context)
+static void release_calls(void *context)
 {
-    struct core *core = context;
-    if (!core->watches.settled) {
-        core->watches.settled = true;
-        startup_queue_wake(&core->startup_queue);
+    struct pipeline *pipeline = ((struct watches *)context)->pipeline;
+    if (pipeline->awaits_watches) {
+        pipeline->awaits_watches = false;
+        pipeline_wake(pipeline);
     }
 }
 
@@ -38,26 +37,27 @@ static void observe(struct watch *watch, const struct cached_response *response)
         struct key seen = KEY_OF(response->answer.payload);
         if (watch->is_failing)
             log_info("watch %s works again", name);
-        if (store_observe(watch->core->store, &watch->mark, &seen))
+        if (store_observe(watch->watches->pipeline->flights.cache->store, &watch->tag, &seen))
             log_debug("watch %s saw a change", name);
     }
     watch->is_failing = has_failed;
 }
 
-static void on_polled(struct call *call, const struct served *served)
+static void on_polled(struct call *call)
 {
     struct watch *watch = CONTAINER_OF(call, struct watch, call);
-    const struct watches *all = &watch->core->watches;
+    struct watches *all = watch->watches;
     watch->is_polling = false;
     watch->has_polled = true;
-    observe(watch, served->response);
+    observe(watch, call->served.response);
+    call_end(call);
 
     uint64_t took_ms = loop_now_ms() - watch->polled_at_ms, every_ms = watch->config->every_ms;
     timer_start(watch->timer, took_ms < every_ms ? every_ms - took_ms : 1);
     for (size_t i = 0; i < all->count; i++)
         if (!all->items[i].has_polled)
             return;
-    settle(watch->core);
+    release_calls(all);
 }
 
 static void poll_now(void *context)
@@ -68,26 +68,28 @@ static void poll_now(void *context)
     watch->call = (struct call){
         .name = span_of(watch->config->endpoint),
         .arguments = span_trim(span_of(watch->config->arguments)),
-        .wants_bare = true,
-        .is_ours = true,
+        .origin = ORIGIN_PROXY,
+        .cache_use = CACHE_BYPASS,
         .done = on_polled,
     };
-    call_start(watch->core, &watch->call);
+    if (call_start(watch->watches->pipeline, &watch->call))
+        on_polled(&watch->call);
 }
 
-void watches_start(struct watches *watches, struct core *core)
+void watches_start(struct watches *watches, struct pipeline *pipeline, struct settings *settings)
 {
-    const struct config *config = core->settings->config;
-    watches->settings = settings_ref(core->settings);
+    const struct config *config = settings->config;
+    watches->pipeline = pipeline;
+    watches->settings = settings_ref(settings);
     watches->count = config->cache.off ? 0 : config->watch_count;
     watches->items = xcalloc(watches->count + 1, sizeof *watches->items);
-    watches->patience = timer_new(settle, core);
-    timer_start(watches->patience, watches->count > 0 ? PATIENCE_MS : 0);
+    watches->first_poll_timer = timer_new(release_calls, watches);
+    timer_start(watches->first_poll_timer, watches->count > 0 ? FIRST_POLL_WAIT_MS : 0);
     for (size_t i = 0; i < watches->count; i++) {
         struct watch *watch = &watches->items[i];
-        watch->core = core;
+        watch->watches = watches;
         watch->config = &config->watches[i];
-        watch->mark = policy_watch_mark(config, watch->config);
+        watch->tag = policy_watch_tag(config, watch->config);
         watch->timer = timer_new(poll_now, watch);
         timer_start(watch->timer, 0);
     }
@@ -97,11 +99,11 @@ void watches_stop(struct watches *watches)
 {
     for (size_t i = 0; i < watches->count; i++) {
         if (watches->items[i].is_polling)
-            call_abandon(&watches->items[i].call);
+            call_end(&watches->items[i].call);
         timer_free(watches->items[i].timer);
     }
     free(watches->items);
-    timer_free(watches->patience);
+    timer_free(watches->first_poll_timer);
     settings_unref(watches->settings);
-    *watches = (struct watches){.settled = watches->settled};
+    *watches = (struct watches){0};
 }

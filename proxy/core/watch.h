@@ -1,18 +1,18 @@
-/* Watches poll an endpoint, and move a mark when its data changes. */
+/* A watch polls an endpoint, and invalidates a tag when the data changes. */
 #pragma once
 
-#include "proxy/core/call.h"
+#include "proxy/core/pipeline.h"
 
 struct watches {
+    struct pipeline *pipeline;
+    struct settings *settings; /* a reference, for the watches' strings */
     struct watch *items;
     size_t count;
-    struct settings *settings; /* a reference, for the watches' strings */
 
-    /* Until each has been polled once, or a few seconds have passed, entries may predate a change
-     * that came while we were stopped. */
-    bool settled;
-    struct timer *patience;
+    /* Entries may predate a change that came while we were stopped, so the pipeline holds calls
+     * back until each watch has been polled once, or this timer expires. */
+    struct timer *first_poll_timer;
 };
 
-void watches_start(struct watches *watches, struct core *core);
+void watches_start(struct watches *watches, struct pipeline *pipeline, struct settings *settings);
 void watches_stop(struct watches *watches);

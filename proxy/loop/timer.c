@@ -48,3 +48,8 @@ uint64_t loop_now_ms(void)
 {
     return uv_now(uv_default_loop());
 }
+
+uint64_t clock_now_us(void)
+{
+    return uv_hrtime() / 1000;
+}

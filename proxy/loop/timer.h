@@ -13,3 +13,6 @@ void timer_free(struct timer *timer); /* accepts NULL */
 
 /* The loop's monotonic time, as of the start of this turn. */
 uint64_t loop_now_ms(void);
+
+/* The same clock at this very moment, for measuring how long something takes. */
+uint64_t clock_now_us(void);

@@ -1,4 +1,4 @@
-/* Work that grows with its input: small inputs are done on the spot, large ones in the pool. */
+/* Work that grows with its input. Large inputs go to the worker pool, and small ones stay here. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,9 +9,9 @@ static inline bool work_is_large(size_t size)
     return size >= 32 << 10;
 }
 
-/* Runs `work`, then `done` on this thread: both before returning, unless `size` is large and this
- * is the loop thread. */
+/* Runs `work`, and then `done` on the loop thread. Neither runs before this returns; for a small
+ * `size`, both run at the end of this turn of the loop. Call it on the loop thread. */
 void work_run(size_t size, void (*work)(void *context), void (*done)(void *context), void *context);
 
-/* Whether the pool holds no work of ours. */
-bool work_is_idle(void);
+/* Runs the loop until all work is done. */
+void work_finish(void);

@@ -15,10 +15,14 @@ static void finish(struct mcp_request *r, struct rope *response, struct response
 
     if (response != NULL)
         rope_free(response);
+    if (r->call.pipeline != NULL)
+        call_end(&r->call);
     session_unref(r->session);
     blob_unref(r->message);
     blob_unref(r->identity);
     blob_unref(r->task_result.owner);
+    buf_free(&r->refusal.message);
+    buf_free(&r->refusal.data);
     buf_free(&r->method_text);
     buf_free(&r->name_text);
     free(r);
@@ -26,10 +30,6 @@ static void finish(struct mcp_request *r, struct rope *response, struct response
 
 void request_cancel(struct mcp_request *r)
 {
-    if (r->state == REQUEST_CALLING)
-        call_abandon(&r->call);
-    else if (r->state == REQUEST_PASSTHROUGH)
-        passthrough_abandon(&r->passthrough);
     finish(r, NULL, (struct response_info){0});
 }
 
@@ -50,15 +50,14 @@ static void fail(struct mcp_request *r, int status, int code, struct span messag
     finish(r, &response, (struct response_info){.status = status});
 }
 
-static void refuse(struct mcp_request *r, struct refusal *refusal)
+static void refuse(struct mcp_request *r)
 {
+    const struct refusal *refusal = &r->refusal;
     struct rope response = {0};
     response_write_error(&response, r->id, refusal->code, buf_span(&refusal->message),
                          buf_span(&refusal->data));
     finish(r, &response,
            (struct response_info){.status = refusal->code == RPC_UNKNOWN_METHOD ? 404 : 400});
-    buf_free(&refusal->message);
-    buf_free(&refusal->data);
 }
 
 /* Messages from the upstream during a request */
@@ -101,11 +100,25 @@ static bool on_server_request(void *context, uint64_t request_id, struct span me
 
 static const struct upstream_listener listener = {on_notification, on_server_request};
 
+static void start(struct mcp_request *r, void (*done)(struct call *call))
+{
+    r->call.listener = &listener;
+    r->call.context = r;
+    r->call.done = done;
+    if (call_start(&r->mcp->core->pipeline, &r->call))
+        done(&r->call);
+}
+
 /* Tool calls */
 
-static void on_served(struct call *call, const struct served *served)
+static void on_tool_answered(struct call *call)
 {
     struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
+    const struct served *served = &call->served;
+    if (r->refusal.code != 0) {
+        refuse(r);
+        return;
+    }
     struct response_info info = {.status = served->denial != 0 ? served->denial : 200,
                                  .served = served};
     struct rope response = {0};
@@ -130,15 +143,9 @@ static void on_served(struct call *call, const struct served *served)
 static bool check_param_headers(struct call *call, const struct endpoint *endpoint)
 {
     struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
-    struct refusal refusal = {0};
-    if (endpoint == NULL || !endpoint->mirrors_params)
-        return true;
-    revision_check_params(&refusal, endpoint, call->arguments, r->channel->http);
-    if (refusal.code == 0)
-        return true;
-    call_abandon(call);
-    refuse(r, &refusal);
-    return false;
+    if (endpoint != NULL && endpoint->has_param_headers)
+        revision_check_params(&r->refusal, endpoint, call->arguments, r->channel->http);
+    return r->refusal.code == 0;
 }
 
 static bool read_options(struct call_options *options, struct span object, struct buf *why)
@@ -157,8 +164,7 @@ static bool read_options(struct call_options *options, struct span object, struc
 
 enum { PARAM_META, PARAM_NAME, PARAM_ARGUMENTS, PARAM_TASK, PARAM_RESPONSES, PARAM_STATE, PARAMS };
 
-static void start_call(struct mcp_request *r, const struct call *prepared,
-                       const struct span *params)
+static void start_tool_call(struct mcp_request *r, const struct span *params)
 {
     struct span arguments = params[PARAM_ARGUMENTS];
     if (js_type(params[PARAM_NAME]) != JS_STRING) {
@@ -170,35 +176,25 @@ static void start_call(struct mcp_request *r, const struct call *prepared,
         return;
     }
     struct call *call = &r->call;
-    *call = *prepared;
     call->name = js_text(params[PARAM_NAME], &r->name_text);
     call->arguments = js_type(arguments) == JS_OBJECT ? arguments : SPAN_NONE;
-    for (size_t i = PARAM_TASK; i < PARAMS; i++)
-        call->personal |= js_type(params[i]) > JS_NULL;
-    call->listener = &listener;
-    call->context = r;
     call->prepare = r->era == ERA_MODERN && r->channel->http != NULL ? check_param_headers : NULL;
-    call->done = on_served;
-    r->state = REQUEST_CALLING;
-    call_start(r->mcp->core, call);
+    start(r, on_tool_answered);
 }
 
 /* Everything else */
 
 static void finish_passthrough(struct mcp_request *r, const struct upstream_reply *reply)
 {
-    struct served served = {.outcome = r->passthrough.from_cache ? OUTCOME_HIT : OUTCOME_MISS,
-                            .age_ms = r->passthrough.age_ms,
-                            .ttl_ms = r->passthrough.ttl_ms,
-                            .challenge = reply->challenge};
+    const struct served *served = &r->call.served;
     struct response_info info = {.status = 200};
     struct rope response = {0};
     if (reply->kind == REPLY_RESULT && r->is_initialize) {
         response_write_initialized(&response, r->id, r->session->revision, reply->text);
         info.session_id = r->session->id;
     } else if (reply->kind == REPLY_RESULT) {
-        response_write_passthrough(&response, r->id, &r->passthrough, reply);
-        info.served = passthrough_has_cache_hints(r->method) ? &served : NULL;
+        response_write_passthrough(&response, r->id, &r->call, reply);
+        info.served = method_has_cache_hints(r->method) ? served : NULL;
     } else if (reply->kind == REPLY_ERROR) {
         info.status = status_of(
             r->era, response_write_passed_error(&response, r->id, r->era, r->method, reply->text));
@@ -207,7 +203,7 @@ static void finish_passthrough(struct mcp_request *r, const struct upstream_repl
         response_write_error(&response, r->id, RPC_INTERNAL_ERROR, reply->text, span_of(data));
         free(data);
         info = (struct response_info){.status = reply->status < 500 ? reply->status : 200,
-                                      .served = &served};
+                                      .served = served};
     }
     finish(r, &response, info);
 }
@@ -217,53 +213,45 @@ static bool serve_task_result(struct mcp_request *r, const struct upstream_reply
 {
     struct span result = task_tool_result(r->method, reply->text);
     if (reply->kind != REPLY_RESULT || result.n == 0 ||
-        !tasks_find_tool(&r->mcp->tasks, r->passthrough.params, &r->name_text))
+        !tasks_find_tool(&r->mcp->tasks, r->call.params, &r->name_text))
         return false;
     r->task_result = (struct upstream_reply){REPLY_RESULT, result, blob_ref(reply->owner)};
     r->task = result.p != reply->text.p ? reply->text : SPAN_NONE;
-    struct caller caller = r->passthrough.caller;
-    r->call = (struct call){.caller = caller,
+    call_end(&r->call);
+    r->call = (struct call){.origin = ORIGIN_TASK,
+                            .cache_use = CACHE_BYPASS,
+                            .caller = r->call.caller,
                             .name = buf_span(&r->name_text),
-                            .personal = true,
-                            .given = &r->task_result,
-                            .done = on_served};
-    r->state = REQUEST_CALLING;
-    call_start(r->mcp->core, &r->call);
+                            .task_result = &r->task_result};
+    start(r, on_tool_answered);
     return true;
 }
 
-static void on_passthrough_done(struct passthrough *passthrough, const struct upstream_reply *reply)
+static void on_passthrough_answered(struct call *call)
 {
-    struct mcp_request *r = CONTAINER_OF(passthrough, struct mcp_request, passthrough);
+    struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
+    const struct upstream_reply *reply = call->served.passed;
     if (serve_task_result(r, reply))
         return;
     /* While the upstream is down, a minimal answer lets the client connect and get cache hits. */
     bool needs_fallback = reply->kind == REPLY_FAILURE && reply->status > 502 &&
-                          span_is(passthrough->method, "server/discover");
+                          span_is(call->method, "server/discover");
     struct upstream_reply fallback = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
     finish_passthrough(r, needs_fallback ? &fallback : reply);
 }
 
 void request_end_subscription(struct mcp_request *r)
 {
-    passthrough_abandon(&r->passthrough);
     finish_passthrough(r, &(struct upstream_reply){.text = SPAN("{}")});
 }
 
-static void start_passthrough(struct mcp_request *r, const struct call *prepared)
+static void start_passthrough(struct mcp_request *r)
 {
     r->is_subscription = span_is(r->method, "subscriptions/listen");
-    r->passthrough = (struct passthrough){
-        .caller = prepared->caller,
-        .method = r->is_initialize ? SPAN("server/discover") : r->method,
-        .params = r->is_initialize ? SPAN_NONE : prepared->params,
-        .refresh = prepared->options.refresh,
-        .listener = &listener,
-        .context = r,
-        .done = on_passthrough_done,
-    };
-    r->state = REQUEST_PASSTHROUGH;
-    passthrough_start(r->mcp->core, &r->passthrough);
+    r->call.method = r->is_initialize ? SPAN("server/discover") : r->method;
+    if (r->is_initialize)
+        r->call.params = SPAN_NONE;
+    start(r, on_passthrough_answered);
 }
 
 /* Starting */
@@ -317,19 +305,24 @@ static struct caller identify(struct mcp_request *r, const struct request_meta *
 static void dispatch(struct mcp_request *r, struct span all_params, const struct span *params,
                      const struct request_meta *meta)
 {
-    struct call prepared = {
-        .caller = identify(r, meta), .params = all_params, .options.refresh = r->channel->refresh};
+    r->call.caller = identify(r, meta);
+    r->call.params = all_params;
+    r->call.options.refresh = r->channel->refresh;
+    /* A task, and a retry that carries input, are the caller's own. */
+    for (size_t i = PARAM_TASK; i < PARAMS; i++)
+        if (js_type(params[i]) > JS_NULL)
+            r->call.cache_use = CACHE_BYPASS;
     struct buf why = {0};
-    if (!read_options(&prepared.options, meta->options, &why)) {
+    if (!read_options(&r->call.options, meta->options, &why)) {
         fail(r, 200, RPC_INVALID_PARAMS, buf_span(&why));
     } else if (span_is(r->method, "tools/call")) {
-        start_call(r, &prepared, params);
+        start_tool_call(r, params);
     } else if (span_is(r->method, "ping")) {
         struct rope response = {0};
         response_write_result(&response, r->id, SPAN("{}"));
         finish(r, &response, (struct response_info){.status = 200});
     } else {
-        start_passthrough(r, &prepared);
+        start_passthrough(r);
     }
     buf_free(&why);
 }
@@ -353,14 +346,13 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
     struct span params[PARAMS];
     const char *repeated = rpc_pick(message->params, names, params, PARAMS);
     struct request_meta meta = revision_read_meta(params[PARAM_META]);
-    struct refusal refusal = {0};
-    r->era = revision_check(&refusal, r->method, message->params, &meta, channel->http);
+    r->era = revision_check(&r->refusal, r->method, message->params, &meta, channel->http);
     r->is_initialize = span_is(r->method, "initialize");
     if (js_type(meta.progress_token) == JS_STRING || js_type(meta.progress_token) == JS_NUMBER)
         r->progress_token = meta.progress_token;
 
-    if (refusal.code != 0)
-        refuse(r, &refusal);
+    if (r->refusal.code != 0)
+        refuse(r);
     else if (repeated != NULL)
         fail(r, 200, RPC_INVALID_PARAMS, SPAN("params has a duplicate member name"));
     else if (!r->is_initialize || open_session(r, message->params))

@@ -19,11 +19,8 @@ struct mcp_request {
     struct upstream_reply task_result; /* its owner is a reference */
     struct span task;
 
-    enum { REQUEST_NEW, REQUEST_CALLING, REQUEST_PASSTHROUGH } state;
-    union {
-        struct call call;
-        struct passthrough passthrough;
-    };
+    struct refusal refusal; /* if its code is not 0 */
+    struct call call;
     LIST_ENTRY(mcp_request) link, channel_link;
 };
 

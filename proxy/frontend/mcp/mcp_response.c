@@ -1,6 +1,6 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 
-#include "proxy/core/core.h"
+#include "proxy/core/pipeline.h"
 
 #define OUR_INFO "{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}"
 
@@ -182,17 +182,17 @@ static void write_description(struct buf *out, struct span description)
 }
 
 /* The client may cache the result for what remains of the upstream's ttlMs. */
-static void write_cache_hints(struct buf *out, const struct passthrough *passthrough,
-                              struct span ttl, struct span scope)
+static void write_cache_hints(struct buf *out, const struct call *call, struct span ttl,
+                              struct span scope)
 {
     int64_t ttl_ms = 0;
     js_to_int(ttl, &ttl_ms);
     bool is_public =
-        js_is(scope, "public") && passthrough->core->settings->config->server.api_key == NULL;
+        js_is(scope, "public") && call->policy->settings->config->server.api_key == NULL;
     js_comma(out);
     buf_add_string(out, "\"ttlMs\":");
-    buf_add_uint(out, ttl_ms > 0 && (uint64_t)ttl_ms > passthrough->age_ms
-                          ? (uint64_t)ttl_ms - passthrough->age_ms
+    buf_add_uint(out, ttl_ms > 0 && (uint64_t)ttl_ms > call->served.age_ms
+                          ? (uint64_t)ttl_ms - call->served.age_ms
                           : 0);
     js_add_member(out, "cacheScope", is_public ? SPAN("\"public\"") : SPAN("\"private\""));
 }
@@ -206,20 +206,19 @@ static bool is_among(struct span name, const char *const *names, size_t count)
 }
 
 /* Whether response_write_passthrough() writes this member itself. */
-static bool is_rewritten(const struct passthrough *passthrough, struct span name)
+static bool is_rewritten(const struct call *call, struct span name)
 {
     static const char *const hints[] = {"ttlMs", "cacheScope"};
     static const char *const description[] = {"capabilities", "supportedVersions", "_meta"};
     return js_is(name, "resultType") ||
-           (passthrough_has_cache_hints(passthrough->method) &&
-            is_among(name, hints, COUNT(hints))) ||
-           (span_is(passthrough->method, "server/discover") &&
+           (method_has_cache_hints(call->method) && is_among(name, hints, COUNT(hints))) ||
+           (span_is(call->method, "server/discover") &&
             is_among(name, description, COUNT(description))) ||
-           (span_is(passthrough->method, "tools/list") && js_is(name, "tools")) ||
-           (span_is(passthrough->method, "subscriptions/listen") && js_is(name, "_meta"));
+           (span_is(call->method, "tools/list") && js_is(name, "tools")) ||
+           (span_is(call->method, "subscriptions/listen") && js_is(name, "_meta"));
 }
 
-void response_write_passthrough(struct rope *out, struct span id, struct passthrough *passthrough,
+void response_write_passthrough(struct rope *out, struct span id, const struct call *call,
                                 const struct upstream_reply *reply)
 {
     static const char *const names[] = {"resultType", "ttlMs", "cacheScope"};
@@ -229,26 +228,25 @@ void response_write_passthrough(struct rope *out, struct span id, struct passthr
     bool is_complete = js_type(v[0]) != JS_STRING || js_is(v[0], "complete");
 
     open_response(text, id, SPAN(",\"result\":{"));
-    if (passthrough->caller.era == ERA_MODERN || !is_complete)
+    if (call->caller.era == ERA_MODERN || !is_complete)
         js_add_member(text, "resultType", is_complete ? SPAN("\"complete\"") : v[0]);
-    if (passthrough->caller.era == ERA_MODERN && is_complete &&
-        passthrough_has_cache_hints(passthrough->method))
-        write_cache_hints(text, passthrough, v[1], v[2]);
+    if (call->caller.era == ERA_MODERN && is_complete && method_has_cache_hints(call->method))
+        write_cache_hints(text, call, v[1], v[2]);
     for (struct js_walk w = js_members(result); js_next(&w);) {
-        if (!is_rewritten(passthrough, w.name)) {
+        if (!is_rewritten(call, w.name)) {
             js_comma(text);
             buf_printf(text, "%.*s:", SPAN_ARG(w.name));
             rope_refer(out, w.value, reply->owner);
         }
     }
-    if (span_is(passthrough->method, "server/discover")) {
+    if (span_is(call->method, "server/discover")) {
         write_description(text, result);
-    } else if (span_is(passthrough->method, "tools/list")) {
+    } else if (span_is(call->method, "tools/list")) {
         js_comma(text);
         buf_add_string(text, "\"tools\":");
-        registry_present(&passthrough->core->registry, text, js_get(result, "tools"),
-                         passthrough_next_cursor(result).n == 0);
-    } else if (span_is(passthrough->method, "subscriptions/listen")) {
+        registry_present(call->pipeline->registry, text, js_get(result, "tools"),
+                         method_next_cursor(result).n == 0);
+    } else if (span_is(call->method, "subscriptions/listen")) {
         js_comma(text);
         buf_add_string(text, "\"_meta\":");
         response_set_member(text, js_get(result, "_meta"), META_SUBSCRIPTION, id);

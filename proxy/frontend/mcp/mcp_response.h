@@ -20,7 +20,7 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                 const struct served *served, struct span task);
 
 /* The result of a passthrough. A subscription's gets the client's own subscriptionId. */
-void response_write_passthrough(struct rope *out, struct span id, struct passthrough *passthrough,
+void response_write_passthrough(struct rope *out, struct span id, const struct call *call,
                                 const struct upstream_reply *reply);
 
 /* The answer to `initialize`, from a server/discover result. */

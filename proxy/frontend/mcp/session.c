@@ -116,16 +116,16 @@ static struct session *session_add(struct mcp *mcp, struct span id, struct span 
 }
 
 /* The key ignores the identity, since a client's token may be renewed during its session. */
-static struct key signing_key(const struct mcp *mcp)
+static struct key session_key(const struct mcp *mcp)
 {
-    return core_signing_key(mcp->core, "session", SPAN_NONE);
+    return signing_key(mcp->core->cache.store, mcp->core->settings->config, "session", SPAN_NONE);
 }
 
 struct session *session_new(struct mcp *mcp, struct span identity, enum revision revision,
                             struct span capabilities, struct span info)
 {
     struct buf claims = {0}, id = {0};
-    struct key key = signing_key(mcp);
+    struct key key = session_key(mcp);
     write_claims(&claims, revision, capabilities, info);
     signed_token_write(&id, &key, buf_span(&claims));
     struct session *s = session_add(mcp, buf_span(&id), identity, buf_span(&claims));
@@ -148,7 +148,7 @@ struct session *session_find(struct mcp *mcp, struct span id, struct span identi
         *is_unknown = s->is_deleted || !span_is(id, s->id);
         s = *is_unknown ? NULL : session_ref(s);
     } else {
-        struct key key = signing_key(mcp);
+        struct key key = session_key(mcp);
         struct span claims = signed_token_read(&key, id, &scratch);
         *is_unknown = claims.n <= NONCE_BYTES;
         s = *is_unknown ? NULL : session_add(mcp, id, identity, claims);

@@ -133,7 +133,7 @@ static void write_totals(struct buf *out, struct ops ops)
 {
     struct core *core = ops.core;
     struct upstream_status upstream = upstream_status(core->upstream);
-    struct store_usage cache = store_usage(core->store);
+    struct store_usage cache = store_usage(core->cache.store);
     const struct {
         const char *name, *help;
         uint64_t value;

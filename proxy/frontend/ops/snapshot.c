@@ -78,13 +78,14 @@ static int append(const char *bytes, size_t n, void *out)
 void ops_write_snapshot(struct buf *out, struct ops ops)
 {
     struct core *core = ops.core;
-    json_t *snapshot = json_pack(
-        "{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
-        number(loop_now_ms() - core->started_ms), "connections", number(ops.connections),
-        "sessions", number(ops.sessions), "upstream",
-        describe_upstream(upstream_status(core->upstream)), "cache",
-        describe_cache(store_usage(core->store), core->settings->config->cache.off), "endpoints",
-        describe_endpoints(&core->registry), "unlisted", describe_stats(&core->registry.unlisted));
+    json_t *snapshot =
+        json_pack("{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
+                  number(loop_now_ms() - core->started_ms), "connections", number(ops.connections),
+                  "sessions", number(ops.sessions), "upstream",
+                  describe_upstream(upstream_status(core->upstream)), "cache",
+                  describe_cache(store_usage(core->cache.store), core->settings->config->cache.off),
+                  "endpoints", describe_endpoints(&core->registry), "unlisted",
+                  describe_stats(&core->registry.unlisted));
     json_dump_callback(snapshot, append, out, JSON_COMPACT);
     json_decref(snapshot);
 }

@@ -70,7 +70,7 @@ static void on_abort(void *context)
     struct job *job = context;
     job->x = NULL;
     if (job->settings == NULL) {
-        listing_abandon(&job->listing);
+        listing_cancel(&job->listing);
         free(job);
     }
 }
@@ -78,11 +78,11 @@ static void on_abort(void *context)
 void rest_serve_openapi(struct core *core, struct exchange *x)
 {
     struct job *job = xmalloc(sizeof *job);
-    *job = (struct job){.listing.done = on_listed, .core = core, .x = x};
+    *job = (struct job){.listing = {ORIGIN_REST, on_listed}, .core = core, .x = x};
     x->on_abort = on_abort;
     x->context = job;
     struct buf identity = {0};
     frontend_write_identity(&identity, core, x);
-    listing_start(core, &job->listing, buf_span(&identity));
+    listing_start(&core->pipeline, &job->listing, buf_span(&identity));
     buf_free(&identity);
 }

@@ -77,7 +77,7 @@ void rest_refuse(const struct core *core, struct exchange *x, int status, const 
     const struct counter *counter = &core->settings->counter;
     struct cached_response response;
     cached_response_failure(&response, status, span_of(why),
-                            (struct view_request){SPAN(""), shape_plain(counter), counter});
+                            (struct view_request){SPAN(""), view_options_plain(counter), counter});
     send_envelope(x, &response);
     cached_response_free(&response);
 }

@@ -19,6 +19,7 @@ struct rest_call {
 
 static void rest_call_free(struct rest_call *r)
 {
+    call_end(&r->call);
     query_string_free(&r->query);
     buf_free(&r->name);
     buf_free(&r->identity);
@@ -89,7 +90,7 @@ static bool read_options(struct rest_call *r)
 static bool may_exist(const struct call *call, const struct endpoint *endpoint)
 {
     return (endpoint != NULL && (endpoint->listed || endpoint->built_in)) ||
-           !call->core->registry.known || call->caller.headers.n > 0;
+           !call->pipeline->registry->known || call->caller.headers.n > 0;
 }
 
 static bool on_prepare(struct call *call, const struct endpoint *endpoint)
@@ -108,18 +109,16 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
     return false;
 }
 
-static void on_done(struct call *call, const struct served *served)
+static void on_done(struct call *call)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
-    rest_reply(r->x, served);
+    rest_reply(r->x, &call->served);
     rest_call_free(r);
 }
 
 static void on_abort(void *context)
 {
-    struct rest_call *r = context;
-    call_abandon(&r->call);
-    rest_call_free(r);
+    rest_call_free(context);
 }
 
 void rest_serve(struct core *core, struct exchange *x)
@@ -131,12 +130,13 @@ void rest_serve(struct core *core, struct exchange *x)
         return;
     }
     struct rest_call *r = xmalloc(sizeof *r);
-    *r = (struct rest_call){{.wants_bare = true, .prepare = on_prepare, .done = on_done}, x};
+    *r = (struct rest_call){{.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x};
     route_read_endpoint(&r->name, core->settings->config, x->request.path);
     frontend_write_identity(&r->identity, core, x);
     r->call.name = buf_span(&r->name);
     r->call.caller.headers = buf_span(&r->identity);
     x->on_abort = on_abort;
     x->context = r;
-    call_start(core, &r->call);
+    if (call_start(&core->pipeline, &r->call))
+        on_done(&r->call);
 }

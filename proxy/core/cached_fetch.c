@@ -1,0 +1,53 @@
+#include "proxy/core/cached_fetch.h"
+
+#include "proxy/loop/timer.h"
+
+enum { FALLBACK_AFTER_MS = 5000 };
+
+/* A client that is connecting does not wait long for what the last stored result can answer. A
+ * list that is merely slow is awaited, or its fallback would never be renewed. */
+static void shorten_deadline(struct flights *flights, struct call *call)
+{
+    if (call->deadline_ms > loop_now_ms() + FALLBACK_AFTER_MS &&
+        (span_is(call->method, "server/discover") || !upstream_status(flights->upstream).usable) &&
+        lookup_has_fallback(flights->cache, call))
+        call->deadline_ms = loop_now_ms() + FALLBACK_AFTER_MS;
+}
+
+static bool serve_stored(struct flights *flights, struct call *call, struct generations generations)
+{
+    struct found found;
+    if (flight_join_answered(flights, call, generations))
+        return true;
+    if (!lookup_key(&found, flights->cache->store, call->policy, &call->key, generations) ||
+        found.freshness.state == EXPIRED)
+        return false;
+    struct delivery delivery = lookup_delivery(flights->cache, &found, call);
+    if (!lookup_deliver(flights->cache, &found, call, &delivery))
+        return false;
+    if (found.freshness.state == STALE_WHILE_REVALIDATING)
+        flight_refresh(flights, call, generations);
+    return true;
+}
+
+void cached_fetch(struct flights *flights, struct call *call)
+{
+    const struct rule *rule = &call->policy->rule;
+    if (call->options.refresh && call->cache_use == CACHE_NORMAL)
+        call->cache_use = CACHE_REFRESH;
+    if (rule->ttl_ms == 0 && call->cache_use != CACHE_BYPASS)
+        stats_note_uncached(call->policy->stats, &call->key);
+    if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->cache_use == CACHE_BYPASS) {
+        flight_alone(flights, call);
+        return;
+    }
+    struct store *store = flights->cache->store;
+    store_read_begin(store);
+    struct generations generations = policy_generations(call->policy, store);
+    if (call->cache_use == CACHE_REFRESH || !serve_stored(flights, call, generations)) {
+        if (!call_is_tool(call))
+            shorten_deadline(flights, call);
+        flight_share(flights, call, generations);
+    }
+    store_read_end(store);
+}

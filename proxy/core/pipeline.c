@@ -1,0 +1,137 @@
+#include "proxy/core/pipeline.h"
+
+#include "cache/clock.h"
+#include "proxy/core/cached_fetch.h"
+#include "proxy/core/read_more.h"
+#include "proxy/loop/timer.h"
+
+enum { NAME_MAX_BYTES = 1024 };
+
+static void set_policy(struct call *call, struct policy *policy)
+{
+    policy_unref(call->policy);
+    call->policy = policy;
+    call->deadline_ms = add_ms(call->started_us / 1000, policy->rule.timeout_ms);
+}
+
+static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
+{
+    const struct pipeline *p = call->pipeline;
+    if (p->is_stopping)
+        return false;
+    if (endpoint == NULL && !call->has_awaited_tools && p->find_tools(p->context, &call->caller))
+        return true;
+    call->has_awaited_tools = true;
+    return p->awaits_watches && call->origin != ORIGIN_PROXY &&
+           call->policy->rule.invalidate_on.count > 0;
+}
+
+/* Keys leave out the request's id and `_meta`, or identical calls would never match. */
+static bool make_key(struct call *call)
+{
+    const struct strings *ignored = &call->policy->rule.key_ignore;
+    struct buf canonical = {0}, repeated = {0};
+    bool is_sound = js_canonical(&canonical, call->arguments.n > 0 ? call->arguments : SPAN("{}"),
+                                 ignored->items, ignored->count, &repeated);
+    if (is_sound)
+        call->key =
+            KEY_OF(key_span(&call->policy->salt), call->caller.headers, buf_span(&canonical));
+    else
+        deliver_refusal(call, 400, "the arguments have a duplicate member name: %.*s",
+                        SPAN_ARG(buf_span(&repeated)));
+    buf_free(&canonical);
+    buf_free(&repeated);
+    return is_sound;
+}
+
+static void run_tool_call(struct call *call)
+{
+    struct pipeline *p = call->pipeline;
+    const struct endpoint *endpoint = registry_find(p->registry, call->name);
+    bool is_built_in = endpoint != NULL && endpoint->built_in;
+    set_policy(call, endpoint != NULL
+                         ? policy_ref(endpoint->policy)
+                         : registry_unlisted_policy(p->registry, call->name, &call->caller));
+
+    if (call->name.n > NAME_MAX_BYTES || memchr(call->name.p, '\0', call->name.n) != NULL) {
+        call->name.n = call->name.n > NAME_MAX_BYTES ? NAME_MAX_BYTES : call->name.n;
+        deliver_refusal(call, 404, "Unknown tool: a name has at most 1024 bytes, and no NUL");
+    } else if (call->policy->rule.hide && !is_built_in && call->origin != ORIGIN_PROXY) {
+        deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
+    } else if (has_to_wait(call, endpoint)) {
+        startup_queue_add(&p->queue, call);
+    } else if ((call->prepare != NULL && !call->prepare(call, endpoint)) || !make_key(call)) {
+        call->state = CALL_ANSWERED;
+    } else if (is_built_in) {
+        read_more_serve(p->flights.cache, p->registry, call);
+    } else {
+        cached_fetch(&p->flights, call);
+    }
+}
+
+static void run_request(struct call *call)
+{
+    struct pipeline *p = call->pipeline;
+    set_policy(call, policy_ref(p->registry->method_policies[method_index(call->method)]));
+    call->outcome = OUTCOME_MISS;
+    if (call->policy->rule.ttl_ms > 0)
+        call->key = method_key(call->policy->settings->config, &call->caller, call->method,
+                               call->params, false);
+    cached_fetch(&p->flights, call);
+}
+
+bool call_start(struct pipeline *pipeline, struct call *call)
+{
+    call->pipeline = pipeline;
+    call->outcome = OUTCOME_BYPASS;
+    call->started_us = clock_now_us();
+    if (call->name.p == NULL)
+        call->name = SPAN("");
+    if (call_is_tool(call))
+        run_tool_call(call);
+    else
+        run_request(call);
+    return call->state == CALL_ANSWERED;
+}
+
+void call_end(struct call *call)
+{
+    switch (call->state) {
+    case CALL_RUNNING:
+    case CALL_ANSWERED:
+        break;
+    case CALL_QUEUED:
+        startup_queue_remove(&call->pipeline->queue, call);
+        break;
+    case CALL_IN_FLIGHT:
+        flight_leave(call);
+        break;
+    case CALL_RENDERING:
+        deliver_cancel(call);
+        break;
+    }
+    cached_response_free(&call->response);
+    blob_unref(call->reply.owner);
+    policy_unref(call->policy);
+}
+
+void pipeline_wake(struct pipeline *pipeline)
+{
+    startup_queue_run(&pipeline->queue, run_tool_call);
+}
+
+void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct cache *cache,
+                   struct upstream *upstream)
+{
+    *pipeline = (struct pipeline){
+        .registry = registry,
+        .flights = {.cache = cache, .registry = registry, .upstream = upstream},
+    };
+    startup_queue_init(&pipeline->queue);
+}
+
+void pipeline_free(struct pipeline *pipeline)
+{
+    startup_queue_free(&pipeline->queue);
+    table_free(&pipeline->flights.joinable);
+}

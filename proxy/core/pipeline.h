@@ -1,0 +1,39 @@
+/*
+ * The steps that every call takes, whichever frontend it came from:
+ *
+ *   policy ─► startup queue? ─► key ─► cached_fetch.h ─► deliver.h
+ */
+#pragma once
+
+#include "proxy/core/flight.h"
+#include "proxy/core/startup_queue.h"
+
+struct pipeline {
+    struct registry *registry;
+    struct flights flights;
+    struct startup_queue queue;
+
+    /* Asked about a tool that is not in the registry. True if a new tool list is on its way; the
+     * call then waits for pipeline_wake(). */
+    bool (*find_tools)(void *context, const struct caller *caller);
+    void *context;
+
+    bool awaits_watches; /* calls that depend on a watch have to wait for its first poll */
+    bool is_stopping;    /* no call waits any more */
+};
+
+/* Borrows all three. */
+void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct cache *cache,
+                   struct upstream *upstream);
+void pipeline_free(struct pipeline *pipeline);
+
+/* Takes up the calls in the startup queue again. */
+void pipeline_wake(struct pipeline *pipeline);
+
+/* Returns true if the call is answered at once, as a hit or a refusal is; `done` then never runs.
+ * Otherwise `done` runs later. */
+bool call_start(struct pipeline *pipeline, struct call *call);
+
+/* Every call that was started is ended once. This releases its answer or, if it has none yet,
+ * stops waiting for one. It runs no callback. */
+void call_end(struct call *call);

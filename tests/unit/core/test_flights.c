@@ -1,0 +1,170 @@
+/* Flights, freshness and the startup queue, one story at a time. */
+#include "tests/unit/core/rig.h"
+
+#define CONFIG                                                                                     \
+    "[endpoint get_*]\nttl = 10s\nstale_while_revalidate = 10s\nstale_if_error = 1m\n"             \
+    "timeout = 2s\n[endpoint set_a]\ninvalidates = get_a\n"
+
+#define CALL(client, name) rig_call(rig, &(client), name, "{}", (struct call_options){0})
+
+#define assert_got(client, expected_outcome, expected_data)                                        \
+    do {                                                                                           \
+        assert_int_equal((client).answers, 1);                                                     \
+        assert_string_equal(outcome_name((client).outcome), expected_outcome);                     \
+        assert_string_equal((client).data, expected_data);                                         \
+    } while (0)
+
+static void answer(struct rig *rig, size_t index, const char *text)
+{
+    fake_tool_text(&rig->upstream, index, text);
+    rig_settle(rig);
+}
+
+static void fill(struct rig *rig, const char *name, const char *text)
+{
+    struct client_call a;
+    CALL(a, name);
+    answer(rig, 0, text);
+    assert_got(a, "miss", text);
+}
+
+UNIT(a_flight_outlives_the_caller_that_started_it)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a, b, c;
+    CALL(a, "get_a");
+    CALL(b, "get_a");
+    rig_leave(&a);
+    answer(rig, 0, "[1]");
+    CALL(c, "get_a");
+    assert_int_equal(a.answers, 0);
+    assert_got(b, "joined", "[1]");
+    assert_got(c, "hit", "[1]");
+    assert_int_equal(rig->upstream.total, 1);
+    rig_free(rig);
+}
+
+UNIT(an_answer_is_a_hit_while_it_is_being_written)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a, b;
+    CALL(a, "get_a");
+    fake_tool_text(&rig->upstream, 0, "[1]");
+    fake_run_job();
+    CALL(b, "get_a");
+    assert_got(a, "miss", "[1]");
+    assert_got(b, "hit", "[1]");
+    rig_free(rig);
+}
+
+UNIT(an_entry_is_fresh_then_stale_then_only_for_failures)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a;
+    fill(rig, "get_a", "[1]");
+    fake_advance(9999);
+    CALL(a, "get_a");
+    assert_got(a, "hit", "[1]");
+
+    fake_advance(1);
+    CALL(a, "get_a");
+    assert_got(a, "stale", "[1]");
+    answer(rig, 0, "[2]");
+
+    fake_advance(20000);
+    CALL(a, "get_a");
+    assert_int_equal(a.answers, 0);
+    fake_failure(&rig->upstream, 0, 503);
+    rig_settle(rig);
+    assert_got(a, "stale", "[2]");
+
+    fake_advance(50000);
+    CALL(a, "get_a");
+    fake_failure(&rig->upstream, 0, 503);
+    assert_int_equal(a.code, 503);
+    rig_free(rig);
+}
+
+UNIT(an_answer_that_comes_after_the_timeout_is_stored)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a;
+    CALL(a, "get_a");
+    fake_advance(1999);
+    assert_int_equal(a.answers, 0);
+    fake_advance(1);
+    assert_int_equal(a.code, 504);
+    answer(rig, 0, "[1]");
+    CALL(a, "get_a");
+    assert_got(a, "hit", "[1]");
+    rig_free(rig);
+}
+
+UNIT(a_read_from_before_a_write_is_neither_joined_nor_stored)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call before, write, after, later;
+    CALL(before, "get_a");
+    CALL(write, "set_a");
+    answer(rig, 1, "[0]");
+    CALL(after, "get_a");
+    answer(rig, 1, "[2]");
+    answer(rig, 0, "[1]");
+    CALL(later, "get_a");
+    assert_got(before, "miss", "[1]");
+    assert_got(after, "miss", "[2]");
+    assert_got(later, "hit", "[2]");
+    rig_free(rig);
+}
+
+UNIT(calls_wait_for_the_tool_list_within_bounds)
+{
+    struct rig *rig = rig_start("[upstream]\nmax_concurrent = 1\nmax_queued = 1\n" CONFIG);
+    struct client_call late, patient, surplus;
+    CALL(late, "get_a");
+    fake_advance(1500);
+    CALL(patient, "get_a");
+    CALL(surplus, "get_a");
+    assert_int_equal(surplus.code, 503);
+    fake_advance(600);
+    assert_int_equal(late.code, 504);
+    rig_list_tools(rig);
+    answer(rig, 0, "[1]");
+    assert_got(patient, "miss", "[1]");
+    rig_free(rig);
+}
+
+UNIT(lists_are_merged_and_cached_like_tool_calls)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a, b;
+    const char *result = "{\"prompts\":[],\"ttlMs\":500,\"cacheScope\":\"public\"}";
+    CALL(a, "prompts/list");
+    CALL(b, "prompts/list");
+    fake_result(&rig->upstream, 0, result);
+    rig_settle(rig);
+    assert_got(b, "joined", result);
+    fake_advance(499);
+    CALL(a, "prompts/list");
+    assert_got(a, "hit", result);
+    fake_advance(1);
+    CALL(a, "prompts/list");
+    assert_int_equal(rig->upstream.count, 1);
+    rig_leave(&a);
+    assert_int_equal(rig->upstream.cancelled, 1);
+    rig_free(rig);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_flight_outlives_the_caller_that_started_it),
+        cmocka_unit_test(an_answer_is_a_hit_while_it_is_being_written),
+        cmocka_unit_test(an_entry_is_fresh_then_stale_then_only_for_failures),
+        cmocka_unit_test(an_answer_that_comes_after_the_timeout_is_stored),
+        cmocka_unit_test(a_read_from_before_a_write_is_neither_joined_nor_stored),
+        cmocka_unit_test(calls_wait_for_the_tool_list_within_bounds),
+        cmocka_unit_test(lists_are_merged_and_cached_like_tool_calls),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,177 @@
+/*
+ * Many callers join, leave, time out, write and reload in a random order. Each has to be answered
+ * exactly once, with the answer to its own question, and never with one from before a write that
+ * had been answered when it asked. The sanitizer checks that nothing leaks.
+ *
+ * `test_simulation SEED` repeats one run.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "tests/unit/core/rig.h"
+
+enum { CALLERS = 40, KEYS = 3, STEPS = 4000, RUNS = 12 };
+
+static const char *const configs[] = {
+    "[endpoint get_*]\nttl = 5s\nstale_if_error = 1m\ntimeout = 2s\n"
+    "[endpoint set_a]\ninvalidates = get_a\ntimeout = 2s\n",
+    "[endpoint get_*]\nttl = 1s\nstale_while_revalidate = 3s\ntimeout = 1s\nmax_tokens = 900\n"
+    "[endpoint set_a]\ninvalidates = get_*\n",
+    "[endpoint get_b]\nttl = 1m\n[endpoint set_a]\ninvalidates = get_a\n",
+};
+
+static const char *const names[] = {"get_a", "get_a", "get_a", "get_b", "resources/read", "set_a"};
+
+struct caller_state {
+    struct client_call client;
+    const char *name; /* NULL while the slot is free */
+    int64_t key, least_version;
+};
+
+struct world {
+    uint64_t seed;
+    struct rig *rig;
+    struct caller_state callers[CALLERS];
+    int64_t version;           /* of get_a's data, which each set_a raises */
+    int64_t confirmed_version; /* the newest that a caller of set_a has been told of */
+    unsigned outcomes[OUTCOME_COUNT], timeouts;
+};
+
+static int64_t number_in(struct span object, const char *name)
+{
+    int64_t number = -1;
+    js_to_int(js_get(object, name), &number);
+    return number;
+}
+
+static void check_answer(struct world *w, const struct caller_state *c)
+{
+    struct span data = span_of(c->client.data);
+    assert_int_equal(c->client.answers, 1);
+    w->outcomes[c->client.outcome]++;
+    w->timeouts += c->client.code == 504;
+    if (c->client.code != 0) {
+        assert_in_range(c->client.code, 503, 504);
+        return;
+    }
+    int64_t version = number_in(data, "version");
+    assert_true(js_is(js_get(data, "name"), c->name));
+    assert_int_equal(number_in(data, "key"), c->key);
+    if (strcmp(c->name, "get_a") == 0)
+        assert_true(version >= c->least_version);
+    if (strcmp(c->name, "set_a") == 0 && version > w->confirmed_version)
+        w->confirmed_version = version;
+}
+
+static void collect(struct world *w)
+{
+    for (struct caller_state *c = w->callers; c < w->callers + CALLERS; c++) {
+        if (c->name != NULL && !c->client.is_waiting) {
+            check_answer(w, c);
+            c->name = NULL;
+        }
+    }
+}
+
+/* The upstream looks at its data when it is asked, and may answer much later. */
+static void note_versions(struct world *w)
+{
+    for (size_t i = 0; i < w->rig->upstream.count; i++) {
+        struct upstream_call *call = w->rig->upstream.calls[i];
+        if (call->params[0] == '{') {
+            char *noted = xformat("%" PRId64 " %s", w->version, call->params);
+            free(call->params);
+            call->params = noted;
+        }
+    }
+}
+
+static void answer(struct world *w, size_t index)
+{
+    const struct upstream_call *call = w->rig->upstream.calls[index];
+    char *rest;
+    int64_t version = strtoll(call->params, &rest, 10);
+    struct span params = span_of(rest + 1), name = js_get(params, "name");
+    bool is_tool = name.n > 0;
+    if (js_is(name, "set_a"))
+        version = ++w->version;
+    char *text = xformat("{\"name\":%.*s,\"key\":%" PRId64 ",\"version\":%" PRId64 "%s}",
+                         SPAN_ARG(is_tool ? name : SPAN("\"resources/read\"")),
+                         number_in(is_tool ? js_get(params, "arguments") : params, "key"), version,
+                         is_tool ? "" : ",\"ttlMs\":2000,\"cacheScope\":\"public\"");
+    (is_tool ? fake_tool_text : fake_result)(&w->rig->upstream, index, text);
+    free(text);
+}
+
+static void start(struct world *w, struct caller_state *c)
+{
+    char arguments[32];
+    c->name = names[random_below(&w->seed, COUNT(names) - (random_below(&w->seed, 4) > 0))];
+    c->key = (int64_t)random_below(&w->seed, KEYS);
+    c->least_version = w->confirmed_version;
+    snprintf(arguments, sizeof arguments, "{\"key\":%" PRId64 "}", c->key);
+    struct call_options options = {.refresh = random_below(&w->seed, 20) == 0,
+                                   .has_max_tokens = random_below(&w->seed, 5) == 0,
+                                   .max_tokens = 2000};
+    rig_call(w->rig, &c->client, c->name, arguments, options);
+}
+
+static void step(struct world *w)
+{
+    struct caller_state *c = &w->callers[random_below(&w->seed, CALLERS)];
+    struct upstream *upstream = &w->rig->upstream;
+    size_t index = upstream->count > 0 ? random_below(&w->seed, upstream->count) : 0;
+    uint64_t dice = random_below(&w->seed, 100);
+    if (dice < 35 && c->name == NULL) {
+        start(w, c);
+    } else if (dice < 10 && c->name != NULL) {
+        assert_int_equal(c->client.answers, 0);
+        rig_leave(&c->client);
+        c->name = NULL;
+    } else if (dice < 50 && upstream->count > 0) {
+        answer(w, index);
+    } else if (dice < 53 && upstream->count > 0) {
+        fake_failure(upstream, index, 503);
+    } else if (dice < 75) {
+        fake_run_job();
+    } else if (dice < 90) {
+        rig_commit(w->rig);
+    } else if (dice < 99) {
+        fake_advance(random_below(&w->seed, 700));
+    } else {
+        rig_reload(w->rig, configs[random_below(&w->seed, COUNT(configs))]);
+    }
+    note_versions(w);
+    collect(w);
+}
+
+static void simulate(uint64_t seed)
+{
+    print_message("seed %" PRIu64 "\n", seed);
+    struct world w = {.seed = seed, .rig = rig_new(configs[0])};
+    for (unsigned i = 0; i < STEPS; i++)
+        step(&w);
+    rig_free(w.rig);
+    collect(&w);
+    for (size_t i = 0; i < CALLERS; i++)
+        assert_null(w.callers[i].name);
+
+    /* A run that never met one of these would prove less than it seems to. */
+    assert_true(w.timeouts > 0 && w.confirmed_version > 0);
+    assert_true(w.outcomes[OUTCOME_HIT] > 0 && w.outcomes[OUTCOME_JOINED] > 0);
+}
+
+static uint64_t chosen_seed;
+
+UNIT(every_caller_gets_its_own_answer_once)
+{
+    for (uint64_t run = 1; run <= (chosen_seed != 0 ? 1 : RUNS); run++)
+        simulate(chosen_seed != 0 ? chosen_seed : run);
+}
+
+int main(int argc, char **argv)
+{
+    chosen_seed = argc > 1 ? strtoull(argv[1], NULL, 10) : 0;
+    const struct CMUnitTest tests[] = {cmocka_unit_test(every_caller_gets_its_own_answer_once)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
