@@ -100,6 +100,11 @@ static void add_meta_end(struct buf *out, const struct envelope *e, const struct
     buf_add_char(out, '}');
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
+    if (e->options->suspect != NULL) {
+        js_comma(out);
+        buf_add_string(out, "\"suspect\":");
+        js_quote(out, span_of(e->options->suspect));
+    }
     if (envelope_is_cut(e))
         js_add_member(out, "omitted", e->omitted);
     if (!js_is_empty(e->omitted_meta))
@@ -198,6 +203,11 @@ static void add_markdown_body(struct buf *out, const struct envelope *e)
     markdown_end_block(out);
     if (e->options->stale)
         buf_add_string(out, "> **Stale:** the upstream failed, so this is an older answer.\n\n");
+    if (e->options->suspect != NULL) {
+        buf_add_string(out, "> **Suspect:** ");
+        markdown_add_text(out, span_of(e->options->suspect));
+        markdown_end_block(out);
+    }
     if (e->code == 0)
         markdown_add_blocks(out, e->parts[PART_PAYLOAD]);
     else

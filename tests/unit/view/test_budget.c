@@ -78,6 +78,25 @@ UNIT(the_envelope_has_its_members_in_order)
     buf_free(&view.text);
 }
 
+UNIT(a_suspect_answer_gives_the_reason_within_the_budget)
+{
+    struct buf data = document("[@0]", "12345,", 300);
+    struct answer answer = {.payload = buf_span(&data)};
+    for (int markdown = 0; markdown < 2; markdown++) {
+        struct client c = client_of(&answer, 1);
+        c.options.markdown = markdown;
+        c.options.suspect = "the \"tip\" <check> failed";
+        read_answer(&c);
+        struct view view;
+        assert_int_equal(view_render(&view, &answer, &c.options), VIEW_OK);
+        assert_true(span_contains(buf_span(&view.text),
+                                  markdown ? "> **Suspect:** the \"tip\" &lt;check&gt; failed\n"
+                                           : ",\"suspect\":\"the \\\"tip\\\" <check> failed\","));
+        buf_free(&view.text);
+    }
+    buf_free(&data);
+}
+
 UNIT(small_members_survive)
 {
     struct buf data = document("{\"id\":\"c0ffee\",\"in\":[@0],\"page\":{\"out\":[@0],\"total\":7},"
@@ -275,6 +294,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_envelope_has_its_members_in_order),
+        cmocka_unit_test(a_suspect_answer_gives_the_reason_within_the_budget),
         cmocka_unit_test(small_members_survive),
         cmocka_unit_test(an_envelope_that_just_fits_is_whole),
         cmocka_unit_test(strings_are_cut_between_characters),
