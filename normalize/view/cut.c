@@ -14,7 +14,9 @@ struct job {
     enum part part;
     const char *start; /* of the part */
     struct reader *reader;
-    struct buf *out, *omitted, *path;
+    struct buf *out;
+    struct omitted *omitted;
+    struct buf *path;
 };
 
 /* A string, array or object from some character or item on. */
@@ -26,39 +28,6 @@ struct rest {
 };
 
 static void add_rest(struct job *job, const struct rest *rest);
-
-void cut_add_entry(struct buf *out, const struct render_options *options, struct span path,
-                   size_t shown, const struct position *rest)
-{
-    js_comma(out);
-    buf_add_string(out, "{\"path\":\"");
-    buf_add(out, path);
-    buf_printf(out, "\",\"shown\":%zu,\"total\":%zu,", shown, shown + rest->count);
-    if (options->write_cursor == NULL) {
-        buf_add_string(out, "\"note\":\"The answer was not stored, so the rest cannot be read.\"}");
-        return;
-    }
-    struct buf position = {0};
-    position_write(&position, rest);
-    buf_add_string(out, "\"cursor\":\"");
-    options->write_cursor(options->context, buf_span(&position), out);
-    buf_add_string(out, "\"}");
-    buf_free(&position);
-}
-
-void cut_add_name(struct buf *path, struct span name)
-{
-    struct buf plain = {0}; /* with no ~ or / hidden in an escape */
-    js_respell(&plain, name);
-    buf_add_char(path, '/');
-    for (const char *p = plain.p + 1; p < plain.p + plain.n - 1; p++) {
-        if (*p == '~' || *p == '/')
-            buf_add_string(path, *p == '~' ? "~0" : "~1");
-        else
-            buf_add_char(path, *p);
-    }
-    buf_free(&plain);
-}
 
 static struct rest rest_of(const struct job *job, struct span value, size_t room, unsigned depth)
 {
@@ -89,7 +58,7 @@ static void add_cut_item(struct job *job, struct item item, size_t index, size_t
 {
     size_t path_size = job->path->n;
     if (item.name.n > 0)
-        cut_add_name(job->path, item.name);
+        omitted_extend_path(job->path, item.name);
     else
         buf_printf(job->path, "/%zu", index);
     struct rest rest = rest_of(job, item.value, depth < DEPTH_MAX ? room : 0, depth);
@@ -134,7 +103,9 @@ static void add_rest(struct job *job, const struct rest *rest)
     size_t total = rest->value.n > 0 ? reader_count(job->reader, rest->value) : rest->count;
     job->reader->invalid |= shown >= total;
     struct position position = {job->part, type, (size_t)(at - job->start), total - shown};
-    cut_add_entry(job->omitted, job->options, buf_span(job->path), shown, &position);
+    omitted_add(job->omitted, job->options, buf_span(job->path), shown, &position);
+    if (rest->value.n > 0)
+        omitted_describe(job->omitted, rest->value, at);
 }
 
 static struct job job_of(struct cutter *cutter, const struct plan *plan,
@@ -211,17 +182,14 @@ bool cutter_cut(struct cutter *cutter, const struct plan *plan,
 {
     *out = *cutter->whole;
     out->options = options;
-    cutter->omitted.n = cutter->omitted_meta.n = 0;
-    buf_add_char(&cutter->omitted, '[');
-    buf_add_char(&cutter->omitted_meta, '[');
+    omitted_begin(&cutter->omitted);
+    omitted_begin(&cutter->omitted_meta);
     if (cutter->page != NULL)
         cut_page(cutter, plan, out);
     else
         cut_parts(cutter, plan, out);
-    buf_add_char(&cutter->omitted, ']');
-    buf_add_char(&cutter->omitted_meta, ']');
-    out->omitted = buf_span(&cutter->omitted);
-    out->omitted_meta = buf_span(&cutter->omitted_meta);
+    out->omitted = omitted_end(&cutter->omitted, plan->descriptions);
+    out->omitted_meta = omitted_end(&cutter->omitted_meta, (struct description_room){0});
     return cutter->page == NULL || !cutter->readers[cutter->page->part].invalid;
 }
 
@@ -229,7 +197,7 @@ void cutter_free(struct cutter *cutter)
 {
     for (enum part part = 0; part < PART_COUNT; part++)
         buf_free(&cutter->shown[part]);
-    buf_free(&cutter->omitted);
-    buf_free(&cutter->omitted_meta);
+    omitted_free(&cutter->omitted);
+    omitted_free(&cutter->omitted_meta);
     buf_free(&cutter->path);
 }

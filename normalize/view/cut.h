@@ -2,12 +2,14 @@
 #pragma once
 
 #include "normalize/view/envelope.h"
+#include "normalize/view/omitted.h"
 #include "normalize/view/reader.h"
 
 struct plan {
     size_t room;         /* bytes for all that is shown */
     size_t members_room; /* `data` keeps every member if they fit in this when emptied */
     bool cut_all;        /* cut all but tiny values */
+    struct description_room descriptions;
 };
 
 /* Set `whole`, and `page` for a later page, and zero the rest. It can be used for many plans. */
@@ -16,17 +18,11 @@ struct cutter {
     const struct position *page;
 
     struct reader readers[PART_COUNT];
-    struct buf shown[PART_COUNT], omitted, omitted_meta, path;
+    struct buf shown[PART_COUNT], path;
+    struct omitted omitted, omitted_meta;
 };
 
 /* Sets `out`, which borrows from the cutter until the next call. False if the page is not JSON. */
 bool cutter_cut(struct cutter *cutter, const struct plan *plan,
                 const struct render_options *options, struct envelope *out);
 void cutter_free(struct cutter *cutter);
-
-/* Writes an entry of meta.omitted. `path` is the inside of a JSON string. */
-void cut_add_entry(struct buf *out, const struct render_options *options, struct span path,
-                   size_t shown, const struct position *rest);
-
-/* Adds the name, a JSON string, to such a path. */
-void cut_add_name(struct buf *path, struct span name);

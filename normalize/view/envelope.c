@@ -178,6 +178,14 @@ static void add_markdown_error(struct buf *out, const struct envelope *e)
     markdown_add_section(out, "details", details);
 }
 
+static void add_markdown_description(struct buf *out, const char *label, struct span value)
+{
+    if (value.n > 0) {
+        buf_printf(out, "\n>\n> %s: ", label);
+        markdown_add_inline(out, value);
+    }
+}
+
 static void add_markdown_cuts(struct buf *out, struct span cuts, const char *within)
 {
     for (struct js_walk w = js_elements(cuts); js_next(&w);) {
@@ -193,6 +201,8 @@ static void add_markdown_cuts(struct buf *out, struct span cuts, const char *wit
                        (int)cursor.n - 2, cursor.p + 1);
         else
             markdown_add_inline(out, js_get(w.value, "note"));
+        add_markdown_description(out, "Outline", js_get(w.value, "outline"));
+        add_markdown_description(out, "Members not shown", js_get(w.value, "members"));
     }
 }
 

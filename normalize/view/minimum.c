@@ -54,15 +54,14 @@ static size_t empty_page_tokens(const struct envelope *whole, const struct rende
                                 int cuts)
 {
     struct position rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
-    struct buf omitted = {0};
-    buf_add_char(&omitted, '[');
+    struct omitted omitted = {0};
+    omitted_begin(&omitted);
     while (cuts-- > 0)
-        cut_add_entry(&omitted, options, SPAN(""), 1, &rest);
-    buf_add_char(&omitted, ']');
-    struct envelope e = {options,           0, whole->format, whole->result_size, {SPAN("[]")},
-                         buf_span(&omitted)};
+        omitted_add(&omitted, options, SPAN(""), 1, &rest);
+    struct envelope e = {options, 0, whole->format, whole->result_size, {SPAN("[]")}};
+    e.omitted = omitted_end(&omitted, (struct description_room){0});
     size_t tokens = tokens_of(&e);
-    buf_free(&omitted);
+    omitted_free(&omitted);
     return tokens;
 }
 
@@ -80,7 +79,7 @@ static size_t cut_tokens(struct search *s, struct span name)
 {
     s->path.n = 0;
     buf_add_char(&s->path, '"');
-    cut_add_name(&s->path, name.n > 0 ? name : SPAN("\"0\""));
+    omitted_extend_path(&s->path, name.n > 0 ? name : SPAN("\"0\""));
     buf_add_char(&s->path, '"');
     return s->cut + shown_tokens(s, buf_span(&s->path));
 }

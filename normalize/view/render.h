@@ -14,7 +14,7 @@ struct render_options {
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
-    bool with_blocks; /* put the answer's non-text blocks in meta.content */
+    bool with_blocks;    /* put the answer's non-text blocks in meta.content */
     bool markdown;
     struct counter counter;
     size_t max_tokens; /* 0: no limit */

@@ -90,11 +90,29 @@ static bool fill(struct fitting *f, struct plan plan)
     return true;
 }
 
+/*
+ * Outlines get about a quarter of the budget, and the names of a wide object as much as there is.
+ * Both give way where the budget is tight, so that they never raise the minimum.
+ */
+static bool fill_described(struct fitting *f, struct plan plan)
+{
+    size_t quarter = f->budget * TOKEN_BYTES_USUAL / 4, all = f->budget * TOKEN_BYTES_USUAL * 2;
+    const struct description_room rooms[] = {
+        {quarter, all}, {quarter / 4, all}, {quarter}, {quarter / 4}, {0}};
+    for (size_t i = 0; i < COUNT(rooms); i++) {
+        plan.descriptions = rooms[i];
+        if (fill(f, plan))
+            return true;
+    }
+    return false;
+}
+
 /* Tries plans in order, from the most readable to the smallest. */
 static enum view_status fit(struct fitting *f, struct view *out)
 {
-    bool fits = fill(f, (struct plan){.members_room = 2 * TOKEN_BYTES_USUAL * f->budget}) ||
-                fill(f, (struct plan){0}) || fill(f, (struct plan){.cut_all = true});
+    bool fits =
+        fill_described(f, (struct plan){.members_room = 2 * TOKEN_BYTES_USUAL * f->budget}) ||
+        fill_described(f, (struct plan){0}) || fill(f, (struct plan){.cut_all = true});
     if (fits && !f->invalid) {
         *out = f->best;
         f->best.text = (struct buf){0};
