@@ -92,6 +92,7 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
         .environment = environment,
         .input = {.home = environment_get(environment, SPAN("HOME")), .checks = checks},
         .errors = errors,
+        .secrets_are_optional = flags->secrets_are_optional,
     };
     for (enum section_kind kind = IN_SERVER; kind < IN_WATCH; kind++)
         section_set_defaults(kind, loader.config);
@@ -102,10 +103,14 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
     if (loader.error_count == 0) {
         complete(&loader);
     } else {
+        /* A warning may explain an error, as for `directory = $HOME/server`. */
+        for (size_t i = 0; i < loader.config->warnings.count; i++)
+            loader_fail(&loader, 0, "%s", loader.config->warnings.items[i]);
         config_free(loader.config);
         loader.config = NULL;
     }
     free(loader.list_items);
+    free(loader.unsplit_command);
     strings_free(&loader.server_variables);
     return loader.config;
 }
@@ -138,6 +143,8 @@ void config_free(struct config *config)
         strings_free(&config->sections[i].names);
         section_free(IN_ENDPOINT, &config->sections[i].rule);
     }
+    strings_free(&config->upstream.secrets);
+    strings_free(&config->skipped_keys);
     strings_free(&config->warnings);
     free(config->watches);
     free(config->sections);

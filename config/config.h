@@ -8,6 +8,10 @@ struct config_flags {
     const char *file, *listen, *cache_dir, *ttl, *url, *protocol;
     char *const *command;
     bool no_cache, stdio;
+
+    /* For commands that serve nobody: a secret that only the service has is a warning, not an
+     * error, and its key is left unset. */
+    bool secrets_are_optional;
 };
 
 /* Returns NULL on errors, and appends a line "FILE:LINE: what is wrong" for each to `errors`.

@@ -80,19 +80,46 @@ static const char *key_problem(struct span file, struct span key)
     return problem;
 }
 
-static void read_key_file(struct loader *loader)
+/* systemd makes /run/credentials/UNIT only while the service runs. */
+static bool is_for_the_service_only(const char *path, int error)
 {
-    struct server_config *server = &loader->config->server;
+    return error == EACCES || (error == ENOENT && span_starts(span_of(path), "/run/"));
+}
+
+char *crosscheck_read_secret(struct loader *loader, unsigned line, const char *key_name,
+                             const char *path)
+{
     struct buf file = {0};
-    int error = file_read(&file, server->api_key_file, KEY_FILE_MAX);
+    char *secret = NULL, *subject = xformat("%s:", path);
+    int error = file_read(&file, path, KEY_FILE_MAX);
     struct span key = span_trim(span_skip_bom(buf_span(&file)));
     const char *problem = error != 0 ? strerror(error) : key_problem(buf_span(&file), key);
-    if (problem != NULL)
-        loader_fail(loader, loader_line(loader, "api_key_file"), "api_key_file: %s: %s",
-                    server->api_key_file, problem);
+    if (is_for_the_service_only(path, error))
+        loader_lacks_secret(loader, line, key_name, subject, problem);
+    else if (problem != NULL)
+        loader_fail(loader, line, "%s: %s %s", key_name, subject, problem);
     else
-        server->api_key = span_dup(key);
+        secret = span_dup(key);
+    free(subject);
     buf_free(&file);
+    return secret;
+}
+
+/* `command = "/opt/My App/server"` is one program if that file exists, and otherwise two words. */
+static void choose_quoted_command(struct loader *loader)
+{
+    struct upstream_config *upstream = &loader->config->upstream;
+    const char *program = loader->unsplit_command;
+    if (program == NULL || strchr(program, '/') == NULL)
+        return;
+    bool is_in_directory = upstream->directory != NULL && program[0] != '/';
+    char *path =
+        is_in_directory ? xformat("%s/%s", upstream->directory, program) : xstrdup(program);
+    if (access(path, F_OK) == 0) {
+        strings_free(&upstream->command);
+        strings_add(&upstream->command, xstrdup(program));
+    }
+    free(path);
 }
 
 void crosscheck_file(struct loader *loader)
@@ -108,8 +135,11 @@ void crosscheck_file(struct loader *loader)
         else if (strcmp(item->key->name, "forward_header") == 0)
             check_forwarded(loader, item);
     }
-    if (loader->config->server.api_key_file != NULL && loader->config->server.api_key == NULL)
-        read_key_file(loader);
+    struct server_config *server = &loader->config->server;
+    if (server->api_key_file != NULL && server->api_key == NULL)
+        server->api_key = crosscheck_read_secret(loader, loader_line(loader, "api_key_file"),
+                                                 "api_key_file", server->api_key_file);
+    choose_quoted_command(loader);
 }
 
 /* 0 or an errno value. */
@@ -138,9 +168,8 @@ static void warn_of_unused(struct loader *loader, unsigned flag, const char *nee
     for (EACH_KEY(key)) {
         unsigned line = loader->lines[key_index(key)];
         if (line > 0 && (key->flags & flag))
-            strings_add(&loader->config->warnings,
-                        xformat("%s:%u: %s: has no effect, since the upstream is not a %s",
-                                loader->config->file, line, key->name, needs));
+            loader_warn(loader, line, "%s: has no effect, since the upstream is not a %s",
+                        key->name, needs);
     }
 }
 

@@ -5,8 +5,6 @@
 #include <sodium.h>
 #include <unistd.h>
 
-#include "config/value.h"
-
 #define PROGRAM "ergo-mcp-proxy"
 
 /* clang-format off */
@@ -21,7 +19,7 @@ static const char *const systemd_variables[] = {
     NULL,
 };
 
-/* Always inherited, even if [server] reads them, as in `api_key_file = ${HOME}/key`. */
+/* Never secrets: always inherited, even after `api_key_file = ${HOME}/key`, and never blanked. */
 static const char *const basic_variables[] = {
     "HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_*", NULL};
 
@@ -78,42 +76,9 @@ const char *environment_get(char *const *environment, struct span name)
     return NULL;
 }
 
-/* Expands the ${NAME} at the start of `rest`. */
-static bool expand_one(struct buf *out, struct span *rest, char *const *environment,
-                       struct strings *names, struct buf *why)
+bool environment_is_basic(const char *name)
 {
-    bool closed = span_contains(*rest, "}");
-    struct span name = span_after(span_cut(rest, '}'), strlen("${"));
-    if (!closed || !is_made_of(name, "_")) {
-        buf_add_string(why, "has a \"${\" that opens no ${NAME} (write $${ for the text itself)");
-        return false;
-    }
-    const char *value = environment_get(environment, name);
-    if (value == NULL) {
-        buf_printf(why, "needs the environment variable %.*s, which is not set", SPAN_ARG(name));
-        return false;
-    }
-    buf_add_string(out, value);
-    if (names != NULL)
-        strings_add(names, span_dup(name));
-    return true;
-}
-
-bool environment_expand(struct buf *out, struct span text, char *const *environment,
-                        struct strings *names, struct buf *why)
-{
-    while (text.n > 0) {
-        if (span_starts(text, "$${")) {
-            buf_add_string(out, "${");
-            text = span_after(text, strlen("$${"));
-        } else if (!span_starts(text, "${")) {
-            buf_add_char(out, text.p[0]);
-            text = span_after(text, 1);
-        } else if (!expand_one(out, &text, environment, names, why)) {
-            return false;
-        }
-    }
-    return true;
+    return is_among(name, basic_variables);
 }
 
 char *environment_cache_dir(char *const *environment)
@@ -153,7 +118,7 @@ static void inherit(struct strings *child, struct strings *identifying, char *co
 
     for (; environment != NULL && *environment != NULL; environment++) {
         char *name = span_dup(name_of(*environment));
-        bool secret = strings_contain(withheld, name) && !is_among(name, basic_variables);
+        bool secret = strings_contain(withheld, name) && !environment_is_basic(name);
         if (!secret && !is_among(name, systemd_variables)) {
             add_variable(child, *environment);
             if (!is_among(name, volatile_variables))

@@ -6,12 +6,8 @@
 /* The value of a variable in a NULL-ended list of NAME=VALUE, or NULL. */
 const char *environment_get(char *const *environment, struct span name);
 
-/*
- * Writes `text` with each ${NAME} replaced, and $${ as ${. Appends the names to `names`, unless
- * that is NULL. On an error, returns false and adds the reason to `why`.
- */
-bool environment_expand(struct buf *out, struct span text, char *const *environment,
-                        struct strings *names, struct buf *why);
+/* Whether this is one of the variables that every program needs, such as HOME and PATH. */
+bool environment_is_basic(const char *name);
 
 /* The cache directory where none is configured. The caller frees it. */
 char *environment_cache_dir(char *const *environment);

@@ -109,9 +109,9 @@ const char *ini_encoding_problem(struct span text)
     return NULL;
 }
 
-static bool separates(char c, bool commas)
+static bool separates(char c, enum ini_splitting splitting)
 {
-    return is_blank(c) || (commas && c == ',');
+    return is_blank(c) || (splitting == INI_NAMES && c == ',');
 }
 
 /* A backslash escapes only special characters, so that paths and patterns keep theirs. */
@@ -123,8 +123,16 @@ static bool is_escape(struct span s, char quote)
     return next == '"' || next == '\\' || (quote == '\0' && (next == '\'' || is_blank(next)));
 }
 
+/* "~" or "~/", at the start of a word or after its first "=", and not in single quotes. */
+static bool is_home(struct span word, struct span rest, char quote)
+{
+    bool starts_path = word.n == 0 || memchr(word.p, '=', word.n) == &word.p[word.n - 1];
+    bool ends_word = rest.n == 1 || (quote == '\0' ? is_blank(rest.p[1]) : rest.p[1] == quote);
+    return quote != '\'' && starts_path && (ends_word || rest.p[1] == '/');
+}
+
 /* False if a quote stays open. */
-static bool take_word(struct buf *word, struct span *rest, bool commas)
+static bool take_word(struct buf *word, struct span *rest, enum ini_splitting splitting)
 {
     char quote = '\0';
     for (; rest->n > 0; *rest = span_after(*rest, 1)) {
@@ -136,8 +144,10 @@ static bool take_word(struct buf *word, struct span *rest, bool commas)
             quote = '\0';
         } else if (quote == '\0' && is_quote(c)) {
             quote = c;
-        } else if (quote == '\0' && separates(c, commas)) {
+        } else if (quote == '\0' && separates(c, splitting)) {
             break;
+        } else if (c == '~' && splitting == INI_COMMAND && is_home(buf_span(word), *rest, quote)) {
+            buf_add_string(word, INI_HOME);
         } else {
             buf_add_char(word, c);
         }
@@ -145,17 +155,17 @@ static bool take_word(struct buf *word, struct span *rest, bool commas)
     return quote == '\0';
 }
 
-const char *ini_words(struct strings *words, struct span text, bool commas)
+const char *ini_words(struct strings *words, struct span text, enum ini_splitting splitting)
 {
     while (text.n > 0) {
-        if (separates(text.p[0], commas)) {
+        if (separates(text.p[0], splitting)) {
             text = span_after(text, 1);
             continue;
         }
         if (opens_comment(text.p[0]))
             return LATE_COMMENT;
         struct buf word = {0};
-        bool closed = take_word(&word, &text, commas);
+        bool closed = take_word(&word, &text, splitting);
         strings_add(words, buf_take(&word));
         if (!closed)
             return "has a quote that is never closed";
@@ -163,9 +173,14 @@ const char *ini_words(struct strings *words, struct span text, bool commas)
     return NULL;
 }
 
+bool ini_is_quoted(struct span value)
+{
+    return value.n >= 2 && is_quote(value.p[0]) && value.p[value.n - 1] == value.p[0];
+}
+
 const char *ini_unquote(struct span *value)
 {
-    if (value->n >= 2 && is_quote(value->p[0]) && value->p[value->n - 1] == value->p[0]) {
+    if (ini_is_quoted(*value)) {
         *value = (struct span){value->p + 1, value->n - 2};
         return NULL;
     }

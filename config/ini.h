@@ -25,8 +25,18 @@ bool ini_next(struct ini *ini);
 /* Why the bytes cannot be a configuration at all, or NULL. */
 const char *ini_encoding_problem(struct span text);
 
-/* Splits as a shell does, and also at commas if asked. Returns an error or NULL. */
-const char *ini_words(struct strings *words, struct span text, bool commas);
+#define INI_HOME "${HOME}"
+
+enum ini_splitting {
+    INI_NAMES,   /* at blanks and commas */
+    INI_COMMAND, /* at blanks; a "~" that stands for the home directory becomes INI_HOME */
+};
+
+/* Splits text into words, with a shell's quotes. Returns an error message or NULL. */
+const char *ini_words(struct strings *words, struct span text, enum ini_splitting splitting);
+
+/* Whether the value starts with a quote, and ends with the same one. */
+bool ini_is_quoted(struct span value);
 
 /* Takes off the quotes around a whole value. Returns an error or NULL. */
 const char *ini_unquote(struct span *value);

@@ -20,7 +20,7 @@ const char *const section_names[] = {"server", "upstream", "cache", "tokens", "w
 const struct config_key config_keys[] = {
     {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
     {SERVER("api_key", api_key), &TYPE_TEXT, NULL, KEY_SECRET},
-    {SERVER("api_key_file", api_key_file), &TYPE_FILE},
+    {SERVER("api_key_file", api_key_file), &TYPE_FILE, NULL, KEY_SECRET_FILE},
     {SERVER("allow_origin", allow_origin), &TYPE_ORIGINS, NULL, KEY_REPEATS},
     {SERVER("allow_host", allow_host), &TYPE_HOSTS, NULL, KEY_REPEATS},
     {SERVER("max_request", max_request), &TYPE_SIZE, "8M", KEY_POSITIVE},

@@ -14,6 +14,7 @@ enum key_flags {
     KEY_LIFETIME = 16, /* --no-cache sets it to 0 */
     KEY_FOR_URL = 32,  /* has an effect only if the upstream is a url */
     KEY_FOR_COMMAND = 64,
+    KEY_SECRET_FILE = 128, /* the path of a file that only the service may be able to read */
 };
 
 struct config_key {

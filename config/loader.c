@@ -25,6 +25,29 @@ void loader_fail(struct loader *loader, unsigned line, const char *format, ...)
     buf_add_char(out, '\n');
 }
 
+void loader_warn(struct loader *loader, unsigned line, const char *format, ...)
+{
+    struct buf text = {0};
+    buf_printf(&text, "%s:%u: ", loader->config->file, line);
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&text, format, args);
+    va_end(args);
+    strings_add(&loader->config->warnings, buf_take(&text));
+}
+
+void loader_lacks_secret(struct loader *loader, unsigned line, const char *key_name,
+                         const char *subject, const char *reason)
+{
+    if (!loader->secrets_are_optional) {
+        loader_fail(loader, line, "%s: %s %s", key_name, subject, reason);
+        return;
+    }
+    loader_warn(loader, line, "%s: %s %s; going on without it, but the service will need it",
+                key_name, subject, reason);
+    strings_add(&loader->config->skipped_keys, xstrdup(key_name));
+}
+
 void loader_refuse(struct loader *loader, unsigned line, const char *name,
                    const struct config_key *key, struct span written, struct span why)
 {

@@ -17,16 +17,24 @@ struct loader {
     struct value_input input; /* the fields that are the same for every value */
     struct buf *errors;
     size_t error_count;
+    bool secrets_are_optional; /* see struct config_flags */
 
     unsigned
         lines[CONFIG_KEYS_MAX]; /* where each key was set, or 0; reset for each named section */
     struct list_item *list_items;
     size_t list_item_count;
     struct strings server_variables; /* the names that [server] read */
+    char *unsplit_command;           /* see struct expansion */
 };
 
 /* Reports an error in the file, or with line 0 on the command line. */
 PRINTF(3) void loader_fail(struct loader *loader, unsigned line, const char *format, ...);
+
+PRINTF(3) void loader_warn(struct loader *loader, unsigned line, const char *format, ...);
+
+/* Reports "KEY: SUBJECT REASON" for a secret that this process lacks, and the service may have. */
+void loader_lacks_secret(struct loader *loader, unsigned line, const char *key_name,
+                         const char *subject, const char *reason);
 
 /* Reports a value that was refused, quoting it as it was written unless it is a secret. */
 void loader_refuse(struct loader *loader, unsigned line, const char *name,

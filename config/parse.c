@@ -1,7 +1,9 @@
 #include "config/parse.h"
 
 #include "config/environment.h"
+#include "config/expand.h"
 #include "config/ini.h"
+#include "config/redact.h"
 #include "config/suggest.h"
 
 struct parser {
@@ -12,48 +14,30 @@ struct parser {
     void *object; /* the struct that the section fills; NULL after a bad header, to skip its keys */
 };
 
-static bool expand(struct parser *p, struct buf *out, struct span text, struct buf *why)
+/* What [server] reads is withheld from the child, and what [upstream] reads from the log. */
+static void record_variables(struct parser *p, const struct strings *names)
 {
-    struct strings *names = p->kind == IN_SERVER ? &p->loader->server_variables : NULL;
-    return environment_expand(out, text, p->loader->environment, names, why);
-}
-
-static bool accept_syntax(const char *problem, struct buf *why)
-{
-    buf_add(why, span_of(problem));
-    return problem == NULL;
-}
-
-/* Splits before it expands, so that a variable's blanks and quotes stay within one argument. */
-static bool split_command(struct parser *p, struct strings *items, struct buf *why)
-{
-    bool good = accept_syntax(ini_words(items, p->ini.value, false), why);
-    for (size_t i = 0; good && i < items->count; i++) {
-        struct buf word = {0};
-        good = expand(p, &word, span_of(items->items[i]), why);
-        free(items->items[i]);
-        items->items[i] = buf_take(&word);
+    struct loader *loader = p->loader;
+    for (size_t i = 0; i < names->count; i++) {
+        const char *name = names->items[i];
+        if (p->kind == IN_SERVER)
+            strings_add(&loader->server_variables, xstrdup(name));
+        else if (p->kind == IN_UPSTREAM && !environment_is_basic(name))
+            redact_add_secret(&loader->config->upstream.secrets,
+                              span_of(environment_get(loader->environment, span_of(name))));
     }
-    return good;
 }
 
-/* Splits the line's value into items, and expands the variables in them. */
-static bool split_value(struct parser *p, enum value_syntax syntax, struct strings *items,
-                        struct buf *why)
+/* In `sh -c '...'` a $NAME is meant for that shell. */
+static void warn_of_unbraced_variable(struct parser *p, const struct config_key *key)
 {
-    if (syntax == SYNTAX_COMMAND)
-        return split_command(p, items, why);
-    struct span written = p->ini.value;
-    if (syntax == SYNTAX_PLAIN && !accept_syntax(ini_unquote(&written), why))
-        return false;
-    struct buf text = {0};
-    bool good = expand(p, &text, written, why);
-    if (good && syntax == SYNTAX_NAMES)
-        good = accept_syntax(ini_words(items, buf_span(&text), true), why);
-    else if (good)
-        strings_add(items, buf_take(&text));
-    buf_free(&text);
-    return good;
+    struct span name = find_unbraced_variable(p->ini.value, p->loader->environment);
+    bool runs_shell = key->type->syntax == SYNTAX_COMMAND && span_contains(p->ini.value, "sh -");
+    if (name.n > 0 && !runs_shell)
+        loader_warn(p->loader, p->ini.line,
+                    "%s: $%.*s is taken as text, since there is no shell (write ${%.*s}%s)",
+                    key->name, SPAN_ARG(name), SPAN_ARG(name),
+                    span_is(name, "HOME") ? " or ~" : "");
 }
 
 static void record_list_item(struct parser *p, const struct config_key *key)
@@ -66,22 +50,35 @@ static void record_list_item(struct parser *p, const struct config_key *key)
         key, list->items[list->count - 1], loader->config->section_count - 1, p->ini.line};
 }
 
-static void read_value(struct parser *p, const struct config_key *key)
+static bool store_items(struct parser *p, const struct config_key *key, struct expansion *value)
 {
-    struct strings items = {0};
-    struct buf why = {0};
-    bool good = split_value(p, key->type->syntax, &items, &why);
-    if (good && (items.count == 0 || items.items[0][0] == '\0'))
-        good = accept_syntax(VALUE_IS_EMPTY, &why);
-    for (size_t i = 0; good && i < items.count; i++) {
-        good = loader_store(p->loader, key, p->object, span_of(items.items[i]), &why);
-        if (good && (key->flags & KEY_REPEATS))
+    if (value->items.count == 0 || value->items.items[0][0] == '\0') {
+        buf_add_string(&value->why, VALUE_IS_EMPTY);
+        return false;
+    }
+    for (size_t i = 0; i < value->items.count; i++) {
+        if (!loader_store(p->loader, key, p->object, span_of(value->items.items[i]), &value->why))
+            return false;
+        if (key->flags & KEY_REPEATS)
             record_list_item(p, key);
     }
-    if (!good)
-        loader_refuse(p->loader, p->ini.line, key->name, key, p->ini.value, buf_span(&why));
-    buf_free(&why);
-    strings_free(&items);
+    if (value->unsplit_command != NULL)
+        p->loader->unsplit_command = xstrdup(value->unsplit_command);
+    return true;
+}
+
+static void read_value(struct parser *p, const struct config_key *key)
+{
+    struct expansion value = {.environment = p->loader->environment};
+    bool good =
+        expand_value(&value, key->type->syntax, p->ini.value) && store_items(p, key, &value);
+    if (value.unset_variable != NULL && (key->flags & (KEY_SECRET | KEY_SECRET_FILE)))
+        loader_lacks_secret(p->loader, p->ini.line, key->name, "the value", buf_string(&value.why));
+    else if (!good)
+        loader_refuse(p->loader, p->ini.line, key->name, key, p->ini.value, buf_span(&value.why));
+    record_variables(p, &value.variables);
+    warn_of_unbraced_variable(p, key);
+    expansion_free(&value);
 }
 
 static void refuse_unknown_key(struct parser *p)
@@ -193,17 +190,37 @@ static void open_section(struct parser *p)
 {
     if (!find_kind(p))
         return;
-    struct strings names = {0};
-    struct buf why = {0};
-    if (!split_value(p, SYNTAX_NAMES, &names, &why) || !accept_syntax(open_object(p, &names), &why))
-        loader_fail(p->loader, p->ini.line, "[%s] %s", section_names[p->kind], buf_string(&why));
-    buf_free(&why);
-    strings_free(&names);
+    struct expansion names = {.environment = p->loader->environment};
+    const char *problem = expand_value(&names, SYNTAX_NAMES, p->ini.value)
+                              ? open_object(p, &names.items)
+                              : buf_string(&names.why);
+    if (problem != NULL)
+        loader_fail(p->loader, p->ini.line, "[%s] %s", section_names[p->kind], problem);
+    expansion_free(&names);
+}
+
+/* People bring the file in which their MCP client lists its servers. */
+static const char *format_problem(struct span text)
+{
+    struct ini ini = {.rest = text};
+    struct span start = span_trim(span_skip_bom(text));
+    bool is_json = span_starts(start, "{") || span_starts(start, "//") || span_starts(start, "\"");
+    bool is_toml = ini_next(&ini) && span_starts(ini.name, "mcp_servers.");
+    if (!is_json && !is_toml)
+        return NULL;
+    if (is_toml || span_contains(text, "ervers\""))
+        return "this is an MCP client's list of servers (mcpServers), and the proxy's file is INI, "
+               "for one server: write a section [upstream] with \"command = PROGRAM ARG...\" and "
+               "\"env = NAME=VALUE\", or with \"url = URL\" and \"header = Name: value\"";
+    return "this is JSON, and the proxy's file is INI (start with a section [upstream], and "
+           "\"command = PROGRAM ARG...\" or \"url = URL\")";
 }
 
 void parse_file(struct loader *loader, struct span text)
 {
     const char *problem = ini_encoding_problem(text);
+    if (problem == NULL)
+        problem = format_problem(text);
     if (problem != NULL) {
         loader_fail(loader, 1, "%s", problem);
         return;

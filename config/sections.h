@@ -37,6 +37,7 @@ struct upstream_config {
     char *directory;
     struct strings header;         /* each "Name: value" */
     struct strings forward_header; /* names, in lower case, sorted, each once */
+    struct strings secrets; /* the values that this section read with ${NAME}; see redact.h */
     char *ca_file;
     uint64_t max_response, max_concurrent, max_queued;
     bool forward_cancel;
@@ -83,6 +84,7 @@ struct config {
     size_t watch_count;
     struct section *sections; /* the [endpoint] sections, which rule_resolve() merges */
     size_t section_count;
+    struct strings skipped_keys; /* those whose secrets were optional, and missing */
     struct strings warnings; /* each "FILE:LINE: what", for whoever starts or checks the proxy */
 };
 

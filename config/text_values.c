@@ -59,7 +59,7 @@ const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
 const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
 const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read_any};
-const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_variable};
+const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = read_variable};
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
 const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
 const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_json_object};

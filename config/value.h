@@ -15,10 +15,11 @@ enum value_storage {
 };
 
 enum value_syntax {
-    SYNTAX_PLAIN,    /* one value, perhaps in quotes */
-    SYNTAX_VERBATIM, /* one value, in which quotes and # are text */
-    SYNTAX_NAMES,    /* several, between blanks or commas */
-    SYNTAX_COMMAND,  /* words as a shell splits them */
+    SYNTAX_PLAIN,      /* one value, perhaps in quotes */
+    SYNTAX_VERBATIM,   /* one value, in which quotes and # are text */
+    SYNTAX_ASSIGNMENT, /* the same, for NAME=VALUE, where "~" is the home directory */
+    SYNTAX_NAMES,      /* several, between blanks or commas */
+    SYNTAX_COMMAND,    /* words as a shell splits them */
 };
 
 /* A unit with its size, or a choice with its enum value. Lists end in {NULL}. */

@@ -128,7 +128,7 @@ UNIT(watches_have_their_own_keys)
 UNIT(only_some_changes_need_a_restart)
 {
     struct config *a = LOAD("[upstream]\ncommand = a b\nmax_response = 1M");
-    struct config *b = LOAD("[server]\nlisten = a:1\napi_key = k\n[upstream]\ncommand = 'a b'\n"
+    struct config *b = LOAD("[server]\nlisten = a:1\napi_key = k\n[upstream]\ncommand = \"'a b'\"\n"
                             "max_response = 1024K\nmax_concurrent = 1\nenv = A=1\n"
                             "[cache]\nnamespace = n\nmax_size = 1G");
     struct buf names = {0};

@@ -40,7 +40,7 @@ UNIT(another_token_node_or_program_is_another_upstream)
     assert_false(same_upstream(LOAD(CHILD, WORDS("CURSOR_API_KEY=1")),
                                LOAD(CHILD, WORDS("CURSOR_API_KEY=2"))));
     assert_false(same_upstream(LOAD(CHILD "env = TERM=a"), LOAD(CHILD "env = TERM=b")));
-    assert_false(same_upstream(LOAD(CHILD), LOAD("[upstream]\ncommand = 'a b'")));
+    assert_false(same_upstream(LOAD(CHILD), LOAD("[upstream]\ncommand = \"'a b'\"")));
     assert_false(same_upstream(LOAD(REMOTE), LOAD("[upstream]\nurl = http://v")));
     assert_false(same_upstream(LOAD(REMOTE "header = A: 1"), LOAD(REMOTE "header = A: 2")));
 }
