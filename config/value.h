@@ -29,8 +29,6 @@ struct named_value {
 };
 
 /* One value to be parsed, with what parsing needs. */
-#define reading value_input /* the names that cmd_normalize.c still uses */
-#define most max
 struct value_input {
     struct span text;
     const char *base_dir; /* of relative paths; NULL for the working directory */

@@ -11,7 +11,7 @@ static const char help[] =
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format json|markdown]\n"
-    "       ergo-mcp-proxy check [-c FILE] [--connect]\n"
+    "       ergo-mcp-proxy check [-c FILE] [--cache-dir DIR] [--connect]\n"
     "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
     "                      [--cache-dir DIR] [--json]\n"
     "\n"
@@ -97,7 +97,8 @@ static const struct command serve = {"serving", command_serve,
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
-    {"check", command_check, BIT(CONFIG) | BIT(CONNECT), 0, 0, "only -c FILE and --connect"},
+    {"check", command_check, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(CONNECT), 0, 0,
+     "only -c FILE, --cache-dir DIR and --connect"},
     {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON), 1, 2,
      "stats, list or purge, and at most one glob (in quotes, or the shell expands it)"},
 };
@@ -224,6 +225,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.command = p->upstream,
         .flags.no_cache = p->values[FLAG_NO_CACHE] != NULL,
         .flags.stdio = p->values[FLAG_STDIO] != NULL,
+        .flags.secrets_are_optional = p->command != &serve,
         .connect = p->values[FLAG_CONNECT] != NULL,
         .json = p->values[FLAG_JSON] != NULL,
         .model_type = p->values[FLAG_MODEL_TYPE],

@@ -177,12 +177,23 @@ static int run_probe(struct settings *settings)
     return probe.status;
 }
 
+static bool lacks_upstream_secret(const struct config *config)
+{
+    return strings_contain(&config->skipped_keys, "command") ||
+           strings_contain(&config->skipped_keys, "url");
+}
+
 static int check_settings(struct settings *settings, bool connect)
 {
     const struct config *config = settings->config;
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
     bool has_upstream = config->upstream.command.count > 0 || config->upstream.url != NULL;
+    if (connect && lacks_upstream_secret(config)) {
+        warnx("--connect cannot reach the upstream without that variable: set it here too");
+        return EXIT_USAGE;
+    }
+    has_upstream |= lacks_upstream_secret(config);
     if (connect && !has_upstream) {
         warnx("--connect needs an upstream: give -c FILE, with command or url in [upstream]");
         return EXIT_USAGE;

@@ -25,9 +25,9 @@ struct job {
 
 static bool read_count(const char *text, uint64_t *number)
 {
-    struct reading reading = {.text = span_of(text)};
-    bool good = setting_read(&TYPE_COUNT, &reading, number);
-    buf_free(&reading.why);
+    struct value_input input = {.text = span_of(text)};
+    bool good = setting_read(&TYPE_COUNT, &input, number);
+    buf_free(&input.why);
     return good;
 }
 
@@ -47,7 +47,7 @@ static bool read_options(struct job *job, const struct arguments *arguments, str
                    arguments->operands[OPERAND_STATUS]);
     else if (arguments->max_tokens != NULL && !read_count(arguments->max_tokens, &max_tokens))
         buf_printf(why, "--max-tokens: \"%s\" is not a whole number up to %" PRIu64,
-                   arguments->max_tokens, TYPE_COUNT.most);
+                   arguments->max_tokens, TYPE_COUNT.max);
     else if (!job->view.markdown && strcasecmp(format, "json") != 0)
         buf_printf(why, "--format: \"%s\" is not json or markdown", format);
     else if (arguments->model_type != NULL)

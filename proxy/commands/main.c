@@ -1,15 +1,28 @@
 #include <err.h>
+#include <poll.h>
 #include <sodium.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "proxy/commands/arguments.h"
 
-/* Output that never arrived, as on a full disk, must not pass for success. */
+static bool has_reader_left(void)
+{
+    struct pollfd output = {STDOUT_FILENO};
+    return poll(&output, 1, 0) > 0 && (output.revents & (POLLERR | POLLHUP));
+}
+
+/* Output that never arrived, as on a full disk, must not pass for success. A reader such as `head`
+ * that has seen enough is no failure. */
 static int finish_output(int status)
 {
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    bool is_flushed = fflush(stdout) == 0;
+    if ((is_flushed && !ferror(stdout)) || has_reader_left())
         return status;
-    warn("cannot write to standard output");
+    if (is_flushed) /* an earlier write failed, and errno has changed since */
+        warnx("cannot write to standard output");
+    else
+        warn("cannot write to standard output");
     return EXIT_FAILURE;
 }
 

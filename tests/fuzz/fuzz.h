@@ -1,4 +1,4 @@
-/* What each target defines. libFuzzer calls it, or else replay/main.c. */
+/* What each target defines. libFuzzer calls it, or else replay.c. */
 #pragma once
 
 #include <stddef.h>
