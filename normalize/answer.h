@@ -18,4 +18,5 @@ struct answer {
     struct span upstream; /* meta.upstream: the metadata of an envelope that was unwrapped */
     struct span text;     /* meta.text: text that says something other than structuredContent */
     struct span blocks;   /* the array of MCP content blocks that are not text */
+    struct span layout;   /* meta.layout: the order of all blocks, and what marks the text ones */
 };

@@ -1,7 +1,11 @@
 #include "normalize/content.h"
 
+#include "normalize/attachments.h"
 #include "normalize/equivalence.h"
 #include "json/json.h"
+
+#define PLAIN_BLOCK_MAX sizeof "{\"type\": \"text\", \"text\": }"
+#define COMPARED_BLOCKS_MAX 16 /* each is compared with all of structuredContent */
 
 /* The text of a text block, as a JSON string. Absent for any other block. */
 static struct span text_of(struct span block)
@@ -24,10 +28,68 @@ static void add_text(struct content *content, struct span string)
     buf_add_bytes(&content->ends, &content->text.n, sizeof content->text.n);
 }
 
+/* Writes a text block less its text, or the type of any other. True if a text block has more. */
+static bool write_layout_entry(struct buf *out, struct span block, bool is_text)
+{
+    bool has_more = false;
+    buf_add_char(out, '{');
+    for (struct js_walk w = js_members(block); js_next(&w);) {
+        if (js_type(w.value) == JS_NULL ||
+            (is_text ? js_is(w.name, "text") : !js_is(w.name, "type")))
+            continue;
+        js_comma(out);
+        js_parse(w.name, JS_LENIENT, out);
+        buf_add_char(out, ':');
+        if (js_parse(w.value, JS_LENIENT, out).error != JS_OK) /* nested too deep */
+            buf_add_string(out, "null");
+        has_more |= !js_is(w.name, "type");
+    }
+    return has_more;
+}
+
+/* Adds an entry, which lacks its closing brace, for a run of blocks that are alike. */
+static void add_layout_run(struct buf *layout, struct span entry, size_t count)
+{
+    if (count == 0)
+        return;
+    buf_add_char(layout, layout->n == 0 ? '[' : ',');
+    buf_add(layout, entry);
+    if (count > 1) {
+        js_comma(layout);
+        buf_printf(layout, "\"count\":%zu", count);
+    }
+    buf_add_char(layout, '}');
+}
+
+static void read_layout(struct buf *layout, struct span blocks)
+{
+    struct buf entry = {0}, run = {0};
+    size_t count = 0;
+    bool is_needed = false, after_attachment = false;
+    for (struct js_walk w = js_elements(blocks); js_next(&w); count++, entry.n = 0) {
+        bool is_text = text_of(w.value).n > 0;
+        is_needed |= write_layout_entry(&entry, w.value, is_text) || (is_text && after_attachment);
+        after_attachment |= !is_text;
+        if (!span_equal(buf_span(&entry), buf_span(&run))) {
+            add_layout_run(layout, buf_span(&run), count);
+            count = run.n = 0;
+            buf_add(&run, buf_span(&entry));
+        }
+    }
+    add_layout_run(layout, buf_span(&run), count);
+    buf_add_char(layout, ']');
+    if (!is_needed)
+        buf_free(layout);
+    buf_free(&entry);
+    buf_free(&run);
+}
+
 static void read_blocks(struct content *content, struct span blocks)
 {
+    bool is_plain = true; /* nothing but text blocks of two members, which need no layout */
     for (struct js_walk w = js_elements(blocks); js_next(&w);) {
         struct span text = text_of(w.value);
+        is_plain &= text.n > 0 && w.value.n - text.n < PLAIN_BLOCK_MAX;
         if (text.n > 0) {
             add_text(content, text);
         } else {
@@ -37,6 +99,8 @@ static void read_blocks(struct content *content, struct span blocks)
     }
     if (content->blocks.n > 0)
         buf_add_char(&content->blocks, ']');
+    if (!is_plain)
+        read_layout(&content->layout, blocks);
 }
 
 /* The Python SDK sends a value that is not an object as {"result": value}. */
@@ -74,6 +138,7 @@ void content_read(struct content *content, struct span result)
             content->wrapped = w.value;
     }
     read_blocks(content, blocks);
+    attachments_add_from(&content->blocks, content->wrapped);
     content->structured = unwrap(content->wrapped);
     /* `content` must be an array. If it is some other value, that value is kept as the data. */
     if (content->wrapped.n == 0 && js_type(blocks) != JS_ARRAY && js_type(blocks) != JS_NULL)
@@ -86,6 +151,7 @@ void content_free(struct content *content)
 {
     buf_free(&content->text);
     buf_free(&content->blocks);
+    buf_free(&content->layout);
     buf_free(&content->ends);
 }
 
@@ -120,4 +186,17 @@ bool content_text_differs(const struct content *content)
     }
     buf_free(&compact);
     return !same;
+}
+
+void content_add_own_text(struct buf *out, const struct content *content, struct span structured)
+{
+    if (text_repeats_part(buf_span(&content->text), structured))
+        return;
+    bool compares_each = content->count > 1 && content->count <= COMPARED_BLOCKS_MAX;
+    for (size_t i = 0, written = 0; i < content->count; i++) {
+        if (compares_each && text_repeats_part(content_text(content, i), structured))
+            continue;
+        buf_add_bytes(out, "\n", written++ > 0);
+        buf_add(out, content_text(content, i));
+    }
 }

@@ -25,6 +25,12 @@ static void read_outcome(struct envelope_members *outcome, struct span json)
         outcome->others |= member == NULL || member->n > 0;
         if (member != NULL)
             *member = w.value;
+        else if (js_is(w.name, "ok"))
+            outcome->ok = w.value;
+        else if (js_is(w.name, "state"))
+            outcome->state = w.value;
+        else if (js_is(w.name, "errors"))
+            outcome->errors = w.value;
     }
 }
 

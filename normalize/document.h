@@ -7,7 +7,8 @@
 /* The members by which an object reports an outcome. Each is absent if the object lacks it. */
 struct envelope_members {
     struct span success, status, data, error, meta, metadata;
-    bool others; /* it has further members, or one of these twice */
+    bool others;                   /* it has further members, or one of those above twice */
+    struct span ok, state, errors; /* these count among the others */
 };
 
 struct document {

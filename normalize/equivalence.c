@@ -72,3 +72,41 @@ bool text_is_equivalent(struct span text, struct span value)
     buf_free(&scratch);
     return same;
 }
+
+static bool has_string(struct span json, struct span text)
+{
+    struct buf scratch = {0};
+    const char *end = json.p + json.n;
+    bool found = false;
+    for (const char *p = json.p; !found && (p = memchr(p, '"', (size_t)(end - p))) != NULL;) {
+        struct span string = span_between(p, js_skip(p, end));
+        p += string.n;
+        scratch.n = 0;
+        bool is_name = p < end && *p == ':';
+        found = !is_name && string.n > text.n && span_equal(js_text(string, &scratch), text);
+    }
+    buf_free(&scratch);
+    return found;
+}
+
+static bool has_member(struct span object, struct span json)
+{
+    struct buf wanted = {0}, member = {0};
+    bool found = false, comparable = add_canonical(&wanted, json);
+    for (struct js_walk w = js_members(object); comparable && !found && js_next(&w); member.n = 0)
+        found = js_type(w.value) == js_type(json) && add_canonical(&member, w.value) &&
+                span_equal(buf_span(&member), buf_span(&wanted));
+    buf_free(&wanted);
+    buf_free(&member);
+    return found;
+}
+
+bool text_repeats_part(struct span text, struct span value)
+{
+    struct buf json = {0};
+    bool repeats = value.n > 0 &&
+                   (has_string(value, text) || (js_parse(text, JS_LENIENT, &json).error == JS_OK &&
+                                                has_member(value, buf_span(&json))));
+    buf_free(&json);
+    return repeats;
+}

@@ -9,3 +9,6 @@
  * `value` is compact JSON.
  */
 bool text_is_equivalent(struct span text, struct span value);
+
+/* Whether `text` is some string within `value`, or is JSON equivalent to one of its members. */
+bool text_repeats_part(struct span text, struct span value);

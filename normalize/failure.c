@@ -1,32 +1,10 @@
 #include "normalize/failure.h"
 
-#include <assert.h>
-#include <pthread.h>
-
 #include "normalize/pattern.h"
 #include "json/json.h"
 
-#define MESSAGE_LINES_MAX 5
 #define MESSAGE_DEPTH_MAX 3
-#define SEARCH_MAX 4096 /* how much of a message is searched for its code */
-
-/* Matches the start of an error message, but not a record or prose that is about errors. */
-static const char error_opening[] =
-    "(?ix) \\A \\s* (?: [❌⚠⛔🚫❗] \\x{FE0F}? \\s* )? \\** (?:"
-    "    (?: (?: (?:unexpected|internal|fatal|server|client|api|http|network|connection|tool"
-    "              |request|validation|mcp) \\h )* error (?: \\h \\(? -?\\d+ \\)? )?"
-    "      | (?-i: [A-Z][A-Za-z]* (?:Error|Exception) ) | exception )"
-    "    \\** : \\**+ (?! \\h* (?:none|null|false|no|0|\\d+\\.\\d+%?) \\h* (?:\\R|\\z) )"
-    "  | error \\h (?! (?:handling|logging|reporting|tracking|monitoring|checking)"
-    "                  (?: : | \\h* (?:\\R|\\z) | \\h (?:is|are|was|in|and|for|with|of) \\b ) )"
-    "    [a-z]{2,} ing \\b (?<!string) (?! \\** : \\** \\h* \\d )"
-    "  | error \\h (?:while|when|during|occurred) \\b"
-    "  | error \\h (?:in|from|on|at) \\h [^:\\n]+ :"
-    "  | an \\h (?:\\w+ \\h)? error \\h (?:has \\h)? occurred \\b"
-    "  | (?:failed|unable) \\h to \\h \\w"
-    "  | unknown \\h tool \\h* :"
-    "  | traceback \\h \\(most"
-    ")";
+#define JSON_MESSAGE_MAX 4096 /* JSON without a message is its own message, up to this size */
 
 /* Matches a number only where the words around it make it a status: "HTTP 404", not "block 404". */
 #define NAMED(code, phrase)                                                                        \
@@ -35,79 +13,34 @@ static const char error_opening[] =
     "\\b(?![.,-]\\d)|\\(" #code "\\)|\\b" #code "\\W{1,3}(?:" phrase "|client error|error\\b))"
 
 /* The first that matches gives the code. */
-static const struct {
+static struct {
     int code;
-    const char *pattern;
+    struct builtin_pattern pattern;
 } code_patterns[] = {
-    {400, "(?i)validation errors? for (?:\\w*Arguments\\b|call\\[)|input validation error"},
-    {404, NAMED(404, "not found")},
-    {429, NAMED(429, "too many|rate limit")},
-    {410, NAMED(410, "gone")},
-    {422, NAMED(422, "unprocessable")},
-    {400, NAMED(400, "bad request")},
-    {404, "(?i)\\b(?:unknown|no such) tool\\b"},
-    {400, "(?i)\\binvalid (?:request |tool )?(?:argument|param|input\\b)|is a required property"
-          "|\\bmissing (?:required )?(?:argument|param|field)"
-          "|\\b(?:id|argument|parameter|field)\\b(?: \\S+)? is required"},
-    {404, "(?i)\\bnot[ _]found\\b"},
-    {429, "(?i)\\btoo many requests\\b"},
-    {504, "(?i)\\btimed out\\b|timeout(?:error|exception)?\\b(?!\\s*=)"},
-    {503, "(?i)\\bunavailable\\b"},
+    {400, {"(?i)validation errors? for (?:\\w*Arguments\\b|call\\[)|input validation error"}},
+    /* A path follows these, and may itself hold any of the words below. */
+    {404, {"\\A[^/]*\\b(?:ENOENT|FileNotFoundError|(?i:no such file))\\b"}},
+    {403, {"\\A[^/\\d]*\\b(?:EACCES|EPERM|PermissionError|(?i:(?:access|permission) denied))\\b"}},
+    {404, {NAMED(404, "not found")}},
+    {429, {NAMED(429, "too many|rate limit")}},
+    {410, {NAMED(410, "gone")}},
+    {422, {NAMED(422, "unprocessable")}},
+    {400, {NAMED(400, "bad request")}},
+    {404, {"(?i)\\b(?:unknown|no such) tool\\b"}},
+    {400,
+     {"(?i)\\binvalid (?:request |tool )?(?:argument|param|input\\b)|is a required property"
+      "|\\bmissing (?:required )?(?:argument|param|field)"
+      "|\\b(?:id|argument|parameter|field)\\b(?: \\S+)? is required"}},
+    {403,
+     {"(?i)\\b(?:access|permission) ?(?:is |was )?denied|\\b(?:EACCES|EPERM)\\b|operation not "
+      "permitted"}},
+    {404,
+     {"(?i)\\b(?:not[ _]found|ENOENT|no such file|(?:file|directory|path) does not exist)\\b"}},
+    {429, {"(?i)\\btoo many requests\\b"}},
+    {403, {NAMED(403, "forbidden")}},
+    {504, {"(?i)\\btimed out\\b|timeout(?:error|exception)?\\b(?!\\s*=)"}},
+    {503, {"(?i)\\bunavailable\\b"}},
 };
-
-/* Compiled on first use, then only read. Never freed, since a thread may be matching at exit. */
-static struct pattern *compiled_opening, *compiled_codes[COUNT(code_patterns)];
-static pthread_once_t compiled_once = PTHREAD_ONCE_INIT;
-
-static void compile_patterns(void)
-{
-    struct buf why = {0};
-    compiled_opening = pattern_new(error_opening, &why);
-    for (size_t i = 0; i < COUNT(code_patterns); i++)
-        compiled_codes[i] = pattern_new(code_patterns[i].pattern, &why);
-    assert(why.n == 0);
-}
-
-static bool start_matches(struct pattern *const *pattern, struct span text)
-{
-    pthread_once(&compiled_once, compile_patterns);
-    text.n = text.n < SEARCH_MAX ? text.n : SEARCH_MAX;
-    return pattern_match(*pattern, text) == MATCH_YES;
-}
-
-static bool is_zero(struct span number)
-{
-    size_t at = 0;
-    while (at < number.n && strchr("-0.", number.p[at]) != NULL)
-        at++;
-    return at == number.n || number.p[at] == 'e' || number.p[at] == 'E';
-}
-
-static bool is_set(struct span value)
-{
-    enum js_type type = js_type(value);
-    if (type == JS_NUMBER)
-        return !is_zero(value);
-    return type == JS_TRUE || (type == JS_STRING && value.n > 2) || !js_is_empty(value);
-}
-
-static bool is_short(struct span text)
-{
-    size_t lines = 0;
-    while (text.n > 0 && lines <= MESSAGE_LINES_MAX)
-        lines += span_trim(span_cut(&text, '\n')).n > 0;
-    return lines <= MESSAGE_LINES_MAX;
-}
-
-bool failure_detected(const struct document *document)
-{
-    const struct envelope_members *outcome = &document->outcome;
-    if (document->json.n > 0)
-        return js_type(outcome->success) == JS_FALSE || js_is(outcome->status, "error") ||
-               is_set(outcome->error);
-    struct span text = span_trim(document->text);
-    return is_short(text) && start_matches(&compiled_opening, text);
-}
 
 /* mcpo wraps a tool's message twice, the second time as Python prints it: 500: {'message': '…'} */
 static bool add_mcpo_message(struct buf *out, struct span text)
@@ -188,7 +121,7 @@ void failure_message(struct buf *out, const struct document *document)
 {
     if (document->json.n == 0)
         buf_add(out, span_trim(document->text));
-    else if (!add_message(out, document->json, 0) && document->json.n <= SEARCH_MAX)
+    else if (!add_message(out, document->json, 0) && document->json.n <= JSON_MESSAGE_MAX)
         buf_add(out, document->json);
 }
 
@@ -220,7 +153,7 @@ int failure_code(int status, struct span message, struct span details)
         return status;
     int code = code_in(details);
     for (size_t i = 0; code == 0 && i < COUNT(code_patterns); i++)
-        if (start_matches(&compiled_codes[i], message))
+        if (builtin_matches(&code_patterns[i].pattern, message))
             code = code_patterns[i].code;
     return code != 0 ? code : status == 500 ? 500 : 502;
 }

@@ -1,10 +1,7 @@
-/* Detects failures that are reported as successes, and finds a failure's message and code. */
+/* Finds a failure's message and code. */
 #pragma once
 
 #include "normalize/document.h"
-
-/* Whether the built-in rules (docs/envelope.md) take the document for a failure. */
-bool failure_detected(const struct document *document);
 
 /* Writes the upstream's own words for the failure, as plain text. Nothing if it has none. */
 void failure_message(struct buf *out, const struct document *document);

@@ -1,7 +1,9 @@
 /* Decides whether a response is a success or a failure, and puts its answer together. */
 #include "normalize/normalize.h"
 
+#include "normalize/attachments.h"
 #include "normalize/content.h"
+#include "normalize/detect.h"
 #include "normalize/failure.h"
 #include "normalize/pattern.h"
 #include "normalize/text/text.h"
@@ -14,17 +16,20 @@ struct draft {
     int code;
     enum answer_format format;
     struct buf payload, upstream, text;
-    bool no_cache;
+    bool no_cache, no_store;
 };
 
-static void finish(struct normalized *out, struct draft *draft, struct span blocks)
+static void finish(struct normalized *out, struct draft *draft, struct span blocks,
+                   struct span layout)
 {
     *out = (struct normalized){.answer = {.code = draft->code, .format = draft->format},
                                .no_cache = draft->no_cache,
+                               .no_store = draft->no_store && draft->code == 0,
                                .storage = draft->payload};
-    struct span parts[] = {buf_span(&draft->upstream), buf_span(&draft->text), blocks};
-    struct span *targets[] = {&out->answer.upstream, &out->answer.text, &out->answer.blocks};
-    buf_room(&out->storage, parts[0].n + parts[1].n + parts[2].n); /* no realloc after this */
+    struct span parts[] = {buf_span(&draft->upstream), buf_span(&draft->text), blocks, layout};
+    struct span *targets[] = {&out->answer.upstream, &out->answer.text, &out->answer.blocks,
+                              &out->answer.layout};
+    buf_room(&out->storage, parts[0].n + parts[1].n + blocks.n + layout.n); /* the last realloc */
     out->answer.payload = buf_span(&out->storage);
     for (size_t i = 0; i < COUNT(parts); i++) {
         if (parts[i].n > 0)
@@ -43,6 +48,23 @@ static bool apply_patterns(struct draft *draft, struct span text,
     draft->no_cache = draft->no_cache || error == MATCH_GAVE_UP ||
                       patterns_match(&rules->no_cache_match, text) != MATCH_NO;
     return error == MATCH_YES;
+}
+
+/*
+ * Applies the built-in rules. True if they find a failure. What a tool read from a file, or wrote
+ * beside typed data, may look like a failure without being one, so it is at most doubtful.
+ */
+static bool detect(struct draft *draft, const struct document *document, bool is_content,
+                   const struct normalize_rules *rules)
+{
+    enum detection detection = rules->detect_errors ? detect_failure(document) : DETECTED_NOTHING;
+    draft->no_store |= detection != DETECTED_NOTHING;
+    return detection == DETECTED_FAILURE && !is_content && !rules->tool.reads_files;
+}
+
+static bool keeps_text_whole(const struct normalize_rules *rules)
+{
+    return rules->wrap || rules->verbatim;
 }
 
 static void keep_metadata(struct draft *draft, const struct envelope_members *outcome)
@@ -100,7 +122,7 @@ static void set_data(struct draft *draft, struct document *document)
     }
     /* With detect_errors off an envelope may report a failure, which unwrapping would hide. */
     if (document_is_envelope(document) && document->outcome.data.n > 0 &&
-        !failure_detected(document)) {
+        detect_failure(document) != DETECTED_FAILURE) {
         keep_metadata(draft, &document->outcome);
         data = document->outcome.data;
         memmove(document->compact.p, data.p, data.n);
@@ -124,14 +146,14 @@ void normalize_body(struct normalized *out, struct span body, int status,
     struct document document;
     document_read(&document, body);
     bool matched = apply_patterns(&draft, document.text, rules);
-    if (status >= 400 || matched || (rules->detect_errors && failure_detected(&document)))
+    if (status >= 400 || matched || detect(&draft, &document, false, rules))
         set_error(&draft, status, &document, &document);
-    else if (rules->wrap)
+    else if (keeps_text_whole(rules))
         keep_whole(&draft, document.quoted ? document.text : body);
     else
         set_data(&draft, &document);
     document_free(&document);
-    finish(out, &draft, SPAN_NONE);
+    finish(out, &draft, SPAN_NONE, SPAN_NONE);
 }
 
 /* Several text blocks give an array. No element is taken for an envelope or a failure. */
@@ -154,62 +176,137 @@ static void set_data_per_block(struct draft *draft, const struct content *conten
     buf_add_char(&draft->payload, ']');
 }
 
+static void set_data_from_text(struct draft *draft, const struct content *content,
+                               struct document *document, const struct normalize_rules *rules)
+{
+    if (content->count > 1)
+        set_data_per_block(draft, content, keeps_text_whole(rules));
+    else if (keeps_text_whole(rules) && content->count > 0)
+        keep_whole(draft, buf_span(&content->text));
+    else
+        set_data(draft, document);
+}
+
+/* Under `verbatim`, takes structuredContent with its wrapper. False if there is none to take. */
+static bool set_data_verbatim(struct draft *draft, const struct content *content,
+                              const struct normalize_rules *rules)
+{
+    if (!rules->verbatim || content->wrapped.n == 0)
+        return false;
+    struct js_scan scan = js_parse(content->wrapped, JS_LENIENT, &draft->payload);
+    if (scan.depth > DATA_DEPTH_MAX)
+        draft->payload.n = 0;
+    draft->format = FORMAT_JSON;
+    return draft->payload.n > 0;
+}
+
 static void answer_from_text(struct draft *draft, const struct content *content, bool failed,
                              const struct normalize_rules *rules)
 {
     struct document document;
     document_read(&document, buf_span(&content->text));
-    if (failed || (rules->detect_errors && failure_detected(&document)))
+    bool is_typed_string = rules->tool.typed && content->wrapped.n > 0;
+    if (failed || (!is_typed_string && detect(draft, &document, false, rules)))
         set_error(draft, HTTP_OK, &document, &document);
-    else if (content->count > 1)
-        set_data_per_block(draft, content, rules->wrap);
-    else if (rules->wrap && content->count > 0)
-        keep_whole(draft, buf_span(&content->text));
-    else
-        set_data(draft, &document);
+    else if (!set_data_verbatim(draft, content, rules))
+        set_data_from_text(draft, content, &document, rules);
     document_free(&document);
 }
 
-/* Under `wrap` the text is the data, and structuredContent that says more goes beside it. */
+/* Under `wrap` the text is the data, and whatever else structuredContent says goes beside it. */
 static void keep_both(struct draft *draft, struct span text, const struct document *structured)
 {
+    struct buf rest = {0}, scratch = {0};
+    bool repeated = false;
+    for (struct js_walk w = js_members(structured->json); js_next(&w); scratch.n = 0) {
+        if (!repeated && js_type(w.value) == JS_STRING &&
+            span_equal(js_text(w.value, &scratch), text)) {
+            repeated = true;
+            continue;
+        }
+        js_comma(&rest);
+        buf_add(&rest, span_between(w.name.p, w.value.p + w.value.n));
+    }
     keep_whole(draft, text);
-    draft->payload.n--;
-    buf_add_string(&draft->payload, ",\"_json\":");
-    document_write(structured, &draft->payload);
-    buf_add_char(&draft->payload, '}');
+    if (!repeated || rest.n > 0) {
+        draft->payload.n--;
+        buf_add_string(&draft->payload, ",\"_json\":");
+        if (repeated) {
+            buf_add_char(&draft->payload, '{');
+            buf_add(&draft->payload, buf_span(&rest));
+            buf_add_char(&draft->payload, '}');
+        } else {
+            document_write(structured, &draft->payload);
+        }
+        buf_add_char(&draft->payload, '}');
+    }
+    buf_free(&rest);
+    buf_free(&scratch);
+}
+
+/* A result with structuredContent, read once for both the verdict and the data. */
+struct structured_result {
+    const struct content *content;
+    struct document structured;
+    struct document text; /* empty unless it differs from `structured` */
+    bool differs;
+    struct buf own_text; /* the text that repeats no part of `structured` */
+};
+
+static bool detect_in_structure(struct draft *draft, const struct structured_result *r,
+                                const struct normalize_rules *rules)
+{
+    if (!rules->tool.typed)
+        return detect(draft, &r->structured, false, rules) || detect(draft, &r->text, false, rules);
+    if (r->own_text.n > 0)
+        detect(draft, &r->text, true, rules);
+    enum detection detection =
+        rules->detect_errors ? detect_typed_failure(&r->structured) : DETECTED_NOTHING;
+    draft->no_store |= detection != DETECTED_NOTHING;
+    return detection == DETECTED_FAILURE;
+}
+
+/* Returns whether the payload now holds the text. */
+static bool set_data_from_structure(struct draft *draft, struct structured_result *r,
+                                    const struct normalize_rules *rules)
+{
+    if (set_data_verbatim(draft, r->content, rules))
+        return false;
+    bool wraps = rules->wrap && r->content->count > 0;
+    if (wraps && r->differs)
+        keep_both(draft, buf_span(&r->content->text), &r->structured);
+    else if (wraps)
+        set_data_from_text(draft, r->content, &r->text, rules);
+    else
+        set_data(draft, &r->structured);
+    return wraps;
 }
 
 static void answer_from_structure(struct draft *draft, const struct content *content, bool failed,
                                   const struct normalize_rules *rules)
 {
-    bool differs = content_text_differs(content);
-    struct span text = buf_span(&content->text);
-    if (rules->wrap && !differs && content->count > 0) {
-        answer_from_text(draft, content, failed, rules);
-        return;
+    struct structured_result r = {.content = content, .differs = content_text_differs(content)};
+    document_read(&r.structured, content->structured);
+    document_read(&r.text, r.differs ? buf_span(&content->text) : SPAN_NONE);
+    if (r.differs)
+        content_add_own_text(&r.own_text, content, r.structured.json);
+    if (r.differs || content->count == 0)
+        failed |= apply_patterns(draft, r.structured.text, rules);
+
+    bool has_text;
+    if (failed || detect_in_structure(draft, &r, rules)) {
+        bool has_details = r.structured.json.n > 0;
+        set_error(draft, HTTP_OK, r.differs && has_details ? &r.text : &r.structured,
+                  &r.structured);
+        has_text = has_details && r.text.json.n == 0;
+    } else {
+        has_text = set_data_from_structure(draft, &r, rules);
     }
-    struct document structured, text_document;
-    document_read(&structured, content->structured);
-    document_read(&text_document, differs ? text : SPAN_NONE);
-    if (differs || content->count == 0)
-        failed |= apply_patterns(draft, structured.text, rules);
-    failed |=
-        rules->detect_errors && (failure_detected(&structured) || failure_detected(&text_document));
-
-    if (failed)
-        set_error(draft, HTTP_OK, differs && structured.json.n > 0 ? &text_document : &structured,
-                  &structured);
-    else if (rules->wrap && differs)
-        keep_both(draft, text, &structured);
-    else
-        set_data(draft, &structured);
-
-    bool in_payload = failed ? text_document.json.n == 0 && structured.json.n > 0 : rules->wrap;
-    if (differs && !in_payload)
-        js_quote(&draft->text, text);
-    document_free(&structured);
-    document_free(&text_document);
+    if (r.own_text.n > 0 && !has_text)
+        js_quote(&draft->text, buf_span(&r.own_text));
+    document_free(&r.structured);
+    document_free(&r.text);
+    buf_free(&r.own_text);
 }
 
 void normalize_result(struct normalized *out, struct span result,
@@ -223,7 +320,9 @@ void normalize_result(struct normalized *out, struct span result,
         answer_from_structure(&draft, &content, failed, rules);
     else
         answer_from_text(&draft, &content, failed, rules);
-    finish(out, &draft, buf_span(&content.blocks));
+    attachments_refer_to(buf_span(&content.blocks), &draft.payload);
+    attachments_refer_to(buf_span(&content.blocks), &draft.text);
+    finish(out, &draft, buf_span(&content.blocks), buf_span(&content.layout));
     content_free(&content);
 }
 
@@ -251,14 +350,14 @@ void normalize_rpc_error(struct normalized *out, struct span error)
     write_error(&draft, code, buf_span(&message), document.json);
     buf_free(&message);
     document_free(&document);
-    finish(out, &draft, SPAN_NONE);
+    finish(out, &draft, SPAN_NONE, SPAN_NONE);
 }
 
 void normalize_failure(struct normalized *out, int code, struct span message)
 {
     struct draft draft = {0};
     write_error(&draft, code, message, SPAN_NONE);
-    finish(out, &draft, SPAN_NONE);
+    finish(out, &draft, SPAN_NONE, SPAN_NONE);
 }
 
 void normalized_free(struct normalized *normalized)

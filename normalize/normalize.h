@@ -4,16 +4,20 @@
 #include "base/buf.h"
 #include "normalize/answer.h"
 #include "normalize/pattern.h"
+#include "normalize/tool_traits.h"
 
 struct normalize_rules {
-    bool wrap;          /* keep text whole in `_text` */
-    bool detect_errors; /* look for failures that are reported as successes */
+    bool wrap;     /* keep text whole in `_text` */
+    bool verbatim; /* the data is structuredContent exactly as it came, or else as for `wrap` */
+    bool detect_errors;      /* look for failures that are reported as successes */
+    struct tool_traits tool; /* all false if the tool is not known */
     struct patterns error_match, no_cache_match;
 };
 
 struct normalized {
     struct answer answer; /* its spans point into `storage`, never into the response */
     bool no_cache;        /* no_cache_match matched, or a pattern ran into the match limit */
+    bool no_store; /* a success that may be a failure, such as a job with "status":"failed" */
     struct buf storage;
 };
 

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <pcre2.h>
+#include <pthread.h>
 
 #define STEPS_BASE 1000000
 #define STEPS_PER_BYTE 32
@@ -83,4 +84,19 @@ enum match patterns_match(const struct patterns *patterns, struct span subject)
         best = match > best ? match : best;
     }
     return best;
+}
+
+bool builtin_matches(struct builtin_pattern *builtin, struct span subject)
+{
+    static pthread_mutex_t compiling = PTHREAD_MUTEX_INITIALIZER;
+    if (builtin->compiled == NULL) {
+        struct buf why = {0};
+        pthread_mutex_lock(&compiling);
+        if (builtin->compiled == NULL)
+            builtin->compiled = pattern_new(builtin->source, &why);
+        pthread_mutex_unlock(&compiling);
+        assert(why.n == 0);
+    }
+    subject.n = subject.n < BUILTIN_SUBJECT_MAX ? subject.n : BUILTIN_SUBJECT_MAX;
+    return pattern_match(builtin->compiled, subject) == MATCH_YES;
 }

@@ -19,3 +19,16 @@ enum match pattern_match(const struct pattern *pattern, struct span subject);
 
 /* MATCH_YES if any of them matches, or else MATCH_GAVE_UP if any gave up. */
 enum match patterns_match(const struct patterns *patterns, struct span subject);
+
+/*
+ * A pattern of our own, in a static variable. It is compiled at its first use, from any thread, and
+ * never freed, since another thread may still be matching when the process exits.
+ */
+struct builtin_pattern {
+    const char *source;
+    struct pattern *_Atomic compiled;
+};
+
+/* Searches the first BUILTIN_SUBJECT_MAX bytes of the subject. */
+#define BUILTIN_SUBJECT_MAX 4096
+bool builtin_matches(struct builtin_pattern *builtin, struct span subject);

@@ -20,16 +20,30 @@ enum marker { MARKER_NONE, MARKER_DOT, MARKER_BULLET, MARKER_NUMBER };
 struct block {
     enum block_kind kind;
     enum marker marker;
+    char bullet; /* which one, for MARKER_BULLET */
     size_t number;
     size_t indent;       /* the column of the marker, or else of `line` */
     size_t marker_width; /* with the space after it */
     struct span line;    /* the first line, less its marker and the white space around it */
     struct span key, value;
+    bool first;           /* in the text */
     bool after_blank;     /* also true of the first block */
     bool opens_paragraph; /* the same, or after a heading or a rule */
     bool bold;            /* the key is in bold */
     bool json;            /* `value` is JSON */
 };
+
+/* Whether it becomes an element of an array. A bullet before a key is only decoration. */
+static inline bool block_is_item(const struct block *block)
+{
+    bool has_key = block->kind == BLOCK_PAIR || block->kind == BLOCK_LABEL;
+    return block->marker == MARKER_NUMBER || (block->marker != MARKER_NONE && !has_key);
+}
+
+static inline bool is_upper(char c)
+{
+    return c >= 'A' && c <= 'Z';
+}
 
 static inline bool is_lower(char c)
 {

@@ -185,6 +185,8 @@ static void read_marker(struct block *block)
     if (length == line.n || !is_blank(line.p[length]))
         return;
     block->marker = marker;
+    if (marker == MARKER_BULLET)
+        block->bullet = line.p[0];
     block->marker_width = digits + 2;
     block->line = span_trim(span_after(line, length));
     for (size_t i = 0; i < digits; i++)
@@ -247,6 +249,7 @@ bool block_next(struct block_reader *reader)
     struct block before = reader->block, *block = &reader->block;
     if (!start_block(reader))
         return false;
+    block->first = before.line.p == NULL;
     block->opens_paragraph =
         block->after_blank || before.kind == BLOCK_HEADING || before.kind == BLOCK_RULE;
     /* Brackets within an expression, or within JSON that is cut short, do not start a JSON value.

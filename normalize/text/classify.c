@@ -1,6 +1,7 @@
 #include "normalize/text/classify.h"
 
 #include "normalize/text/block_reader.h"
+#include "normalize/text/syntax.h"
 
 /* Counts of blocks. */
 struct counts {
@@ -122,14 +123,16 @@ struct text_class classify_text(struct span text)
         return class;
 
     struct counts counts = {0};
+    struct syntax syntax = {0};
     struct block before = {0};
     size_t title_level = 0;
     for (struct block_reader b = block_reader_of(text); block_next(&b); before = b.block) {
         const struct block *block = &b.block;
         bool heading = block->kind == BLOCK_HEADING;
-        if (span_starts(block->line, "@@ -")) /* a diff, whose - and + are no bullets */
+        syntax_add(&syntax, block, &before);
+        if (syntax.certain)
             return class;
-        if (before.line.p == NULL) {
+        if (block->first) {
             title_level = heading ? block->number : 0;
             class.titled = heading || (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE);
         } else if (heading && block->number <= title_level) {
@@ -137,7 +140,7 @@ struct text_class classify_text(struct span text)
         }
         count(&counts, block, &before);
     }
-    class.record = is_record(&counts);
+    class.record = is_record(&counts) && !syntax_is_foreign(&syntax);
     if (class.record && counts.json > 0)
         class.format = FORMAT_MIXED;
     else if (class.record && counts.marked + counts.listed > 0)

@@ -4,7 +4,7 @@
 #include "normalize/answer.h"
 
 struct text_class {
-    bool record; /* worth taking apart; false of prose, markup, source code and logs */
+    bool record; /* worth taking apart; false of prose, markup, source code, logs and YAML */
     bool titled; /* its first block is the title of all of it */
     enum answer_format format;
 };

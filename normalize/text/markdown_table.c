@@ -1,5 +1,6 @@
 #include "normalize/text/markdown_table.h"
 
+#include "normalize/text/identifier.h"
 #include "normalize/text/scalar.h"
 #include "json/json.h"
 
@@ -14,6 +15,7 @@ struct columns {
     size_t *ends;     /* where each ends in `names` */
     size_t count;
     size_t reached; /* how many of them the widest row filled */
+    bool has_identifier;
     struct buf scratch;
 };
 
@@ -52,7 +54,8 @@ static void read_header(struct columns *columns, struct span header, struct name
     columns->ends = xcalloc(bars + 1, sizeof *columns->ends);
     for (struct cells c = cells_of(header, &columns->scratch); next_cell(&c);) {
         struct span name = member_name(builder, c.text);
-        name_set_write(&names, &columns->names, name.n > 0 ? name : SPAN("_column"));
+        name_set_write(&names, &columns->names, name.n > 0 ? name : SPAN("_column"), 0);
+        columns->has_identifier |= key_has_identifier(c.text);
         columns->ends[columns->count++] = columns->names.n;
     }
     name_set_free(&names);
@@ -115,7 +118,7 @@ static bool write_rows(struct buf *out, struct span rows, struct columns *column
     return true;
 }
 
-void object_add_table(struct object *object, const struct block *table,
+bool object_add_table(struct object *object, const struct block *table,
                       struct name_builder *builder, size_t *name_budget)
 {
     struct columns columns = {0};
@@ -131,4 +134,5 @@ void object_add_table(struct object *object, const struct block *table,
     free(columns.ends);
     buf_free(&columns.names);
     buf_free(&columns.scratch);
+    return !columns.has_identifier;
 }

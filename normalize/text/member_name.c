@@ -5,8 +5,6 @@
 #include "normalize/text/block.h"
 #include "json/json.h"
 
-#define ID_LENGTH_MIN 20
-
 /* A letter or digit with its accents, or else a symbol. Unicode counts the parts of some emoji
  * among the letters (U+2139) and accents (U+FE0F, U+20E3). */
 #define LETTERS                                                                                    \

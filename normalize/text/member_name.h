@@ -5,6 +5,8 @@
 
 #include "base/buf.h"
 
+#define ID_LENGTH_MIN 20 /* a word this long is an id, and keeps its spelling */
+
 /* Working space. {0} is ready for use. */
 struct name_builder {
     struct buf name, folded;

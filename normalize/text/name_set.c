@@ -15,6 +15,7 @@ struct name_slot {
     size_t at, length; /* in the buffer, after the opening quote; `at` is 0 in a free slot */
     uint32_t hash;
     uint32_t last;
+    unsigned kinds;
 };
 
 /* Seeded by an address, so that a text cannot be written to collide. No output depends on it. */
@@ -82,7 +83,8 @@ static void add_suffix(struct name_set *names, struct buf *out, struct name_slot
     } while (find(names, out, span_after(buf_span(out), at))->at != 0);
 }
 
-void name_set_write(struct name_set *names, struct buf *out, struct span name)
+enum name_use name_set_write(struct name_set *names, struct buf *out, struct span name,
+                             unsigned kind)
 {
     if (4 * names->count >= 3 * names->capacity)
         grow(names);
@@ -100,6 +102,13 @@ void name_set_write(struct name_set *names, struct buf *out, struct span name)
     if (taken)
         add_suffix(names, out, slot, at);
     buf_add(out, SPAN("\":"));
+
+    enum name_use use = slot->at == names->previous ? NAME_SAME_AS_PREVIOUS : NAME_SAME_AS_EARLIER;
+    if ((slot->kinds & kind) == 0)
+        use = NAME_NEW;
+    slot->kinds |= kind;
+    names->previous = slot->at;
+    return use;
 }
 
 void name_set_free(struct name_set *names)

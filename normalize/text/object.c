@@ -2,12 +2,19 @@
 
 #include "json/json.h"
 
-struct buf *object_member(struct object *object, struct span escaped_name)
+struct buf *object_key(struct object *object, struct span escaped_name, unsigned kind,
+                       enum name_use *use)
 {
     if (object->count++ > 0)
         buf_add_char(&object->members, ',');
-    name_set_write(&object->names, &object->members, escaped_name);
+    *use = name_set_write(&object->names, &object->members, escaped_name, kind);
     return &object->members;
+}
+
+struct buf *object_member(struct object *object, struct span escaped_name)
+{
+    enum name_use unused;
+    return object_key(object, escaped_name, 0, &unused);
 }
 
 struct buf *object_unlabelled(struct object *object, struct span name)

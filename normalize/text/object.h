@@ -13,12 +13,13 @@ struct object {
     size_t count;
     struct buf text, items;   /* raw lines; elements without the brackets */
     size_t text_at, items_at; /* where their values go in `members`, or 0 */
-    size_t
-        unlabelled_at; /* where the first member's value starts, if a label may replace its name */
+    size_t unlabelled_at;     /* where the first value starts, if a label may replace its name */
 };
 
 /* Each of these returns the buffer to which the caller then writes one value. */
 struct buf *object_member(struct object *object, struct span escaped_name);
+struct buf *object_key(struct object *object, struct span escaped_name, unsigned kind,
+                       enum name_use *use); /* see name_set_write() */
 struct buf *object_unlabelled(struct object *object, struct span name);
 struct buf *object_item(struct object *object);
 

@@ -16,6 +16,8 @@ static bool strip(struct span *text, const char *mark)
     struct span inside = {text->p + n, text->n - 2 * n};
     if (span_contains(inside, mark) || prefix_length(inside, "* ") == inside.n)
         return false;
+    if (*mark == '*' && (is_one_of(inside.p[0], "/.") || span_ends(inside, "/"))) /* a glob */
+        return false;
     *text = inside;
     return true;
 }
@@ -66,13 +68,27 @@ static bool is_calendar_word(struct span word)
     return span_is_nocase(word, "am") || span_is_nocase(word, "pm");
 }
 
+/* Nor are 200 OK and 403 Forbidden. In lower case most of these words count things: 3 created. */
+static bool is_status_word(struct span word)
+{
+    static const char *const words[] = {
+        "Accepted",   "Conflict",  "Continue", "Created", "Error",        "Failed",
+        "Failure",    "Forbidden", "Found",    "Gone",    "Locked",       "Moved",
+        "Processing", "Redirect",  "Success",  "Timeout", "Unauthorized", "Unavailable"};
+    for (size_t i = 0; is_upper(word.p[0]) && i < COUNT(words); i++)
+        if (span_is_nocase(word, words[i]))
+            return true;
+    return span_is_nocase(word, "ok");
+}
+
 /* The unit in what follows a number: % or, after a space, one word such as ms, °C or MH/s. */
 static struct span unit_of(struct span rest)
 {
     struct span unit = span_trim(rest);
     if (span_is(unit, "%"))
         return unit;
-    if (unit.n == 0 || unit.n > UNIT_LENGTH_MAX || rest.p[0] != ' ' || is_calendar_word(unit))
+    if (unit.n == 0 || unit.n > UNIT_LENGTH_MAX || rest.p[0] != ' ' || is_calendar_word(unit) ||
+        is_status_word(unit))
         return SPAN_NONE;
     for (size_t i = 0; i < unit.n; i++)
         if (!is_letter(unit.p[i]) && is_ascii(unit.p[i]) && (unit.p[i] != '/' || i == 0))
@@ -105,4 +121,27 @@ void scalar_write(struct buf *out, struct span text)
     } else {
         js_quote(out, text);
     }
+}
+
+static bool last_word_is_one_of(struct span name, const char *const *words)
+{
+    const char *underscore = name.n > 0 ? memrchr(name.p, '_', name.n) : NULL;
+    struct span last = underscore != NULL ? span_between(underscore + 1, name.p + name.n) : name;
+    while (*words != NULL && !span_is(last, *words))
+        words++;
+    return *words != NULL;
+}
+
+void scalar_write_member(struct buf *out, struct span name, struct span text)
+{
+    static const char *const not_quantities[] = {"code",  "status",  "subject",
+                                                 "title", "version", NULL};
+    static const char *const lists[] = {"codes", "ids", "pids", "port", "ports", NULL};
+    if (text.n > 0 && is_digit(text.p[0]) &&
+        ((span_contains(text, " ") && (last_word_is_one_of(name, not_quantities) ||
+                                       span_is(name, "address") || span_is(name, "name"))) ||
+         (span_contains(text, ",") && last_word_is_one_of(name, lists))))
+        js_quote(out, text);
+    else
+        scalar_write(out, text);
 }

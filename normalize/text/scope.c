@@ -10,7 +10,7 @@ struct scope scope_of_item(const struct block *block)
                           .marker = block->marker};
 }
 
-struct scope scope_of_label(const struct block *block, const struct scope *parent)
+struct scope scope_of_label(const struct block *block)
 {
     struct scope scope = {.kind = SCOPE_LABEL,
                           .indent = block->indent,
@@ -20,9 +20,6 @@ struct scope scope_of_label(const struct block *block, const struct scope *paren
         scope.indent += block->marker_width;
         scope.marker = MARKER_NONE;
         scope.opens_paragraph = true;
-    } else if (parent->list_marker != MARKER_NONE && parent->list_indent < block->indent &&
-               !block->after_blank) {
-        scope.min_indent = parent->list_indent + 1; /* nested in a bullet, so it ends at the next */
     }
     return scope;
 }
@@ -100,8 +97,7 @@ bool scope_contains(const struct scope *scope, const struct block *block)
 {
     if (scope->kind == SCOPE_SECTION)
         return block->kind != BLOCK_HEADING || block->number > scope->number;
-    if (block->kind == BLOCK_HEADING || block->kind == BLOCK_RULE ||
-        block->indent < scope->min_indent)
+    if (block->kind == BLOCK_HEADING || block->kind == BLOCK_RULE)
         return false;
     return scope->kind == SCOPE_ITEM ? item_contains(scope, block) : label_contains(scope, block);
 }

@@ -22,7 +22,6 @@ struct scope {
     enum scope_kind kind;
     size_t number; /* a heading's level or an item's number */
     size_t indent;
-    size_t min_indent; /* a block indented less than this is outside it */
     enum marker marker;
     bool opens_paragraph;
     enum label_body body;
@@ -34,8 +33,7 @@ struct scope {
 
 struct scope scope_of_item(const struct block *block);
 
-/* Call this before the label is added to `parent` with scope_add(). */
-struct scope scope_of_label(const struct block *block, const struct scope *parent);
+struct scope scope_of_label(const struct block *block);
 
 /* Whether the block is inside this scope, given that it is inside the enclosing ones. */
 bool scope_contains(const struct scope *scope, const struct block *block);

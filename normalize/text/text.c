@@ -6,10 +6,11 @@
 #include "normalize/text/markdown_table.h"
 #include "normalize/text/scalar.h"
 #include "normalize/text/scope.h"
+#include "normalize/text/siblings.h"
 #include "json/json.h"
 
 /*
- * Deeper levels are flattened into siblings. The bound keeps time linear, since closing a level
+ * Text that nests deeper is kept whole. The bound keeps time linear, since closing a level
  * copies it into the one around it, and a level adds at most two to the depth of the JSON.
  */
 #define LEVELS_MAX 32
@@ -21,6 +22,7 @@
 struct level {
     struct scope scope;
     struct object object;
+    struct siblings siblings;
     struct buf *out; /* where its value goes; nothing else writes there while it is open */
     size_t counted;  /* the number of its last item, if the items have counted up from 1 */
 };
@@ -31,6 +33,7 @@ struct reader {
     struct name_builder builder;
     struct buf scratch;
     size_t table_name_budget;
+    bool lossy; /* the object would not say what the text does, and is to be discarded */
 };
 
 static struct level *innermost(struct reader *reader)
@@ -62,8 +65,7 @@ static void close_level(struct reader *reader)
 static void close_for(struct reader *reader, const struct block *block)
 {
     size_t kept = 1;
-    while (kept < reader->depth && kept < LEVELS_MAX - LEVELS_PER_BLOCK &&
-           scope_contains(&reader->levels[kept].scope, block))
+    while (kept < reader->depth && scope_contains(&reader->levels[kept].scope, block))
         kept++;
     while (reader->depth > kept)
         close_level(reader);
@@ -149,14 +151,23 @@ static void add_json(struct reader *reader, struct object *object, struct span j
     buf_free(&compact);
 }
 
-static struct buf *add_key(struct reader *reader, const struct block *block)
+/*
+ * A key that comes back after others starts the next of several records, which one object would
+ * merge. A count may share its name with a label, and a bullet with a plain line.
+ */
+static struct buf *add_key(struct reader *reader, const struct block *block, bool may_repeat)
 {
-    return object_member(&innermost(reader)->object, member_name(&reader->builder, block->key));
+    unsigned kind = 1U << (2 * block->marker + (block->kind == BLOCK_LABEL));
+    enum name_use use;
+    struct buf *out = object_key(&innermost(reader)->object,
+                                 member_name(&reader->builder, block->key), kind, &use);
+    reader->lossy |= use == NAME_SAME_AS_EARLIER || (use == NAME_SAME_AS_PREVIOUS && !may_repeat);
+    return out;
 }
 
-static void add_pair(struct reader *reader, const struct block *pair)
+static void add_pair(struct reader *reader, const struct block *pair, struct buf *out)
 {
-    struct buf *out = add_key(reader, pair), *lines = &reader->scratch;
+    struct buf *lines = &reader->scratch;
     if (pair->json) {
         js_parse(pair->value, JS_LENIENT, out);
         return;
@@ -166,16 +177,16 @@ static void add_pair(struct reader *reader, const struct block *pair)
         buf_add(lines, span_trim(span_cut(&rest, '\n')));
         buf_add_bytes(lines, "\n", rest.n > 0);
     }
-    scalar_write(out, buf_span(lines));
+    scalar_write_member(out, buf_span(&reader->builder.name), buf_span(lines));
 }
 
 static void add_block(struct reader *reader, const struct block *block)
 {
-    close_for(reader, block);
-    struct scope *parent = &innermost(reader)->scope, before = *parent;
-    scope_add(parent, block);
-    bool named = block->kind == BLOCK_PAIR || block->kind == BLOCK_LABEL;
-    if (block->marker == MARKER_NUMBER || (block->marker != MARKER_NONE && !named))
+    struct level *level = innermost(reader);
+    bool may_repeat = siblings_may_repeat(&level->siblings, block);
+    reader->lossy |= !siblings_add(&level->siblings, block);
+    scope_add(&level->scope, block);
+    if (block_is_item(block))
         open_item(reader, block);
 
     struct object *object = &innermost(reader)->object;
@@ -184,10 +195,10 @@ static void add_block(struct reader *reader, const struct block *block)
         object_add_line(object, block->line);
         break;
     case BLOCK_PAIR:
-        add_pair(reader, block);
+        add_pair(reader, block, add_key(reader, block, may_repeat));
         break;
     case BLOCK_LABEL:
-        open_level(reader, scope_of_label(block, &before), add_key(reader, block));
+        open_level(reader, scope_of_label(block), add_key(reader, block, may_repeat));
         break;
     case BLOCK_HEADING:
         open_section(reader, block);
@@ -201,7 +212,8 @@ static void add_block(struct reader *reader, const struct block *block)
         add_json(reader, object, block->value);
         break;
     case BLOCK_TABLE:
-        object_add_table(object, block, &reader->builder, &reader->table_name_budget);
+        reader->lossy |=
+            !object_add_table(object, block, &reader->builder, &reader->table_name_budget);
         break;
     }
 }
@@ -213,23 +225,55 @@ void text_keep_whole(struct buf *out, struct span text)
     buf_add_char(out, '}');
 }
 
-enum answer_format text_read(struct buf *out, struct span text)
+/* Writes the record. False, with nothing written, if that would lose or change something. */
+static bool write_record(struct buf *out, struct span text, bool titled)
 {
-    struct text_class class = classify_text(text);
-    if (!class.record) {
-        text_keep_whole(out, text);
-        return class.format;
-    }
+    size_t start = out->n;
     struct reader reader = {.table_name_budget = TABLE_NAME_BUDGET(text.n)};
     struct object *root = open_level(&reader, (struct scope){.kind = SCOPE_SECTION}, out);
     struct block_reader blocks = block_reader_of(text);
-    if (class.titled && block_next(&blocks))
+    if (titled && block_next(&blocks))
         add_title(root, &blocks.block);
-    while (block_next(&blocks))
-        add_block(&reader, &blocks.block);
+    while (!reader.lossy && block_next(&blocks)) {
+        close_for(&reader, &blocks.block);
+        if (reader.depth + LEVELS_PER_BLOCK > LEVELS_MAX)
+            reader.lossy = true;
+        else
+            add_block(&reader, &blocks.block);
+    }
     while (reader.depth > 0)
         close_level(&reader);
     name_builder_free(&reader.builder);
     buf_free(&reader.scratch);
+    if (reader.lossy)
+        out->n = start;
+    return !reader.lossy;
+}
+
+/* The text with a line feed for each lone carriage return, in `copy` if there is any. */
+static struct span with_line_feeds(struct span text, struct buf *copy)
+{
+    for (struct span rest = text; rest.n > 0;) {
+        struct span line = span_cut(&rest, '\r');
+        size_t at = (size_t)(line.p - text.p) + line.n;
+        if (at == text.n || span_starts(rest, "\n"))
+            continue;
+        if (copy->n == 0)
+            buf_add(copy, text);
+        copy->p[at] = '\n';
+    }
+    return copy->n > 0 ? buf_span(copy) : text;
+}
+
+enum answer_format text_read(struct buf *out, struct span text)
+{
+    struct buf copy = {0};
+    struct span lines = with_line_feeds(text, &copy);
+    struct text_class class = classify_text(lines);
+    if (!class.record || !write_record(out, lines, class.titled)) {
+        text_keep_whole(out, text);
+        class.format = FORMAT_TEXT;
+    }
+    buf_free(&copy);
     return class.format;
 }

@@ -1,4 +1,5 @@
 /* The built-in failure patterns are compiled once, however many threads use them. */
+#include <pcre2.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -8,15 +9,20 @@
 
 static atomic_int compilations;
 
-/* The linker's --wrap sends the normalizer's calls of pattern_new() here. */
-struct pattern *real_pattern_new(const char *source, struct buf *why) __asm__("__real_pattern_new");
-struct pattern *counted_pattern_new(const char *source,
-                                    struct buf *why) __asm__("__wrap_pattern_new");
+/* The linker's --wrap sends the normalizer's calls of pcre2_compile() here. */
+pcre2_code *real_compile(PCRE2_SPTR source, size_t size, uint32_t options, int *error,
+                         size_t *offset,
+                         pcre2_compile_context *context) __asm__("__real_pcre2_compile_8");
+pcre2_code *counted_compile(PCRE2_SPTR source, size_t size, uint32_t options, int *error,
+                            size_t *offset,
+                            pcre2_compile_context *context) __asm__("__wrap_pcre2_compile_8");
 
-__attribute__((used)) struct pattern *counted_pattern_new(const char *source, struct buf *why)
+__attribute__((used)) pcre2_code *counted_compile(PCRE2_SPTR source, size_t size, uint32_t options,
+                                                  int *error, size_t *offset,
+                                                  pcre2_compile_context *context)
 {
     compilations++;
-    return real_pattern_new(source, why);
+    return real_compile(source, size, options, error, offset, context);
 }
 
 static void *find_code(void *code)

@@ -139,8 +139,9 @@ UNIT(every_word_and_number_is_in_the_data_under_a_name_of_its_own)
 
 UNIT(a_record_saved_on_windows_reads_the_same)
 {
+    /* Most of these jumbles are kept whole, so it takes many rounds to meet enough records. */
     unsigned records = 0;
-    for (uint64_t round = 0; round < ROUNDS; round++) {
+    for (uint64_t round = 0; records <= ROUNDS / 2 && round < 20UL * ROUNDS; round++) {
         uint64_t seed = round, same_seed = round;
         struct buf clean = {0}, saved = {0};
         add_text(&clean, &seed, "\n");

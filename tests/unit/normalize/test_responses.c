@@ -6,7 +6,8 @@
 struct expected {
     int code;
     const char *payload, *upstream, *text, *blocks; /* all but `payload` are absent if NULL */
-    bool no_cache;
+    bool no_cache, no_store;
+    const char *layout;
 };
 
 /* Checks the answer, and frees it. */
@@ -20,6 +21,9 @@ static void assert_answer(struct normalized *got, struct expected expected)
     assert_json_is(got->answer.text, expected.text != NULL ? expected.text : "");
     assert_json_is(got->answer.blocks, expected.blocks != NULL ? expected.blocks : "");
     assert_int_equal(got->no_cache, expected.no_cache);
+    if (got->no_store != expected.no_store)
+        fail_msg("no_store is %d for %.*s", got->no_store, SPAN_ARG(got->answer.payload));
+    assert_json_is(got->answer.layout, expected.layout != NULL ? expected.layout : "");
     normalized_free(got);
 }
 
@@ -59,7 +63,8 @@ UNIT(blocks_are_sorted_into_text_and_the_rest)
     RESULT("{'content':[]}", 0, "null");
     RESULT("{'content':'A: 1'}", 0, "{'a':1}");
     RESULT("{'content':[" TEXT("1.0") ",{'type': 'image', 'n': NaN}," TEXT("") "]}", 0,
-           "[1.0,null]", .blocks = "[{'type':'image','n':'NaN'}]");
+           "[1.0,null]", .blocks = "[{'type':'image','n':'NaN'}]",
+           .layout = "[{'type':'text'},{'type':'image'},{'type':'text'}]");
     RESULT("{'content':[" TEXT("no") "," TEXT("way") ",{'type':'audio'}],'isError':true}", 502,
            "{'code':502,'message':'no\\nway'}", .blocks = "[{'type':'audio'}]");
 }
@@ -114,24 +119,16 @@ UNIT(failures_that_claim_success_are_seen)
                                            "An unexpected error occurred.",
                                            "'Error: quoted'",
                                            "\xef\xbb\xbf\r\nError: x"};
-    static const char *const data[] = {"{'error':''}",
-                                       "{'error':-0.0e5}",
-                                       "{'error':[]}",
-                                       "{'error':{}}",
-                                       "{'error':false}",
-                                       "[{'error':'x'}]",
-                                       "{'a':{'error':'x'}}",
-                                       "Error",
-                                       "Errors: 3",
-                                       "Error count: 3",
-                                       "Error Rating: 3",
-                                       "Error: none\nRows: 2",
-                                       "# Error: x",
-                                       "- Error: x",
-                                       "Standard error: 2",
-                                       "Error handling is up to you: see below",
-                                       "Error: x\n2\n3\n4\n5\n6",
-                                       "Failed tokens: 2"};
+    static const char *const data[] = {
+        "{'error':''}",        "{'error':-0.0e5}",
+        "{'error':[]}",        "{'error':{}}",
+        "{'error':false}",     "[{'error':'x'}]",
+        "{'a':{'error':'x'}}", "Error",
+        "Errors: 3",           "Error count: 3",
+        "Error Rating: 3",     "Error: none\nRows: 2",
+        "# Error: x",          "- Error: x",
+        "Standard error: 2",   "Error handling is up to you: see below",
+        "Failed tokens: 2"};
     for (size_t i = 0; i < COUNT(failures); i++) {
         BODY(failures[i], 200, 502);
         check(failures[i], 200, &(struct normalize_rules){0}, (struct expected){0});
@@ -140,6 +137,129 @@ UNIT(failures_that_claim_success_are_seen)
         BODY(data[i], 200, 0);
     check("{'success':false,'data':1}", 200, &(struct normalize_rules){0},
           (struct expected){0, "{'success':false,'data':1}"});
+}
+
+UNIT(failures_are_seen_however_they_are_phrased)
+{
+    static const char *const failures[] = {"❌ Gateway Error: the node did not answer",
+                                           "⚠️ Database error: locked",
+                                           "🔴 **RPC Error**: x",
+                                           "GitHub API error (500): x",
+                                           "Gateway error: 502",
+                                           "SQL Error [42P01]: x",
+                                           "Upstream error - x",
+                                           "Database error: 1045 the table is gone",
+                                           "[ERROR] x",
+                                           "[db] Error: x",
+                                           "ERROR - x",
+                                           "Error! x",
+                                           "Internal Server Error",
+                                           "Error 500 Internal",
+                                           "requests.exceptions.SSLError: x",
+                                           "Unhandled exception: x",
+                                           "Network error while reading",
+                                           "fatal: not a repository",
+                                           "Sorry, an error occurred",
+                                           "Something went wrong.",
+                                           "There was an error reading it",
+                                           "Request failed with status code 500",
+                                           "Tool execution failed: x",
+                                           "Could not connect to it",
+                                           "Error: x\n    at a (a.js:1:1)\n3\n4\n5\n6",
+                                           "{'ok':false,'n':1}",
+                                           "{'error':7,'msg':'x','took':1}"};
+    static const char *const data[] = {"Standard error: 0.3",
+                                       "Mean squared error: 450",
+                                       "Margin of error: ±3%",
+                                       "Forecast error: 12 %",
+                                       "Position error: 3 mm",
+                                       "Fit error: 1.2e-3 (n = 4)",
+                                       "Last error: reset\nUptime: 3",
+                                       "Sync error: none",
+                                       "Fix parse error: allow tabs",
+                                       "Type I error: a false alarm",
+                                       "No error: fine",
+                                       "Failed: 2",
+                                       "Tests failed: 0",
+                                       "Access denied: 3",
+                                       "✅ Done",
+                                       "{'value':2.5,'error':0.02}",
+                                       "{'name':'g','error':1e-3}",
+                                       "{'ok':true}",
+                                       "{'status':'running'}"};
+    for (size_t i = 0; i < COUNT(failures); i++)
+        BODY(failures[i], 200, 502);
+    for (size_t i = 0; i < COUNT(data); i++)
+        BODY(data[i], 200, 0);
+}
+
+UNIT(what_may_be_a_failure_is_served_but_not_stored)
+{
+    static const char *const texts[] = {"{'status':'failed'}",     "{'id':1,'state':'FAILED'}",
+                                        "{'value':100,'error':2}", "{'data':null,'errors':['x']}",
+                                        "Error: x\n2\n3\n4\n5\n6", "Build failed: see the log",
+                                        "❌ No such city",          "Could not find it"};
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        BODY(texts[i], 200, 0, .no_store = true);
+        check(texts[i], 200, &(struct normalize_rules){0}, (struct expected){0});
+    }
+}
+
+UNIT(content_is_not_searched_for_errors)
+{
+    const struct normalize_rules typed = {.detect_errors = true, .tool.typed = true};
+    const struct normalize_rules files = {.detect_errors = true, .tool.reads_files = true};
+    const char *file =
+        "{'content':[" TEXT("Unable to go") "],'structuredContent':{'content':'Unable to go'}}";
+    check(file, 0, &typed, (struct expected){0, "{'content':'Unable to go'}"});
+    check("{'structuredContent':{'error':'#d32f2f'}}", 0, &typed, (struct expected){0});
+    check("{'structuredContent':{'ok':false}}", 0, &typed, (struct expected){502});
+    check("{'structuredContent':{'status':'failed'}}", 0, &typed,
+          (struct expected){.no_store = true});
+    check("{'content':[" TEXT("Error: x") "]}", 0, &typed, (struct expected){502});
+    check("{'content':[" TEXT("Unable to go") "]}", 0, &files, (struct expected){.no_store = true});
+    check("{'content':[" TEXT("Unable to go") "],'isError':true}", 0, &files,
+          (struct expected){502});
+    RESULT(file, 502);
+}
+
+UNIT(text_that_repeats_a_member_is_said_once)
+{
+    const struct normalize_rules wrap = {.wrap = true}, verbatim = {.verbatim = true};
+    const char *file = "{'content':[" TEXT("A: 1") "],'structuredContent':{'content':'A: 1'}}";
+    RESULT(file, 0, "{'content':'A: 1'}");
+    check(file, 0, &wrap, (struct expected){0, "{'_text':'A: 1'}"});
+    check("{'content':[" TEXT("a") "],'structuredContent':{'s':'a','n':1}}", 0, &wrap,
+          (struct expected){0, "{'_text':'a','_json':{'n':1}}"});
+    RESULT("{'content':[" TEXT("Two:") "," TEXT("[1, 2]") "],'structuredContent':{'ids':[1,2]}}", 0,
+           "{'ids':[1,2]}", .text = "'Two:'");
+    RESULT("{'content':[" TEXT("ids") "],'structuredContent':{'ids':1}}", 0, .text = "'ids'");
+    check("{'content':[" TEXT("A: 1") "],'structuredContent':{'result':'A: 1'}}", 0, &verbatim,
+          (struct expected){0, "{'result':'A: 1'}"});
+}
+
+#define IMAGE "{'type':'image','data':'iVBORw0KGgoAAAANSUhE\\/g==','mimeType':'image/png'}"
+
+UNIT(base64_stays_in_its_block)
+{
+    const char *data = "{'a':[{'type':'image','data':'[attachment 1]','mimeType':'image/png'}]}";
+    RESULT("{'content':[" IMAGE "],'structuredContent':{'a':[" IMAGE "]}}", 0, data,
+           .blocks = "[" IMAGE "]");
+    RESULT("{'structuredContent':{'a':[" IMAGE "]}}", 0, data, .blocks = "[" IMAGE "]");
+    RESULT("{'content':[" TEXT("see\\niVBORw0KGgoAAAANSUhEUg==") ",{'type':'audio','data':'"
+                                                                 "iVBORw0KGgoAAAANSUhEUg=='}]}",
+           0, "{'_text':'see\\n[attachment 1]'}",
+           .blocks = "[{'type':'audio','data':'iVBORw0KGgoAAAANSUhEUg=='}]");
+}
+
+UNIT(annotations_of_text_are_in_the_layout)
+{
+    RESULT("{'content':[{'type':'text','text':'1','annotations':{'audience': ['user']}}]}", 0, "1",
+           .layout = "[{'type':'text','annotations':{'audience':['user']}}]");
+    RESULT("{'content':[{'type':'audio'}," TEXT("1") "," TEXT("2") "]}", 0, "[1,2]",
+           .blocks = "[{'type':'audio'}]",
+           .layout = "[{'type':'audio'},{'type':'text','count':2}]");
+    RESULT("{'content':[{'type':'text','text':'1','annotations':null}]}", 0, "1");
 }
 
 UNIT(the_code_comes_from_the_status_or_the_words)
@@ -153,6 +273,10 @@ UNIT(the_code_comes_from_the_status_or_the_words)
     BODY("Error: status 4040", 200, 502);
     BODY("Error: 1 validation error for findArguments\ninput_value=Not found", 200, 400);
     BODY("Error: 1 validation error for findOutput", 200, 502);
+    BODY("Error: ENOENT: no such file or directory, open /access denied", 200, 404);
+    BODY("Error: Access denied - path outside allowed directories: /not_found", 200, 403);
+    BODY("Error: [Errno 13] Permission denied: a.txt", 200, 403);
+    BODY("Error: 403 Forbidden", 200, 403);
     BODY("Unknown tool: find", 200, 404);
     BODY("Error: the call timed out", 200, 504);
     BODY("Error: service unavailable", 200, 503);
@@ -233,6 +357,12 @@ int main(void)
         cmocka_unit_test(text_is_kept_only_where_it_says_more),
         cmocka_unit_test(wrap_keeps_text_as_it_came),
         cmocka_unit_test(failures_that_claim_success_are_seen),
+        cmocka_unit_test(failures_are_seen_however_they_are_phrased),
+        cmocka_unit_test(what_may_be_a_failure_is_served_but_not_stored),
+        cmocka_unit_test(content_is_not_searched_for_errors),
+        cmocka_unit_test(text_that_repeats_a_member_is_said_once),
+        cmocka_unit_test(base64_stays_in_its_block),
+        cmocka_unit_test(annotations_of_text_are_in_the_layout),
         cmocka_unit_test(the_code_comes_from_the_status_or_the_words),
         cmocka_unit_test(the_message_is_the_upstreams_words),
         cmocka_unit_test(json_rpc_errors_and_our_own_get_codes),

@@ -23,16 +23,15 @@ UNIT(keys_lose_their_marks)
 {
     reads("**A:** 1\n**B**: 2\n**C: 3**\n*D:* 4\n`e`: 5\n__F:__ 6\n[g]: 7\nH : 8",
           "{'a':1,'b':2,'c':3,'d':4,'e':5,'f':6,'g':7,'h':8}");
-    reads("📦 Box (No: 1): a\nВЫСОТА: b\nTop 1,000: c\n🚀: d\n_text: e",
-          "{'box_no_1':'a','высота':'b','top_1000':'c','🚀':'d','text':'e'}");
+    reads("📦 Box (No: 1): a\nВЫСОТА: b\nTop 1,000: c\n🚀: d",
+          "{'box_no_1':'a','высота':'b','top_1000':'c','🚀':'d'}");
     reads("Key AbCdEfGhIjKlMnOpQrSt: 1\nAbCdEfGhIjKlMnOpQrS: 2",
           "{'key_AbCdEfGhIjKlMnOpQrSt':1,'abcdefghijklmnopqrs':2}");
 }
 
 UNIT(a_key_keeps_the_sign_of_its_number)
 {
-    reads("- ≥ 1,000 ERG: b\n- -5%: c\n- +5%: d\n- -x: e",
-          "{'≥1000_erg':'b','-5':'c','+5':'d','x':'e'}");
+    reads("- ≥ 1,000 ERG: b\n- -5%: c\n- +5%: d", "{'≥1000_erg':'b','-5':'c','+5':'d'}");
     reads("| <1 | >1 |\n|-|-|\n| 2 | 3 |", "{'_table':[{'<1':2,'>1':3}]}");
 }
 
@@ -56,7 +55,6 @@ UNIT(a_label_holds_what_lies_beneath_it)
 {
     reads("N: 0\n\nIn:\nA: 1\nOut:\n- x\n\nB: 2", "{'n':0,'in':{'a':1},'out':['x'],'b':2}");
     reads("- A:\n  - x\n- B:\n- C: 1", "{'a':['x'],'b':'','c':1}");
-    reads("- A: 1\n  Sub:\n  - x\n- B: 2", "{'a':1,'sub':['x'],'b':2}");
     reads("N: 0\nL:\n1. x\n\n• B: 2", "{'n':0,'l':['x'],'b':2}");
     reads("N: 0\nAbout:\nplain words\nB: 2", "{'n':0,'about':{'_text':'plain words'},'b':2}");
     reads("N: 0\nT:\n| a |\n|-|\n| 1 |\nB: 2", "{'n':0,'t':[{'a':1}],'b':2}");
@@ -127,6 +125,91 @@ UNIT(what_is_no_record_stays_whole)
         assert_whole(span_of(texts[i]));
 }
 
+UNIT(items_are_never_merged)
+{
+    static const char *const texts[] = {
+        "users:\n  - name: a\n  - name: b\n    admin: true",
+        "Users:\n- name: a\n- name: b",
+        "Name: a\nAge: 1\nName: b\nAdmin: true",
+        "Name: a\n\nName: b\nAdmin: true",
+        "Name: a\n---\nName: b\nAdmin: true",
+        "[server]\nhost = a\nport = 1",
+        "Alice\nRole: admin\nBob\nShell: zsh",
+        "Group: a\n- x\nTeam: b\n- y",
+        "1. a\n2. b\n\n1. c",
+        "{\"a\": 1}\n{\"b\": 2}",
+        "a: 1\n# about b\nb: 2",
+        "---\ntitle: a\n---\n# Post\nWords.",
+        "- old\n+ new",
+    };
+    for (size_t i = 0; i < COUNT(texts); i++)
+        assert_whole(span_of(texts[i]));
+    reads("Outputs: 1\n\nOutputs:\n1. a", "{'outputs':1,'outputs_2':['a']}");
+    reads("• Name: a\n• Note: b\nName: c", "{'name':'a','note':'b','name_2':'c'}");
+}
+
+UNIT(paths_and_identifiers_are_never_altered)
+{
+    static const char *const keys[] = {"pkg/Mod_1.py:3",
+                                       "src/main",
+                                       "/etc/a-rather-long-name",
+                                       "README.md",
+                                       "C:\\x",
+                                       "10.0.0.1",
+                                       "maxRetries",
+                                       "MAX_SIZE",
+                                       "runs-on",
+                                       "Content-Type",
+                                       "_id",
+                                       "-x",
+                                       "--force",
+                                       "$HOME",
+                                       "#port",
+                                       "C++",
+                                       "a@b",
+                                       "2031-03-09",
+                                       "`Foo`",
+                                       "- **a.b**",
+                                       "pod web-7f9c",
+                                       "Jan app[12]",
+                                       "MemFree: 1\nMemTotal"};
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        char *text = xformat("%s: 1\nSize: 2", keys[i]);
+        assert_whole(span_of(text));
+        free(text);
+    }
+    assert_whole(SPAN("| userId | n |\n|-|-|\n| 1 | 2 |"));
+    assert_whole(SPAN("PORT = 80\nHOST = a"));
+    reads("In/Out: 1\nE-mail: 2\n24-hour volume: 3\nPrice (USD/ERG): 4\nErgoTree: 5\nTop 0.5%: 6",
+          "{'in_out':1,'e_mail':2,'24_hour_volume':3,'price_usd_erg':4,'ergotree':5,'top_0_5':6}");
+    reads("Skip: **/dist/**\nPorts: 80,443", "{'skip':'**/dist/**','ports':'80,443'}");
+}
+
+UNIT(indentation_with_a_meaning_is_never_dropped)
+{
+    static const char *const texts[] = {
+        "- A: 1\n  Sub:\n  - x\n- B: 2", "eth0: up\n    mtu: 1500\nlo: up", "Disk: a\n  Size: 1",
+        "12:    return x\n13: pass",     "Run: |\n  make\nDone: yes",       "all: a\n\tcc a.c",
+        "# Tree\nroot\n  Leaf one",
+    };
+    for (size_t i = 0; i < COUNT(texts); i++)
+        assert_whole(span_of(texts[i]));
+}
+
+UNIT(a_lone_carriage_return_ends_a_line)
+{
+    reads("Name: a\rCount: 2\r", "{'name':'a','count':2}");
+    reads("# T\r\r- a\r- b\r\n", "{'_title':'T','_items':['a','b']}");
+    assert_whole(SPAN("Some words\rand more\r"));
+}
+
+UNIT(a_status_or_a_name_is_not_a_quantity)
+{
+    reads("Status: 200 OK\nReply: 403 Forbidden\nAddress: 12 Elm\nFee: 200 ERG\nRows: 3 created",
+          "{'status':'200 OK','reply':'403 Forbidden','address':'12 Elm',"
+          "'fee':{'value':200,'unit':'ERG'},'rows':{'value':3,'unit':'created'}}");
+}
+
 UNIT(a_record_may_use_the_words_of_code)
 {
     reads("package name: a\nreturn value: f(x)", "{'package_name':'a','return_value':'f(x)'}");
@@ -178,7 +261,8 @@ UNIT(large_shapes_keep_their_size)
     for (int depth = 0; depth < 600; depth++)
         buf_printf(&text, "%*s- %d\n", 2 * depth, "", depth);
     buf_add_string(&text, "- last");
-    assert_data_ends(&text, "]},'last']}");
+    assert_whole(buf_span(&text));
+    buf_free(&text);
 }
 
 int main(void)
@@ -195,6 +279,11 @@ int main(void)
         cmocka_unit_test(headings_title_only_what_they_cover),
         cmocka_unit_test(ragged_input_loses_nothing),
         cmocka_unit_test(what_is_no_record_stays_whole),
+        cmocka_unit_test(items_are_never_merged),
+        cmocka_unit_test(paths_and_identifiers_are_never_altered),
+        cmocka_unit_test(indentation_with_a_meaning_is_never_dropped),
+        cmocka_unit_test(a_lone_carriage_return_ends_a_line),
+        cmocka_unit_test(a_status_or_a_name_is_not_a_quantity),
         cmocka_unit_test(a_record_may_use_the_words_of_code),
         cmocka_unit_test(json_is_text_past_its_depth_limit),
         cmocka_unit_test(large_shapes_keep_their_size),

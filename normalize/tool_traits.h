@@ -1,0 +1,14 @@
+/* What a tool's definition says about its results. */
+#pragma once
+
+#include "base/span.h"
+
+struct tool_traits {
+    bool typed;       /* it has an outputSchema, other than the Python SDK's {"result": …} */
+    bool reads_files; /* by its name, arguments or description, it returns files as they are */
+    bool is_app;      /* it belongs to an MCP App, whose widget reads its results */
+    bool is_app_only; /* and no model may call it */
+};
+
+/* `tool` is an element of a tools/list result. */
+struct tool_traits tool_traits_of(struct span tool);
