@@ -1,123 +1,58 @@
 #include "cache/admin.h"
 
 #include <errno.h>
-#include <fnmatch.h>
 
+#include "cache/directory.h"
 #include "cache/tables.h"
 #include "cache/verify.h"
 
-enum {
-    PURGE_BATCH = 256, /* frames looked at while the proxy's writes wait */
-    ATTEMPTS = 8,      /* at a transaction, while the proxy grows the file past our map */
-};
+enum { ATTEMPTS = 8 }; /* at a transaction, while the proxy grows the file past our map */
 
-struct pass {
+struct command {
     struct db db;
-    const char *glob;
-    struct buf name; /* scratch */
-    uint64_t last_id;
-
-    void (*visit)(void *context, const struct frame *frame);
-    void *context;
+    struct scan *scan;
     struct disk_usage *usage;
-
-    uint64_t purged;
-    bool finished;
+    uint64_t id;
+    struct entry_copy *copy;
+    bool disk_is_full;
 };
 
 /* The proxy's max_size is unknown here. Using the file's size for it gives a map with room. */
-static uint64_t budget(const struct pass *pass)
+static uint64_t budget(const struct command *command)
 {
-    return (uint64_t)pass->db.file.st_size;
+    return (uint64_t)command->db.file.st_size;
 }
 
-static bool matches(struct pass *pass, const struct frame *frame)
+static int verify_all(void *command)
 {
-    if (pass->glob == NULL)
-        return true;
-    pass->name.n = 0;
-    buf_add(&pass->name, frame->entry.endpoint);
-    return !frame_is_internal(frame) && fnmatch(pass->glob, buf_string(&pass->name), 0) == 0;
+    return verify(&((struct command *)command)->db, budget(command));
 }
 
-/* Iterates by id, because a frame's storage key changes if the proxy replaces it meanwhile. */
-static int next_frame(struct pass *pass, struct txn txn, struct frame *frame)
-{
-    int rc = tables_next(txn, pass->last_id, frame);
-    if (rc == 0)
-        pass->last_id = frame->entry.id;
-    pass->finished = rc == MDB_NOTFOUND;
-    return rc;
-}
-
-static int scan_all(void *context)
-{
-    struct pass *pass = context;
-    struct txn txn = {&pass->db, pass->db.reader};
-    int rc = mdb_txn_renew(txn.mdb);
-    if (rc == 0)
-        rc = db_used(txn, &pass->usage->bytes);
-    pass->usage->disk_bytes = (uint64_t)pass->db.file.st_blocks * S_BLKSIZE;
-    for (struct frame frame; rc == 0 && (rc = next_frame(pass, txn, &frame)) == 0;)
-        if (!frame_is_internal(&frame) && matches(pass, &frame))
-            pass->visit(pass->context, &frame);
-    return pass->finished ? 0 : rc;
-}
-
-static int purge_batch(void *context)
-{
-    struct pass *pass = context;
-    struct txn txn = {&pass->db};
-    int rc = mdb_txn_begin(pass->db.env, NULL, 0, &txn.mdb);
-    if (rc != 0)
-        return rc;
-    uint64_t purged = 0;
-    for (size_t i = 0; rc == 0 && i < PURGE_BATCH; i++) {
-        struct frame frame;
-        rc = next_frame(pass, txn, &frame);
-        if (rc == 0 && matches(pass, &frame)) {
-            purged += frame_is_listed(&frame);
-            rc = tables_remove(txn, &frame);
-        }
-    }
-    rc = db_finish(txn, pass->finished ? 0 : rc);
-    if (rc == 0)
-        pass->purged += purged;
-    return rc;
-}
-
-static int verify_all(void *pass)
-{
-    return verify(&((struct pass *)pass)->db, budget(pass));
-}
-
-static int attempt(struct pass *pass, int (*step)(void *context))
+static int attempt(struct command *command, int (*step)(void *context))
 {
     int rc = MDB_MAP_RESIZED;
     for (int i = 0; rc == MDB_MAP_RESIZED && i < ATTEMPTS; i++) {
-        rc = i > 0 ? db_remap(&pass->db, budget(pass)) : 0;
+        rc = i > 0 ? db_remap(&command->db, budget(command)) : 0;
         if (rc == 0)
-            rc = fault_guard(step, pass);
+            rc = fault_guard(step, command);
     }
     return rc;
 }
 
-static bool run(struct pass *pass, const char *dir, enum db_access access,
-                int (*step)(void *context), struct buf *error)
+static int open_verified(struct command *command, const char *dir, enum db_access access)
 {
     int rc = MDB_MAP_RESIZED;
     for (int i = 0; rc == MDB_MAP_RESIZED && i < ATTEMPTS; i++) {
-        uint64_t max_size = budget(pass);
-        db_close(&pass->db);
-        rc = db_open(&pass->db, dir, access, max_size, NULL);
+        uint64_t max_size = budget(command);
+        db_close(&command->db);
+        rc = db_open(&command->db, dir, access, max_size, NULL);
     }
-    if (rc == 0)
-        rc = attempt(pass, verify_all);
-    while (rc == 0 && !pass->finished)
-        rc = attempt(pass, step);
-    db_close(&pass->db);
-    buf_free(&pass->name);
+    return rc != 0 ? rc : attempt(command, verify_all);
+}
 
+static bool finish(struct command *command, const char *dir, int rc, struct buf *error)
+{
+    db_close(&command->db);
     if (rc == 0 || rc == ENOENT)
         return true;
     if (fault_is_damage(rc))
@@ -128,19 +63,100 @@ static bool run(struct pass *pass, const char *dir, enum db_access access,
     return false;
 }
 
-bool admin_scan(const char *dir, const char *glob,
-                void (*visit)(void *context, const struct frame *frame), void *context,
-                struct disk_usage *usage, struct buf *error)
+static int visit_all(void *context)
 {
-    *usage = (struct disk_usage){0};
-    struct pass pass = {.glob = glob, .visit = visit, .context = context, .usage = usage};
-    return run(&pass, dir, DB_READ, scan_all, error);
+    struct command *command = context;
+    struct txn txn = {&command->db, command->db.reader};
+    command->usage->format_version = command->db.format_version;
+    command->usage->disk_bytes = (uint64_t)command->db.file.st_blocks * S_BLKSIZE;
+    int rc = mdb_txn_renew(txn.mdb);
+    if (rc == 0)
+        rc = db_used(txn, &command->usage->bytes);
+    return rc != 0 ? rc : scan_visit_all(command->scan, txn);
 }
 
-bool admin_purge(const char *dir, const char *glob, uint64_t *count, struct buf *error)
+bool admin_scan(const char *dir, struct scan *scan, struct disk_usage *usage, struct buf *error)
 {
-    struct pass pass = {.glob = glob};
-    bool done = run(&pass, dir, DB_WRITE, purge_batch, error);
-    *count = pass.purged;
-    return done;
+    *usage = (struct disk_usage){.format_version = FORMAT_VERSION};
+    struct command command = {.scan = scan, .usage = usage};
+    int rc = open_verified(&command, dir, DB_READ);
+    return finish(&command, dir, rc != 0 ? rc : attempt(&command, visit_all), error);
+}
+
+static int purge_step(void *context)
+{
+    struct command *command = context;
+    struct txn txn = {&command->db};
+    int rc = mdb_txn_begin(command->db.env, NULL, 0, &txn.mdb);
+    if (rc != 0)
+        return rc;
+    mdb_reader_check(command->db.env, NULL); /* a killed reader would keep freed pages from reuse */
+    return scan_step(command->scan, txn, command->disk_is_full);
+}
+
+static void count_listed(void *count, const struct frame *frame)
+{
+    *(uint64_t *)count += frame_is_listed(frame);
+}
+
+/* Removing a row takes free pages. A file that has none, and cannot grow, can only be deleted. */
+static int delete_store(struct command *command, uint64_t *count, struct buf *note, int cause)
+{
+    struct scan rest = {.visit = count_listed, .context = count};
+    struct disk_usage usage;
+    command->scan = &rest;
+    command->usage = &usage;
+    int rc = attempt(command, visit_all);
+    command->scan = NULL;
+    command->usage = NULL;
+    if (rc == 0)
+        rc = db_delete_file(&command->db);
+    if (rc == 0)
+        buf_printf(note, "the store in %s cannot be written (%s), so all of it was deleted",
+                   command->db.dir, fault_text(cause));
+    return rc;
+}
+
+bool admin_purge(const char *dir, struct selection selection, uint64_t *count, struct buf *error)
+{
+    struct scan scan = {.selection = selection, .purges = true};
+    struct command command = {.scan = &scan};
+    int rc = open_verified(&command, dir, DB_WRITE);
+    bool is_open = rc == 0;
+    while (rc == 0 && !scan.finished) {
+        rc = attempt(&command, purge_step);
+        if (fault_is_lack_of_space(rc) && !command.disk_is_full) {
+            command.disk_is_full = true;
+            rc = 0;
+        }
+    }
+    *count = scan.purged;
+    if (is_open && fault_is_lack_of_space(rc))
+        rc = delete_store(&command, count, error, rc);
+    return finish(&command, dir, rc, error);
+}
+
+static int copy_entry(void *context)
+{
+    struct command *command = context;
+    struct txn txn = {&command->db, command->db.reader};
+    struct frame frame;
+    int rc = mdb_txn_renew(txn.mdb);
+    if (rc == 0)
+        rc = tags_read(txn, &command->copy->tags);
+    if (rc == 0)
+        rc = tables_get_id(txn, command->id, &frame);
+    for (size_t i = 0; rc == 0 && i < ENTRY_PARTS; i++)
+        rc = frame_part_is_intact(&frame.entry, i) ? 0 : FAULT_CHECKSUM;
+    if (rc == 0)
+        buf_add(&command->copy->frame, frame.bytes);
+    return rc == MDB_NOTFOUND ? 0 : rc;
+}
+
+bool admin_copy(const char *dir, uint64_t id, struct entry_copy *copy, struct buf *error)
+{
+    *copy = (struct entry_copy){0};
+    struct command command = {.id = id, .copy = copy};
+    int rc = open_verified(&command, dir, DB_READ);
+    return finish(&command, dir, rc != 0 ? rc : attempt(&command, copy_entry), error);
 }

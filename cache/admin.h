@@ -1,26 +1,32 @@
 /*
- * Listing and purging a store from outside the proxy, which may be running. A directory
- * without a store is an empty one, and nothing is created. A process that has the store open must
- * not call these: closing LMDB's lock file a second time would drop its locks.
+ * Reading and purging a store from outside the proxy, which may be running. A directory without a
+ * store is an empty one, and nothing is created. A process that has the store open must not call
+ * these: closing LMDB's lock file a second time would drop its locks.
  *
- * A glob is for fnmatch() on the endpoint's name. On failure, `error` gains the reason.
+ * On failure, `error` gains the reason.
  */
 #pragma once
 
-#include "base/buf.h"
-#include "cache/frame.h"
+#include "cache/scan.h"
+#include "cache/tags.h"
 
 struct disk_usage {
     uint64_t bytes;      /* in use, which is what max_size limits */
     uint64_t disk_bytes; /* that the file takes */
+    int format_version;
 };
 
-/* Visits the answers that match (all, if `glob` is NULL), in one state of the store and in no
- * order. `visit` must be quick, since pages cannot be reused meanwhile, and must read no part. */
-bool admin_scan(const char *dir, const char *glob,
-                void (*visit)(void *context, const struct frame *frame), void *context,
-                struct disk_usage *usage, struct buf *error);
+/* Runs a scan that does not purge, in one state of the store. */
+bool admin_scan(const char *dir, struct scan *scan, struct disk_usage *usage, struct buf *error);
 
-/* Removes the answers that match; without a glob, internal entries too. `count` is the number of
- * listed entries that were removed, even after a failure. */
-bool admin_purge(const char *dir, const char *glob, uint64_t *count, struct buf *error);
+/* `count` is the number of listed entries that were removed, even after a failure. If the disk is
+ * too full even for that, it deletes the whole store, succeeds, and says so in `error`. */
+bool admin_purge(const char *dir, struct selection selection, uint64_t *count, struct buf *error);
+
+/* An entry as it is stored, and the tags as they were then. Free both members. */
+struct entry_copy {
+    struct buf frame; /* for frame_read(); empty if no entry has that id */
+    struct tags tags;
+};
+
+bool admin_copy(const char *dir, uint64_t id, struct entry_copy *copy, struct buf *error);

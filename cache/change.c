@@ -4,6 +4,8 @@
 
 /* Beside its own bytes, a frame may take the rest of a page and split one in each table. */
 enum { EXTRA_PAGES = 4 };
+/* A page that a transaction frees can be used again by the second one after it. */
+enum { SPARE_PAGES_MIN = 32, QUARTERS = 4 };
 
 static int begin(void *context)
 {
@@ -16,17 +18,49 @@ int change_begin(struct change *change)
     return db_is_current(change->txn.db) ? fault_guard(begin, change) : FAULT_REPLACED;
 }
 
-static int evict_and_add(struct change *change)
+/* Sets the bytes that the tables may take before `room` more are added. */
+static int find_limit(struct change *change, uint64_t room, uint64_t *limit)
+{
+    uint64_t file_size = 0;
+    int rc = db_preallocate(change->txn, room, change->evictor->disk_is_full, &file_size);
+    change->evictor->disk_is_full = fault_is_lack_of_space(rc);
+    *limit = change->max_size;
+    if (change->evictor->disk_is_full) {
+        if (room > file_size / 2)
+            return rc;
+        /* What stays free is for copies of changed pages, and for frames that need a run. */
+        uint64_t spare = MAX(file_size / QUARTERS, SPARE_PAGES_MIN * change->txn.db->page_size);
+        *limit = MIN(*limit, file_size - MIN(spare, file_size - file_size / QUARTERS));
+    }
+    *limit -= *limit / QUARTERS * change->retries;
+    *limit -= MIN(room, *limit);
+    return 0;
+}
+
+static int add_frame(struct change *change)
 {
     struct frame *frame = change->frame;
-    uint64_t room = frame != NULL ? frame_size(frame) + EXTRA_PAGES * change->txn.db->page_size : 0;
-    uint64_t limit = change->limit - MIN(room, change->limit);
-    int rc = evict_batch(change->evictor, change->txn, limit, frame == NULL, &change->evicted);
+    int rc = 0;
+    if (frame->role == FRAME_CURRENT && frame->entry.next_purge != 0)
+        rc = purge_log_selects(change->txn, frame->entry.next_purge, frame, &change->was_purged);
+    if (rc != 0 || change->was_purged)
+        return rc;
+    uint64_t limit;
+    rc = find_limit(change, frame_size(frame) + EXTRA_PAGES * change->txn.db->page_size, &limit);
+    if (rc == 0)
+        rc = evict_batch(change->evictor, change->txn, limit, false, &change->evicted);
     change->complete = change->evicted.removed == 0;
-    if (rc != 0 || !change->complete || frame == NULL)
+    if (rc != 0 || !change->complete)
         return rc;
     frame_set_checksums(frame);
     return tables_add(change->txn, frame);
+}
+
+static int sweep(struct change *change)
+{
+    int rc = evict_batch(change->evictor, change->txn, change->max_size, true, &change->evicted);
+    change->complete = change->evicted.removed == 0;
+    return rc;
 }
 
 static int make(void *context)
@@ -37,7 +71,9 @@ static int make(void *context)
     mdb_reader_check(change->txn.db->env, NULL);
     if (change->invalidations != NULL)
         return db_finish(change->txn, invalidations_write(change->invalidations, change->txn));
-    return db_finish(change->txn, evict_and_add(change));
+    if (change->scan != NULL)
+        return scan_step(change->scan, change->txn, change->evictor->disk_is_full);
+    return db_finish(change->txn, change->frame != NULL ? add_frame(change) : sweep(change));
 }
 
 int change_make(struct change *change)
@@ -47,5 +83,6 @@ int change_make(struct change *change)
     int rc = fault_guard(make, change);
     if (change->invalidations != NULL)
         invalidations_settle(change->invalidations, rc == 0 ? txn_id : 0);
+    change->evictor->disk_is_full |= fault_is_lack_of_space(rc);
     return rc;
 }

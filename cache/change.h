@@ -2,19 +2,23 @@
 #pragma once
 
 #include "cache/evict.h"
+#include "cache/scan.h"
 #include "cache/tags.h"
 
 struct change {
     struct txn txn;
     struct evictor *evictor;
 
-    /* The first of these that is not NULL is written. With neither, the change only evicts. */
+    /* The first of these that is not NULL is written. With none, the change only evicts. */
     struct invalidations *invalidations;
+    struct scan *scan;
     struct frame *frame;
-    uint64_t limit; /* the bytes that the tables may take afterwards */
+    uint64_t max_size;
+    unsigned retries; /* each first clears another quarter of the space */
 
     /* Results */
-    bool complete; /* false if it only made room, and another change must follow */
+    bool complete;   /* false if another change must follow */
+    bool was_purged; /* the frame was refused: a purge since its call began selects it */
     struct eviction_counts evicted;
 };
 

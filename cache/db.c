@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -19,6 +20,9 @@ enum {
     MAP_HEADROOM = 256 << 10,
     /* Pages that a transaction takes and frees again are counted, but never written. */
     UNWRITTEN_MAX = 16 << 20,
+    /* LMDB copies each page that it changes, so even a removal needs free ones. These are kept
+     * allocated, for the day that the file cannot grow. */
+    RESERVE_PAGES = 16,
     READERS_MAX = 510, /* one for each process; with its header, the lock file then has 32 KiB */
 };
 
@@ -138,14 +142,18 @@ static int attach(void *context)
 {
     const struct opening *opening = context;
     struct db *db = opening->db;
-    struct txn txn = {db};
     int rc = open_env(opening);
     if (rc == 0)
         rc = fit_map(context);
     if (rc == 0)
-        rc = mdb_txn_begin(db->env, NULL, MDB_RDONLY, &txn.mdb);
+        rc = mdb_txn_begin(db->env, NULL, MDB_RDONLY, &db->reader);
     if (rc == 0)
-        rc = db_finish(txn, open_tables(db, txn.mdb, 0));
+        rc = open_tables(db, db->reader, 0); /* after a fault here, db_close() frees the reader */
+    if (rc != 0)
+        return rc;
+    MDB_txn *first = db->reader;
+    db->reader = NULL;
+    rc = mdb_txn_commit(first); /* which keeps the tables open */
     if (rc == 0)
         rc = mdb_txn_begin(db->env, NULL, MDB_RDONLY, &db->reader);
     if (rc == 0)
@@ -162,17 +170,21 @@ static int open_locked(struct opening *opening, int dir_fd)
 {
     struct db *db = opening->db;
     /* Before LMDB sees the directory, since merely opening it writes to the lock file. */
-    int format = directory_check_format(dir_fd);
+    int format = directory_check_format(dir_fd, &db->format_version);
     if (format != 0 && format != FAULT_FORMAT)
         return format;
     int rc = find_file(db);
     if (rc == ENOENT && opening->initialize != NULL) {
         rc = create(db, dir_fd, opening->initialize);
+        db->format_version = FORMAT_VERSION;
         if (rc == 0)
             rc = find_file(db);
     } else if (rc == 0) {
         rc = db->file.st_size == 0 ? MDB_INVALID : format;
     }
+    /* That is the whole migration: frames of format 1 are read where they are. */
+    if (rc == 0 && opening->initialize != NULL && db->format_version < FORMAT_VERSION)
+        rc = directory_upgrade_format(dir_fd);
     return rc != 0 ? rc : fault_guard(attach, opening);
 }
 
@@ -228,6 +240,18 @@ int db_set_aside(const struct db *db)
     return rc;
 }
 
+int db_delete_file(const struct db *db)
+{
+    int dir_fd;
+    int rc = directory_lock(db->dir, &dir_fd);
+    if (rc != 0)
+        return rc;
+    if (db_is_current(db) && unlink(db->path) != 0)
+        rc = errno;
+    close(dir_fd);
+    return rc;
+}
+
 static int count_line(const char *line, void *count)
 {
     (void)line;
@@ -247,7 +271,10 @@ static bool is_sole_user(const struct db *db)
 bool db_discard_if_oversized(const struct db *db, uint64_t max_size)
 {
     int dir_fd;
-    if ((uint64_t)db->file.st_size <= file_limit(max_size) || directory_lock(db->dir, &dir_fd) != 0)
+    struct rlimit process = {RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &process);
+    uint64_t limit = MIN(file_limit(max_size), process.rlim_cur);
+    if ((uint64_t)db->file.st_size <= limit || directory_lock(db->dir, &dir_fd) != 0)
         return false;
     bool discarded = db_is_current(db) && is_sole_user(db) && unlink(db->path) == 0;
     close(dir_fd);
@@ -308,6 +335,21 @@ int db_used(struct txn txn, uint64_t *bytes)
                   txn.db->page_size;
     }
     return 0;
+}
+
+int db_preallocate(struct txn txn, uint64_t size, bool must_grow, uint64_t *file_size)
+{
+    const struct db *db = txn.db;
+    MDB_envinfo info;
+    struct stat file;
+    mdb_env_info(db->env, &info);
+    if (fstat(db->fd, &file) != 0)
+        return errno;
+    *file_size = (uint64_t)file.st_size;
+    uint64_t start = must_grow ? *file_size : (info.me_last_pgno + 1) * db->page_size;
+    uint64_t end = roundup(start + size + RESERVE_PAGES * db->page_size, db->page_size);
+    end = MIN(end, info.me_mapsize);
+    return end <= *file_size ? 0 : posix_fallocate(db->fd, file.st_size, (off_t)(end - *file_size));
 }
 
 int db_finish(struct txn txn, int rc)

@@ -21,8 +21,9 @@ enum table {
 enum db_access { DB_READ, DB_WRITE };
 
 struct db {
-    char *dir, *path; /* owned; `path` is that of DB_FILE */
-    struct stat file; /* as it was when opened */
+    char *dir, *path;   /* owned; `path` is that of DB_FILE */
+    struct stat file;   /* as it was when opened */
+    int format_version; /* as it was found */
     MDB_env *env;
     int fd; /* LMDB's, of DB_FILE */
     MDB_dbi tables[TABLE_COUNT];
@@ -38,8 +39,9 @@ struct txn {
 
 /*
  * These call fault_guard() themselves. db_open() takes no write lock. If there is no store, it
- * creates one with the rows that `initialize` writes, or returns ENOENT if that is NULL. Whatever
- * it returns, the caller must call db_close().
+ * creates one with the rows that `initialize` writes, or returns ENOENT if that is NULL. With
+ * `initialize` it also upgrades an older store. Whatever it returns, the caller must call
+ * db_close().
  */
 int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size,
             int (*initialize)(struct txn txn));
@@ -54,7 +56,11 @@ bool db_is_current(const struct db *db);
 /* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
 int db_set_aside(const struct db *db);
 
-/* An LMDB file never shrinks. Deletes one that is too large for the budget, unless it is shared. */
+/* Other processes notice within a second, and begin a new store. */
+int db_delete_file(const struct db *db);
+
+/* An LMDB file never shrinks. Deletes one that is too large for the budget or for this process's
+ * limit on file size, unless it is shared. */
 bool db_discard_if_oversized(const struct db *db, uint64_t max_size);
 
 /* The rest must be called under fault_guard(). */
@@ -71,6 +77,10 @@ int db_seek(struct txn txn, enum table table, struct span *key, struct span *val
 
 /* The bytes in the pages of all tables, which is what max_size limits. */
 int db_used(struct txn txn, uint64_t *bytes);
+
+/* Allocates disk for `size` more bytes and a reserve, behind the last page in use or, with
+ * `must_grow`, behind the end of the file. Sets `file_size` even if it fails. */
+int db_preallocate(struct txn txn, uint64_t size, bool must_grow, uint64_t *file_size);
 
 /* Commits if `rc` is 0 and else aborts. Returns the outcome. */
 int db_finish(struct txn txn, int rc);

@@ -82,7 +82,7 @@ static int write_file(int dir_fd, const char *name, const void *bytes, size_t si
     return rc;
 }
 
-int directory_check_format(int fd)
+int directory_check_format(int fd, int *version)
 {
     char text[64] = "";
     size_t size = sizeof text - 1;
@@ -91,10 +91,23 @@ int directory_check_format(int fd)
         return rc;
     if (!span_starts(span_of(text), FORMAT_PREFIX))
         return FAULT_FORMAT;
-    long version = strtol(text + strlen(FORMAT_PREFIX), NULL, 10);
-    if (version > FORMAT_VERSION)
+    long number = strtol(text + strlen(FORMAT_PREFIX), NULL, 10);
+    if (number > FORMAT_VERSION)
         return FAULT_NEWER;
-    return version == FORMAT_VERSION ? 0 : FAULT_FORMAT;
+    *version = (int)number;
+    return number >= 1 ? 0 : FAULT_FORMAT;
+}
+
+/* Overwriting the one digit is atomic, and needs no free space on the disk. */
+int directory_upgrade_format(int fd)
+{
+    int file = openat(fd, FORMAT_FILE, O_WRONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno;
+    char digit = '0' + FORMAT_VERSION;
+    int rc = pwrite(file, &digit, 1, strlen(FORMAT_PREFIX)) == 1 ? 0 : errno;
+    close(file);
+    return rc;
 }
 
 int directory_write_format(int fd)

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define SECRET_SIZE 32
 
 /* Makes it, and its missing parents, private to the user. */
@@ -13,9 +13,12 @@ int directory_make(const char *dir);
  * Closing `fd` unlocks; it also stands for the directory in the calls below. */
 int directory_lock(const char *dir, int *fd);
 
-/* 0, FAULT_NEWER, FAULT_FORMAT or an errno value. */
-int directory_check_format(int fd);
+/* 0, FAULT_NEWER, FAULT_FORMAT or an errno value. Sets `version`, which may be an older one. */
+int directory_check_format(int fd, int *version);
 int directory_write_format(int fd);
+
+/* Marks an older store as ours, so that the programs that wrote it no longer open it. */
+int directory_upgrade_format(int fd);
 
 /* Replaces `secret` with the directory's, or if that has none yet, saves it there. */
 int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE]);

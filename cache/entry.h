@@ -4,7 +4,7 @@
 #include "base/span.h"
 #include "cache/freshness.h"
 
-#define ENTRY_PARTS 4
+#define ENTRY_PARTS 5
 
 struct entry {
     uint64_t id;          /* random, not 0; finds this very answer even after it was replaced */
@@ -16,4 +16,6 @@ struct entry {
     struct span endpoint;
     struct span parts[ENTRY_PARTS];  /* after a lookup, unchecked: read them with entry_part() */
     uint64_t checksums[ENTRY_PARTS]; /* set by a lookup */
+    uint64_t next_purge;             /* store_next_purge() when the call began, or 0; not stored */
+    bool is_format_1; /* set by a lookup: the parts are laid out as that format had them */
 };

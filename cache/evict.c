@@ -6,7 +6,10 @@
 
 enum {
     BATCH = 16, /* LMDB keeps the memory of its largest transaction's single pages for good */
-    SAMPLE = 24,
+    SAMPLE = 4 * BATCH,
+    /* Once a batch has to evict, it frees up to this part of the limit more than is needed, so that
+     * a full store does not spend a sample and a transaction on each write. */
+    SLACK_PARTS = 256,
     /* A slot holds some bits of the id above the time of the last use. */
     TIME_BITS = 40,
     /* A frame's idle time is multiplied by these if it was never read, or was replaced. */
@@ -50,44 +53,71 @@ static uint64_t eviction_score(struct evictor *evictor, const struct frame *fram
     return (idle + 1) * (used ? 1 : UNUSED_WEIGHT);
 }
 
-/* Ids are random, so the next few after the hand are a fair sample. */
-static int find_least_useful(struct evictor *evictor, struct txn txn, struct moment now,
-                             struct frame *worst)
+struct candidate {
+    uint64_t id, score;
+};
+
+/* Frames in the order in which they are to be evicted. */
+struct sample {
+    struct candidate candidates[SAMPLE];
+    size_t count, taken;
+};
+
+static int compare_candidates(const void *left, const void *right)
 {
-    uint64_t worst_score = 0;
-    for (size_t i = 0; i < SAMPLE; i++) {
+    const struct candidate *a = left, *b = right;
+    return (a->score < b->score) - (a->score > b->score);
+}
+
+/* Ids are random, so the next few after the hand are a fair sample. */
+static int take_sample(struct evictor *evictor, struct txn txn, struct moment now,
+                       struct sample *sample)
+{
+    for (sample->count = sample->taken = 0; sample->count < SAMPLE; sample->count++) {
         struct frame frame;
         int rc = tables_next(txn, evictor->hand, &frame);
         if (rc == MDB_NOTFOUND)
             rc = tables_next(txn, 0, &frame);
         if (rc != 0)
             return rc;
+        if (sample->count > 0 && frame.entry.id == sample->candidates[0].id)
+            break;
         evictor->hand = frame.entry.id;
-        uint64_t score = eviction_score(evictor, &frame, now);
-        if (score >= worst_score) {
-            *worst = frame;
-            worst_score = score;
-        }
+        sample->candidates[sample->count] =
+            (struct candidate){frame.entry.id, eviction_score(evictor, &frame, now)};
     }
+    qsort(sample->candidates, sample->count, sizeof *sample->candidates, compare_candidates);
     return 0;
+}
+
+/* In a large store, each frame of a sample misses the processor's caches several times. So one
+ * sample yields a whole batch of victims. */
+static int find_least_useful(struct evictor *evictor, struct txn txn, struct moment now,
+                             struct sample *sample, struct frame *victim)
+{
+    int rc = sample->taken < sample->count ? 0 : take_sample(evictor, txn, now, sample);
+    return rc != 0 ? rc : tables_get_id(txn, sample->candidates[sample->taken++].id, victim);
 }
 
 int evict_batch(struct evictor *evictor, struct txn txn, uint64_t limit, bool sweep,
                 struct eviction_counts *counts)
 {
     struct moment now = moment_now();
-    for (*counts = (struct eviction_counts){0}; counts->removed < BATCH; counts->removed++) {
+    struct sample sample = {0};
+    unsigned batch = evictor->disk_is_full ? 1 : BATCH;
+    for (*counts = (struct eviction_counts){0}; counts->removed < batch; counts->removed++) {
         uint64_t used, expiry_ms;
         struct frame victim;
         int rc = db_used(txn, &used);
-        if (rc != 0 || (used <= limit && !sweep))
+        bool has_room = used <= limit - (counts->for_room > 0 ? limit / SLACK_PARTS : 0);
+        if (rc != 0 || (has_room && !sweep))
             return rc;
         rc = tables_first_expiry(txn, &victim, &expiry_ms);
         bool for_room = rc == 0 && (!sweep || frame_is_kept(&victim, now));
-        if (for_room && used <= limit)
+        if (for_room && has_room)
             return 0;
         if (for_room && expiry_ms > now.wall_ms)
-            rc = find_least_useful(evictor, txn, now, &victim);
+            rc = find_least_useful(evictor, txn, now, &sample, &victim);
         if (rc == 0)
             rc = tables_remove(txn, &victim);
         if (rc != 0)

@@ -11,7 +11,10 @@
 
 struct evictor {
     _Atomic uint64_t uses[1 << USE_SLOT_BITS];
-    uint64_t hand; /* the id at which the last sample ended; writer thread only */
+
+    /* Writer thread only */
+    uint64_t hand;     /* the id at which the last sample ended */
+    bool disk_is_full; /* the file cannot grow, so a transaction must change few pages */
 };
 
 /* On any thread. */

@@ -1,5 +1,6 @@
 #include "cache/fault.h"
 
+#include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
@@ -19,6 +20,11 @@ bool fault_is_damage(int rc)
     return rc < 0 && rc != FAULT_NEWER && rc != FAULT_BUSY && rc != FAULT_REPLACED &&
            rc != MDB_VERSION_MISMATCH && rc != MDB_MAP_FULL && rc != MDB_MAP_RESIZED &&
            rc != MDB_READERS_FULL && rc != MDB_TXN_FULL;
+}
+
+bool fault_is_lack_of_space(int rc)
+{
+    return rc == ENOSPC || rc == EDQUOT || rc == EFBIG || rc == EIO;
 }
 
 const char *fault_text(int rc)

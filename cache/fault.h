@@ -24,6 +24,9 @@ enum {
 /* Whether the store is damaged, and must be replaced by an empty one. */
 bool fault_is_damage(int rc);
 
+/* Whether the file may have been unable to grow. LMDB reports a short write as EIO. */
+bool fault_is_lack_of_space(int rc);
+
 const char *fault_text(int rc);
 
 /* Installs the signal handlers. A signal outside a guard does what it did before. */

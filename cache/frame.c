@@ -1,3 +1,4 @@
+/* docs/store.md describes both layouts. A change to them needs a new FORMAT_VERSION. */
 #include "cache/frame.h"
 
 #ifdef __x86_64__
@@ -6,29 +7,16 @@
 #include <xxhash.h>
 #endif
 
-/* In the machine's byte order, as LMDB's own pages are. A change needs a new FORMAT_VERSION. */
-struct header {
-    uint64_t checksum; /* of the rest of the header and the endpoint's name */
-    struct key storage_key;
-    uint64_t id;
-    struct moment stored;
-    struct generations generations;
-    uint64_t ttl_ms, serve_ms, keep_ms;
-    uint64_t part_sizes[ENTRY_PARTS], part_checksums[ENTRY_PARTS];
-    uint32_t endpoint_size, role;
-};
+#include "cache/codec.h"
 
-_Static_assert(sizeof(struct header) == 184, "docs/store.md describes this layout");
+#define MAGIC SPAN("EMP\2")
+
+enum { ROLE_MASK = 3, FLAG_FORMAT_1 = 4, KNOWN_FLAGS = ROLE_MASK | FLAG_FORMAT_1 };
+enum { FIELDS_MAX = 64 + (7 + 2 * ENTRY_PARTS) * VARINT_MAX, FORMAT_1_PARTS = 4 };
 
 uint64_t checksum_of(struct span bytes)
 {
     return XXH3_64bits(bytes.p, bytes.n);
-}
-
-static uint64_t header_checksum(const char *start, size_t endpoint_size)
-{
-    return checksum_of(span_between(start + offsetof(struct header, storage_key),
-                                    start + sizeof(struct header) + endpoint_size));
 }
 
 void frame_set_checksums(struct frame *frame)
@@ -37,79 +25,163 @@ void frame_set_checksums(struct frame *frame)
         frame->entry.checksums[i] = checksum_of(frame->entry.parts[i]);
 }
 
+bool frame_part_is_intact(const struct entry *entry, size_t index)
+{
+    struct span part = entry->parts[index];
+    return part.n == 0 || checksum_of(part) == entry->checksums[index];
+}
+
+/* All that lies between the header's checksum and the endpoint's name. */
+static char *write_fields(const struct frame *frame, char *at)
+{
+    const struct entry *entry = &frame->entry;
+    at = encode_bytes(at, key_span(&frame->key));
+    at = encode_u64(at, entry->id);
+    at = encode_u64(at, entry->generations.writes);
+    at = encode_u64(at, entry->generations.watches);
+    at = encode_u64(at, entry->stored.boot_id);
+    at = encode_varint(at, entry->stored.boot_ms);
+    at = encode_varint(at, entry->stored.wall_ms);
+    at = encode_varint(at, frame->role | (entry->is_format_1 ? FLAG_FORMAT_1 : 0));
+    at = encode_varint(at, entry->ttl_ms);
+    at = encode_varint(at, entry->serve_ms);
+    at = encode_varint(at, entry->keep_ms);
+    for (size_t i = 0; i < ENTRY_PARTS; i++) {
+        at = encode_varint(at, entry->parts[i].n);
+        if (entry->parts[i].n > 0)
+            at = encode_u64(at, entry->checksums[i]);
+    }
+    return encode_varint(at, entry->endpoint.n);
+}
+
 size_t frame_size(const struct frame *frame)
 {
-    size_t size = sizeof(struct header) + frame->entry.endpoint.n;
+    char fields[FIELDS_MAX];
+    size_t size = MAGIC.n + sizeof(uint64_t) + (size_t)(write_fields(frame, fields) - fields) +
+                  frame->entry.endpoint.n;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         size += frame->entry.parts[i].n;
     return size;
 }
 
-static char *append(char *at, struct span bytes)
-{
-    return bytes.n > 0 ? mempcpy(at, bytes.p, bytes.n) : at;
-}
-
 void frame_write(const struct frame *frame, char *out)
 {
-    const struct entry *entry = &frame->entry;
-    struct header header = {
-        .storage_key = frame->storage_key,
-        .id = entry->id,
-        .stored = entry->stored,
-        .generations = entry->generations,
-        .ttl_ms = entry->ttl_ms,
-        .serve_ms = entry->serve_ms,
-        .keep_ms = entry->keep_ms,
-        .endpoint_size = (uint32_t)entry->endpoint.n,
-        .role = frame->role,
-    };
-    char *at = append(out + sizeof header, entry->endpoint);
+    char *checksum = encode_bytes(out, MAGIC), *fields = checksum + sizeof(uint64_t);
+    char *at = encode_bytes(write_fields(frame, fields), frame->entry.endpoint);
+    encode_u64(checksum, checksum_of(span_between(fields, at)));
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        at = encode_bytes(at, frame->entry.parts[i]);
+}
+
+/* Reads what follows the fields, which begin at `fields`, and verifies the header. */
+static bool read_rest(struct entry *entry, struct decoder *in, const char *fields,
+                      uint64_t checksum, uint64_t endpoint_size, const uint64_t *part_sizes)
+{
+    entry->endpoint = decode_bytes(in, endpoint_size);
+    if (in->failed || checksum != checksum_of(span_between(fields, in->rest.p)))
+        return false;
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        entry->parts[i] = decode_bytes(in, part_sizes[i]);
+    return !in->failed && in->rest.n == 0;
+}
+
+static bool read_format_2(struct frame *frame, struct span bytes)
+{
+    struct entry *entry = &frame->entry;
+    struct decoder in = {bytes};
+    if (!span_equal(decode_bytes(&in, MAGIC.n), MAGIC))
+        return false;
+    uint64_t checksum = decode_u64(&in), sizes[ENTRY_PARTS];
+    struct span key = decode_bytes(&in, sizeof frame->key);
+    encode_bytes((char *)frame->key.bytes, key);
+    entry->id = decode_u64(&in);
+    entry->generations = (struct generations){.writes = decode_u64(&in)};
+    entry->generations.watches = decode_u64(&in);
+    entry->stored.boot_id = decode_u64(&in);
+    entry->stored.boot_ms = decode_varint(&in);
+    entry->stored.wall_ms = decode_varint(&in);
+    uint64_t flags = decode_varint(&in);
+    frame->role = flags & ROLE_MASK;
+    entry->is_format_1 = flags & FLAG_FORMAT_1;
+    entry->ttl_ms = decode_varint(&in);
+    entry->serve_ms = decode_varint(&in);
+    entry->keep_ms = decode_varint(&in);
     for (size_t i = 0; i < ENTRY_PARTS; i++) {
-        header.part_sizes[i] = entry->parts[i].n;
-        header.part_checksums[i] = entry->checksums[i];
-        at = append(at, entry->parts[i]);
+        sizes[i] = decode_varint(&in);
+        entry->checksums[i] = sizes[i] > 0 ? decode_u64(&in) : 0;
     }
-    memcpy(out, &header, sizeof header);
-    header.checksum = header_checksum(out, entry->endpoint.n);
-    memcpy(out, &header.checksum, sizeof header.checksum);
+    uint64_t endpoint_size = decode_varint(&in);
+    return flags <= KNOWN_FLAGS && read_rest(entry, &in, key.p, checksum, endpoint_size, sizes);
+}
+
+/* In the byte order of the machine that wrote it. */
+struct format_1_header {
+    uint64_t checksum;
+    struct key storage_key;
+    uint64_t id, wall_ms, boot_ms, boot_id, writes, watches, ttl_ms, serve_ms, keep_ms;
+    uint64_t part_sizes[FORMAT_1_PARTS], part_checksums[FORMAT_1_PARTS];
+    uint32_t endpoint_size, role;
+};
+
+_Static_assert(sizeof(struct format_1_header) == 184, "as released");
+
+static bool read_format_1(struct frame *frame, struct span bytes)
+{
+    struct format_1_header header;
+    if (bytes.n < sizeof header)
+        return false;
+    memcpy(&header, bytes.p, sizeof header); /* LMDB aligns values to two bytes only */
+    frame->key = header.storage_key;
+    frame->role = header.role;
+    frame->entry = (struct entry){
+        .id = header.id,
+        .stored = {header.wall_ms, header.boot_ms, header.boot_id},
+        .generations = {header.writes, header.watches},
+        .ttl_ms = header.ttl_ms,
+        .serve_ms = header.serve_ms,
+        .keep_ms = header.keep_ms,
+        .is_format_1 = true,
+    };
+    uint64_t sizes[ENTRY_PARTS] = {0};
+    memcpy(sizes, header.part_sizes, sizeof header.part_sizes);
+    memcpy(frame->entry.checksums, header.part_checksums, sizeof header.part_checksums);
+    struct decoder in = {span_after(bytes, sizeof header)};
+    return read_rest(&frame->entry, &in, bytes.p + sizeof header.checksum, header.checksum,
+                     header.endpoint_size, sizes);
 }
 
 bool frame_read(struct frame *frame, struct span bytes)
 {
-    struct header header;
-    if (bytes.n < sizeof header)
-        return false;
-    memcpy(&header, bytes.p, sizeof header); /* LMDB aligns values to two bytes only */
-    struct span rest = span_after(bytes, sizeof header);
-    if (header.endpoint_size > rest.n || header.role > FRAME_KEYLESS ||
-        header.checksum != header_checksum(bytes.p, header.endpoint_size))
-        return false;
-
-    struct entry *entry = &frame->entry;
-    frame->storage_key = header.storage_key;
     frame->bytes = bytes;
-    frame->role = header.role;
-    entry->id = header.id;
-    entry->stored = header.stored;
-    entry->generations = header.generations;
-    entry->ttl_ms = header.ttl_ms;
-    entry->serve_ms = header.serve_ms;
-    entry->keep_ms = header.keep_ms;
-    entry->endpoint = (struct span){rest.p, header.endpoint_size};
-    rest = span_after(rest, header.endpoint_size);
-    for (size_t i = 0; i < ENTRY_PARTS; i++) {
-        size_t size = header.part_sizes[i];
-        if (header.part_sizes[i] > rest.n)
-            return false;
-        entry->parts[i] = size > 0 ? (struct span){rest.p, size} : SPAN_NONE;
-        entry->checksums[i] = header.part_checksums[i];
-        rest = span_after(rest, size);
-    }
-    return rest.n == 0;
+    return (read_format_2(frame, bytes) || read_format_1(frame, bytes)) &&
+           frame->role <= FRAME_KEYLESS;
 }
 
-bool frame_part_is_whole(const struct entry *entry, size_t index)
+bool frame_export(struct buf *out, const struct key *key, const struct entry *entry)
 {
-    return checksum_of(entry->parts[index]) == entry->checksums[index];
+    if (entry->is_format_1)
+        return false;
+    struct frame frame = {.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS, .entry = *entry};
+    if (key != NULL)
+        frame.key = *key;
+    frame.entry.stored = (struct moment){.wall_ms = entry->stored.wall_ms};
+    frame_set_checksums(&frame);
+    size_t size = frame_size(&frame);
+    frame_write(&frame, buf_room(out, size));
+    out->n += size;
+    return true;
+}
+
+bool frame_import(struct frame *frame, struct span bytes, uint64_t age_ms, struct moment now)
+{
+    struct entry *entry = &frame->entry;
+    if (!frame_read(frame, bytes) || entry->is_format_1 || entry->id == 0 || age_ms > now.wall_ms)
+        return false;
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        if (!frame_part_is_intact(entry, i))
+            return false;
+    /* An answer from before this boot gets its age from the wall clock, which shows more. */
+    uint64_t boot_ms = now.boot_ms > age_ms ? now.boot_ms - age_ms : 0;
+    entry->stored = (struct moment){now.wall_ms - age_ms, boot_ms, now.boot_id};
+    return true;
 }

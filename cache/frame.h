@@ -1,6 +1,10 @@
-/* An entry as bytes: a checksummed header, the endpoint's name, then the parts. No I/O. */
+/*
+ * An entry as bytes: a checksummed header, the endpoint's name, then the parts. No I/O. Frames are
+ * written in format 2, which is the same on every machine, and read in formats 1 and 2.
+ */
 #pragma once
 
+#include "base/buf.h"
 #include "base/key.h"
 #include "cache/entry.h"
 
@@ -11,7 +15,7 @@ enum frame_role {
 };
 
 struct frame {
-    struct key storage_key; /* the call's key if current, else a hash of the id */
+    struct key key; /* the call's; meaningless if keyless, or if superseded under format 1 */
     enum frame_role role;
     struct entry entry;
     struct span bytes; /* all of it; set by frame_read() */
@@ -30,7 +34,15 @@ void frame_write(const struct frame *frame, char *out);
 /* False unless the header is intact and the sizes add up. Borrows `bytes`; reads no part. */
 bool frame_read(struct frame *frame, struct span bytes);
 
-bool frame_part_is_whole(const struct entry *entry, size_t index);
+bool frame_part_is_intact(const struct entry *entry, size_t index);
+
+/* Appends the entry as a frame for another machine, which leaves out the boot clock. `key` is as
+ * for store_put(). False for an entry of format 1, whose parts depend on the machine. */
+bool frame_export(struct buf *out, const struct key *key, const struct entry *entry);
+
+/* Reads a frame from another machine and verifies all of it. Clocks differ between machines, so the
+ * caller says how old the answer is. The caller also checks `key` or `id`. Borrows `bytes`. */
+bool frame_import(struct frame *frame, struct span bytes, uint64_t age_ms, struct moment now);
 
 /* Whether the proxy keeps it for itself, like the list of tools. It then has no endpoint. */
 static inline bool frame_is_internal(const struct frame *frame)

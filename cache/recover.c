@@ -32,7 +32,9 @@ struct db *recover_open(const char *dir, uint64_t max_size, struct reports *repo
         if (rc == 0 && db_discard_if_oversized(db, max_size)) {
             reports_add(
                 reports, CAUSE_EVENT,
-                "the store in %s took more disk than max_size allows; the cache starts empty", dir);
+                "the store in %s took more disk than max_size or the limit on file size allows; "
+                "the cache starts empty",
+                dir);
             rc = FAULT_REPLACED;
         }
         if (rc == 0)

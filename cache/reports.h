@@ -6,7 +6,12 @@
 #include "base/buf.h"
 
 /* Beside the codes of fault.h, which are causes too. */
-enum { CAUSE_OVERSIZED = -100, CAUSE_BACKLOG = -101, CAUSE_EVENT = 0 /* never suppressed */ };
+enum {
+    CAUSE_OVERSIZED = -100,
+    CAUSE_BACKLOG = -101,
+    CAUSE_DISK_FULL = -102,
+    CAUSE_EVENT = 0 /* never suppressed */
+};
 
 struct reports {
     pthread_mutex_t mutex;

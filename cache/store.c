@@ -149,6 +149,8 @@ struct query {
     const struct entry *entry;
     size_t part;
     struct store_usage *usage;
+    uint64_t purge_number;
+    bool was_purged;
 };
 
 static int get_frame(void *context)
@@ -185,7 +187,7 @@ bool store_find_id(struct store *store, uint64_t id, struct entry *entry)
 static int check_part(void *context)
 {
     const struct query *query = context;
-    return frame_part_is_whole(query->entry, query->part) ? 0 : FAULT_CHECKSUM;
+    return frame_part_is_intact(query->entry, query->part) ? 0 : FAULT_CHECKSUM;
 }
 
 bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part)
@@ -211,7 +213,7 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
     job->frame.entry = *entry;
     job->frame.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS;
     if (key != NULL)
-        job->frame.storage_key = *key;
+        job->frame.key = *key;
     writer_put(store->writer, job);
 }
 
@@ -244,6 +246,50 @@ bool store_observe(struct store *store, const struct key *tag, const struct key 
     return true;
 }
 
+void store_scan(struct store *store, struct scan *scan, void (*done)(void *context, bool finished),
+                void *context)
+{
+    struct job *job = job_new(done, context);
+    job->scan = scan;
+    writer_scan(store->writer, job);
+}
+
+/* A read of its own, for a step that hands out no span. */
+static bool read_once(struct query *query, int (*step)(void *context))
+{
+    store_read_begin(query->store);
+    bool done = guarded(query->store, step, query);
+    store_read_end(query->store);
+    return done;
+}
+
+static int get_next_purge(void *context)
+{
+    struct query *query = context;
+    return purge_log_next(query->store->txn, &query->purge_number);
+}
+
+uint64_t store_next_purge(struct store *store)
+{
+    struct query query = {store};
+    return read_once(&query, get_next_purge) ? query.purge_number : 0;
+}
+
+static int check_purges(void *context)
+{
+    struct query *query = context;
+    return purge_log_selects(query->store->txn, query->purge_number, query->frame,
+                             &query->was_purged);
+}
+
+bool store_was_purged(struct store *store, uint64_t next_purge, const struct key *key,
+                      struct span endpoint)
+{
+    struct frame frame = {.key = *key, .entry.endpoint = endpoint};
+    struct query query = {store, .frame = &frame, .purge_number = next_purge};
+    return next_purge != 0 && read_once(&query, check_purges) && query.was_purged;
+}
+
 static int measure(void *context)
 {
     struct query *query = context;
@@ -254,8 +300,6 @@ static int measure(void *context)
 struct store_usage store_usage(struct store *store)
 {
     struct store_usage usage = writer_usage(store->writer);
-    store_read_begin(store);
-    usage.usable = guarded(store, measure, &(struct query){store, .usage = &usage});
-    store_read_end(store);
+    usage.usable = read_once(&(struct query){store, .usage = &usage}, measure);
     return usage;
 }

@@ -13,6 +13,7 @@
 #include "cache/store_types.h"
 
 struct store;
+struct scan;
 
 /* Never NULL. A directory that cannot be used is reported, and gives a store that keeps nothing.
  * For the whole process, it handles SIGBUS, SIGSEGV and SIGFPE (see fault.h) and ignores SIGXFSZ.
@@ -70,5 +71,19 @@ void store_invalidate(struct store *store, const struct key *tag,
 /* Invalidates the tag, and returns true, unless `seen` is the value that was last observed for it,
  * by any process in any run. */
 bool store_observe(struct store *store, const struct key *tag, const struct key *seen);
+
+/* Runs the scan (see scan.h) on the store's thread. `done` runs as for store_put(), with whether
+ * the scan finished, and `scan` must live until then. */
+void store_scan(struct store *store, struct scan *scan, void (*done)(void *context, bool finished),
+                void *context);
+
+/*
+ * A purge, by any process, also applies to the calls that are under way. A call notes
+ * store_next_purge() when it begins, and passes it on in its entry's `next_purge`. store_put() then
+ * refuses the entry if a purge has selected it since; store_was_purged() tells that beforehand.
+ */
+uint64_t store_next_purge(struct store *store);
+bool store_was_purged(struct store *store, uint64_t next_purge, const struct key *key,
+                      struct span endpoint);
 
 struct store_usage store_usage(struct store *store);

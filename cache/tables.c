@@ -24,11 +24,18 @@ static struct index_key index_key_of(const struct frame *frame)
     return (struct index_key){htobe64(expiry_ms_of(frame)), htobe64(frame->entry.id)};
 }
 
+static struct key storage_key_of(const struct frame *frame)
+{
+    uint64_t id = htobe64(frame->entry.id);
+    return frame->role == FRAME_CURRENT ? frame->key : KEY_OF(SPAN("place of an id"), BYTES_OF(id));
+}
+
 static int read_at(struct span storage_key, struct span value, struct frame *frame)
 {
     if (!frame_read(frame, value))
         return FAULT_CHECKSUM;
-    return span_equal(storage_key, key_span(&frame->storage_key)) ? 0 : MDB_CORRUPTED;
+    struct key expected = storage_key_of(frame);
+    return span_equal(storage_key, key_span(&expected)) ? 0 : MDB_CORRUPTED;
 }
 
 int tables_get(struct txn txn, const struct key *storage_key, struct frame *frame)
@@ -111,7 +118,8 @@ static int recount(struct txn txn, const struct frame *frame, int change)
 int tables_remove(struct txn txn, const struct frame *frame)
 {
     struct index_key index = index_key_of(frame);
-    int rc = db_delete(txn, TABLE_ENTRIES, key_span(&frame->storage_key));
+    struct key storage_key = storage_key_of(frame);
+    int rc = db_delete(txn, TABLE_ENTRIES, key_span(&storage_key));
     if (rc == 0)
         rc = db_delete(txn, TABLE_IDS, BYTES_OF(index.id));
     if (rc == 0)
@@ -124,9 +132,8 @@ int tables_remove(struct txn txn, const struct frame *frame)
 static int insert(struct txn txn, struct frame frame)
 {
     struct index_key index = index_key_of(&frame);
-    if (frame.role != FRAME_CURRENT)
-        frame.storage_key = KEY_OF(SPAN("place of an id"), BYTES_OF(index.id));
-    struct span storage_key = key_span(&frame.storage_key);
+    struct key key = storage_key_of(&frame);
+    struct span storage_key = key_span(&key);
     char *room;
     int rc = db_reserve(txn, TABLE_ENTRIES, storage_key, frame_size(&frame), &room);
     if (rc != 0)
@@ -156,7 +163,7 @@ static int supersede(struct txn txn, const struct key *storage_key)
 int tables_add(struct txn txn, const struct frame *frame)
 {
     struct frame same_id;
-    int rc = frame->role == FRAME_CURRENT ? supersede(txn, &frame->storage_key) : 0;
+    int rc = frame->role == FRAME_CURRENT ? supersede(txn, &frame->key) : 0;
     if (rc == 0 && (rc = tables_get_id(txn, frame->entry.id, &same_id)) == 0)
         rc = tables_remove(txn, &same_id);
     return rc != 0 && rc != MDB_NOTFOUND ? rc : insert(txn, *frame);

@@ -146,7 +146,7 @@ static int check_frame(const struct check *check, struct span key, struct span v
     struct frame frame;
     rc = tables_resolve(check->txn, check->table, key, value, &frame);
     for (size_t i = 0; rc == 0 && check->table == TABLE_ENTRIES && i < ENTRY_PARTS; i++)
-        if (!frame_part_is_whole(&frame.entry, i))
+        if (!frame_part_is_intact(&frame.entry, i))
             rc = FAULT_CHECKSUM;
     return rc;
 }

@@ -9,10 +9,8 @@ enum {
     STOP_MS = 2000,
     QUEUE_JOBS_MAX = 16384,
     QUEUE_BYTES_MAX = 128 << 20,
-    /* A frame needs its pages in one run, which a full map may lack. Each retry first clears
-     * another part of the budget. */
+    /* A frame needs its pages in one run, which a full map or a full disk may lack. */
     RETRIES_MAX = 2,
-    RETRY_PARTS = 4,
 };
 
 enum writer_state {
@@ -35,7 +33,8 @@ struct writer {
     bool invalidations_due, sweep_due, remap_due;
     bool stopping, out_of_time, orphaned;
     uint64_t next_sweep_ms;
-    struct jobs puts, invalidation_jobs, finished;
+    struct jobs puts, scans, invalidation_jobs, finished;
+    bool scan_is_next; /* scans and puts take turns */
     size_t queued_jobs, queued_bytes;
     uint64_t evictions, failed_writes;
 };
@@ -80,6 +79,7 @@ static void fail_queued(struct writer *w)
 {
     finish_all(w, &w->invalidation_jobs, false);
     finish_all(w, &w->puts, false);
+    finish_all(w, &w->scans, false);
     w->invalidations_due = w->sweep_due = false;
 }
 
@@ -101,6 +101,11 @@ static bool note_failure(struct writer *w, int rc, const char *action)
     return again;
 }
 
+static bool lacks_room(int rc)
+{
+    return rc == MDB_MAP_FULL || fault_is_lack_of_space(rc);
+}
+
 static int make_change(struct writer *w, struct change *change, bool may_retry)
 {
     w->state = WRITER_WORKING;
@@ -108,8 +113,13 @@ static int make_change(struct writer *w, struct change *change, bool may_retry)
     int rc = change_make(change);
     pthread_mutex_lock(&w->mutex);
     w->evictions += rc == 0 ? change->evicted.for_room : 0;
-    if (rc != 0 && !(rc == MDB_MAP_FULL && may_retry))
+    if (rc != 0 && !(may_retry && lacks_room(rc)))
         note_failure(w, rc, "write to");
+    if (change->evictor->disk_is_full)
+        reports_add(&w->shared.reports, CAUSE_DISK_FULL,
+                    "the store in %s cannot grow, for lack of disk space or a limit on file size; "
+                    "entries are evicted to make room",
+                    w->options.dir);
     return rc;
 }
 
@@ -129,17 +139,26 @@ static void write_frame(struct writer *w, struct change *change)
 {
     struct job *job = STAILQ_FIRST(&w->puts);
     change->frame = &job->frame;
-    change->limit -= change->limit / RETRY_PARTS * job->retries;
+    change->retries = job->retries;
     int rc = make_change(w, change, job->retries < RETRIES_MAX);
-    if (rc == MDB_MAP_FULL && job->retries < RETRIES_MAX)
+    if (lacks_room(rc) && job->retries < RETRIES_MAX)
         job->retries++;
     else if (rc != 0 || change->complete)
-        finish_first(w, &w->puts, rc == 0);
+        finish_first(w, &w->puts, rc == 0 && !change->was_purged);
+}
+
+static void continue_scan(struct writer *w, struct change *change)
+{
+    bool may_retry = !change->evictor->disk_is_full;
+    change->scan = STAILQ_FIRST(&w->scans)->scan;
+    int rc = make_change(w, change, may_retry);
+    if (rc == 0 ? change->scan->finished : !(may_retry && fault_is_lack_of_space(rc)))
+        finish_first(w, &w->scans, rc == 0);
 }
 
 static void sweep(struct writer *w, struct change *change)
 {
-    int rc = make_change(w, change, false);
+    int rc = make_change(w, change, !change->evictor->disk_is_full);
     /* The rest waits for the next round rather than keep answers waiting. */
     w->sweep_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
 }
@@ -152,12 +171,15 @@ static void write_next(struct writer *w)
     pthread_mutex_unlock(&w->mutex);
     int rc = change_begin(&change);
     pthread_mutex_lock(&w->mutex);
-    change.limit = w->options.max_size;
+    change.max_size = w->options.max_size;
+    w->scan_is_next = !w->scan_is_next || STAILQ_EMPTY(&w->puts);
     if (rc != 0) {
         if (!note_failure(w, rc, "write to"))
             fail_queued(w);
     } else if (w->invalidations_due) {
         write_invalidations(w, &change);
+    } else if (w->scan_is_next && !STAILQ_EMPTY(&w->scans)) {
+        continue_scan(w, &change);
     } else if (w->sweep_due || STAILQ_EMPTY(&w->puts)) {
         sweep(w, &change);
     } else {
@@ -188,7 +210,7 @@ static bool await_work(struct writer *w)
             w->sweep_due = true;
             w->invalidations_due |= invalidations_are_pending(&w->shared.invalidations);
         }
-        bool has_jobs = w->invalidations_due || !STAILQ_EMPTY(&w->puts);
+        bool has_jobs = w->invalidations_due || !STAILQ_EMPTY(&w->puts) || !STAILQ_EMPTY(&w->scans);
         if (w->fault != 0 || w->out_of_time || (w->stopping && !has_jobs))
             return false;
         if (w->remap_due && w->db != NULL)
@@ -264,6 +286,7 @@ struct writer *writer_start(const struct store_options *options)
     w->options = *options;
     w->options.dir = xstrdup(options->dir);
     STAILQ_INIT(&w->puts);
+    STAILQ_INIT(&w->scans);
     STAILQ_INIT(&w->invalidation_jobs);
     STAILQ_INIT(&w->finished);
     pthread_mutex_init(&w->mutex, NULL);
@@ -318,11 +341,18 @@ void writer_put(struct writer *w, struct job *job)
         enqueue(w, &w->puts, job);
     } else {
         reports_add(&w->shared.reports, CAUSE_OVERSIZED,
-                    "an answer of %zu bytes is too large for the store, at over half of max_size; "
+                    "an entry of %zu bytes is too large for the store, at over half of max_size; "
                     "such answers are served but not stored",
                     size);
         finish(w, job, false);
     }
+    signal_and_unlock(w);
+}
+
+void writer_scan(struct writer *w, struct job *job)
+{
+    pthread_mutex_lock(&w->mutex);
+    enqueue(w, &w->scans, job);
     signal_and_unlock(w);
 }
 

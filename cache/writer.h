@@ -12,7 +12,8 @@
 #include "cache/store_types.h"
 
 struct job {
-    struct frame frame; /* unused if the job only waits for invalidations */
+    struct frame frame; /* of a put */
+    struct scan *scan;  /* of a scan; borrowed */
     void (*done)(void *context, bool stored);
     void *context;
     bool stored;
@@ -42,6 +43,7 @@ struct shared *writer_shared(struct writer *writer);
 
 /* These own the job until writer_take_finished(). writer_invalidate() accepts NULL. */
 void writer_put(struct writer *writer, struct job *job);
+void writer_scan(struct writer *writer, struct job *job);
 void writer_invalidate(struct writer *writer, struct job *job);
 void writer_take_finished(struct writer *writer, struct jobs *finished);
 

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "cache/admin.h"
-#include "cache/directory.h"
 #include "proxy/commands/commands.h"
 #include "proxy/core/settings.h"
 #include "json/json.h"
@@ -130,10 +129,10 @@ static void collect(void *context, const struct frame *frame)
     uint64_t age_ms = moment_age_ms(entry->stored, moment_now());
     struct item item = {
         .endpoint = span_dup(entry->endpoint),
-        .key = frame->storage_key,
+        .key = frame->key,
         .listed = frame_is_listed(frame),
         .expired = age_ms >= entry->ttl_ms,
-        .bytes = frame_size(frame),
+        .bytes = frame->bytes.n,
         .stored_ms = entry->stored.wall_ms,
         .age_ms = age_ms,
         .ttl_ms = entry->ttl_ms,
@@ -150,8 +149,8 @@ static int compare_items(const void *left, const void *right)
 
 static bool take_inventory(struct request *request, struct inventory *inventory)
 {
-    if (!admin_scan(request->cache->dir, request->glob, collect, inventory, &inventory->usage,
-                    &request->error))
+    struct scan scan = {{request->glob}, .visit = collect, .context = inventory};
+    if (!admin_scan(request->cache->dir, &scan, &inventory->usage, &request->error))
         return false;
     if (inventory->count > 0)
         qsort(inventory->items, inventory->count, sizeof(struct item), compare_items);
@@ -212,7 +211,7 @@ static void write_stats_json(struct request *request, const struct inventory *in
     struct totals totals = add_up(inventory, 0, inventory->count);
     buf_add_char(out, '{');
     add_text_member(out, "directory", request->cache->dir);
-    add_number_member(out, "format_version", FORMAT_VERSION);
+    add_number_member(out, "format_version", (uint64_t)inventory->usage.format_version);
     add_number_member(out, "entries", totals.entries);
     add_number_member(out, "expired", totals.expired);
     add_number_member(out, "bytes", inventory->usage.bytes);
@@ -303,7 +302,8 @@ static bool list(struct request *request)
 static bool purge(struct request *request)
 {
     uint64_t count;
-    if (!admin_purge(request->cache->dir, request->glob, &count, &request->error))
+    if (!admin_purge(request->cache->dir, (struct selection){request->glob}, &count,
+                     &request->error))
         return false;
     if (request->json)
         buf_printf(&request->out, "{\"purged\":%" PRIu64 "}\n", count);

@@ -140,7 +140,7 @@ test('a store of a newer format is left untouched', async (t) => {
   const proxy = await stage(t);
   await isHit(proxy, { n: 1 });
   await proxy.stop();
-  writeFileSync(join(proxy.cacheDir, 'store.format'), 'ergo-mcp-proxy store 2\n');
+  writeFileSync(join(proxy.cacheDir, 'store.format'), 'ergo-mcp-proxy store 3\n');
   const before = readFileSync(join(proxy.cacheDir, 'data.mdb'));
   await proxy.start();
   await proxy.log.next(/newer/);

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -40,6 +41,7 @@ static int remove_file(const char *path, const struct stat *file, int type, stru
 int fixture_teardown(void **state)
 {
     struct fixture *f = *state;
+    limit_files_to(UINT64_MAX);
     close_store(f);
     int rc = nftw(f->root, remove_file, 8, FTW_DEPTH | FTW_PHYS);
     buf_free(&f->reports);
@@ -200,6 +202,14 @@ void overwrite(const struct fixture *f, const char *name, uint64_t offset, struc
     int fd = open(path_of(f, name), O_WRONLY | O_CREAT, 0600);
     assert_int_equal(pwrite(fd, bytes.p, bytes.n, (off_t)offset), bytes.n);
     close(fd);
+}
+
+void limit_files_to(uint64_t size)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    limit.rlim_cur = size < limit.rlim_max ? size : limit.rlim_max;
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
 static void await_turn(void)

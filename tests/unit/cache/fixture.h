@@ -68,6 +68,9 @@ struct buf read_whole(const struct fixture *f, const char *name);
 uint64_t size_of(const struct fixture *f, const char *name);
 void overwrite(const struct fixture *f, const char *name, uint64_t offset, struct span bytes);
 
+/* Sets this process's limit on the size of a file. UINT64_MAX lifts it. */
+void limit_files_to(uint64_t size);
+
 /*
  * Another process, with a copy of the fixture. Start it while no store is open. Its body runs up to
  * each peer_yield() for each peer_step(), and a failed assertion there fails that step.

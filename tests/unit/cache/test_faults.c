@@ -1,5 +1,4 @@
 /* Kills, damage, and disks that cannot be used. */
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -261,12 +260,12 @@ STORE_TEST(a_newer_format_is_left_untouched)
     open_store(f, MIB);
     fill(f);
     close_store(f);
-    overwrite(f, "store.format", 0, SPAN("ergo-mcp-proxy store 2\n"));
+    overwrite(f, "store.format", 0, SPAN("ergo-mcp-proxy store 3\n"));
     struct key before = digest_files(f);
     open_store(f, MIB);
     assert_it_keeps_nothing(f);
     uint64_t count;
-    assert_false(admin_purge(f->dir, NULL, &count, &f->reports));
+    assert_false(admin_purge(f->dir, (struct selection){0}, &count, &f->reports));
     assert_int_equal(count_reports(f, "newer format"), 2);
     struct key after = digest_files(f);
     assert_memory_equal(&before, &after, sizeof before);
@@ -281,7 +280,7 @@ STORE_TEST(garbage_in_the_small_files_is_damage)
     overwrite(f, "store.secret", 0, garbage);
     overwrite(f, "lock.mdb", 0, garbage);
     uint64_t count;
-    assert_false(admin_purge(f->dir, NULL, &count, &f->reports));
+    assert_false(admin_purge(f->dir, (struct selection){0}, &count, &f->reports));
     assert_int_equal(count_reports(f, "is damaged"), 1);
     open_store(f, MIB);
     assert_int_equal(count_reports(f, "set aside as"), 1);
@@ -297,14 +296,6 @@ STORE_TEST(an_unusable_directory_keeps_nothing)
     assert_it_keeps_nothing(f);
 }
 
-static void limit_files_to(rlim_t size)
-{
-    struct rlimit limit;
-    getrlimit(RLIMIT_FSIZE, &limit);
-    limit.rlim_cur = size < limit.rlim_max ? size : limit.rlim_max;
-    assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
-}
-
 STORE_TEST(a_full_disk_loses_no_invalidation)
 {
     open_store(f, MIB);
@@ -313,7 +304,7 @@ STORE_TEST(a_full_disk_loses_no_invalidation)
     uint64_t before = store_generation(f->store, &tag, 1);
     limit_files_to(PAGE);
     bool wrote = put(f, 2, 100) || put(f, 3, 100) || invalidate(f, &tag);
-    limit_files_to(RLIM_INFINITY);
+    limit_files_to(UINT64_MAX);
     assert_false(wrote);
     assert_true(has(f, 1));
     assert_int_equal(count_reports(f, "not stored"), 1);

@@ -118,14 +118,15 @@ static uint64_t listed(struct fixture *f, const char *glob)
 {
     uint64_t count = 0;
     struct disk_usage usage;
-    assert_true(admin_scan(f->dir, glob, count_visit, &count, &usage, &f->reports));
+    struct scan scan = {{glob}, .visit = count_visit, .context = &count};
+    assert_true(admin_scan(f->dir, &scan, &usage, &f->reports));
     return count;
 }
 
 static uint64_t purged(struct fixture *f, const char *glob)
 {
     uint64_t count;
-    assert_true(admin_purge(f->dir, glob, &count, &f->reports));
+    assert_true(admin_purge(f->dir, (struct selection){glob}, &count, &f->reports));
     return count;
 }
 
