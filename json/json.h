@@ -106,6 +106,9 @@ bool js_is(struct span value, const char *text);
 /* Writes a JSON string again in the one spelling that js_quote() uses. Lone surrogates stay. */
 void js_respell(struct buf *out, struct span string);
 
+/* Copies JSON without white space, with \u escapes for all but printable ASCII. */
+void js_add_ascii(struct buf *out, struct span json);
+
 /* Canonical form: canonical.c */
 
 /*

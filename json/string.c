@@ -144,6 +144,26 @@ void js_respell(struct buf *out, struct span string)
     buf_add_char(out, '"');
 }
 
+void js_add_ascii(struct buf *out, struct span json)
+{
+    if (json.n == 0)
+        return;
+    for (const char *p = json.p, *end = p + json.n; p < end;) {
+        size_t length = utf8_length(p, end);
+        uint32_t code = (unsigned char)*p++ & (length > 1 ? 0xffU >> (length + 1) : 0xffU);
+        for (; length > 1; length--)
+            code = code << 6 | (*p++ & 0x3fU);
+        if (code < 0x7f) {
+            buf_add_char(out, (char)code);
+        } else if (code < 0x10000) {
+            add_escape(out, code);
+        } else {
+            add_escape(out, 0xd800 + ((code - 0x10000) >> 10));
+            add_escape(out, 0xdc00 + (code & 0x3ff));
+        }
+    }
+}
+
 struct span js_text(struct span string, struct buf *scratch)
 {
     if (js_type(string) != JS_STRING)

@@ -1,17 +1,14 @@
-/* The envelope as JSON or Markdown. Either states its own count of tokens. */
+/* Serializes the envelope. In full JSON and in Markdown, it states its own count of tokens. */
 #include "normalize/view/envelope.h"
 
 #include <stdio.h>
 #include <time.h>
 
+#include "normalize/view/columns.h"
 #include "normalize/view/markdown.h"
 
 /* A count includes its own digits. Counts only grow, so they converge within this many rounds. */
 #define SOLVE_ROUNDS 8
-
-struct counts {
-    size_t total, data, metadata, status;
-};
 
 const char *part_name(enum part part)
 {
@@ -78,9 +75,14 @@ static void add_number(struct buf *out, const char *before, uint64_t number)
     buf_add_uint(out, number);
 }
 
-static void add_meta_start(struct buf *out, const struct envelope *e)
+static size_t metadata_tokens(const struct view *view)
 {
-    buf_add_string(out, "meta\":{\"format\":\"");
+    return view->tokens - view->data_tokens - view->status_tokens;
+}
+
+void envelope_write_figures(struct buf *out, const struct envelope *e, const struct view *view)
+{
+    buf_add_string(out, "\"format\":\"");
     buf_add_string(out, format_name(e->format));
     buf_add_string(out, "\",\"endpoint\":");
     js_quote(out, e->options->endpoint);
@@ -88,16 +90,17 @@ static void add_meta_start(struct buf *out, const struct envelope *e)
     add_timestamp(out, e->options->timestamp_ms);
     add_number(out, "\",\"execution_time_ms\":", e->options->execution_time_ms);
     add_number(out, ",\"result_size_bytes\":", e->result_size);
-    js_add_member(out, "is_truncated", envelope_is_cut(e) ? SPAN("true") : SPAN("false"));
+    js_add_member(out, "is_truncated", view->truncated ? SPAN("true") : SPAN("false"));
+    add_number(out, ",\"token_estimate\":", view->tokens);
+    add_number(out, ",\"token_breakdown\":{\"data\":", view->data_tokens);
+    add_number(out, ",\"metadata\":", metadata_tokens(view));
+    add_number(out, ",\"status\":", view->status_tokens);
+    buf_add_char(out, '}');
 }
 
-static void add_meta_end(struct buf *out, const struct envelope *e, const struct counts *counts)
+/* The members of `meta` that a reader may have to act on. Most answers have none. */
+static void add_notices(struct buf *out, const struct envelope *e)
 {
-    add_number(out, ",\"token_estimate\":", counts->total);
-    add_number(out, ",\"token_breakdown\":{\"data\":", counts->data);
-    add_number(out, ",\"metadata\":", counts->metadata);
-    add_number(out, ",\"status\":", counts->status);
-    buf_add_char(out, '}');
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
     if (e->options->suspect != NULL) {
@@ -111,22 +114,29 @@ static void add_meta_end(struct buf *out, const struct envelope *e, const struct
         js_add_member(out, "omitted_meta", e->omitted_meta);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         js_add_member(out, part_name(part), e->parts[part]);
-    buf_add_string(out, "}}");
 }
 
-/* Finds the total and the metadata's share, which are themselves part of what they count. */
-static void solve_counts(struct counts *counts, const struct counter *counter, uint64_t weight)
+static void add_full_meta(struct view *view, const struct envelope *e)
+{
+    buf_add_string(&view->text, "meta\":{");
+    envelope_write_figures(&view->text, e, view);
+    add_notices(&view->text, e);
+    buf_add_string(&view->text, "}}");
+}
+
+/* Finds the total, which counts its own digits and those of its parts. */
+static void solve_total(struct view *view, const struct counter *counter, uint64_t weight)
 {
     struct numbers numbers = {counter};
-    weight = weight_with_number(&numbers, weight, counts->data);
-    weight = weight_with_number(&numbers, weight, counts->status);
-    for (int round = 0; round < SOLVE_ROUNDS; round++) {
-        uint64_t with_total = weight_with_number(&numbers, weight, counts->total);
-        size_t total = weight_in_tokens(weight_with_number(&numbers, with_total, counts->metadata));
-        if (total == counts->total)
+    weight = weight_with_number(&numbers, weight, view->data_tokens);
+    weight = weight_with_number(&numbers, weight, view->status_tokens);
+    for (size_t round = 0, metadata = 0; round < SOLVE_ROUNDS; round++) {
+        uint64_t with_total = weight_with_number(&numbers, weight, view->tokens);
+        size_t total = weight_in_tokens(weight_with_number(&numbers, with_total, metadata));
+        if (total == view->tokens)
             break;
-        counts->total = total;
-        counts->metadata = total - counts->data - counts->status;
+        view->tokens = total;
+        metadata = metadata_tokens(view);
     }
 }
 
@@ -139,35 +149,72 @@ static uint64_t weigh_more(const struct counter *counter, const struct buf *text
 }
 
 /* The text is weighed once, in sections that each end at a boundary between pieces. */
+struct sections {
+    size_t weighed; /* bytes */
+    uint64_t status, data, metadata;
+};
+
+/* Writes all that comes before the payload. */
+static void begin_json(struct view *out, struct sections *sections, const struct envelope *e)
+{
+    const struct counter *counter = &e->options->counter;
+    struct buf *text = &out->text;
+    /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
+    buf_room(text, envelope_size(e) + e->omitted.n + e->omitted_meta.n + 512);
+    buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
+    sections->status = weigh_more(counter, text, &sections->weighed);
+    buf_add_string(text, e->code == 0 ? ",\"data" : ",\"error");
+    sections->metadata = weigh_more(counter, text, &sections->weighed);
+    buf_add_string(text, "\":");
+    out->payload_at = text->n;
+}
+
 static void write_json(struct view *out, const struct envelope *e)
 {
     const struct counter *counter = &e->options->counter;
     struct buf *text = &out->text;
-    size_t weighed = 0;
-    /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
-    buf_room(text, envelope_size(e) + e->omitted.n + e->omitted_meta.n + 512);
-
-    buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
-    uint64_t status = weigh_more(counter, text, &weighed);
-    buf_add_string(text, e->code == 0 ? ",\"data" : ",\"error");
-    uint64_t metadata = weigh_more(counter, text, &weighed);
-    buf_add_string(text, "\":");
-    out->payload_at = text->n;
+    struct sections s = {0};
+    begin_json(out, &s, e);
     buf_add(text, e->parts[PART_PAYLOAD]);
     buf_add_string(text, ",\"");
-    uint64_t data = weigh_more(counter, text, &weighed);
+    s.data = weigh_more(counter, text, &s.weighed);
 
-    struct counts counts = {0};
-    add_meta_start(text, e);
-    size_t end_at = text->n;
-    add_meta_end(text, e, &counts);
-    metadata += weigh_more(counter, text, &weighed);
-    counts.status = weight_in_tokens(status);
-    counts.data = weight_in_tokens(data);
-    solve_counts(&counts, counter, status + data + metadata);
-    text->n = end_at;
-    add_meta_end(text, e, &counts);
-    out->tokens = counts.total;
+    size_t meta_at = text->n;
+    add_full_meta(out, e); /* with 0 for each count */
+    s.metadata += weigh_more(counter, text, &s.weighed);
+    out->status_tokens = weight_in_tokens(s.status);
+    out->data_tokens = weight_in_tokens(s.data);
+    solve_total(out, counter, s.status + s.data + s.metadata);
+    text->n = meta_at;
+    add_full_meta(out, e);
+}
+
+static void write_compact(struct view *out, const struct envelope *e)
+{
+    const struct counter *counter = &e->options->counter;
+    struct buf *text = &out->text, notices = {0};
+    struct sections s = {0};
+    begin_json(out, &s, e);
+    if (e->code == 0)
+        columns_write(text, e->parts[PART_PAYLOAD]);
+    else
+        buf_add(text, e->parts[PART_PAYLOAD]);
+    if (!span_equal(span_after(buf_span(text), out->payload_at), e->parts[PART_PAYLOAD]))
+        out->payload_at = 0;
+
+    add_notices(&notices, e);
+    buf_add_string(text, notices.n > 0 ? ",\"" : "}");
+    s.data = weigh_more(counter, text, &s.weighed);
+    if (notices.n > 0) {
+        buf_add_string(text, "meta\":{");
+        buf_add(text, buf_span(&notices));
+        buf_add_string(text, "}}");
+    }
+    s.metadata += weigh_more(counter, text, &s.weighed);
+    out->status_tokens = weight_in_tokens(s.status);
+    out->data_tokens = weight_in_tokens(s.data);
+    out->tokens = weight_in_tokens(s.status + s.data + s.metadata);
+    buf_free(&notices);
 }
 
 static void add_markdown_error(struct buf *out, const struct envelope *e)
@@ -256,8 +303,15 @@ void envelope_write(struct view *out, const struct envelope *e)
 {
     *out = (struct view){.text = out->text, .truncated = envelope_is_cut(e)};
     out->text.n = 0;
-    if (e->options->markdown)
-        write_markdown(out, e);
-    else
+    switch (e->options->format) {
+    case VIEW_JSON:
         write_json(out, e);
+        break;
+    case VIEW_COMPACT:
+        write_compact(out, e);
+        break;
+    case VIEW_MARKDOWN:
+        write_markdown(out, e);
+        break;
+    }
 }

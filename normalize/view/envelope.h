@@ -28,3 +28,6 @@ size_t envelope_size(const struct envelope *e);
 
 /* Replaces what `out` held with the envelope, in the format that its options ask for. */
 void envelope_write(struct view *out, const struct envelope *e);
+
+/* Appends the members that every full `meta` has: the format, times, sizes and token counts. */
+void envelope_write_figures(struct buf *out, const struct envelope *e, const struct view *view);

@@ -6,6 +6,7 @@
 
 #include <sys/param.h>
 
+#include "normalize/view/columns.h"
 #include "normalize/view/markdown.h"
 #include "normalize/view/share.h"
 
@@ -67,9 +68,10 @@ static size_t empty_page_tokens(const struct envelope *whole, const struct rende
 
 static size_t shown_tokens(struct search *s, struct span value)
 {
-    if (s->options->markdown && value.n > 0) {
+    if (s->options->format != VIEW_JSON && value.n > 0) {
         s->escaped.n = 0;
-        markdown_add_inline(&s->escaped, value);
+        (s->options->format == VIEW_MARKDOWN ? markdown_add_inline : columns_write)(&s->escaped,
+                                                                                    value);
         value = buf_span(&s->escaped);
     }
     return tokens_count(&s->options->counter, value);
@@ -96,7 +98,7 @@ static void consider(struct search *s, struct span name, struct span text, bool 
         return;
 
     /* Markdown lays an array or object out anew, so its JSON says little of what it will take. */
-    bool whole = !cuttable || (value.n <= CUT_BYTES && !s->options->markdown);
+    bool whole = !cuttable || (value.n <= CUT_BYTES && s->options->format != VIEW_MARKDOWN);
     size_t tokens = whole ? shown_tokens(s, value) : SIZE_MAX;
     size_t named = shown_tokens(s, name);
     if (cuttable && tokens > s->costliest - MIN(named, s->costliest) && tokens > s->cut)

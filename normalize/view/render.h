@@ -9,13 +9,19 @@
 /* How much longer than its position a cursor may be before base64. Minimum budgets count it. */
 #define VIEW_CURSOR_EXTRA 25
 
+/* These numbers are stored in entries and cursors. */
+enum view_format { VIEW_JSON, VIEW_MARKDOWN, VIEW_COMPACT };
+
 struct render_options {
     struct span endpoint; /* any bytes */
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
     bool with_blocks;    /* put the answer's non-text blocks in meta.content */
-    bool markdown;
+    union {
+        enum view_format format;
+        unsigned markdown; /* 1 is VIEW_MARKDOWN */
+    };
     struct counter counter;
     size_t max_tokens; /* 0: no limit */
 
@@ -28,8 +34,9 @@ struct render_options {
 };
 
 struct view {
-    struct buf text; /* owned: the envelope as compact JSON, or as Markdown */
+    struct buf text; /* owned: the envelope, in the format that was asked for */
     size_t tokens;
+    size_t data_tokens, status_tokens; /* the parts of `tokens` in meta.token_breakdown */
     bool truncated;
     size_t payload_at; /* where `text` holds the answer's payload whole and unchanged, or 0 */
     size_t minimum;    /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */

@@ -5,11 +5,16 @@
  */
 #include "normalize/view/view.h"
 
+#include <sys/param.h>
+
 #include "normalize/view/minimum.h"
 
 #define TOKEN_BYTES_MAX 128 /* the longest token of either encoding */
 #define TOKEN_BYTES_USUAL 3
 #define TRIES_MAX 10
+
+/* A compact view keeps a meta.upstream that is larger than this, since no header would hold it. */
+#define LEFT_OUT_UPSTREAM_MAX 1024
 
 struct fitting {
     struct cutter cutter;
@@ -22,6 +27,24 @@ struct fitting {
 struct sample {
     double room, tokens;
 };
+
+bool view_format_find(struct span name, enum view_format *format)
+{
+    static const char *const names[] = {
+        [VIEW_JSON] = "json", [VIEW_MARKDOWN] = "markdown", [VIEW_COMPACT] = "compact"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        if (span_is_nocase(name, names[i])) {
+            *format = (enum view_format)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool leaves_out_upstream(const struct answer *answer, const struct render_options *options)
+{
+    return options->format == VIEW_COMPACT && answer->upstream.n <= LEFT_OUT_UPSTREAM_MAX;
+}
 
 static struct envelope envelope_of(const struct answer *answer,
                                    const struct render_options *options)
@@ -151,7 +174,7 @@ static size_t budget_of(const struct render_options *options)
 static enum view_status refuse(struct view *out, const struct envelope *whole, size_t minimum)
 {
     if (write_whole(out, whole, minimum))
-        minimum = out->tokens;
+        minimum = MAX(out->tokens, envelope_size(whole) / TOKEN_BYTES_MAX);
     buf_free(&out->text);
     *out = (struct view){.minimum = minimum};
     return VIEW_BUDGET_TOO_SMALL;
@@ -163,6 +186,8 @@ enum view_status view_render(struct view *out, const struct answer *answer,
     struct envelope whole = envelope_of(answer, options);
     if (!options->with_blocks)
         whole.parts[PART_CONTENT] = SPAN_NONE;
+    if (leaves_out_upstream(answer, options))
+        whole.parts[PART_UPSTREAM] = SPAN_NONE;
     if (write_whole(out, &whole, budget_of(options)))
         return VIEW_OK;
 
@@ -186,4 +211,18 @@ enum view_status view_render_run(struct view *out, const struct answer *answer,
     enum view_status status = fit(&f, out);
     fitting_free(&f);
     return status;
+}
+
+void view_write_left_out(struct buf *out, const struct view *view, const struct answer *answer,
+                         const struct render_options *options)
+{
+    struct envelope whole = envelope_of(answer, options);
+    struct buf members = {0};
+    envelope_write_figures(&members, &whole, view);
+    if (leaves_out_upstream(answer, options))
+        js_add_member(&members, part_name(PART_UPSTREAM), answer->upstream);
+    buf_add_char(out, '{');
+    js_add_ascii(out, buf_span(&members));
+    buf_add_char(out, '}');
+    buf_free(&members);
 }

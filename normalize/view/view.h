@@ -1,11 +1,16 @@
 /*
  * A view is an answer as one caller gets it: an envelope, counted for a model, cut to a budget,
- * in JSON or Markdown. Pure functions, safe on any thread.
+ * in one of three formats. Pure functions, safe on any thread.
  */
 #pragma once
 
 #include "normalize/answer.h"
 #include "normalize/view/render.h"
+
+#define VIEW_FORMAT_NAMES "json, compact or markdown"
+
+/* Finds a format by its name, in any letter case. */
+bool view_format_find(struct span name, enum view_format *format);
 
 enum view_status { VIEW_OK, VIEW_BUDGET_TOO_SMALL, VIEW_BAD_PLACE };
 
@@ -23,3 +28,10 @@ enum view_status view_render(struct view *out, const struct answer *answer,
  */
 enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
                                  const struct render_options *options);
+
+/*
+ * Appends, as a JSON object, the members of `meta` that a compact view leaves out. It is short and
+ * all printable ASCII, so that it can travel in a header.
+ */
+void view_write_left_out(struct buf *out, const struct view *view, const struct answer *answer,
+                         const struct render_options *options);

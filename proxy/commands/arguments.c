@@ -10,7 +10,7 @@ static const char help[] =
     "                      [--ttl DURATION | --no-cache]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
-    "                      [--model-type M] [--max-tokens N] [--format json|markdown]\n"
+    "                      [--model-type M] [--max-tokens N] [--format F]\n"
     "       ergo-mcp-proxy check [-c FILE] [--cache-dir DIR] [--connect]\n"
     "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
     "                      [--cache-dir DIR] [--json]\n"

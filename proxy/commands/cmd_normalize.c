@@ -36,7 +36,6 @@ static bool read_options(struct job *job, const struct arguments *arguments, str
 {
     uint64_t status = 200, max_tokens = job->rule.max_tokens;
     const char *format = arguments->format != NULL ? arguments->format : "json";
-    job->view.markdown = strcasecmp(format, "markdown") == 0;
 
     if (job->view.endpoint.n == 0)
         buf_add_string(why, "ENDPOINT is empty (give the name of a tool)");
@@ -48,8 +47,8 @@ static bool read_options(struct job *job, const struct arguments *arguments, str
     else if (arguments->max_tokens != NULL && !read_count(arguments->max_tokens, &max_tokens))
         buf_printf(why, "--max-tokens: \"%s\" is not a whole number up to %" PRIu64,
                    arguments->max_tokens, TYPE_COUNT.max);
-    else if (!job->view.markdown && strcasecmp(format, "json") != 0)
-        buf_printf(why, "--format: \"%s\" is not json or markdown", format);
+    else if (!view_format_find(span_of(format), &job->view.format))
+        buf_printf(why, "--format: \"%s\" is not " VIEW_FORMAT_NAMES, format);
     else if (arguments->model_type != NULL)
         model_find(span_of(arguments->model_type), &job->view.counter.model, why);
 
@@ -103,7 +102,7 @@ static int print_envelope(struct job *job)
     job->view.timestamp_ms = moment_now().wall_ms;
     bool fits = view_render(&view, &normalized.answer, &job->view) == VIEW_OK;
     if (fits)
-        print_view(buf_span(&view.text), job->view.markdown);
+        print_view(buf_span(&view.text), job->view.format == VIEW_MARKDOWN);
     else
         warnx("max_tokens %zu is too small for this answer: the minimum is %zu",
               job->view.max_tokens, view.minimum);

@@ -10,7 +10,15 @@
 #define ENVELOPE_OPENING "],\"structuredContent\":"
 #define ENVELOPE_CLOSING "}}"
 
-enum { UNTOUCHED = 1, NO_CACHE = 2, TRUNCATED = 4, MARKDOWN = 8, WITH_BLOCKS = 16, STALE = 32 };
+enum {
+    UNTOUCHED = 1,
+    NO_CACHE = 2,
+    TRUNCATED = 4,
+    MARKDOWN = 8,
+    WITH_BLOCKS = 16,
+    STALE = 32,
+    COMPACT = 64
+};
 
 /* Opens PART_HEAD, in the machine's byte order. PART_ANSWER holds the blocks, meta.upstream and
  * meta.text, and then the payload unless `payload_at` says where the envelope has it. */
@@ -67,6 +75,7 @@ bool cached_response_read(struct cached_response *r)
     r->execution_time_ms = head.execution_time_ms;
     r->answer = (struct answer){.code = head.code, .format = head.format};
     r->meta = span_after(r->parts[PART_HEAD], sizeof head);
+    r->left_out = head.flags & COMPACT ? span_cut(&r->meta, '\n') : SPAN_NONE;
     r->members = r->envelope = SPAN_NONE;
     r->untouched = head.flags & UNTOUCHED;
     r->has_blocks = head.blocks_size > 0;
@@ -75,7 +84,9 @@ bool cached_response_read(struct cached_response *r)
         .max_tokens = head.max_tokens,
         .model = head.model,
         .vocabularies = head.vocabularies,
-        .markdown = head.flags & MARKDOWN,
+        .format = head.flags & COMPACT    ? VIEW_COMPACT
+                  : head.flags & MARKDOWN ? VIEW_MARKDOWN
+                                          : VIEW_JSON,
         .with_blocks = head.flags & WITH_BLOCKS,
         .stale = head.flags & STALE,
     };
@@ -117,19 +128,19 @@ static void write_cursor(void *context, struct span position, struct buf *out)
     cursor_write(out, issuer->key, &issuer->cursor);
 }
 
-static void render_view(struct view *view, const struct cached_response *source,
-                        const struct view_request *how)
+static void render_view(struct view *view, struct buf *left_out,
+                        const struct cached_response *source, const struct view_request *how)
 {
     const struct view_options *wanted = &how->view;
     struct issuer issuer = {how->cursor_key,
-                            {source->id, wanted->max_tokens, wanted->model, wanted->markdown}};
+                            {source->id, wanted->max_tokens, wanted->model, wanted->format}};
     struct render_options options = {
         .endpoint = how->endpoint,
         .timestamp_ms = source->timestamp_ms,
         .execution_time_ms = source->execution_time_ms,
         .stale = wanted->stale,
         .with_blocks = wanted->with_blocks,
-        .markdown = wanted->markdown,
+        .format = wanted->format,
         .counter = *how->counter,
         .max_tokens = wanted->max_tokens,
         .write_cursor = how->cursor_key != NULL ? write_cursor : NULL,
@@ -141,6 +152,8 @@ static void render_view(struct view *view, const struct cached_response *source,
                                   : view_render(view, &source->answer, &options);
     if (status != VIEW_BUDGET_TOO_SMALL)
         view->minimum = 0;
+    if (wanted->format == VIEW_COMPACT)
+        view_write_left_out(left_out, view, &source->answer, &options);
 }
 
 static struct head head_of(const struct cached_response *r, const struct view *view,
@@ -163,9 +176,11 @@ static struct head head_of(const struct cached_response *r, const struct view *v
         .format = (uint8_t)r->answer.format,
         .model = (uint8_t)wanted.model,
         .vocabularies = (uint8_t)wanted.vocabularies,
-        .flags = (uint8_t)(r->untouched * UNTOUCHED | r->no_cache * NO_CACHE |
-                           view->truncated * TRUNCATED | wanted.markdown * MARKDOWN |
-                           wanted.with_blocks * WITH_BLOCKS | wanted.stale * STALE),
+        .flags =
+            (uint8_t)(r->untouched * UNTOUCHED | r->no_cache * NO_CACHE |
+                      view->truncated * TRUNCATED | (wanted.format == VIEW_MARKDOWN) * MARKDOWN |
+                      (wanted.format == VIEW_COMPACT) * COMPACT | wanted.with_blocks * WITH_BLOCKS |
+                      wanted.stale * STALE),
     };
 }
 
@@ -174,6 +189,8 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
 {
     switch (part) {
     case PART_HEAD:
+        buf_add(out, r->left_out);
+        buf_add(out, r->left_out.n > 0 ? SPAN("\n") : SPAN_NONE);
         buf_add(out, r->meta);
         break;
     case PART_CONTENT:
@@ -202,9 +219,11 @@ void cached_response_render(struct cached_response *out, const struct cached_res
                             const struct view_request *how)
 {
     struct view view;
-    render_view(&view, source, how);
+    struct buf left_out = {0};
+    render_view(&view, &left_out, source, how);
 
     struct cached_response kept = *source;
+    kept.left_out = buf_span(&left_out);
     if (how->position.n > 0) {
         /* What a cursor reads is plain data, even of an error. The rest came with the first view.
          */
@@ -227,6 +246,7 @@ void cached_response_render(struct cached_response *out, const struct cached_res
         starts[i + 1] = bytes.n;
     }
     buf_free(&view.text);
+    buf_free(&left_out);
 
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         out->parts[i].n = starts[i + 1] - starts[i];
@@ -254,7 +274,7 @@ bool cached_response_has_view(const struct cached_response *r, struct view_optio
     bool fits_whole = !r->truncated && r->minimum == 0 &&
                       (wanted.max_tokens == 0 || r->tokens <= wanted.max_tokens);
     return (own->max_tokens == wanted.max_tokens || fits_whole) && own->model == wanted.model &&
-           own->vocabularies == wanted.vocabularies && own->markdown == wanted.markdown &&
+           own->vocabularies == wanted.vocabularies && own->format == wanted.format &&
            own->stale == wanted.stale && (own->with_blocks == wanted.with_blocks || !r->has_blocks);
 }
 

@@ -17,11 +17,12 @@ struct view_options {
     uint64_t max_tokens;
     enum model model;
     unsigned vocabularies; /* a bit for each that is loaded */
-    bool markdown, with_blocks, stale;
+    enum view_format format;
+    bool with_blocks, stale;
 };
 
 enum response_part {
-    PART_HEAD,     /* the numbers below, and the upstream's `_meta` */
+    PART_HEAD,     /* the numbers below, `left_out`, and the upstream's `_meta` */
     PART_CONTENT,  /* the result's other members, then "content":[{"type":"text","text":"..."} */
     PART_ENVELOPE, /* ],"structuredContent":{...}}} which ends the message */
     PART_ANSWER,   /* what the answer has that the envelope does not hold whole */
@@ -42,6 +43,8 @@ struct cached_response {
 
     struct view_options view;
     struct span envelope; /* JSON, or Markdown */
+    struct span
+        left_out; /* the object of what a compact envelope leaves out of `meta`, or absent */
     uint64_t tokens;
     bool truncated;
     uint64_t minimum; /* if not 0, there is no envelope: the budget has to be at least this */

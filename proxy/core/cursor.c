@@ -9,7 +9,9 @@ struct __attribute__((packed)) fields {
     uint8_t model_and_format;
 };
 
-enum { MARKDOWN_BIT = 0x80 };
+enum { MARKDOWN_BIT = 0x80, COMPACT_BIT = 0x40, FORMAT_BITS = MARKDOWN_BIT | COMPACT_BIT };
+
+static const uint8_t format_bits[] = {[VIEW_MARKDOWN] = MARKDOWN_BIT, [VIEW_COMPACT] = COMPACT_BIT};
 
 struct key signing_key(const struct store *store, const struct config *config, const char *purpose,
                        struct span identity)
@@ -23,7 +25,7 @@ void cursor_write(struct buf *out, const struct key *key, const struct cursor *c
     struct fields fields = {
         .answer_id = cursor->answer_id,
         .max_tokens = cursor->max_tokens < UINT32_MAX ? (uint32_t)cursor->max_tokens : UINT32_MAX,
-        .model_and_format = (uint8_t)(cursor->model | (cursor->markdown ? MARKDOWN_BIT : 0)),
+        .model_and_format = (uint8_t)(cursor->model | format_bits[cursor->format]),
     };
     struct buf bytes = {0};
     buf_add_bytes(&bytes, &fields, sizeof fields);
@@ -43,8 +45,10 @@ bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
     *cursor = (struct cursor){
         .answer_id = fields.answer_id,
         .max_tokens = fields.max_tokens,
-        .model = fields.model_and_format & ~MARKDOWN_BIT,
-        .markdown = fields.model_and_format & MARKDOWN_BIT,
+        .model = fields.model_and_format & ~FORMAT_BITS,
+        .format = fields.model_and_format & COMPACT_BIT    ? VIEW_COMPACT
+                  : fields.model_and_format & MARKDOWN_BIT ? VIEW_MARKDOWN
+                                                           : VIEW_JSON,
         .position = span_after(bytes, sizeof fields),
     };
     return true;

@@ -9,7 +9,7 @@
 struct cursor {
     uint64_t answer_id, max_tokens;
     enum model model;
-    bool markdown;
+    enum view_format format;
     struct span position;
 };
 

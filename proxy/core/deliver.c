@@ -31,7 +31,8 @@ struct view_options deliver_view(const struct call *call)
         view.model = call->options.model;
     if (call->options.has_max_tokens || call->origin == ORIGIN_PROXY)
         view.max_tokens = call->options.max_tokens;
-    view.markdown = call->options.markdown;
+    if (call->options.has_format)
+        view.format = call->options.format;
     view.with_blocks = call_wants_envelope(call);
     return view;
 }
@@ -74,7 +75,7 @@ static void set_response(struct call *call, const struct cached_response *respon
     blob_ref(response->owner);
     call->served.response = &call->response;
     call->served.structured = call->policy->rule.structured_content && !response->has_blocks &&
-                              !response->view.markdown && !response->untouched;
+                              response->view.format == VIEW_JSON && !response->untouched;
 }
 
 static void set_passed(struct call *call, const struct upstream_reply *reply)

@@ -14,8 +14,7 @@ static bool set_max_tokens(struct call_options *options, struct span value)
 
 static bool set_format(struct call_options *options, struct span value)
 {
-    options->markdown = span_is_nocase(value, "markdown");
-    return options->has_format = options->markdown || span_is_nocase(value, "json");
+    return options->has_format = view_format_find(value, &options->format);
 }
 
 static bool set_refresh(struct call_options *options, struct span value)
@@ -38,7 +37,7 @@ bool call_option_set(struct call_options *options, struct span name, struct span
         bool (*set)(struct call_options *options, struct span value);
     } table[] = {
         {"max_tokens", "a whole number, or 0 for no limit", set_max_tokens},
-        {"format", "json or markdown", set_format},
+        {"format", VIEW_FORMAT_NAMES, set_format},
         {"refresh", "true or false", set_refresh},
     };
     if (span_is(name, "model_type"))

@@ -3,13 +3,14 @@
 
 #include <stdint.h>
 
-#include "normalize/view/tokens.h"
+#include "normalize/view/view.h"
 
 struct call_options {
     bool has_model, has_max_tokens, has_format;
     enum model model;
     uint64_t max_tokens;
-    bool markdown, refresh;
+    enum view_format format;
+    bool refresh;
 };
 
 /* Sets model_type, max_tokens, format or refresh from plain text. If it cannot, `why` gains the

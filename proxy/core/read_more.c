@@ -25,7 +25,7 @@ static struct view_options view_of(const struct call *call, const struct cursor 
     if (!call->options.has_max_tokens)
         view.max_tokens = cursor->max_tokens;
     if (!call->options.has_format)
-        view.markdown |= cursor->markdown;
+        view.format = cursor->format;
     return view;
 }
 

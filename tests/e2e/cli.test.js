@@ -58,7 +58,7 @@ test('bad usage is exit status 2, with the cause', async () => {
     ['normalize tool', /normalize takes ENDPOINT FILE \[STATUS\]/],
     ['normalize tool - 20', /STATUS: "20" is not an HTTP status/],
     ['normalize tool - --max-tokens -5', /--max-tokens: "-5" is not a whole number/],
-    ['normalize tool - --format yaml', /--format: "yaml" is not json or markdown/],
+    ['normalize tool - --format yaml', /--format: "yaml" is not json, compact or markdown/],
     ['normalize tool - --model-type hal', /claude.*gemini/],
   ];
   for (const [line, cause] of cases) {

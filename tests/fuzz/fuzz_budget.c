@@ -35,7 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct client c = client_of(&answer, (size_t)data[0] * 5);
     c.options.counter.model = (enum model)(data[1] % (MODEL_GEMINI + 1));
-    c.options.markdown = markdown;
+    c.options.format = markdown ? VIEW_MARKDOWN : data[2] & 16 ? VIEW_COMPACT : VIEW_JSON;
     if (unstored)
         c.options.write_cursor = NULL;
     read_answer(&c);

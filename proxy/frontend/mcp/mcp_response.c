@@ -84,6 +84,8 @@ int response_write_passed_error(struct rope *out, struct span id, enum era era, 
 
 /* Results */
 
+#define META_LEFT_OUT "ergo-mcp-proxy/meta"
+
 void response_write_result(struct rope *out, struct span id, struct span result)
 {
     open_response(&out->text, id, SPAN(",\"result\":"));
@@ -105,7 +107,9 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     }
     buf_add(text, era == ERA_MODERN ? SPAN("\"resultType\":\"complete\",\"_meta\":{")
                                     : SPAN("\"_meta\":{"));
-    js_add_members(text, response->meta, (const char *[]){META_CACHE, NULL});
+    js_add_members(text, response->meta, (const char *[]){META_CACHE, META_LEFT_OUT, NULL});
+    if (!response->untouched)
+        js_add_member(text, META_LEFT_OUT, response->left_out);
     js_comma(text);
     buf_add(text, SPAN("\"" META_CACHE "\":\""));
     buf_add_string(text, outcome_name(served->outcome));

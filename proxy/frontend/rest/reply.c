@@ -10,9 +10,12 @@ enum { ETAG_SIZE = 2 * sizeof(XXH64_hash_t) + 2 };
 static void send_envelope(struct exchange *x, const struct cached_response *response)
 {
     struct rope body = {0};
+    if (response->left_out.n > 0)
+        http_add_header(x, "Envelope-Meta", response->left_out);
     rope_refer(&body, response->envelope, response->owner);
     http_reply(x, response->answer.code != 0 ? response->answer.code : 200,
-               response->view.markdown ? "text/markdown; charset=utf-8" : TYPE_JSON, &body);
+               response->view.format == VIEW_MARKDOWN ? "text/markdown; charset=utf-8" : TYPE_JSON,
+               &body);
     rope_free(&body);
 }
 
@@ -22,7 +25,7 @@ static struct span write_etag(char out[ETAG_SIZE], const struct cached_response 
     const struct view_options *view = &response->view;
     const uint64_t facts[] = {
         response->id,       response->envelope.n, response->truncated ? view->max_tokens : 0,
-        view->vocabularies, view->model,          view->markdown,
+        view->vocabularies, view->model,          view->format,
         view->stale,
     };
     XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);

@@ -78,7 +78,8 @@ static bool read_options(struct rest_call *r)
     const struct http_request *request = &r->x->request;
     struct call_options *options = &r->call.options;
     unsigned markdown = http_field_quality(request, "Accept", "text/markdown");
-    options->markdown = options->has_format =
+    options->format = VIEW_MARKDOWN;
+    options->has_format =
         markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
     if (!query_string_read(&r->query, request->query, options, &r->why))
         return false;

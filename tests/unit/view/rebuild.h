@@ -7,7 +7,7 @@
 #include <assert.h>
 
 #include "normalize/view/view.h"
-#include "json/json.h"
+#include "tests/unit/view/expand.h"
 
 struct client {
     const struct answer *answer;
@@ -53,16 +53,18 @@ static inline void check_view(const struct client *c, const struct view *view)
     assert(c->options.max_tokens == 0 || view->tokens <= c->options.max_tokens);
     if (view->payload_at > 0)
         assert(span_equal((struct span){text.p + view->payload_at, payload.n}, payload));
-    if (c->options.markdown)
+    if (c->options.format == VIEW_MARKDOWN)
         return;
     assert(js_parse(text, JS_ANY_DEPTH, NULL).error == JS_OK);
     struct span meta = js_get(text, "meta"), parts = js_get(meta, "token_breakdown");
+    assert((js_type(js_get(meta, "omitted")) == JS_ARRAY) == view->truncated);
+    if (c->options.format == VIEW_COMPACT)
+        return;
     assert(number_in(meta, "token_estimate") == view->tokens);
     assert(number_in(parts, "data") + number_in(parts, "metadata") + number_in(parts, "status") ==
            view->tokens);
     assert(number_in(meta, "result_size_bytes") == payload.n);
     assert((js_type(js_get(meta, "is_truncated")) == JS_TRUE) == view->truncated);
-    assert((js_type(js_get(meta, "omitted")) == JS_ARRAY) == view->truncated);
 }
 
 /* `cursor` points at its first digit. */
@@ -149,14 +151,23 @@ static inline void append_page(struct buf *whole, struct span target, struct spa
 
 static inline struct buf rebuild(struct client *c, struct span data, struct span cuts);
 
+/* The same for the `data` of an envelope, which is first expanded if it is compact. */
+static inline struct buf rebuild_data(struct client *c, struct span envelope)
+{
+    struct buf plain = {0};
+    (c->options.format == VIEW_COMPACT ? expand : buf_add)(&plain, js_get(envelope, "data"));
+    struct buf whole = rebuild(c, buf_span(&plain), js_get(js_get(envelope, "meta"), "omitted"));
+    buf_free(&plain);
+    return whole;
+}
+
 /* Reads the pages of one cut, and appends them. */
 static inline void follow_cut(struct client *c, struct buf *whole, struct span cut)
 {
     struct span target = value_at(buf_span(whole), js_get(cut, "path"));
     assert(length_of(target) == number_in(cut, "shown"));
     struct view page = read_page(c, js_get(cut, "cursor").p + 1);
-    struct span text = buf_span(&page.text);
-    struct buf rest = rebuild(c, js_get(text, "data"), js_get(js_get(text, "meta"), "omitted"));
+    struct buf rest = rebuild_data(c, buf_span(&page.text));
     assert(number_in(cut, "shown") + length_of(buf_span(&rest)) == number_in(cut, "total"));
     append_page(whole, target, buf_span(&rest));
     buf_free(&rest);
@@ -172,15 +183,29 @@ static inline struct buf rebuild(struct client *c, struct span data, struct span
     return whole;
 }
 
+/* meta.upstream is either in the envelope, or among what that left out. */
+static inline void check_upstream(const struct client *c, struct span in_envelope)
+{
+    struct buf left_out = {0}, ascii = {0};
+    view_write_left_out(&left_out, &(struct view){0}, c->answer, &c->options);
+    js_add_ascii(&ascii, c->answer->upstream);
+    struct span elsewhere = js_get(buf_span(&left_out), "upstream");
+    assert(span_equal(in_envelope, elsewhere.n > 0 ? SPAN_NONE : c->answer->upstream));
+    assert(elsewhere.n == 0 || span_equal(elsewhere, buf_span(&ascii)));
+    buf_free(&left_out);
+    buf_free(&ascii);
+}
+
 static inline void check_rebuilds(struct client *c, struct span text)
 {
     const struct answer *answer = c->answer;
     struct span meta = js_get(text, "meta");
-    struct span shown = js_get(text, answer->code == 0 ? "data" : "error");
-    struct buf payload = rebuild(c, shown, js_get(meta, "omitted"));
+    struct buf payload = answer->code == 0
+                             ? rebuild_data(c, text)
+                             : rebuild(c, js_get(text, "error"), js_get(meta, "omitted"));
     assert(span_equal(buf_span(&payload), answer->payload));
     struct buf all = rebuild(c, meta, js_get(meta, "omitted_meta"));
-    assert(span_equal(js_get(buf_span(&all), "upstream"), answer->upstream));
+    check_upstream(c, js_get(buf_span(&all), "upstream"));
     assert(span_equal(js_get(buf_span(&all), "text"), answer->text));
     assert(span_equal(js_get(buf_span(&all), "content"), answer->blocks));
     buf_free(&payload);
@@ -214,7 +239,7 @@ static inline void read_answer(struct client *c)
         assert(view_render(&view, c->answer, &c->options) == VIEW_OK);
     }
     check_view(c, &view);
-    if (c->options.write_cursor != NULL && c->options.markdown)
+    if (c->options.write_cursor != NULL && c->options.format == VIEW_MARKDOWN)
         follow_markdown(c, &view);
     else if (c->options.write_cursor != NULL)
         check_rebuilds(c, buf_span(&view.text));

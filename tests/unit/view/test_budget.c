@@ -42,10 +42,10 @@ static void assert_reads_at_any_budget(const char *pattern, const char *filler, 
 {
     struct buf data = document(pattern, filler, times);
     for (size_t budget = 1; budget < 5000; budget = budget * 3 + 300) {
-        for (int markdown = 0; markdown < 2; markdown++) {
+        for (enum view_format format = VIEW_JSON; format <= VIEW_COMPACT; format++) {
             struct answer answer = {.payload = buf_span(&data)};
             struct client c = client_of(&answer, budget);
-            c.options.markdown = markdown;
+            c.options.format = format;
             read_answer(&c);
         }
     }
@@ -82,16 +82,17 @@ UNIT(a_suspect_answer_gives_the_reason_within_the_budget)
 {
     struct buf data = document("[@0]", "12345,", 300);
     struct answer answer = {.payload = buf_span(&data)};
-    for (int markdown = 0; markdown < 2; markdown++) {
+    for (enum view_format format = VIEW_JSON; format <= VIEW_COMPACT; format++) {
         struct client c = client_of(&answer, 1);
-        c.options.markdown = markdown;
+        c.options.format = format;
         c.options.suspect = "the \"tip\" <check> failed";
         read_answer(&c);
         struct view view;
         assert_int_equal(view_render(&view, &answer, &c.options), VIEW_OK);
         assert_true(span_contains(buf_span(&view.text),
-                                  markdown ? "> **Suspect:** the \"tip\" &lt;check&gt; failed\n"
-                                           : ",\"suspect\":\"the \\\"tip\\\" <check> failed\","));
+                                  format == VIEW_MARKDOWN
+                                      ? "> **Suspect:** the \"tip\" &lt;check&gt; failed\n"
+                                      : "\"suspect\":\"the \\\"tip\\\" <check> failed\","));
         buf_free(&view.text);
     }
     buf_free(&data);
@@ -272,7 +273,7 @@ static void read_random_answer(uint64_t seed, struct vocabulary *vocabulary)
     answer.upstream = random_below(&seed, 6) == 0 ? buf_span(&extra) : SPAN_NONE;
 
     struct client c = client_of(&answer, 1 + random_below(&seed, 1500));
-    c.options.markdown = random_below(&seed, 4) == 0;
+    c.options.format = (enum view_format)random_below(&seed, VIEW_COMPACT + 1);
     c.options.counter.model = (enum model)random_below(&seed, MODEL_GEMINI + 1);
     c.options.counter.vocabularies[ENCODING_CL100K] = random_below(&seed, 3) ? NULL : vocabulary;
     if (random_below(&seed, 10) == 0)

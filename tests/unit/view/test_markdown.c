@@ -5,7 +5,7 @@
 static struct view markdown_of(const struct answer *answer, size_t budget)
 {
     struct client c = client_of(answer, budget);
-    c.options.markdown = true;
+    c.options.format = VIEW_MARKDOWN;
     struct view view;
     assert_int_equal(view_render(&view, answer, &c.options), VIEW_OK);
     check_view(&c, &view);

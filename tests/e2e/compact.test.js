@@ -1,0 +1,66 @@
+// format = compact, through the frontends.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
+
+const COMPACT = { options: { format: 'compact' } };
+const META = 'ergo-mcp-proxy/meta';
+
+const parcels = Array.from({ length: 300 }, (_, n) => ({
+  tracking_number: `P-${n}`,
+  carrier: 'post',
+  weight_in_grams: n * 7,
+}));
+const wrapped = { success: true, data: [1], meta: { note: 'é😀\u007f' } };
+const tools = { one: '[1]', parcels: JSON.stringify(parcels), wrapped: JSON.stringify(wrapped) };
+
+// The rule of docs/budgets.md, for a table whose cells hold no tables.
+function expand({ $columns, $rows }) {
+  const members = (cells) =>
+    $columns.map((column) => (typeof column === 'string' ? { [column]: cells.shift() } : column));
+  return $rows.map((row) => Object.assign({}, ...members([...row])));
+}
+
+test('the option', async (t) => {
+  const upstream = await stdioUpstream(t, { tools });
+  const proxy = await startProxy(t, { upstream, args: ['--ttl', '1h'] });
+  const client = await legacyClient(proxy);
+
+  await t.test('there is one short copy, and the rest is in _meta', async () => {
+    const full = (await client.call('one')).envelope.meta;
+    const { result, outcome } = await client.call('one', {}, COMPACT);
+    assert.deepEqual(result.content, [{ type: 'text', text: '{"success":true,"data":[1]}' }]);
+    assert.deepEqual([result.structuredContent, outcome], [undefined, 'hit']);
+    assert.deepEqual(Object.keys(result._meta[META]), Object.keys(full));
+    assert.equal(result._meta[META].timestamp, full.timestamp);
+  });
+
+  await t.test('over REST the rest is in a header, and the ETag is another', async () => {
+    const rest = restClient(proxy);
+    const full = await rest.call('wrapped');
+    const { text, headers } = await rest.call('wrapped', {}, { query: { _format: 'compact' } });
+    assert.equal(text, '{"success":true,"data":[1]}');
+    assert.deepEqual(JSON.parse(headers['envelope-meta']).upstream, wrapped.meta);
+    assert.notEqual(headers.etag, full.headers.etag);
+  });
+
+  await t.test('pages stay compact, and expand to the original', async () => {
+    const options = { format: 'compact', max_tokens: 600 };
+    let { envelope } = await client.call('parcels', {}, { options });
+    assert.match(envelope.meta.omitted[0].outline, /^array\(300\) of \{tracking_number:string/);
+    assert.deepEqual(envelope.data.$columns[1], { carrier: 'post' });
+    const all = expand(envelope.data);
+    while (envelope.meta) {
+      assert.deepEqual(Object.keys(envelope.meta), ['omitted']);
+      const [{ cursor }] = envelope.meta.omitted;
+      ({ envelope } = await client.call('proxy_read_more', { cursor }));
+      all.push(...(Array.isArray(envelope.data) ? envelope.data : expand(envelope.data)));
+    }
+    assert.equal(JSON.stringify(all), tools.parcels);
+  });
+});
+
+test('normalize --format compact', async () => {
+  const args = ['normalize', 'one', '-', '--format', 'Compact'];
+  assert.equal((await runProxy(args, { input: '[1]' })).stdout, '{"success":true,"data":[1]}\n');
+});
