@@ -5,10 +5,19 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 /* Freeing takes the kernel a millisecond for every few megabytes. */
 enum { SLOW_TO_FREE = 2 << 20 };
 
 _Thread_local void (*blob_free_large)(struct blob *blob) = blob_free;
+
+void blob_charge(struct blob *blob)
+{
+    if (!blob->is_charged)
+        memory_charge(blob->bytes.n);
+    blob->is_charged = true;
+}
 
 static struct blob *blob_new(struct span bytes, int fd)
 {
@@ -16,6 +25,9 @@ static struct blob *blob_new(struct span bytes, int fd)
     atomic_init(&blob->references, 1);
     blob->bytes = bytes;
     blob->fd = fd;
+    blob->is_charged = false;
+    if (fd < 0)
+        blob_charge(blob);
     return blob;
 }
 
@@ -65,6 +77,8 @@ void blob_free(struct blob *blob)
     } else {
         free((void *)blob->bytes.p);
     }
+    if (blob->is_charged)
+        memory_release(blob->bytes.n);
     free(blob);
 }
 

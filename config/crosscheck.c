@@ -19,6 +19,12 @@ static void check_exclusive(struct loader *loader, const char *one, const char *
                     a > b ? one : other, a > b ? other : one, MIN(a, b));
 }
 
+static void check_needs(struct loader *loader, const char *key, const char *needed)
+{
+    if (loader_line(loader, key) > 0 && loader_line(loader, needed) == 0)
+        loader_fail(loader, loader_line(loader, key), "%s: needs %s too", key, needed);
+}
+
 static void check_watch_name(struct loader *loader, const struct list_item *item)
 {
     const struct config *config = loader->config;
@@ -126,6 +132,8 @@ void crosscheck_file(struct loader *loader)
 {
     check_exclusive(loader, "api_key", "api_key_file");
     check_exclusive(loader, "command", "url");
+    check_needs(loader, "tls_cert_file", "tls_key_file");
+    check_needs(loader, "tls_key_file", "tls_cert_file");
     for (size_t i = 0; i < loader->list_item_count; i++) {
         const struct list_item *item = &loader->list_items[i];
         if (strcmp(item->key->name, "invalidate_on") == 0)

@@ -135,6 +135,20 @@ static char *read_route(struct value_input *input)
     return span_dup(without_last_slash(path));
 }
 
+bool is_path_prefix(struct span path)
+{
+    return span_starts(path, "/") && !span_contains(path, "//") &&
+           is_made_of(path, "/-._~%!$&'()*+,;=:@");
+}
+
+static char *read_path_prefix(struct value_input *input)
+{
+    if (!is_path_prefix(input->text))
+        return input_refuse(input, "is not a path (try /chain, with no host or query)");
+    return span_dup(input->text);
+}
+
+const struct value_type TYPE_PATH_PREFIX = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_path_prefix};
 const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};
 const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_header};
 const struct value_type TYPE_HEADER_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_header_name};

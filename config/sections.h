@@ -23,7 +23,9 @@ struct server_config {
     char *api_key; /* from api_key or api_key_file */
     char *api_key_file;
     struct strings allow_origin, allow_host; /* in lower case; "*" stands for any */
-    uint64_t max_request, max_connections, max_sessions;
+    char *tls_cert_file, *tls_key_file;
+    char *base_path;
+    uint64_t max_request, max_memory, max_connections, max_sessions;
     uint64_t request_timeout_ms, idle_timeout_ms, drain_timeout_ms;
     enum log_level log_level;
     bool access_log;

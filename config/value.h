@@ -54,7 +54,7 @@ extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_SWITCH
 extern const struct value_type TYPE_TEXT, TYPE_NAMES, TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE,
     TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT;
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,
-    TYPE_ROUTES;
+    TYPE_ROUTES, TYPE_PATH_PREFIX;
 
 /* Replaces what the field held, or adds to it if it is a list. */
 bool setting_read(const struct value_type *type, struct value_input *input, void *field);
@@ -74,3 +74,6 @@ bool has_control(struct span text);
 
 /* Whether the text is made of ASCII letters, digits and the characters in `others`. */
 bool is_made_of(struct span text, const char *others);
+
+/* Whether a path can be put before others in a URL, without leading to another host. */
+bool is_path_prefix(struct span path);

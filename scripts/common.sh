@@ -11,6 +11,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
         gcc=cc libc6-dev=/usr/include/stdio.h cmake=cmake ninja-build=ninja pkg-config=pkg-config
         libuv1-dev=libuv.pc libjansson-dev=jansson.pc liblmdb-dev=lmdb.pc
         libcurl4-openssl-dev=libcurl.pc libsodium-dev=libsodium.pc libxxhash-dev=libxxhash.pc
+        libssl-dev=openssl.pc
         libpcre2-dev=libpcre2-8.pc 'libllhttp-dev|node-llhttp=libllhttp.pc|/usr/share/llhttp'
     )
     # libsystemd is optional, so a machine that cannot have it is not asked for it.
@@ -20,7 +21,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
     develop_needs=("${build_needs[@]}" libcmocka-dev=cmocka.pc nodejs=node npm=npm)
     test_needs=(
         chromium=chromium 'fonts-dejavu-core=/usr/share/fonts/*/dejavu*|/usr/share/fonts/dejavu*'
-        systemd=systemd-analyze openssl=openssl socat=socat
+        systemd=systemd-analyze openssl=openssl socat=socat curl=curl
+        'nginx-light=nginx|/usr/sbin/nginx'
     )
     lint_needs=(clang-format=clang-format clang-tidy=clang-tidy shellcheck=shellcheck git=git)
 }

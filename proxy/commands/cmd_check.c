@@ -1,14 +1,17 @@
 /* `check [--connect]`: is the file valid, and what does it mean for the upstream's tools? */
 #include <err.h>
+#include <errno.h>
 #include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "config/suggest.h"
 #include "proxy/commands/commands.h"
 #include "proxy/core/core.h"
+#include "proxy/http/tls.h"
 #include "proxy/loop/timer.h"
 
 enum { TIMEOUT_MS = 60000, NAME_COLUMN_MAX = 40 };
@@ -183,11 +186,38 @@ static bool lacks_upstream_secret(const struct config *config)
            strings_contain(&config->skipped_keys, "url");
 }
 
+/* Like other secrets, the files may be for the service alone. */
+static bool is_left_unread(const char *file)
+{
+    if (file == NULL || access(file, R_OK) == 0 || errno != EACCES)
+        return file == NULL;
+    log_warning("%s is not checked, since this user may not read it", file);
+    return true;
+}
+
+static bool check_certificate(const struct server_config *server)
+{
+    if (is_left_unread(server->tls_cert_file) || is_left_unread(server->tls_key_file))
+        return true;
+    struct buf why = {0};
+    struct tls_context *context = tls_context_new(server, &why);
+    bool is_usable = context != NULL;
+    if (!is_usable)
+        warnx("%s", buf_string(&why));
+    else if (tls_context_has_expired(context))
+        log_warning("tls_cert_file: the certificate in %s has expired", server->tls_cert_file);
+    tls_context_free(context);
+    buf_free(&why);
+    return is_usable;
+}
+
 static int check_settings(struct settings *settings, bool connect)
 {
     const struct config *config = settings->config;
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
+    if (!check_certificate(&config->server))
+        return EXIT_USAGE;
     bool has_upstream = config->upstream.command.count > 0 || config->upstream.url != NULL;
     if (connect && lacks_upstream_secret(config)) {
         warnx("--connect cannot reach the upstream without that variable: set it here too");

@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "proxy/commands/commands.h"
 #include "proxy/commands/supervisor.h"
 #include "proxy/frontend/mcp/stdio_frontend.h"
@@ -143,6 +144,7 @@ static void apply(struct service *s, struct settings *settings)
     if (names.n > 0)
         log_warning("these settings have changed, but need a restart: %s", buf_string(&names));
     buf_free(&names);
+    memory_set_limit(settings->config->server.max_memory);
     core_reconfigure(s->router.core, settings);
     if (s->router.server != NULL)
         http_server_configure(s->router.server, settings->config);
@@ -151,21 +153,29 @@ static void apply(struct service *s, struct settings *settings)
     log_set_level(settings->config->server.log_level);
 }
 
+/* False, with the reason in `errors`, if the configuration cannot be applied. The certificate comes
+ * last, since loading it puts it to use. */
+static bool prepare_reload(struct service *s, const struct config *loaded, struct buf *errors)
+{
+    if (would_forward_key(s->router.core, loaded)) {
+        buf_add_string(errors, "api_key needs a restart, since Authorization is being forwarded");
+        return false;
+    }
+    return s->router.server == NULL || http_server_load_tls(s->router.server, loaded, errors);
+}
+
 static void reload(struct service *s)
 {
     supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
     struct buf errors = {0};
     struct settings *settings = settings_load(&s->arguments->flags, &errors);
-    if (settings != NULL && would_forward_key(s->router.core, settings->config)) {
-        buf_add_string(&errors, "api_key needs a restart, since Authorization is being forwarded");
-        settings_unref(settings);
-        settings = NULL;
-    }
-    if (settings != NULL) {
+    if (settings != NULL && prepare_reload(s, settings->config, &errors)) {
         apply(s, settings);
     } else {
         log_lines(LEVEL_ERROR, buf_span(&errors));
         log_error("not reloaded: the configuration stays as it was");
+        if (settings != NULL)
+            settings_unref(settings);
     }
     buf_free(&errors);
     supervisor_notify("READY=1");
@@ -215,10 +225,19 @@ static void prepare_process(void)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static bool open_sockets(struct service *s, const struct config *config)
+static bool make_server(struct service *s, const struct config *config)
 {
     struct http_handler handler = router_handler(&s->router);
     s->router.server = http_server_new(&handler, config);
+    struct buf why = {0};
+    bool is_loaded = http_server_load_tls(s->router.server, config, &why);
+    log_lines(LEVEL_ERROR, buf_span(&why));
+    buf_free(&why);
+    return is_loaded;
+}
+
+static bool open_sockets(struct service *s, const struct config *config)
+{
     int passed = supervisor_socket_count();
     for (int i = 0; i < passed; i++)
         if (!http_server_adopt(s->router.server, SUPERVISOR_FIRST_SOCKET + i))
@@ -290,6 +309,7 @@ int command_serve(const struct arguments *arguments)
     if (settings == NULL)
         return EXIT_USAGE;
     log_set_level(settings->config->server.log_level);
+    memory_set_limit(settings->config->server.max_memory);
     prepare_process();
 
     struct service s = {.arguments = arguments};
@@ -300,7 +320,8 @@ int command_serve(const struct arguments *arguments)
         s.signals[i].data = &s;
         uv_signal_start(&s.signals[i], on_signal, signal_numbers[i]);
     }
-    if (arguments->flags.stdio || open_sockets(&s, settings->config))
+    bool is_valid = arguments->flags.stdio || make_server(&s, settings->config);
+    if (is_valid && (arguments->flags.stdio || open_sockets(&s, settings->config)))
         s.router.core = core_new(settings_ref(settings));
     settings_unref(settings);
 
@@ -308,5 +329,5 @@ int command_serve(const struct arguments *arguments)
     if (has_started)
         run(&s);
     service_free(&s);
-    return has_started ? EXIT_SUCCESS : EXIT_FAILURE;
+    return has_started ? EXIT_SUCCESS : is_valid ? EXIT_FAILURE : EXIT_USAGE;
 }

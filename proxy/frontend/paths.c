@@ -1,6 +1,7 @@
 #include "proxy/frontend/paths.h"
 
 #include "config/rule.h"
+#include "config/value.h"
 #include "proxy/frontend/percent_encoding.h"
 
 #define TOOLS_PREFIX "/tools/"
@@ -51,4 +52,23 @@ void route_write_path(struct buf *out, const struct config *config, struct span 
     url_encode(out, name);
     buf_free(&path);
     buf_free(&reached);
+}
+
+bool route_prefix(struct span *prefix, const struct config *config,
+                  const struct http_request *request)
+{
+    const char *base = config->server.base_path;
+    *prefix = base != NULL ? span_of(base) : http_field(request, "X-Forwarded-Prefix");
+    bool is_valid = prefix->n == 0 || is_path_prefix(*prefix);
+    prefix->n -= span_ends(*prefix, "/");
+    return is_valid;
+}
+
+struct span route_without_base(const struct config *config, struct span path)
+{
+    struct span base = span_of(config->server.base_path);
+    base.n -= span_ends(base, "/");
+    bool is_below = base.n > 0 && path.n > base.n + 1 && path.p[base.n] == '/' &&
+                    memcmp(path.p, base.p, base.n) == 0;
+    return is_below ? span_after(path, base.n) : path;
 }

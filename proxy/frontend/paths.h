@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "proxy/http/request.h"
 
 enum route {
     ROUTE_MCP,
@@ -22,3 +23,15 @@ void route_read_endpoint(struct buf *name, const struct config *config, struct s
 
 /* Writes the path that calls an endpoint: /NAME, or /tools/NAME if that leads elsewhere. */
 void route_write_path(struct buf *out, const struct config *config, struct span name);
+
+/*
+ * Sets `prefix` to what a relay puts before our paths, without a slash at its end: `base_path`, or
+ * else X-Forwarded-Prefix, or else nothing. False if that header is no path.
+ */
+bool route_prefix(struct span *prefix, const struct config *config,
+                  const struct http_request *request);
+
+#define BAD_PREFIX "X-Forwarded-Prefix must be a path, such as /chain"
+
+/* Takes `base_path` off a path, for a relay that passes paths on as they are. */
+struct span route_without_base(const struct config *config, struct span path);

@@ -85,6 +85,7 @@ static bool admit_key(struct router *router, struct exchange *x)
 static bool admit(void *context, struct exchange *x)
 {
     struct router *router = context;
+    x->request.path = route_without_base(router->core->settings->config, x->request.path);
     bool is_open = is_health(route_of(x->request.path));
     if (!admit_origin(router, x) || (!is_open && !admit_host(router, x)))
         return false;
@@ -146,6 +147,8 @@ static void serve(void *context, struct exchange *x)
 /* The server may refuse a head before admit() has seen it, and a page should still learn why. */
 static void refuse_for_server(void *context, struct exchange *x, int status, const char *why)
 {
+    struct router *router = context;
+    x->request.path = route_without_base(router->core->settings->config, x->request.path);
     if (x->headers.n > 0 || admit_origin(context, x))
         refuse(context, x, status, why);
 }

@@ -1,11 +1,13 @@
 #include "proxy/http/conn.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "proxy/loop/timer.h"
 
 enum {
     INPUT_HIGH = 64 << 10,    /* reading stops while more than this is unparsed */
     BACKLOG_HIGH = 256 << 10, /* no further request is served while more than this is unsent */
+    PARTIAL_SMALL = 8 << 10,  /* an unfinished request this small is kept even past max_memory */
     LINGER_MS = 5000,
 };
 
@@ -15,6 +17,14 @@ static void enter(struct conn *c, enum conn_state state, uint64_t within_ms)
 {
     c->state = state;
     c->deadline_ms = loop_now_ms() + within_ms;
+}
+
+/* Brings the charge for unfinished and unparsed requests up to date. */
+static void charge_input(struct conn *c)
+{
+    const struct exchange *x = c->exchange;
+    memory_recharge(&c->charged,
+                    c->input.n + (x != NULL ? x->request.head.n + x->request.body.n : 0));
 }
 
 static void exchange_new(struct conn *c)
@@ -34,6 +44,7 @@ static void exchange_free(struct conn *c)
     buf_free(&c->exchange->headers);
     free(c->exchange);
     c->exchange = NULL;
+    charge_input(c);
 }
 
 /* Closing */
@@ -49,6 +60,8 @@ static void on_closed(uv_handle_t *handle)
     c->server->conn_count--;
     c->server->surplus_count -= c->is_surplus;
     buf_free(&c->input);
+    charge_input(c);
+    tls_free(c->tls);
     free(c);
 }
 
@@ -85,14 +98,25 @@ static void on_shut_down(uv_shutdown_t *request, int status)
         c->deadline_ms = loop_now_ms() + LINGER_MS;
 }
 
+/* Sends what TLS itself has to say. If a write is under way, this runs again after it. */
+static void flush_tls(struct conn *c)
+{
+    if (c->tls != NULL && tls_has_output(c->tls) && output_is_idle(&c->output))
+        conn_send(c, SPAN_NONE, NULL, SPAN_NONE);
+}
+
 static void shut_down_once_sent(struct conn *c)
 {
-    if (c->shutdown.handle == NULL && output_queued(&c->output) == 0 &&
+    if (c->tls != NULL && output_is_idle(&c->output)) {
+        tls_close(c->tls);
+        flush_tls(c);
+    }
+    if (c->state == CONN_LINGERING && c->shutdown.handle == NULL && output_is_idle(&c->output) &&
         uv_shutdown(&c->shutdown, &c->socket.stream, on_shut_down) < 0)
         conn_close(c, "the client has gone");
 }
 
-static void linger(struct conn *c)
+void conn_linger(struct conn *c)
 {
     outbox_flush(&c->server->outbox);
     if (c->state == CONN_CLOSING)
@@ -104,11 +128,28 @@ static void linger(struct conn *c)
 
 /* Reading */
 
-static void refuse(struct conn *c, int status, const char *why)
+void conn_refuse(struct conn *c, int status, const char *why)
 {
     c->state = CONN_SERVING;
     c->exchange->request.keep_alive = false;
     c->server->handler.refuse(c->server->handler.context, c->exchange, status, why);
+}
+
+static void refuse_for_now(struct conn *c, const char *why)
+{
+    c->exchange->retry_soon = true;
+    conn_refuse(c, 503, why);
+}
+
+/* Whether the rest of the request may be read. llhttp counts down what Content-Length promised. */
+static bool has_room_for_rest(struct conn *c)
+{
+    const struct http_request *r = &c->exchange->request;
+    size_t expected = r->parser.flags & F_CONTENT_LENGTH ? r->parser.content_length : 0;
+    charge_input(c);
+    if (c->charged > PARTIAL_SMALL && memory_used() - c->charged > memory_limit())
+        return false;
+    return memory_has_room_beside(c->charged, r->state == HTTP_IN_BODY ? expected : 0);
 }
 
 /* Acts on as much of the request as has come. */
@@ -116,12 +157,20 @@ static void advance(struct conn *c)
 {
     const struct http_handler *handler = &c->server->handler;
     struct exchange *x = c->exchange;
-    if (x->request.state == HTTP_IN_HEAD)
-        return;
-    if (x->request.state == HTTP_REFUSED) {
-        refuse(c, x->request.refusal, x->request.fault);
+    if (c->is_surplus) {
+        refuse_for_now(c, "there are more connections than max_connections allows");
         return;
     }
+    if (x->request.state == HTTP_REFUSED) {
+        conn_refuse(c, x->request.refusal, x->request.fault);
+        return;
+    }
+    if (x->request.state != HTTP_COMPLETE && !has_room_for_rest(c)) {
+        refuse_for_now(c, MEMORY_REFUSAL);
+        return;
+    }
+    if (x->request.state == HTTP_IN_HEAD)
+        return;
     if (!c->is_admitted) {
         if (!handler->admit(handler->context, x))
             return;
@@ -137,8 +186,10 @@ static void advance(struct conn *c)
 
 static bool wants_input(const struct conn *c)
 {
-    return c->state == CONN_READING ||
-           (c->state == CONN_IDLE && output_queued(&c->output) <= BACKLOG_HIGH);
+    if (c->state != CONN_IDLE)
+        return c->state == CONN_READING;
+    size_t queued = output_queued(&c->output);
+    return queued == 0 || (queued <= BACKLOG_HIGH && !memory_is_full());
 }
 
 /* Serves requests until one has to wait, and returns the input that is left. */
@@ -163,19 +214,22 @@ static struct span consume(struct conn *c, struct span input)
 static void handle_eof(struct conn *c)
 {
     switch (c->state) {
+    case CONN_HANDSHAKING:
+        conn_close(c, "the client left during the TLS handshake");
+        break;
     case CONN_IDLE:
         if (c->input.n == 0)
-            linger(c);
+            conn_linger(c);
         break;
     case CONN_READING:
-        refuse(c, 400, "the request ended before it was complete");
+        conn_refuse(c, 400, "the request ended before it was complete");
         break;
     case CONN_SERVING:
         if (c->exchange->aborts_on_eof || c->exchange->is_streaming)
             conn_close(c, "the client has gone");
         break;
     case CONN_LINGERING:
-        if (output_queued(&c->output) == 0)
+        if (output_is_idle(&c->output))
             conn_close(c, "the last reply is sent");
         break;
     case CONN_CLOSING:
@@ -183,21 +237,80 @@ static void handle_eof(struct conn *c)
     }
 }
 
+static void on_eof(struct conn *c)
+{
+    outbox_flush(&c->server->outbox);
+    uv_read_stop(&c->socket.stream);
+    c->has_eof = true;
+    handle_eof(c);
+}
+
+static void on_text(struct conn *c, struct span input)
+{
+    buf_add(&c->input, c->input.n == 0 ? consume(c, input) : input);
+    charge_input(c);
+    if (c->input.n > INPUT_HIGH)
+        uv_read_stop(&c->socket.stream);
+}
+
+static bool is_ending(const struct conn *c)
+{
+    return c->state == CONN_LINGERING || c->state == CONN_CLOSING;
+}
+
+static void on_ciphertext(struct conn *c, struct span input)
+{
+    enum tls_result result = TLS_DATA;
+    struct span text;
+    while (result == TLS_DATA && !is_ending(c)) {
+        result = tls_decrypt(c->tls, &input, c->server->decrypted, &text);
+        if (c->state == CONN_HANDSHAKING && tls_is_established(c->tls))
+            enter(c, CONN_IDLE, c->is_surplus ? LINGER_MS : c->server->idle_timeout_ms);
+        if (result == TLS_DATA)
+            on_text(c, text);
+    }
+    flush_tls(c);
+    if (result == TLS_FAILED)
+        conn_close(c, text.p);
+    else if (result == TLS_CLOSED)
+        on_eof(c);
+}
+
+static bool encrypt_slice(struct output *output, const struct piece *pieces, size_t count,
+                          struct buf *out)
+{
+    return tls_encrypt(CONTAINER_OF(output, struct conn, output)->tls, pieces, count, out);
+}
+
+static void on_first_bytes(struct conn *c, struct span input)
+{
+    if (tls_is_first_byte(input.p[0])) {
+        c->tls = tls_new(c->server->tls);
+        c->output.encode = encrypt_slice;
+        on_ciphertext(c, input);
+    } else {
+        exchange_new(c);
+        http_request_feed(&c->exchange->request, input); /* the path decides the error's form */
+        conn_refuse(c, 400, "this port speaks TLS: use https:// in place of http://");
+    }
+}
+
 static void on_read(uv_stream_t *stream, ssize_t n, const uv_buf_t *buffer)
 {
     struct conn *c = stream->data;
-    if (n == UV_EOF) {
-        outbox_flush(&c->server->outbox);
-        c->has_eof = true;
-        handle_eof(c);
-    } else if (n < 0) {
+    struct span input = {buffer->base, (size_t)n};
+    if (n == UV_EOF)
+        on_eof(c);
+    else if (n < 0)
         conn_close(c, uv_strerror((int)n));
-    } else if (c->state != CONN_LINGERING) {
-        struct span input = {buffer->base, (size_t)n};
-        buf_add(&c->input, c->input.n == 0 ? consume(c, input) : input);
-        if (c->input.n > INPUT_HIGH)
-            uv_read_stop(stream);
-    }
+    else if (n == 0 || c->state == CONN_LINGERING)
+        return;
+    else if (c->tls != NULL)
+        on_ciphertext(c, input);
+    else if (c->state == CONN_HANDSHAKING)
+        on_first_bytes(c, input);
+    else
+        on_text(c, input);
 }
 
 static void resume(struct conn *c)
@@ -206,6 +319,7 @@ static void resume(struct conn *c)
     c->input = (struct buf){0};
     buf_add(&c->input, consume(c, buf_span(&waiting)));
     buf_free(&waiting);
+    charge_input(c);
     if (c->has_eof)
         handle_eof(c);
     else if (c->state != CONN_CLOSING && c->input.n <= INPUT_HIGH)
@@ -244,6 +358,7 @@ static void on_written(struct output *output, int status)
         shut_down_once_sent(c);
     else
         resume_soon(c);
+    flush_tls(c);
 }
 
 void conn_send(struct conn *c, struct span head, const struct rope *body, struct span tail)
@@ -274,40 +389,8 @@ void conn_end_exchange(struct conn *c)
         enter(c, CONN_IDLE, c->server->idle_timeout_ms);
         resume_soon(c);
     } else {
-        linger(c);
+        conn_linger(c);
     }
-}
-
-/* Timeouts */
-
-static bool has_stalled(struct conn *c, uint64_t now_ms)
-{
-    uint64_t flushed = c->output.offered - output_queued(&c->output);
-    if (flushed != c->flushed || c->flushed_at_ms == 0) {
-        c->flushed = flushed;
-        c->flushed_at_ms = now_ms;
-    }
-    return now_ms - c->flushed_at_ms > c->server->request_timeout_ms;
-}
-
-void conn_sweep(struct conn *c, uint64_t now_ms)
-{
-    if (output_queued(&c->output) > 0) {
-        if (has_stalled(c, now_ms))
-            conn_close(c, "the client has stopped reading");
-        return;
-    }
-    c->flushed_at_ms = 0;
-    if (c->state == CONN_IDLE && c->server->is_draining)
-        conn_close(c, "shutting down");
-    if (now_ms < c->deadline_ms)
-        return;
-    if (c->state == CONN_READING)
-        refuse(c, 408, "the request took longer to send than request_timeout allows");
-    else if (c->state != CONN_SERVING)
-        conn_close(c, "idle");
-    else if (c->exchange->on_silence != NULL)
-        c->exchange->on_silence(c->exchange);
 }
 
 void conn_accept(struct http_server *server, uv_stream_t *listener)
@@ -332,10 +415,12 @@ void conn_accept(struct http_server *server, uv_stream_t *listener)
     if (uv_accept(listener, &c->socket.stream) < 0 ||
         (c->is_surplus && server->surplus_count > server->max_surplus)) {
         conn_close(c, "not accepted");
+    } else if (server->tls != NULL) {
+        enter(c, CONN_HANDSHAKING, server->request_timeout_ms);
+        keep_reading(c);
     } else if (c->is_surplus) {
         exchange_new(c);
-        buf_add_string(&c->exchange->headers, "Retry-After: 1\r\n");
-        refuse(c, 503, "there are more connections than max_connections allows");
+        advance(c);
     } else {
         keep_reading(c);
     }

@@ -5,6 +5,7 @@
 
 #include "proxy/http/handler.h"
 #include "proxy/http/outbox.h"
+#include "proxy/http/tls.h"
 
 union socket {
     uv_handle_t handle;
@@ -14,20 +15,23 @@ union socket {
 };
 
 enum conn_state {
-    CONN_IDLE,      /* between requests */
-    CONN_READING,   /* part of a request has come */
-    CONN_SERVING,   /* the handler has the exchange */
-    CONN_LINGERING, /* sending the last reply; input is read and dropped, to avoid a TCP reset */
+    CONN_HANDSHAKING, /* TLS is not established yet */
+    CONN_IDLE,        /* between requests */
+    CONN_READING,     /* part of a request has come */
+    CONN_SERVING,     /* the handler has the exchange */
+    CONN_LINGERING,   /* sending the last reply; input is read and dropped, to avoid a TCP reset */
     CONN_CLOSING,
 };
 
 struct conn {
     union socket socket;
     struct output output;
+    struct tls *tls; /* owned; NULL for plain text, and until the first byte */
     struct http_server *server;
     enum conn_state state;
     struct exchange *exchange; /* owned; while reading or serving, and until on_abort has run */
     struct buf input;          /* pipelined requests that have not been parsed yet */
+    size_t charged;            /* to max_memory, for `input` and the request */
     bool is_admitted, has_eof, is_surplus, is_consuming, is_resumable;
     uint64_t deadline_ms;            /* of the state; while streaming, of the next keep-alive */
     uint64_t flushed, flushed_at_ms; /* bytes that the client has read, and when that last grew */
@@ -37,6 +41,7 @@ struct conn {
 
 struct http_server {
     struct http_handler handler;
+    struct tls_context *tls; /* owned; or NULL */
     size_t max_request, max_connections, max_backlog;
     size_t max_surplus; /* how many connections over the limit get a 503; the rest are closed */
     uint64_t request_timeout_ms, idle_timeout_ms;
@@ -44,6 +49,7 @@ struct http_server {
     SLIST_HEAD(, listener) listeners;
     TAILQ_HEAD(, conn) conns, resumable;
     size_t conn_count, surplus_count;
+    size_t stalled_count, stalled_bytes; /* cut off in this sweep, which logs them in one line */
     bool is_exposed, is_draining;
     uv_idle_t resumer; /* serves pipelined requests on the next turn of the loop */
     struct timer *sweeper;
@@ -52,12 +58,19 @@ struct http_server {
     time_t date_time;
     char date[40];
     char read_buffer[64 << 10];
+    char decrypted[TLS_RECORD_MAX];
     struct outbox outbox;
 };
 
 void conn_accept(struct http_server *server, uv_stream_t *listener);
 void conn_close(struct conn *conn, const char *why);
 void conn_send(struct conn *conn, struct span head, const struct rope *body, struct span tail);
+
+/* Answers the request that is being read with an error, and then closes. */
+void conn_refuse(struct conn *conn, int status, const char *why);
+
+/* Closes once all that is queued has been sent. */
+void conn_linger(struct conn *conn);
 
 /* Whether the connection can carry another request after the one that is being answered. */
 bool conn_stays_open(const struct conn *conn);
@@ -66,4 +79,4 @@ bool conn_stays_open(const struct conn *conn);
 void conn_end_exchange(struct conn *conn);
 
 /* Enforces the deadlines. */
-void conn_sweep(struct conn *conn, uint64_t now_ms);
+void conn_sweep_all(struct http_server *server, uint64_t now_ms);

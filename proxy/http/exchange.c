@@ -1,11 +1,12 @@
 #include "proxy/http/exchange.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "proxy/http/conn.h"
 #include "proxy/loop/timer.h"
 
 enum {
-    KEEP_ALIVE_MS = 10000,
+    KEEP_ALIVE_MS = 8000, /* with the sweep's second, safely within the ten that are promised */
     EVENTS_BACKLOG_MAX = 16 << 20, /* of copied bytes; answers are shared, and counted apart */
 };
 
@@ -85,6 +86,8 @@ static struct buf *start_head(struct exchange *x, int status, const char *type)
         buf_add(head, SPAN("\r\n"));
     }
     buf_add(head, buf_span(&x->headers));
+    if (x->retry_soon)
+        buf_add(head, SPAN("Retry-After: 1\r\n"));
     if (!conn_stays_open(x->conn))
         buf_add(head, SPAN("Connection: close\r\n"));
     else if (x->request.is_http10)
@@ -130,21 +133,26 @@ static void send_block(struct exchange *x, struct span opening, const struct rop
     x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
 }
 
-static void send_keep_alive(struct exchange *x)
+void http_stream_keep_alive(struct exchange *x)
 {
     send_block(x, SPAN(": keep-alive"), NULL);
+}
+
+void http_on_silence(struct exchange *x, void (*on_silence)(struct exchange *x))
+{
+    x->on_silence = on_silence;
+    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
 }
 
 void http_stream_begin(struct exchange *x)
 {
     x->is_streaming = true;
-    x->on_silence = send_keep_alive;
     x->request.keep_alive &= !x->request.is_http10;
     struct buf *head = start_head(x, 200, "text/event-stream");
     buf_add_string(head, "Cache-Control: no-cache, no-transform\r\nX-Accel-Buffering: no\r\n");
     buf_add_string(head, x->request.is_http10 ? "\r\n" : "Transfer-Encoding: chunked\r\n\r\n");
     conn_send(x->conn, buf_span(head), NULL, SPAN_NONE);
-    x->conn->deadline_ms = loop_now_ms() + KEEP_ALIVE_MS;
+    http_on_silence(x, http_stream_keep_alive);
 }
 
 void http_stream_send(struct exchange *x, const char *event, const struct rope *line)
@@ -152,7 +160,7 @@ void http_stream_send(struct exchange *x, const char *event, const struct rope *
     struct conn *c = x->conn;
     if (c->state == CONN_CLOSING)
         return;
-    if (c->output.copied > EVENTS_BACKLOG_MAX ||
+    if (c->output.copied > EVENTS_BACKLOG_MAX || !memory_has_room_beside(c->output.copied, 0) ||
         output_queued(&c->output) > c->server->max_backlog) {
         log_warning("dropped a client that reads its event stream too slowly");
         conn_close(c, "too slow");

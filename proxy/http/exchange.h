@@ -14,7 +14,12 @@ void http_add_header(struct exchange *x, const char *name, struct span value);
 void http_reply(struct exchange *x, int status, const char *type, const struct rope *body);
 void http_reply_text(struct exchange *x, int status, const char *type, struct span body);
 
+/* Runs `on_silence` if the client has been sent nothing for nearly ten seconds from now. It has to
+ * begin a stream or reply, since relays cut connections that stay idle. */
+void http_on_silence(struct exchange *x, void (*on_silence)(struct exchange *x));
+
 /* An event stream, with comments to keep it alive. A client that reads too slowly is dropped. */
 void http_stream_begin(struct exchange *x);
 void http_stream_send(struct exchange *x, const char *event, const struct rope *line);
+void http_stream_keep_alive(struct exchange *x);
 void http_stream_end(struct exchange *x);

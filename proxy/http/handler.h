@@ -8,7 +8,7 @@ struct exchange {
     void (*on_abort)(void *context);
     void *context;
 
-    /* May be NULL. Runs when `deadline_ms` of the connection passes with nothing left to send. */
+    /* Set by http_on_silence(). */
     void (*on_silence)(struct exchange *x);
 
     /* A client that has only stopped sending looks the same as one that has left. It is still
@@ -17,6 +17,7 @@ struct exchange {
 
     bool is_local_socket; /* it came over a unix socket */
     bool is_streaming;
+    bool retry_soon; /* the reply gets Retry-After */
     struct conn *conn;
     struct buf headers;
     struct http_request request;

@@ -22,9 +22,7 @@ struct listener {
 static void on_sweep(void *context)
 {
     struct http_server *server = context;
-    struct conn *c;
-    TAILQ_FOREACH (c, &server->conns, link)
-        conn_sweep(c, loop_now_ms());
+    conn_sweep_all(server, loop_now_ms());
     uint64_t shortest = server->request_timeout_ms < server->idle_timeout_ms
                             ? server->request_timeout_ms
                             : server->idle_timeout_ms;
@@ -67,6 +65,31 @@ void http_server_configure(struct http_server *server, const struct config *conf
     /* Room for the largest answer, which MCP sends twice, and another behind it. */
     server->max_backlog = 4 * config->upstream.max_response + (16 << 20);
     timer_start(server->sweeper, 0);
+}
+
+bool http_server_load_tls(struct http_server *server, const struct config *config, struct buf *why)
+{
+    const char *file = config->server.tls_cert_file;
+    if (!SLIST_EMPTY(&server->listeners) && (file != NULL) != (server->tls != NULL)) {
+        buf_add_string(why, "turning TLS on or off (tls_cert_file) needs a restart");
+        return false;
+    }
+    if (file == NULL)
+        return true;
+    struct tls_context *loaded = tls_context_new(&config->server, why);
+    if (loaded == NULL)
+        return false;
+    if (tls_context_has_expired(loaded)) {
+        if (server->tls != NULL && !tls_context_has_expired(server->tls)) {
+            buf_printf(why, "tls_cert_file: the certificate in %s has expired", file);
+            tls_context_free(loaded);
+            return false;
+        }
+        log_warning("tls_cert_file: the certificate in %s has expired", file);
+    }
+    tls_context_free(server->tls);
+    server->tls = loaded;
+    return true;
 }
 
 static void on_connection(uv_stream_t *listener, int status)
@@ -232,6 +255,7 @@ void http_server_close(struct http_server *server)
 
 void http_server_free(struct http_server *server)
 {
+    tls_context_free(server->tls);
     buf_free(&server->head);
     free(server);
 }

@@ -10,6 +10,11 @@ struct http_server *http_server_new(const struct http_handler *handler,
                                     const struct config *config);
 void http_server_configure(struct http_server *server, const struct config *config);
 
+/* Reads the certificate, if one is configured, for the connections that come from now on. On
+ * failure it changes nothing, and adds the reason to `why`. Call it before listening, and on each
+ * reload. */
+bool http_server_load_tls(struct http_server *server, const struct config *config, struct buf *why);
+
 /* These log where they listen. On failure they log why, and return false. */
 bool http_server_listen(struct http_server *server, const struct address *address);
 bool http_server_adopt(struct http_server *server, int fd);

@@ -6,11 +6,13 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+#include "base/memory.h"
+
 enum { PIECES_MAX = ROPE_PIECES + 2, WORTH_SENDFILE = 16 << 10 };
 
 /* A write goes on for as long as its reader keeps up, and nobody else is served meanwhile. So a
  * large message goes in slices, one for each turn of the loop. */
-enum { DIRECT_MAX = 2 << 20, QUEUED_MAX = 256 << 10 };
+enum { DIRECT_MAX = 2 << 20, QUEUED_MAX = 256 << 10, ENCODED_MAX = 64 << 10 };
 
 struct pieces {
     struct piece items[PIECES_MAX];
@@ -53,35 +55,59 @@ static void drop_first(struct output *output)
     output->first = first->next;
     for (size_t i = 0; i < first->owner_count; i++)
         blob_unref(first->owners[i]);
-    output->copied -= first->size;
+    memory_recharge(&output->copied, output->copied - first->size);
     free(first);
 }
 
 static void on_written(uv_write_t *request, int status);
 
+static int write_encoded(struct output *output)
+{
+    memory_charge(output->encoded.capacity);
+    uv_buf_t bytes = {output->encoded.p, output->encoded.n};
+    return uv_write(&output->request, output->stream, &bytes, 1, on_written);
+}
+
+static void drop_encoded(struct output *output)
+{
+    memory_release(output->encoded.capacity);
+    buf_free(&output->encoded);
+}
+
 static int write_slice(struct output *output)
 {
+    if (output->encoded.n > 0) /* left over from send_encoded() */
+        return write_encoded(output);
     struct pieces front;
     uv_buf_t vector[PIECES_MAX];
-    slice(&front, &output->first->rest, QUEUED_MAX);
-    drop_sent(&output->first->rest, QUEUED_MAX);
+    size_t size = output->encode != NULL ? ENCODED_MAX : QUEUED_MAX;
+    slice(&front, &output->first->rest, size);
+    drop_sent(&output->first->rest, size);
     for (size_t i = 0; i < front.count; i++) {
         vector[i] = (uv_buf_t){(char *)front.items[i].bytes.p, front.items[i].bytes.n};
         output->waiting -= vector[i].len;
     }
-    return uv_write(&output->request, output->stream, vector, (unsigned)front.count, on_written);
+    if (output->encode == NULL)
+        return uv_write(&output->request, output->stream, vector, (unsigned)front.count,
+                        on_written);
+    if (output->encode(output, front.items, front.count, &output->encoded))
+        return write_encoded(output);
+    buf_free(&output->encoded);
+    return UV_EPROTO;
 }
 
 static void drop_all(struct output *output)
 {
     while (output->first != NULL)
         drop_first(output);
+    drop_encoded(output);
     output->waiting = 0;
 }
 
 static void on_written(uv_write_t *request, int status)
 {
     struct output *output = CONTAINER_OF(request, struct output, request);
+    drop_encoded(output);
     if (output->first->rest.first == output->first->rest.count)
         drop_first(output);
     if (uv_is_closing((uv_handle_t *)output->stream)) {
@@ -102,7 +128,7 @@ static int queue(struct output *output, const struct pieces *rest)
         size += rest->items[i].owner == NULL ? rest->items[i].bytes.n : 0;
     struct backlog *backlog = xmalloc(size);
     *backlog = (struct backlog){.size = size};
-    output->copied += size;
+    memory_recharge(&output->copied, output->copied + size);
 
     char *copy = backlog->copies;
     for (size_t i = rest->first; i < rest->count; i++) {
@@ -157,6 +183,30 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
     return sendmsg(fd, &message, flags);
 }
 
+/* Encodes and writes slices until the stream takes no more, and queues what is left. */
+static int send_encoded(struct output *output, struct pieces *rest)
+{
+    struct buf *encoded = &output->encoded;
+    for (size_t done = 0; output_is_idle(output) && done < DIRECT_MAX; done += ENCODED_MAX) {
+        struct pieces front;
+        slice(&front, rest, ENCODED_MAX);
+        drop_sent(rest, ENCODED_MAX);
+        int sent = output->encode(output, front.items, front.count, encoded)
+                       ? uv_try_write(output->stream, &(uv_buf_t){encoded->p, encoded->n}, 1)
+                       : UV_EPROTO;
+        sent = sent == UV_EAGAIN ? 0 : sent;
+        if (sent >= 0 && (size_t)sent < encoded->n) {
+            encoded->n -= (size_t)sent;
+            memmove(encoded->p, encoded->p + sent, encoded->n);
+            break;
+        }
+        buf_free(encoded);
+        if (sent < 0 || rest->first == rest->count)
+            return MIN(sent, 0);
+    }
+    return queue(output, rest);
+}
+
 int output_send(struct output *output, struct span head, const struct rope *body, struct span tail)
 {
     struct pieces rest, front;
@@ -169,6 +219,8 @@ int output_send(struct output *output, struct span head, const struct rope *body
         rest.items[rest.count++] = (struct piece){tail, NULL};
     for (size_t i = 0; i < rest.count; i++)
         output->offered += rest.items[i].bytes.n;
+    if (output->encode != NULL)
+        return send_encoded(output, &rest);
 
     bool has_room = output_queued(output) == 0;
     for (size_t left = DIRECT_MAX; has_room && rest.first < rest.count;) {

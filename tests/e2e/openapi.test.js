@@ -155,7 +155,7 @@ test('schemas', async (t) => {
     assert.equal(accepts('/broken', { dangling: 1, remote: 1, circle: 1, number: 1 }), true);
     assert.deepEqual(bodySchema(document, '/broken').properties.dangling, { description: 'kept' });
     assert.deepEqual(bodySchema(document, '/broken').properties.any, {});
-    assert.deepEqual(bodySchema(document, '/tools/status'), { type: 'object' });
+    assert.equal(document.paths['/tools/status'].post.requestBody, undefined);
   });
 
   await t.test('the document follows the list, however large', async () => {

@@ -1,5 +1,6 @@
 #include "proxy/frontend/mcp/channel.h"
 
+#include "base/memory.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp_response.h"
 
@@ -20,12 +21,16 @@ static void add_to_batch(struct batch *batch, struct span id, const struct rope 
 {
     struct buf *text = &batch->responses.text;
     buf_add_char(text, text->n == 0 ? '[' : ',');
-    if (text->n < batch->room)
-        rope_flatten(text, response);
+    struct span refusal = SPAN_NONE;
+    if (text->n >= batch->room)
+        refusal = SPAN("the batch's responses are larger than max_response allows");
+    else if (!memory_has_room_beside(batch->charged, rope_size(response)))
+        refusal = SPAN(MEMORY_REFUSAL ". The request has run, but its response was dropped");
+    if (refusal.n > 0)
+        response_write_error(&batch->responses, id, RPC_INTERNAL_ERROR, refusal, SPAN_NONE);
     else
-        response_write_error(&batch->responses, id, RPC_INTERNAL_ERROR,
-                             SPAN("the batch's responses are larger than max_response allows"),
-                             SPAN_NONE);
+        rope_flatten(text, response);
+    memory_recharge(&batch->charged, text->n);
 }
 
 void channel_respond(struct channel *channel, struct batch *batch, struct span id,
@@ -46,5 +51,6 @@ void channel_respond(struct channel *channel, struct batch *batch, struct span i
         channel->finish(channel, has_any ? &batch->responses : NULL,
                         &(struct response_info){.status = 200});
     rope_free(&batch->responses);
+    memory_release(batch->charged);
     free(batch);
 }

@@ -32,13 +32,15 @@ struct channel {
     struct blob *identity;           /* a reference to the forwarded headers, or NULL */
     const struct http_request *http; /* whose headers must agree with the message, or NULL */
     bool refresh;
+    bool needs_response; /* it cannot end without one, so a cancelled request gets an error */
+    bool had_request;
 
     LIST_HEAD(, mcp_request) requests;
     LIST_ENTRY(channel) link; /* among the streams, if it has `end` */
 };
 
 struct batch {
-    size_t pending, room;
+    size_t pending, room, charged;
     struct rope responses;
 };
 

@@ -2,6 +2,8 @@
 
 #include "proxy/frontend/mcp/mcp_response.h"
 
+enum { RPC_REQUEST_CANCELLED = -32800 }; /* MCP has no code for it; this is that of LSP */
+
 /* Finishing */
 
 /* Frees the request and the response. */
@@ -28,11 +30,6 @@ static void finish(struct mcp_request *r, struct rope *response, struct response
     free(r);
 }
 
-void request_cancel(struct mcp_request *r)
-{
-    finish(r, NULL, (struct response_info){0});
-}
-
 /* Before 2026-07-28 an error has no status of its own, and clients take 404 for a lost session. */
 static int status_of(enum era era, int code)
 {
@@ -48,6 +45,14 @@ static void fail(struct mcp_request *r, int status, int code, struct span messag
     struct rope response = {0};
     response_write_error(&response, r->id, code, message, SPAN_NONE);
     finish(r, &response, (struct response_info){.status = status});
+}
+
+void request_cancel(struct mcp_request *r)
+{
+    if (r->channel != NULL && r->channel->needs_response)
+        fail(r, 200, RPC_REQUEST_CANCELLED, SPAN("the request was cancelled"));
+    else
+        finish(r, NULL, (struct response_info){0});
 }
 
 static void refuse(struct mcp_request *r)
@@ -340,6 +345,7 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
     r->method = js_text(message->method, &r->method_text);
     LIST_INSERT_HEAD(&r->mcp->requests, r, link);
     LIST_INSERT_HEAD(&channel->requests, r, channel_link);
+    channel->had_request = true;
 
     static const char *const names[PARAMS] = {"_meta", "name",           "arguments",
                                               "task",  "inputResponses", "requestState"};

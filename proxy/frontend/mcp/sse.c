@@ -5,6 +5,7 @@
 #include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/mcp/receive.h"
 #include "proxy/frontend/mcp/stream.h"
+#include "proxy/frontend/paths.h"
 
 #define NAME_PARAMETER "sessionId="
 
@@ -18,6 +19,11 @@ void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
         mcp_refuse(x, 503, "more sessions are in use than max_sessions allows");
         return;
     }
+    struct span prefix;
+    if (!route_prefix(&prefix, mcp->core->settings->config, &x->request)) {
+        mcp_refuse(x, 400, BAD_PREFIX);
+        return;
+    }
     struct stream *stream = stream_open(mcp, x);
     uint8_t random[sizeof stream->name / 2];
     randombytes_buf(random, sizeof random);
@@ -25,7 +31,8 @@ void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
     table_add(&mcp->named_streams, &stream->node, span_of(stream->name));
 
     struct rope endpoint = {0};
-    buf_printf(&endpoint.text, "/messages?" NAME_PARAMETER "%s", stream->name);
+    buf_printf(&endpoint.text, "%.*s/messages?" NAME_PARAMETER "%s", SPAN_ARG(prefix),
+               stream->name);
     http_stream_send(x, "endpoint", &endpoint);
     rope_free(&endpoint);
 }

@@ -7,8 +7,8 @@
 
 #define TYPE_EVENTS "text/event-stream"
 
-/* The reply to one POST. It becomes an event stream only once there is an event to send, so that
- * an error can still have its status. */
+/* The reply to one POST. It becomes an event stream only once there is an event to send or the
+ * call has been silent for long, so that an error can still have its status. */
 struct post_reply {
     struct channel channel;
     struct exchange *x;
@@ -33,14 +33,30 @@ static void post_free(void *context)
     free(post);
 }
 
+/* The headers go out now, so those that a response would have brought cannot follow. */
+static void begin_stream(struct post_reply *post)
+{
+    const struct mcp_request *request = LIST_FIRST(&post->channel.requests);
+    if (request != NULL && request->is_initialize && request->session != NULL)
+        http_add_header(post->x, "Mcp-Session-Id", span_of(request->session->id));
+    http_stream_begin(post->x);
+}
+
+static void on_silence(struct exchange *x)
+{
+    begin_stream(x->context);
+    http_stream_keep_alive(x);
+}
+
 static bool send_event(struct channel *channel, const struct rope *message)
 {
-    struct exchange *x = CONTAINER_OF(channel, struct post_reply, channel)->x;
+    struct post_reply *post = CONTAINER_OF(channel, struct post_reply, channel);
+    struct exchange *x = post->x;
     if (!x->is_streaming) {
         const struct mcp_request *request = LIST_FIRST(&channel->requests);
         if (!accepts(x, TYPE_EVENTS) && (request == NULL || !request->is_subscription))
             return false;
-        http_stream_begin(x);
+        begin_stream(post);
     }
     http_stream_send(x, "message", message);
     return true;
@@ -58,6 +74,9 @@ static void finish(struct channel *channel, const struct rope *response,
 
     if (response != NULL && (x->is_streaming || (info->status == 200 && !post->accepts_json)))
         send_event(channel, response);
+    else if (response == NULL && channel->had_request && !x->is_streaming)
+        http_stream_begin(
+            x); /* it was cancelled, and 202 is only for notifications and responses */
     if (x->is_streaming)
         http_stream_end(x);
     else if (response != NULL)
@@ -94,8 +113,8 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
 {
     if (!mcp_check_post(x))
         return;
-    bool takes_json = accepts_json(x);
-    if (!takes_json && !accepts(x, TYPE_EVENTS)) {
+    bool takes_json = accepts_json(x), takes_events = accepts(x, TYPE_EVENTS);
+    if (!takes_json && !takes_events) {
         mcp_refuse(x, 406, "Accept must list " TYPE_JSON " and " TYPE_EVENTS);
         return;
     }
@@ -108,10 +127,13 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
                                             .session = session_ref(session),
                                             .identity = blob_ref(identity),
                                             .http = &x->request,
+                                            .needs_response = !takes_events,
                                             .refresh = frontend_wants_refresh(x)}};
     x->on_abort = post_free;
     x->context = post;
     x->aborts_on_eof = is_modern(x); /* which is how 2026-07-28 cancels */
+    if (takes_events)
+        http_on_silence(x, on_silence);
     struct blob *text = blob_take(&x->request.body);
     receive(&post->channel, text);
     blob_unref(text);

@@ -1,6 +1,7 @@
 /* GET /metrics, in Prometheus' text format. Labels come from the catalog, never from a caller. */
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/loop/timer.h"
 
@@ -150,6 +151,8 @@ static void write_totals(struct buf *out, struct ops ops)
         {"cache_write_failures_total", "Writes to the cache that failed.", cache.failed_writes},
         {"connections", "Open HTTP connections.", ops.connections},
         {"sessions", "MCP sessions in memory.", ops.sessions},
+        {"client_memory_bytes", "Memory held on behalf of clients.", memory_used()},
+        {"client_max_memory_bytes", "The limit on it, max_memory.", memory_limit()},
         {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
     };
     for (size_t i = 0; i < COUNT(totals); i++) {

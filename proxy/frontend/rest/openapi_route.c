@@ -1,5 +1,6 @@
 /* GET /openapi.json, from the tool list that the upstream gives this caller now. */
 #include "proxy/frontend/common.h"
+#include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/openapi_spec.h"
 #include "proxy/frontend/rest/rest.h"
 #include "proxy/loop/work.h"
@@ -10,13 +11,25 @@ struct job {
     struct core *core;
     struct exchange *x;        /* NULL once the client has gone */
     struct settings *settings; /* a reference, once the list has come */
-    struct buf title, tools, document;
+    struct buf prefix, title, tools, document;
 };
+
+static void job_free(struct job *job)
+{
+    if (job->settings != NULL)
+        settings_unref(job->settings);
+    buf_free(&job->prefix);
+    buf_free(&job->title);
+    buf_free(&job->tools);
+    buf_free(&job->document);
+    free(job);
+}
 
 static void write_document(void *context)
 {
     struct job *job = context;
-    spec_write(&job->document, job->settings->config, buf_span(&job->title), buf_span(&job->tools));
+    spec_write(&job->document, job->settings->config, buf_span(&job->prefix), buf_span(&job->title),
+               buf_span(&job->tools));
 }
 
 static void on_written(void *context)
@@ -26,11 +39,7 @@ static void on_written(void *context)
         http_add_header(job->x, "Cache-Control", SPAN("private, no-cache"));
         http_reply_text(job->x, 200, TYPE_JSON, buf_span(&job->document));
     }
-    settings_unref(job->settings);
-    buf_free(&job->title);
-    buf_free(&job->tools);
-    buf_free(&job->document);
-    free(job);
+    job_free(job);
 }
 
 static void refuse(struct job *job, const struct upstream_reply *failure)
@@ -47,7 +56,7 @@ static void refuse(struct job *job, const struct upstream_reply *failure)
     rest_refuse(job->core, job->x, unanswered ? failure->status : 502, buf_string(&why));
     buf_free(&why);
     buf_free(&scratch);
-    free(job);
+    job_free(job);
 }
 
 static void on_listed(struct listing *listing, struct span tools,
@@ -71,14 +80,20 @@ static void on_abort(void *context)
     job->x = NULL;
     if (job->settings == NULL) {
         listing_cancel(&job->listing);
-        free(job);
+        job_free(job);
     }
 }
 
 void rest_serve_openapi(struct core *core, struct exchange *x)
 {
+    struct span prefix;
+    if (!route_prefix(&prefix, core->settings->config, &x->request)) {
+        rest_refuse(core, x, 400, BAD_PREFIX);
+        return;
+    }
     struct job *job = xmalloc(sizeof *job);
     *job = (struct job){.listing = {ORIGIN_REST, on_listed}, .core = core, .x = x};
+    buf_add(&job->prefix, prefix);
     x->on_abort = on_abort;
     x->context = job;
     struct buf identity = {0};

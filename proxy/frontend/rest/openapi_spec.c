@@ -35,10 +35,33 @@ static struct span text_or(struct span value, struct span fallback)
     return js_type(value) == JS_STRING ? value : fallback;
 }
 
+/* Older Open WebUI fails on a request body without properties. A body is accepted all the same. */
+static bool names_arguments(struct span schema)
+{
+    static const char *const keywords[] = {"properties",
+                                           "patternProperties",
+                                           "additionalProperties",
+                                           "unevaluatedProperties",
+                                           "propertyNames",
+                                           "required",
+                                           "allOf",
+                                           "anyOf",
+                                           "oneOf",
+                                           "if"};
+    for (size_t i = 0; i < COUNT(keywords); i++) {
+        struct span value = js_get(schema, keywords[i]);
+        bool is_container = js_type(value) == JS_OBJECT || js_type(value) == JS_ARRAY;
+        if (is_container && !js_is_empty(value))
+            return true;
+    }
+    return js_get(schema, "$ref").n > 0 ||
+           js_type(js_get(schema, "additionalProperties")) == JS_TRUE;
+}
+
 static void write_request_body(struct spec *s, struct span name, struct span schema)
 {
-    if (js_type(schema) != JS_OBJECT)
-        schema = SPAN("{\"type\":\"object\"}");
+    if (!names_arguments(schema))
+        return;
     buf_printf(s->out, ",\"requestBody\":{\"required\":%s,",
                js_is_empty(js_get(schema, "required")) ? "false" : "true");
     buf_add_string(s->out, "\"content\":{\"application/json\":{\"schema\":");
@@ -88,7 +111,8 @@ static void spec_free(struct spec *s)
     components_free(&s->components);
 }
 
-void spec_write(struct buf *out, const struct config *config, struct span title, struct span tools)
+void spec_write(struct buf *out, const struct config *config, struct span prefix, struct span title,
+                struct span tools)
 {
     struct spec s = {.out = out, .config = config};
     components_init(&s.components);
@@ -97,7 +121,13 @@ void spec_write(struct buf *out, const struct config *config, struct span title,
     buf_add_string(out, "{\"openapi\":\"3.1.0\",\"info\":{\"title\":");
     js_quote(out, title);
     buf_add_string(out, ",\"description\":\"The tools of an MCP server, through ergo-mcp-proxy\","
-                        "\"version\":\"" PROJECT_VERSION "\"},\"paths\":{");
+                        "\"version\":\"" PROJECT_VERSION "\"}");
+    if (prefix.n > 0) {
+        buf_add_string(out, ",\"servers\":[{\"url\":");
+        js_quote(out, prefix);
+        buf_add_string(out, "}]");
+    }
+    buf_add_string(out, ",\"paths\":{");
     for (struct js_walk w = js_elements(tools); js_next(&w);)
         add_tool(&s, w.value);
     buf_add_string(out, "},\"components\":{\"schemas\":");

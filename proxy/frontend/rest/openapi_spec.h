@@ -3,5 +3,6 @@
 
 #include "config/config.h"
 
-/* `tools` is a JSON array as clients see it; `title` is plain text. */
-void spec_write(struct buf *out, const struct config *config, struct span title, struct span tools);
+/* `tools` is a JSON array as clients see it; `prefix` (of all paths) and `title` are plain text. */
+void spec_write(struct buf *out, const struct config *config, struct span prefix, struct span title,
+                struct span tools);

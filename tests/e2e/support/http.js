@@ -16,10 +16,14 @@
 //     await socket.closed()         → all that was received, once the peer has closed
 import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
+import { request as httpsRequest } from 'node:https';
 import { connect } from 'node:net';
 import { Inbox, within } from './inbox.js';
 import { defer } from './scope.js';
 import { decode, encode, onLines, parseOr } from './wire.js';
+
+// The certificates that send() accepts from an https target.
+export const TRUSTED = [];
 
 // A promise that a scenario may well ignore, as when it hangs up on purpose.
 export function optional(promise) {
@@ -60,7 +64,8 @@ export function send({ url, socketPath }, { path = '', body, headers, method } =
     }),
     ...headers,
   }).filter(([, value]) => value !== undefined);
-  const request = httpRequest(url + path, {
+  const request = (url.startsWith('https:') ? httpsRequest : httpRequest)(url + path, {
+    ca: TRUSTED,
     method: method ?? (bytes === undefined ? 'GET' : 'POST'),
     headers: Object.fromEntries(fields),
     agent: false,

@@ -87,7 +87,7 @@ export async function officialClient(t, target, options = {}) {
   const link =
     transport === 'stdio'
       ? stdioTransport(t, sdk, target.argv)
-      : new sdk[transport](new URL(transport === 'sse' ? '/sse' : '/mcp', target.url), {
+      : new sdk[transport](new URL(transport === 'sse' ? 'sse' : 'mcp', `${target.url}/`), {
           requestInit: { headers },
         });
   defer(t, () => client.close());
