@@ -120,6 +120,8 @@ static struct job job_of(struct cutter *cutter, const struct plan *plan,
                       &cutter->shown[part],
                       &cutter->omitted,
                       &cutter->path};
+    if (part == PART_CONTENT && cutter->whole->content_offset > 0)
+        job.start -= cutter->whole->content_offset;
     job.reader->end = whole.p + whole.n;
     job.out->n = job.path->n = 0;
     return job;
@@ -139,6 +141,7 @@ static void cut_page(struct cutter *cutter, const struct plan *plan, struct enve
     add_rest(&job, &rest);
 
     out->code = 0;
+    out->layout = SPAN_NONE;
     memset(out->parts, 0, sizeof out->parts);
     out->parts[PART_PAYLOAD] = buf_span(job.out);
 }

@@ -114,6 +114,7 @@ static void add_notices(struct buf *out, const struct envelope *e)
         js_add_member(out, "omitted_meta", e->omitted_meta);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         js_add_member(out, part_name(part), e->parts[part]);
+    js_add_member(out, "layout", e->layout);
 }
 
 static void add_full_meta(struct view *view, const struct envelope *e)
@@ -272,6 +273,7 @@ static void add_markdown_body(struct buf *out, const struct envelope *e)
     add_markdown_cuts(out, e->omitted, e->code == 0 ? "data" : "error");
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         markdown_add_section(out, part_name(part), e->parts[part]);
+    markdown_add_section(out, "layout", e->layout);
     add_markdown_cuts(out, e->omitted_meta, "meta");
     markdown_end_block(out);
 }

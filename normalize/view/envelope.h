@@ -11,7 +11,9 @@ struct envelope {
     enum answer_format format;
     size_t result_size;
     struct span parts[PART_COUNT]; /* compact JSON, or absent */
-    struct span omitted;      /* the array of cuts in the payload; absent if nothing was tried */
+    struct span layout;
+    size_t content_offset; /* added to positions in PART_CONTENT: see move_resources() in view.c */
+    struct span omitted;   /* the array of cuts in the payload; absent if nothing was tried */
     struct span omitted_meta; /* the same for the other parts, with paths into `meta` */
 };
 

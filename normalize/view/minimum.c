@@ -54,7 +54,8 @@ static size_t first_view_tokens(struct cutter *cutter, const struct render_optio
 static size_t empty_page_tokens(const struct envelope *whole, const struct render_options *options,
                                 int cuts)
 {
-    struct position rest = {PART_CONTENT, JS_OBJECT, envelope_size(whole), envelope_size(whole)};
+    size_t size = envelope_size(whole);
+    struct position rest = {PART_CONTENT, JS_OBJECT, whole->content_offset + size, size};
     struct omitted omitted = {0};
     omitted_begin(&omitted);
     while (cuts-- > 0)

@@ -38,6 +38,8 @@ struct view {
     size_t tokens;
     size_t data_tokens, status_tokens; /* the parts of `tokens` in meta.token_breakdown */
     bool truncated;
-    size_t payload_at; /* where `text` holds the answer's payload whole and unchanged, or 0 */
-    size_t minimum;    /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
+    size_t resource_tokens; /* of the embedded text resources that follow the envelope over MCP */
+    bool holds_resources;   /* they did not fit, so meta.content has them and they do not follow */
+    size_t payload_at;      /* where `text` holds the answer's payload whole and unchanged, or 0 */
+    size_t minimum;         /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
 };

@@ -25,6 +25,15 @@ struct counter {
 /* Exact if the counter has the model's vocabulary, and else an estimate. */
 size_t tokens_count(const struct counter *counter, struct span text);
 
+#define TOKEN_BYTES_MAX 128 /* the longest token of either encoding */
+
+/* The same, or some number above `limit` if the text is too long to be worth counting. */
+static inline size_t tokens_count_up_to(const struct counter *counter, struct span text,
+                                        size_t limit)
+{
+    return text.n / TOKEN_BYTES_MAX > limit ? limit + 1 : tokens_count(counter, text);
+}
+
 /*
  * A weight is a count before rounding, in thousandths of a token. Tokenizers split a text into
  * pieces (a word, up to three digits, a run of punctuation) and no token spans two pieces. So the

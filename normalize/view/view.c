@@ -7,9 +7,9 @@
 
 #include <sys/param.h>
 
+#include "normalize/view/blocks.h"
 #include "normalize/view/minimum.h"
 
-#define TOKEN_BYTES_MAX 128 /* the longest token of either encoding */
 #define TOKEN_BYTES_USUAL 3
 #define TRIES_MAX 10
 
@@ -55,6 +55,7 @@ static struct envelope envelope_of(const struct answer *answer,
         .format = answer->format,
         .result_size = answer->payload.n,
         .parts = {answer->payload, answer->upstream, answer->text, answer->blocks},
+        .layout = answer->layout,
     };
 }
 
@@ -180,21 +181,62 @@ static enum view_status refuse(struct view *out, const struct envelope *whole, s
     return VIEW_BUDGET_TOO_SMALL;
 }
 
+/* Over MCP, the text resources that follow the envelope share its budget. */
+static bool write_uncut(struct view *out, const struct envelope *whole, struct span following)
+{
+    size_t budget = budget_of(whole->options);
+    size_t resource_tokens = blocks_tokens(following, &whole->options->counter, budget);
+    if (resource_tokens > budget || !write_whole(out, whole, budget - resource_tokens))
+        return false;
+    out->resource_tokens = resource_tokens;
+    return true;
+}
+
+/*
+ * Makes the text resources meta.content, where they can be cut. Their array is put after a copy of
+ * the blocks, so that its positions differ from those in REST's meta.content, which has all blocks.
+ */
+static bool move_resources(struct envelope *whole, struct span blocks, struct buf *storage)
+{
+    buf_add(storage, blocks);
+    blocks_add_text_resources(storage, blocks);
+    if (storage->n == blocks.n)
+        return false;
+    whole->parts[PART_CONTENT] = span_after(buf_span(storage), blocks.n);
+    whole->content_offset = blocks.n;
+    return true;
+}
+
+static enum view_status write_cut(struct view *out, struct envelope *whole)
+{
+    struct fitting f = {.cutter = {.whole = whole}, .budget = budget_of(whole->options)};
+    struct envelope uncut = *whole;
+    if (whole->layout.n / TOKEN_BYTES_USUAL > f.budget / 2) /* it cannot be cut */
+        whole->layout = SPAN("null");
+    size_t minimum = minimum_for_cuts(&f.cutter);
+    enum view_status status = minimum > f.budget ? refuse(out, &uncut, minimum) : fit(&f, out);
+    out->truncated |= status == VIEW_OK && whole->layout.p != uncut.layout.p;
+    fitting_free(&f);
+    return status;
+}
+
 enum view_status view_render(struct view *out, const struct answer *answer,
                              const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
+    struct span following = options->with_blocks ? SPAN_NONE : answer->blocks;
     if (!options->with_blocks)
         whole.parts[PART_CONTENT] = SPAN_NONE;
     if (leaves_out_upstream(answer, options))
         whole.parts[PART_UPSTREAM] = SPAN_NONE;
-    if (write_whole(out, &whole, budget_of(options)))
+    if (write_uncut(out, &whole, following))
         return VIEW_OK;
 
-    struct fitting f = {.cutter = {.whole = &whole}, .budget = budget_of(options)};
-    size_t minimum = minimum_for_cuts(&f.cutter);
-    enum view_status status = minimum > f.budget ? refuse(out, &whole, minimum) : fit(&f, out);
-    fitting_free(&f);
+    struct buf resources = {0};
+    bool holds_resources = move_resources(&whole, following, &resources);
+    enum view_status status = write_cut(out, &whole);
+    out->holds_resources = holds_resources;
+    buf_free(&resources);
     return status;
 }
 
@@ -202,14 +244,19 @@ enum view_status view_render_run(struct view *out, const struct answer *answer,
                                  struct span position, const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
+    struct buf resources = {0};
     struct position page;
     *out = (struct view){0};
-    if (!position_read(&page, position, whole.parts))
-        return VIEW_BAD_PLACE;
-
+    bool is_valid = position_read(&page, position, whole.parts);
+    if (!is_valid && move_resources(&whole, answer->blocks, &resources)) {
+        whole.parts[PART_CONTENT] = buf_span(&resources);
+        whole.content_offset = 0;
+        is_valid = position_read(&page, position, whole.parts);
+    }
     struct fitting f = {.cutter = {.whole = &whole, .page = &page}, .budget = budget_of(options)};
-    enum view_status status = fit(&f, out);
+    enum view_status status = is_valid ? fit(&f, out) : VIEW_BAD_PLACE;
     fitting_free(&f);
+    buf_free(&resources);
     return status;
 }
 

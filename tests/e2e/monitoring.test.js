@@ -2,9 +2,8 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import { test } from 'node:test';
-import { chromium } from 'playwright-core';
+import { openPage } from './support/browser.js';
 import {
-  defer,
   eventually,
   modernClient,
   restClient,
@@ -86,21 +85,6 @@ test('/metrics passes promtool, counts calls, and takes no label from a caller',
     assert.ok(lines.includes(`ergo_mcp_proxy_${sample}`), sample);
   assert.match(text, /^ergo_mcp_proxy_cache_size_bytes [1-9]/m);
 });
-
-async function openPage(t) {
-  const browser = await chromium.launch({
-    executablePath: execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim(),
-    args: [
-      '--disable-gpu',
-      '--disable-quic',
-      '--disable-background-networking',
-      '--disable-component-update',
-      '--disable-sync',
-    ],
-  });
-  defer(t, () => browser.close());
-  return browser.newPage();
-}
 
 test('the status page', async (t) => {
   const upstream = await stdioUpstream(t, { tools: TOOLS });

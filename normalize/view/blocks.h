@@ -1,0 +1,16 @@
+/* What a view needs to know of an answer's content blocks. */
+#pragma once
+
+#include "normalize/view/tokens.h"
+
+/* The JSON string that a model reads in a text block or an embedded text resource, or absent. */
+struct span block_text(struct span block);
+
+/* The tokens of the text in an array of blocks. SIZE_MAX if that is more than `limit`. */
+size_t blocks_tokens(struct span blocks, const struct counter *counter, size_t limit);
+
+/* Writes the array of those blocks that hold text. Nothing if there are none. */
+void blocks_add_text_resources(struct buf *out, struct span blocks);
+
+/* The annotations that all text blocks in meta.layout share, or absent. */
+struct span layout_shared_annotations(struct span layout);
