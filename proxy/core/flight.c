@@ -1,281 +1,30 @@
 #include "proxy/core/flight.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
-#include "proxy/core/cache_write.h"
-#include "proxy/core/entry_build.h"
+#include "proxy/core/flight_reply.h"
 #include "proxy/loop/timer.h"
-#include "proxy/loop/work.h"
 
 enum {
     LINGER_MS = 10 * 60 * 1000, /* how long past its timeout an answer is still awaited */
-
-    /* How long waiters wait for the store, whose lock another process may hold for any time. */
-    STORE_WAIT_MS = 2000,
-    METHOD_STORE_WAIT_MS = 250,
+    PROGRESS_TIMEOUTS_MAX = 10, /* progress extends a call to at most this many timeouts */
+    JOINABLE_TIMEOUTS_MAX = 5, /* after this many, an overdue call may hang, so a retry asks anew */
 };
 
-enum flight_state {
-    FLIGHT_ASKING,   /* the upstream has the call */
-    FLIGHT_OVERDUE,  /* it still has, but the waiters have been told that it timed out */
-    FLIGHT_BUILDING, /* the reply is being normalized */
-    FLIGHT_STORING,  /* the entry is being written; callers that need no cursor have the answer */
-};
+/* Deadlines */
 
-/* What calls must have in common to share a flight. */
-struct flight_key {
-    struct key key;
-    struct generations generations;
-    const struct upstream_session *session; /* if the answer may depend on it; else NULL */
-};
-
-struct flight {
-    struct flights *flights;
-    struct policy *policy;
-    enum flight_state state;
-    struct flight_key key;
-    struct table_node node;
-    bool is_joinable, is_ours, has_identity, has_failed, is_tool_list;
-
-    struct calls waiters;
-    size_t waiter_count;
-    struct call *leader; /* the waiter whose request was sent, until it leaves */
-
-    struct upstream_call *upstream;
-    struct timer *timer;
-    struct cache_write write;
-    struct key cursor_key;
-    struct view_request view;
-    struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */
-    bool is_unfinished;          /* the result asks for input, or is a task */
-    struct cached_response response;
-};
-
-static void unpublish(struct flight *f)
+static void wake_at(struct flight *f, uint64_t at_ms)
 {
-    if (f->is_joinable)
-        table_remove(&f->flights->joinable, &f->node);
-    f->is_joinable = false;
+    f->timer_ms = at_ms;
+    if (at_ms != UINT64_MAX)
+        timer_start(f->timer, at_ms > loop_now_ms() ? at_ms - loop_now_ms() : 0);
 }
-
-static void flight_free(struct flight *f)
-{
-    unpublish(f);
-    f->flights->tool_lists -= f->is_tool_list;
-    timer_free(f->timer);
-    blob_unref(f->reply.owner);
-    cached_response_free(&f->response);
-    policy_unref(f->policy);
-    free(f);
-}
-
-static void invalidate(const struct flight *f)
-{
-    if (!f->is_ours)
-        cache_invalidate(f->flights->cache->store, f->flights->registry, f->policy);
-}
-
-/* Waiters */
-
-static void join(struct flight *f, struct call *call)
-{
-    call->state = CALL_IN_FLIGHT;
-    call->flight = f;
-    TAILQ_INSERT_TAIL(&f->waiters, call, link);
-    f->waiter_count++;
-}
-
-static struct call *detach(struct flight *f, struct call *call)
-{
-    if (call == NULL)
-        return NULL;
-    TAILQ_REMOVE(&f->waiters, call, link);
-    f->waiter_count--;
-    call->state = CALL_RUNNING;
-    call->flight = NULL;
-    if (f->leader == call)
-        f->leader = NULL;
-    return call;
-}
-
-static struct call *next_waiter(struct flight *f)
-{
-    return detach(f, TAILQ_FIRST(&f->waiters));
-}
-
-/* The answer will depend on who asked, so it is not stored, and the others ask for themselves. */
-static void make_private(struct flight *f)
-{
-    unpublish(f);
-    f->write.by_key = f->write.as_fallback = false;
-    for (struct call *call = TAILQ_FIRST(&f->waiters), *next; call != NULL; call = next) {
-        next = TAILQ_NEXT(call, link);
-        if (call != f->leader) {
-            call->outcome = OUTCOME_MISS;
-            flight_alone(f->flights, detach(f, call));
-        }
-    }
-}
-
-static bool deliver_stale(struct flight *f, struct call *call, int code)
-{
-    return (code == 429 || code >= 500) && lookup_deliver_stale(f->flights->cache, call);
-}
-
-/* A flight that has timed out may fail again later, and is counted once. */
-static void count_failure(struct flight *f)
-{
-    f->policy->stats->upstream_failures += !f->is_ours && !f->has_failed;
-    f->has_failed = true;
-}
-
-static void fail_waiters(struct flight *f, const struct upstream_reply *failure)
-{
-    unpublish(f);
-    count_failure(f);
-    for (struct call *call; (call = next_waiter(f)) != NULL; call_notify(call))
-        if (!deliver_stale(f, call, failure->status))
-            deliver_upstream_failure(call, failure);
-}
-
-static void answer(struct flight *f, struct call *call, bool is_stored)
-{
-    int code = f->response.answer.code;
-    if (deliver_stale(f, call, code))
-        return;
-    if (f->reply.owner != NULL && !call_wants_envelope(call)) {
-        deliver_passed(call, &f->reply, code);
-    } else if (f->is_unfinished) {
-        deliver_failure(call, 502,
-                        SPAN("the tool asks for input, which only MCP clients can give"));
-    } else {
-        uint64_t ttl_ms = policy_lifetimes(f->policy, &f->response).ttl_ms;
-        deliver(call, &f->response,
-                &(struct delivery){.outcome = call->outcome,
-                                   .view = deliver_view(call),
-                                   .store = is_stored ? f->flights->cache->store : NULL,
-                                   .ttl_ms = (int64_t)ttl_ms});
-    }
-}
-
-static void answer_all(struct flight *f, bool is_stored)
-{
-    unpublish(f);
-    for (struct call *call; (call = next_waiter(f)) != NULL; call_notify(call))
-        answer(f, call, is_stored);
-}
-
-/* Whether the caller has to wait for the write: because its view may be cut, and a cursor is only
- * given for what has been stored, or so that a fallback exists once a client has seen a list. */
-static bool needs_store(const struct flight *f, const struct call *call)
-{
-    if (!call_is_tool(call))
-        return f->write.as_fallback;
-    struct view_options view = deliver_view(call);
-    if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
-        return false;
-    return !f->is_unfinished && view.max_tokens > 0 &&
-           (f->response.truncated || !cached_response_has_view(&f->response, view));
-}
-
-static void answer_or_wait(struct flight *f, struct call *call)
-{
-    if (needs_store(f, call))
-        join(f, call);
-    else
-        answer(f, call, false);
-}
-
-/* The answer */
-
-static void on_stored(void *context, bool is_stored)
-{
-    answer_all(context, is_stored);
-    flight_free(context);
-}
-
-/* Runs on the worker pool if the reply is large. */
-static void build_response(void *context)
-{
-    struct flight *f = context;
-    f->is_unfinished = f->reply.kind == REPLY_RESULT && !rpc_is_complete(f->reply.text);
-    if (f->is_unfinished)
-        return;
-    if (f->policy->method == NULL) {
-        entry_build(&f->response, &f->reply, f->policy, &f->view);
-    } else {
-        f->response.owner = blob_ref(f->reply.owner);
-        f->response.parts[0] = f->reply.text;
-        f->response.ttl_ms = method_ttl_ms(f->reply.text, f->has_identity);
-    }
-    if (f->reply.kind != REPLY_ERROR) {
-        blob_unref(f->reply.owner);
-        f->reply.owner = NULL;
-    }
-}
-
-static bool lacks_capability(const struct upstream_reply *reply)
-{
-    int64_t code;
-    return reply->kind == REPLY_ERROR && js_to_int(js_get(reply->text, "code"), &code) &&
-           code == RPC_MISSING_CAPABILITY;
-}
-
-static void on_built(void *context)
-{
-    struct flight *f = context;
-    struct store *store = f->flights->cache->store;
-    if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
-        make_private(f);
-    if (f->response.answer.code != 0)
-        count_failure(f);
-    if (f->reply.owner != NULL)
-        f->write.by_key = f->write.as_fallback = false;
-    cache_write_decide(&f->write, store, f->policy, &f->response);
-    if (!f->write.by_key)
-        unpublish(f);
-
-    f->state = FLIGHT_STORING;
-    struct call *call;
-    for (size_t left = f->waiter_count; left > 0 && (call = next_waiter(f)) != NULL; left--) {
-        answer_or_wait(f, call);
-        call_notify(call);
-    }
-    if (!f->write.by_key && !f->write.as_fallback && f->waiter_count == 0) {
-        flight_free(f);
-        return;
-    }
-    timer_start(f->timer, f->policy->method == NULL ? STORE_WAIT_MS : METHOD_STORE_WAIT_MS);
-    cache_write_start(&f->write, store, f->policy, &f->response, on_stored, f);
-}
-
-static void on_reply(void *context, const struct upstream_reply *reply)
-{
-    struct flight *f = context;
-    f->state = FLIGHT_BUILDING;
-    f->upstream = NULL;
-    timer_stop(f->timer);
-    invalidate(f);
-    if (reply->kind == REPLY_FAILURE) {
-        fail_waiters(f, reply);
-        flight_free(f);
-        return;
-    }
-    f->write.answered = moment_now();
-    f->reply = *reply;
-    blob_ref(reply->owner);
-    f->response.id = entry_id_new();
-    f->response.timestamp_ms = f->write.answered.wall_ms;
-    f->response.execution_time_ms = f->write.answered.boot_ms - f->write.asked.boot_ms;
-    work_run(reply->text.n, build_response, on_built, f);
-}
-
-/* Giving up */
 
 static void cancel(struct flight *f)
 {
     upstream_cancel(f->upstream);
-    invalidate(f);
+    flight_invalidate(f);
     flight_free(f);
 }
 
@@ -286,48 +35,95 @@ static bool linger(struct flight *f)
     bool is_wanted = f->write.by_key || f->policy->rule.invalidates.count > 0;
     if (!is_wanted || f->policy->method != NULL || !upstream_let_linger(f->upstream))
         return false;
-    timer_start(f->timer, LINGER_MS);
+    f->state = FLIGHT_OVERDUE;
+    f->deadline_ms = loop_now_ms() + LINGER_MS;
+    wake_at(f, f->deadline_ms);
     return true;
 }
 
-static void time_out(struct flight *f)
+static void time_out(struct flight *f, struct call *call)
 {
-    char *why = xformat("the upstream did not answer within the timeout of %" PRIu64 " ms",
-                        f->policy->rule.timeout_ms);
-    f->state = FLIGHT_OVERDUE;
-    f->policy->stats->upstream_timeouts += !f->is_ours;
-    invalidate(f);
-    fail_waiters(f, &(struct upstream_reply){REPLY_FAILURE, span_of(why), .status = 504});
+    uint64_t timeout_ms = call->policy->rule.timeout_ms;
+    bool was_extended = call->deadline_ms > call->started_us / 1000 + timeout_ms;
+    char *why = xformat("the upstream did not answer within the timeout of %" PRIu64 " ms%s",
+                        timeout_ms, was_extended ? ", which its progress had extended" : "");
+    flight_fail(f, call, &(struct upstream_reply){REPLY_FAILURE, span_of(why), .status = 504});
     free(why);
-    if (!linger(f))
-        cancel(f);
+}
+
+/* Each waiter has its own deadline. Returns the next one. */
+static uint64_t time_out_waiters(struct flight *f)
+{
+    uint64_t next_ms = UINT64_MAX;
+    struct call *call;
+    /* Late calls move to the front first, since a callback may end any other waiter. */
+    for (struct call *next = TAILQ_FIRST(&f->waiters); (call = next) != NULL;) {
+        next = TAILQ_NEXT(call, link);
+        if (call->deadline_ms > loop_now_ms()) {
+            next_ms = MIN(next_ms, call->deadline_ms);
+        } else {
+            TAILQ_REMOVE(&f->waiters, call, link);
+            TAILQ_INSERT_HEAD(&f->waiters, call, link);
+        }
+    }
+    while ((call = TAILQ_FIRST(&f->waiters)) != NULL && call->deadline_ms <= loop_now_ms()) {
+        time_out(f, flight_remove_waiter(f, call));
+        call_notify(call);
+    }
+    return next_ms;
 }
 
 static void on_timer(void *context)
 {
     struct flight *f = context;
-    switch (f->state) {
-    case FLIGHT_ASKING:
-        time_out(f);
-        break;
-    case FLIGHT_OVERDUE:
-        cancel(f);
-        break;
-    case FLIGHT_BUILDING:
-        break;
-    case FLIGHT_STORING:
-        answer_all(f, false);
-        break;
+    if (f->state != FLIGHT_ASKING && f->state != FLIGHT_OVERDUE) {
+        flight_stop_waiting(f);
+        return;
     }
+    if (f->state == FLIGHT_ASKING && f->deadline_ms <= loop_now_ms()) {
+        f->policy->stats->upstream_timeouts += !f->is_ours;
+        flight_count_failure(f);
+        flight_invalidate(f);
+    }
+    f->is_timing_out = true;
+    f->timer_ms = UINT64_MAX;
+    uint64_t next_ms = time_out_waiters(f);
+    f->is_timing_out = false;
+    if (f->deadline_ms > loop_now_ms())
+        wake_at(f, MIN(MIN(next_ms, f->timer_ms), f->deadline_ms));
+    else if (f->state == FLIGHT_OVERDUE || !linger(f))
+        cancel(f);
+}
+
+static void extend_deadlines(struct flight *f)
+{
+    struct call *call;
+    TAILQ_FOREACH (call, &f->waiters, link) {
+        uint64_t timeout_ms = call->policy->rule.timeout_ms;
+        if (call->deadline_ms != UINT64_MAX)
+            call->deadline_ms = MIN(loop_now_ms() + timeout_ms,
+                                    call->started_us / 1000 + timeout_ms * PROGRESS_TIMEOUTS_MAX);
+        f->deadline_ms = MAX(f->deadline_ms, call->deadline_ms);
+    }
+}
+
+static void wait_for(struct flight *f, struct call *call)
+{
+    flight_add_waiter(f, call);
+    if (f->state != FLIGHT_ASKING && f->state != FLIGHT_OVERDUE)
+        return;
+    f->deadline_ms = MAX(f->deadline_ms, call->deadline_ms);
+    if (call->deadline_ms < f->timer_ms)
+        wake_at(f, call->deadline_ms);
 }
 
 void flight_leave(struct call *call)
 {
     struct flight *f = call->flight;
-    detach(f, call);
-    if (f->state != FLIGHT_ASKING || f->waiter_count > 0 || (f->is_joinable && call_is_tool(call)))
+    flight_remove_waiter(f, call);
+    if (f->state != FLIGHT_ASKING || f->waiter_count > 0 || f->is_timing_out ||
+        (f->is_joinable && call_is_tool(call)))
         return;
-    f->state = FLIGHT_OVERDUE;
     f->write.by_key = false;
     if (f->policy->settings->config->upstream.forward_cancel || !linger(f))
         cancel(f);
@@ -339,6 +135,8 @@ static void on_notification(void *context, struct span method, struct span param
 {
     struct flight *f = context;
     bool is_for_all = js_is(method, "notifications/progress");
+    if (is_for_all)
+        extend_deadlines(f);
     struct call *call;
     TAILQ_FOREACH (call, &f->waiters, link)
         if (call->listener != NULL && (is_for_all || call == f->leader))
@@ -348,7 +146,7 @@ static void on_notification(void *context, struct span method, struct span param
 static bool on_server_request(void *context, uint64_t id, struct span method, struct span params)
 {
     struct flight *f = context;
-    make_private(f);
+    flight_make_private(f);
     return f->leader != NULL && f->leader->listener != NULL &&
            f->leader->listener->on_server_request(f->leader->context, id, method, params);
 }
@@ -382,8 +180,8 @@ static void ask_upstream(struct flight *f, const struct call *call)
         .urgent = may_skip_queue(f, call),
     };
     f->policy->stats->upstream_calls += !f->is_ours;
-    invalidate(f);
-    f->upstream = upstream_call(f->flights->upstream, &request, &listener, on_reply, f);
+    flight_invalidate(f);
+    f->upstream = upstream_call(f->flights->upstream, &request, &listener, flight_on_reply, f);
     buf_free(&params);
 }
 
@@ -409,6 +207,7 @@ static struct flight *flight_new(struct flights *flights, const struct call *cal
 {
     struct flight *f = xcalloc(1, sizeof *f);
     f->flights = flights;
+    f->ask_alone = flight_alone;
     f->policy = policy_ref(call->policy);
     f->is_ours = call->origin == ORIGIN_PROXY;
     f->is_tool_list = span_is(call->method, "tools/list");
@@ -428,18 +227,18 @@ static struct flight *flight_new(struct flights *flights, const struct call *cal
     if (key != NULL)
         publish(f, call, key);
     f->timer = timer_new(on_timer, f);
-    if (call->deadline_ms != UINT64_MAX)
-        timer_start(f->timer,
-                    call->deadline_ms > loop_now_ms() ? call->deadline_ms - loop_now_ms() : 0);
+    f->started_ms = loop_now_ms();
+    f->deadline_ms = call->deadline_ms;
+    wake_at(f, f->deadline_ms);
     return f;
 }
 
 static void lead(struct flight *f, struct call *call)
 {
-    join(f, call);
+    wait_for(f, call);
     f->leader = call;
     if (call->origin == ORIGIN_TASK)
-        on_reply(f, call->task_result);
+        flight_on_reply(f, call->task_result);
     else
         ask_upstream(f, call);
 }
@@ -458,6 +257,16 @@ static struct flight *find(struct flights *flights, const struct flight_key *key
     return node != NULL ? CONTAINER_OF(node, struct flight, node) : NULL;
 }
 
+/* A retry after a timeout joins the call that timed out, since its answer may come at any moment.
+ */
+static bool is_worth_joining(const struct flight *f, const struct call *call)
+{
+    if (f->state != FLIGHT_OVERDUE)
+        return f->state != FLIGHT_STORING;
+    return call->cache_use != CACHE_REFRESH &&
+           loop_now_ms() - f->started_ms < f->policy->rule.timeout_ms * JOINABLE_TIMEOUTS_MAX;
+}
+
 void flight_alone(struct flights *flights, struct call *call)
 {
     lead(flight_new(flights, call, NULL), call);
@@ -467,13 +276,13 @@ void flight_share(struct flights *flights, struct call *call, struct generations
 {
     struct flight_key key = key_of_call(call, generations);
     struct flight *f = find(flights, &key);
-    if (f != NULL && f->state != FLIGHT_STORING) {
+    if (f != NULL && is_worth_joining(f, call)) {
         call->outcome = OUTCOME_JOINED;
-        join(f, call);
+        wait_for(f, call);
         return;
     }
     if (f != NULL)
-        unpublish(f);
+        flight_unpublish(f);
     call->outcome = call->policy->rule.ttl_ms > 0 ? OUTCOME_MISS : OUTCOME_BYPASS;
     lead(flight_new(flights, call, &key), call);
 }
@@ -482,8 +291,12 @@ void flight_refresh(struct flights *flights, const struct call *call,
                     struct generations generations)
 {
     struct flight_key key = key_of_call(call, generations);
-    if (find(flights, &key) == NULL)
-        ask_upstream(flight_new(flights, call, &key), call);
+    struct flight *f = find(flights, &key);
+    if (f != NULL && (f->state != FLIGHT_OVERDUE || is_worth_joining(f, call)))
+        return;
+    if (f != NULL)
+        flight_unpublish(f);
+    ask_upstream(flight_new(flights, call, &key), call);
 }
 
 bool flight_join_answered(struct flights *flights, struct call *call,
@@ -496,6 +309,6 @@ bool flight_join_answered(struct flights *flights, struct call *call,
             policy_lifetimes(call->policy, &f->response).ttl_ms)
         return false;
     call->outcome = OUTCOME_HIT;
-    answer_or_wait(f, call);
+    flight_answer_or_wait(f, call);
     return true;
 }

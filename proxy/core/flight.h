@@ -5,18 +5,7 @@
  */
 #pragma once
 
-#include "proxy/core/lookup.h"
-
-struct flights {
-    struct cache *cache;
-    const struct registry *registry;
-    struct upstream *upstream;
-
-    /* Indexed by cache key and generations, so that a call made after an invalidation starts a
-     * new flight. */
-    struct table joinable;
-    size_t tool_lists; /* the flights that ask for tools/list */
-};
+#include "proxy/core/flight_state.h"
 
 /* Starts a flight that no other call can join. */
 void flight_alone(struct flights *flights, struct call *call);

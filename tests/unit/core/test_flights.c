@@ -100,6 +100,57 @@ UNIT(an_answer_that_comes_after_the_timeout_is_stored)
     rig_free(rig);
 }
 
+UNIT(a_joiner_has_its_own_deadline)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call first, second;
+    CALL(first, "get_a");
+    fake_advance(1900);
+    CALL(second, "get_a");
+    fake_advance(1999);
+    assert_int_equal(first.code, 504);
+    assert_int_equal(second.answers, 0);
+    answer(rig, 0, "[1]");
+    assert_got(second, "joined", "[1]");
+    rig_free(rig);
+}
+
+UNIT(a_retry_joins_the_overdue_call_until_that_seems_to_hang)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a;
+    for (int i = 0; i < 5; i++) {
+        CALL(a, "get_a");
+        fake_advance(2000);
+        assert_int_equal(a.code, 504);
+    }
+    assert_int_equal(rig->upstream.total, 1);
+    CALL(a, "get_a");
+    fake_advance(2000);
+    assert_int_equal(rig->upstream.total, 2);
+    CALL(a, "get_a");
+    answer(rig, 1, "[1]");
+    assert_got(a, "joined", "[1]");
+    rig_free(rig);
+}
+
+UNIT(progress_extends_the_timeout_up_to_ten_times)
+{
+    struct rig *rig = rig_new(CONFIG);
+    struct client_call a;
+    CALL(a, "get_a");
+    const struct upstream_call *sent = rig->upstream.calls[0];
+    for (int second = 1; second < 20; second++) {
+        fake_advance(1000);
+        sent->listener->on_notification(sent->context, SPAN("\"notifications/progress\""),
+                                        SPAN("{}"));
+    }
+    assert_int_equal(a.answers, 0);
+    fake_advance(1000);
+    assert_int_equal(a.code, 504);
+    rig_free(rig);
+}
+
 UNIT(a_read_from_before_a_write_is_neither_joined_nor_stored)
 {
     struct rig *rig = rig_new(CONFIG);
@@ -162,6 +213,9 @@ int main(void)
         cmocka_unit_test(an_answer_is_a_hit_while_it_is_being_written),
         cmocka_unit_test(an_entry_is_fresh_then_stale_then_only_for_failures),
         cmocka_unit_test(an_answer_that_comes_after_the_timeout_is_stored),
+        cmocka_unit_test(a_joiner_has_its_own_deadline),
+        cmocka_unit_test(a_retry_joins_the_overdue_call_until_that_seems_to_hang),
+        cmocka_unit_test(progress_extends_the_timeout_up_to_ten_times),
         cmocka_unit_test(a_read_from_before_a_write_is_neither_joined_nor_stored),
         cmocka_unit_test(calls_wait_for_the_tool_list_within_bounds),
         cmocka_unit_test(lists_are_merged_and_cached_like_tool_calls),

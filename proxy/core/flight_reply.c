@@ -1,0 +1,168 @@
+#include "proxy/core/flight_reply.h"
+
+#include "proxy/core/entry_build.h"
+#include "proxy/loop/timer.h"
+#include "proxy/loop/work.h"
+
+/* How long waiters wait for the store, whose lock another process may hold for any time. */
+enum { STORE_WAIT_MS = 2000, METHOD_STORE_WAIT_MS = 250 };
+
+/* Answering the waiters */
+
+static bool deliver_stale(struct flight *f, struct call *call, int code)
+{
+    return (code == 429 || code >= 500) && lookup_deliver_stale(f->flights->cache, call);
+}
+
+void flight_count_failure(struct flight *f)
+{
+    f->policy->stats->upstream_failures += !f->is_ours && !f->has_failed;
+    f->has_failed = true;
+}
+
+void flight_fail(struct flight *f, struct call *call, const struct upstream_reply *failure)
+{
+    if (!deliver_stale(f, call, failure->status))
+        deliver_upstream_failure(call, failure);
+}
+
+static void answer(struct flight *f, struct call *call, bool is_stored)
+{
+    int code = f->response.answer.code;
+    if (deliver_stale(f, call, code))
+        return;
+    if (f->reply.owner != NULL && !call_wants_envelope(call)) {
+        deliver_passed(call, &f->reply, code);
+    } else if (f->is_unfinished) {
+        deliver_failure(call, 502,
+                        SPAN("the tool asks for input, which only MCP clients can give"));
+    } else {
+        uint64_t ttl_ms = policy_lifetimes(f->policy, &f->response).ttl_ms;
+        deliver(call, &f->response,
+                &(struct delivery){.outcome = call->outcome,
+                                   .view = deliver_view(call),
+                                   .store = is_stored ? f->flights->cache->store : NULL,
+                                   .ttl_ms = (int64_t)ttl_ms});
+    }
+}
+
+static void answer_all(struct flight *f, bool is_stored)
+{
+    flight_unpublish(f);
+    for (struct call *call; (call = flight_next_waiter(f)) != NULL; call_notify(call))
+        answer(f, call, is_stored);
+}
+
+/* Whether the caller has to wait for the write: because its view may be cut, and a cursor is only
+ * given for what has been stored, or so that a fallback exists once a client has seen a list. */
+static bool needs_store(const struct flight *f, const struct call *call)
+{
+    if (!call_is_tool(call))
+        return f->write.as_fallback;
+    struct view_options view = deliver_view(call);
+    if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
+        return false;
+    return !f->is_unfinished && view.max_tokens > 0 &&
+           (f->response.truncated || !cached_response_has_view(&f->response, view));
+}
+
+void flight_answer_or_wait(struct flight *f, struct call *call)
+{
+    if (needs_store(f, call))
+        flight_add_waiter(f, call);
+    else
+        answer(f, call, false);
+}
+
+/* From the reply to the store */
+
+static void on_stored(void *context, bool is_stored)
+{
+    answer_all(context, is_stored);
+    flight_free(context);
+}
+
+/* Runs on the worker pool if the reply is large. */
+static void build_response(void *context)
+{
+    struct flight *f = context;
+    f->is_unfinished = f->reply.kind == REPLY_RESULT && !rpc_is_complete(f->reply.text);
+    if (f->is_unfinished)
+        return;
+    if (f->policy->method == NULL) {
+        entry_build(&f->response, &f->reply, f->policy, &f->view);
+    } else {
+        f->response.owner = blob_ref(f->reply.owner);
+        f->response.parts[0] = f->reply.text;
+        f->response.ttl_ms = method_ttl_ms(f->reply.text, f->has_identity);
+    }
+    if (f->reply.kind != REPLY_ERROR) {
+        blob_unref(f->reply.owner);
+        f->reply.owner = NULL;
+    }
+}
+
+static bool lacks_capability(const struct upstream_reply *reply)
+{
+    int64_t code;
+    return reply->kind == REPLY_ERROR && js_to_int(js_get(reply->text, "code"), &code) &&
+           code == RPC_MISSING_CAPABILITY;
+}
+
+static void on_built(void *context)
+{
+    struct flight *f = context;
+    struct store *store = f->flights->cache->store;
+    if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
+        flight_make_private(f);
+    if (f->response.answer.code != 0)
+        flight_count_failure(f);
+    if (f->reply.owner != NULL)
+        f->write.by_key = f->write.as_fallback = false;
+    cache_write_decide(&f->write, store, f->policy, &f->response);
+    if (!f->write.by_key)
+        flight_unpublish(f);
+
+    f->state = FLIGHT_STORING;
+    struct call *call;
+    for (size_t left = f->waiter_count; left > 0 && (call = flight_next_waiter(f)) != NULL;
+         left--) {
+        flight_answer_or_wait(f, call);
+        call_notify(call);
+    }
+    if (!f->write.by_key && !f->write.as_fallback && f->waiter_count == 0) {
+        flight_free(f);
+        return;
+    }
+    timer_start(f->timer, f->policy->method == NULL ? STORE_WAIT_MS : METHOD_STORE_WAIT_MS);
+    cache_write_start(&f->write, store, f->policy, &f->response, on_stored, f);
+}
+
+void flight_on_reply(void *context, const struct upstream_reply *reply)
+{
+    struct flight *f = context;
+    f->state = FLIGHT_BUILDING;
+    f->upstream = NULL;
+    timer_stop(f->timer);
+    flight_invalidate(f);
+    if (reply->kind == REPLY_FAILURE) {
+        flight_unpublish(f);
+        flight_count_failure(f);
+        for (struct call *call; (call = flight_next_waiter(f)) != NULL; call_notify(call))
+            flight_fail(f, call, reply);
+        flight_free(f);
+        return;
+    }
+    f->write.answered = moment_now();
+    f->reply = *reply;
+    blob_ref(reply->owner);
+    f->response.id = entry_id_new();
+    f->response.timestamp_ms = f->write.answered.wall_ms;
+    f->response.execution_time_ms = f->write.answered.boot_ms - f->write.asked.boot_ms;
+    work_run(reply->text.n, build_response, on_built, f);
+}
+
+void flight_stop_waiting(struct flight *f)
+{
+    answer_all(f, false);
+}

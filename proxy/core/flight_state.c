@@ -1,0 +1,61 @@
+#include "proxy/core/flight_state.h"
+
+#include "proxy/loop/timer.h"
+
+void flight_unpublish(struct flight *f)
+{
+    if (f->is_joinable)
+        table_remove(&f->flights->joinable, &f->node);
+    f->is_joinable = false;
+}
+
+void flight_free(struct flight *f)
+{
+    flight_unpublish(f);
+    f->flights->tool_lists -= f->is_tool_list;
+    timer_free(f->timer);
+    blob_unref(f->reply.owner);
+    cached_response_free(&f->response);
+    policy_unref(f->policy);
+    free(f);
+}
+
+void flight_add_waiter(struct flight *f, struct call *call)
+{
+    call->state = CALL_IN_FLIGHT;
+    call->flight = f;
+    TAILQ_INSERT_TAIL(&f->waiters, call, link);
+    f->waiter_count++;
+}
+
+struct call *flight_remove_waiter(struct flight *f, struct call *call)
+{
+    if (call == NULL)
+        return NULL;
+    TAILQ_REMOVE(&f->waiters, call, link);
+    f->waiter_count--;
+    call->state = CALL_RUNNING;
+    call->flight = NULL;
+    if (f->leader == call)
+        f->leader = NULL;
+    return call;
+}
+
+void flight_make_private(struct flight *f)
+{
+    flight_unpublish(f);
+    f->write.by_key = f->write.as_fallback = false;
+    for (struct call *call = TAILQ_FIRST(&f->waiters), *next; call != NULL; call = next) {
+        next = TAILQ_NEXT(call, link);
+        if (call != f->leader) {
+            call->outcome = OUTCOME_MISS;
+            f->ask_alone(f->flights, flight_remove_waiter(f, call));
+        }
+    }
+}
+
+void flight_invalidate(const struct flight *f)
+{
+    if (!f->is_ours)
+        cache_invalidate(f->flights->cache->store, f->flights->registry, f->policy);
+}

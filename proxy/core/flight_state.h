@@ -1,0 +1,81 @@
+/* A flight's state and its waiters, for flight.c and flight_reply.c. */
+#pragma once
+
+#include "proxy/core/cache_write.h"
+#include "proxy/core/lookup.h"
+
+struct flights {
+    struct cache *cache;
+    const struct registry *registry;
+    struct upstream *upstream;
+
+    /* Indexed by cache key and generations, so that a call made after an invalidation starts a
+     * new flight. */
+    struct table joinable;
+    size_t tool_lists; /* the flights that ask for tools/list */
+};
+
+enum flight_state {
+    FLIGHT_ASKING,   /* the upstream has the call */
+    FLIGHT_OVERDUE,  /* it still has, but those who asked have timed out or left */
+    FLIGHT_BUILDING, /* the reply is being normalized */
+    FLIGHT_STORING,  /* the entry is being written; callers that need no cursor have the answer */
+};
+
+/* What calls must have in common to share a flight. */
+struct flight_key {
+    struct key key;
+    struct generations generations;
+    const struct upstream_session *session; /* if the answer may depend on it; else NULL */
+};
+
+struct flight {
+    struct flights *flights;
+    struct policy *policy;
+    enum flight_state state;
+    struct flight_key key;
+    struct table_node node;
+    bool is_joinable, is_ours, has_identity, has_failed, is_tool_list;
+
+    struct calls waiters;
+    size_t waiter_count;
+    struct call *leader; /* the waiter whose request was sent, until it leaves */
+
+    /* Gives a waiter a flight of its own, when it turns out that this one cannot be shared. */
+    void (*ask_alone)(struct flights *flights, struct call *call);
+
+    struct upstream_call *upstream;
+    struct timer *timer;
+    uint64_t started_ms;
+    uint64_t deadline_ms; /* when it becomes overdue; once it is, when it is cancelled */
+    uint64_t timer_ms;    /* the earliest deadline, its own or a waiter's */
+    bool is_timing_out;   /* waiters are being told, so one that leaves must not free the flight */
+
+    struct cache_write write;
+    struct key cursor_key;
+    struct view_request view;
+    struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */
+    bool is_unfinished;          /* the result asks for input, or is a task */
+    struct cached_response response;
+};
+
+void flight_free(struct flight *f);
+
+/* From now on no call can join it. */
+void flight_unpublish(struct flight *f);
+
+void flight_add_waiter(struct flight *f, struct call *call);
+
+/* Returns `call`, which may be NULL. */
+struct call *flight_remove_waiter(struct flight *f, struct call *call);
+
+static inline struct call *flight_next_waiter(struct flight *f)
+{
+    return flight_remove_waiter(f, TAILQ_FIRST(&f->waiters));
+}
+
+/* The answer will depend on who asked, so it is not stored, and the others ask for themselves. */
+void flight_make_private(struct flight *f);
+
+/* Invalidates what a call to this endpoint may change. */
+void flight_invalidate(const struct flight *f);
