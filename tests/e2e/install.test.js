@@ -18,10 +18,17 @@ test('an installation works from its own prefix', async (t) => {
   const binary = join(prefix, 'bin/ergo-mcp-proxy');
   await output([binary, 'check', '-c', 'share/ergo-mcp-proxy/proxy.conf.example'], { cwd: prefix });
 
-  const units = ['service', 'socket'].map((kind) =>
-    join(prefix, `lib/systemd/system/ergo-mcp-proxy.${kind}`),
+  const units = ['.service', '@.service', '.socket'].map((suffix) =>
+    join(prefix, `lib/systemd/system/ergo-mcp-proxy${suffix}`),
   );
-  assert.ok(readFileSync(units[0], 'utf8').includes(`\nExecStart="${binary}" `));
+  const [service, template] = units.map((path) => readFileSync(path, 'utf8'));
+  assert.ok(service.includes(`\nExecStart="${binary}" -c /etc/ergo-mcp-proxy/proxy.conf\n`));
+  assert.ok(template.includes(`\nExecStart="${binary}" -c /etc/ergo-mcp-proxy/%i.conf\n`));
+  // Instances share nothing.
+  for (const key of ['User', 'CacheDirectory', 'StateDirectory', 'EnvironmentFile']) {
+    assert.match(template, new RegExp(`^${key}=.*%i`, 'm'));
+  }
+  assert.doesNotMatch(service + template, /@[A-Z]+@/);
   // A key that systemd does not know is only a warning, which names the unit.
   assert.doesNotMatch(
     await output(['systemd-analyze', 'verify', '--man=no', ...units]),
