@@ -15,6 +15,7 @@
 #include "proxy/loop/work.h"
 
 enum { STOP_POLL_MS = 10, FLUSH_MS = 1000 };
+enum { AFTER_DRAIN_MS = 20 * 1000 }; /* ample for stopping the child and closing the store */
 
 enum phase {
     SERVING,
@@ -118,8 +119,12 @@ static void begin_to_stop(void *context)
     if (s->phase != SERVING)
         return;
     log_info("stopping");
-    supervisor_notify("STOPPING=1\nSTATUS=Finishing the calls under way");
-    enter(s, DRAINING, config_of(s)->server.drain_timeout_ms);
+    uint64_t drain_ms = config_of(s)->server.drain_timeout_ms;
+    /* Without the extension, systemd would kill us after TimeoutStopSec, however long the drain. */
+    supervisor_notify("STOPPING=1\nSTATUS=Finishing the calls under way\n"
+                      "EXTEND_TIMEOUT_USEC=%" PRIu64,
+                      (drain_ms + AFTER_DRAIN_MS) * 1000);
+    enter(s, DRAINING, drain_ms);
     if (s->router.server != NULL)
         http_server_drain(s->router.server);
     timer_start(s->stopper, 0);

@@ -47,6 +47,7 @@ test('systemd hears of readiness, health, reloading and stopping, and the child 
   for (const text of ['RELOADING=1', 'READY=1']) await heard(text);
   await proxy.stop();
   await heard('STOPPING=1');
+  await heard('EXTEND_TIMEOUT_USEC=30000000'); // the default drain_timeout, and 20 s
 });
 
 test('the call that activates the socket is answered', async (t) => {
