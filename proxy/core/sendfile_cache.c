@@ -12,6 +12,8 @@ enum {
 static void drop(struct sendfile_cache *sendfile_cache, struct sendfile_cache_slot *slot)
 {
     sendfile_cache->size -= blob_span(slot->response.owner).n;
+    if (slot->response.owner != NULL && slot->response.owner->references > 1)
+        blob_charge(slot->response.owner); /* for as long as clients still read it */
     cached_response_free(&slot->response);
     slot->id = 0;
     slot->sightings = 0;

@@ -34,9 +34,11 @@ struct channel {
     bool refresh;
     bool needs_response; /* it cannot end without one, so a cancelled request gets an error */
     bool had_request;
+    bool keeps_order; /* its messages are served in the order in which they came */
 
     LIST_HEAD(, mcp_request) requests;
-    LIST_ENTRY(channel) link; /* among the streams, if it has `end` */
+    LIST_HEAD(, parse_job) parsing; /* messages that are in the worker pool */
+    LIST_ENTRY(channel) link;       /* among the streams, if it has `end` */
 };
 
 struct batch {

@@ -51,7 +51,7 @@ void mcp_drain(struct mcp *mcp)
     }
     for (struct channel *c = LIST_FIRST(&mcp->streams), *next; c != NULL; c = next) {
         next = LIST_NEXT(c, link);
-        if (LIST_EMPTY(&c->requests))
+        if (LIST_EMPTY(&c->requests) && LIST_EMPTY(&c->parsing))
             c->end(c);
     }
 }

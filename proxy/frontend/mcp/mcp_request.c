@@ -167,8 +167,6 @@ static bool read_options(struct call_options *options, struct span object, struc
     return why->n == 0;
 }
 
-enum { PARAM_META, PARAM_NAME, PARAM_ARGUMENTS, PARAM_TASK, PARAM_RESPONSES, PARAM_STATE, PARAMS };
-
 static void start_tool_call(struct mcp_request *r, const struct span *params)
 {
     struct span arguments = params[PARAM_ARGUMENTS];
@@ -332,8 +330,16 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
     buf_free(&why);
 }
 
+void client_message_read(struct client_message *message, struct span value)
+{
+    static const char *const names[PARAMS] = {"_meta", "name",           "arguments",
+                                              "task",  "inputResponses", "requestState"};
+    message->rpc = rpc_read(value);
+    message->repeated = rpc_pick(message->rpc.params, names, message->params, PARAMS);
+}
+
 void request_start(struct channel *channel, struct batch *batch, struct blob *text,
-                   const struct rpc_message *message)
+                   const struct client_message *message)
 {
     struct mcp_request *r = xmalloc(sizeof *r);
     *r = (struct mcp_request){.mcp = channel->mcp,
@@ -341,26 +347,23 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
                               .batch = batch,
                               .message = blob_ref(text),
                               .identity = blob_ref(channel->identity),
-                              .id = message->id};
-    r->method = js_text(message->method, &r->method_text);
+                              .id = message->rpc.id};
+    r->method = js_text(message->rpc.method, &r->method_text);
     LIST_INSERT_HEAD(&r->mcp->requests, r, link);
     LIST_INSERT_HEAD(&channel->requests, r, channel_link);
     channel->had_request = true;
 
-    static const char *const names[PARAMS] = {"_meta", "name",           "arguments",
-                                              "task",  "inputResponses", "requestState"};
-    struct span params[PARAMS];
-    const char *repeated = rpc_pick(message->params, names, params, PARAMS);
+    const struct span *params = message->params;
     struct request_meta meta = revision_read_meta(params[PARAM_META]);
-    r->era = revision_check(&r->refusal, r->method, message->params, &meta, channel->http);
+    r->era = revision_check(&r->refusal, r->method, message->rpc.params, &meta, channel->http);
     r->is_initialize = span_is(r->method, "initialize");
     if (js_type(meta.progress_token) == JS_STRING || js_type(meta.progress_token) == JS_NUMBER)
         r->progress_token = meta.progress_token;
 
     if (r->refusal.code != 0)
         refuse(r);
-    else if (repeated != NULL)
+    else if (message->repeated != NULL)
         fail(r, 200, RPC_INVALID_PARAMS, SPAN("params has a duplicate member name"));
-    else if (!r->is_initialize || open_session(r, message->params))
-        dispatch(r, message->params, params, &meta);
+    else if (!r->is_initialize || open_session(r, message->rpc.params))
+        dispatch(r, message->rpc.params, params, &meta);
 }

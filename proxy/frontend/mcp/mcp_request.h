@@ -24,9 +24,21 @@ struct mcp_request {
     LIST_ENTRY(mcp_request) link, channel_link;
 };
 
+enum { PARAM_META, PARAM_NAME, PARAM_ARGUMENTS, PARAM_TASK, PARAM_RESPONSES, PARAM_STATE, PARAMS };
+
+/* A message with the members of its params that we read. Finding them walks all of its text. */
+struct client_message {
+    struct rpc_message rpc;
+    struct span params[PARAMS];
+    const char *repeated; /* the name of one that came twice, or NULL */
+};
+
+/* Reads a value that js_parse() accepted. Safe on any thread. */
+void client_message_read(struct client_message *message, struct span value);
+
 /* Serves a message of kind RPC_REQUEST that lies within `text`. */
 void request_start(struct channel *channel, struct batch *batch, struct blob *text,
-                   const struct rpc_message *message);
+                   const struct client_message *message);
 
 /* Ends it without a response. */
 void request_cancel(struct mcp_request *request);

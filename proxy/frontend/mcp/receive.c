@@ -2,6 +2,7 @@
 
 #include "proxy/frontend/mcp/mcp_request.h"
 #include "proxy/frontend/mcp/mcp_response.h"
+#include "proxy/loop/work.h"
 
 enum { BATCH_MAX = 1000, MESSAGE_DEPTH = 2 /* the message and its params, around the arguments */ };
 
@@ -58,21 +59,20 @@ static void receive_response(struct channel *channel, const struct rpc_message *
 }
 
 static void receive_message(struct channel *channel, struct batch *batch, struct blob *text,
-                            struct span value)
+                            const struct client_message *message)
 {
-    struct rpc_message message = rpc_read(value);
-    switch (message.kind) {
+    switch (message->rpc.kind) {
     case RPC_REQUEST:
-        request_start(channel, batch, text, &message);
+        request_start(channel, batch, text, message);
         return;
     case RPC_INVALID:
-        refuse(channel, batch, message.id, RPC_INVALID_REQUEST, "%s", message.fault);
+        refuse(channel, batch, message->rpc.id, RPC_INVALID_REQUEST, "%s", message->rpc.fault);
         return;
     case RPC_NOTIFICATION:
-        receive_notification(channel, &message);
+        receive_notification(channel, &message->rpc);
         break;
     case RPC_RESPONSE:
-        receive_response(channel, &message);
+        receive_response(channel, &message->rpc);
         break;
     }
     channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
@@ -103,31 +103,77 @@ static void receive_batch(struct channel *channel, struct blob *text, struct spa
         batch->pending = count + 1;
         batch->room = channel->mcp->core->launched->config->upstream.max_response;
         /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
-        for (struct js_walk w = js_elements(array); js_next(&w);)
-            receive_message(channel, batch, text, w.value);
+        for (struct js_walk w = js_elements(array); js_next(&w);) {
+            struct client_message message;
+            client_message_read(&message, w.value);
+            receive_message(channel, batch, text, &message);
+        }
         channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
         /* NOLINTEND(clang-analyzer-unix.Malloc) */
     }
 }
 
-void receive(struct channel *channel, struct blob *text)
+/* A text that a client sent, and what parsing finds in it. */
+struct parse_job {
+    struct channel *channel; /* NULL once it has closed */
+    struct blob *text;       /* a reference, while in the pool */
+    struct js_scan scan;
+    struct client_message message;
+    LIST_ENTRY(parse_job) link;
+};
+
+static void parse(void *context)
 {
-    struct js_scan scan = js_parse(span_skip_bom(text->bytes), JS_ANY_DEPTH, NULL);
-    if (scan.error != JS_OK)
-        refuse(channel, NULL, SPAN_NONE, RPC_PARSE_ERROR, "the message is not JSON, at byte %zu",
-               scan.stop);
-    else if (scan.depth > CALL_DEPTH_MAX + MESSAGE_DEPTH)
-        refuse(channel, NULL, rpc_read(scan.value).id, RPC_INVALID_REQUEST,
+    struct parse_job *job = context;
+    job->scan = js_parse(span_skip_bom(job->text->bytes), JS_ANY_DEPTH, NULL);
+    client_message_read(&job->message, job->scan.value);
+}
+
+static void receive_parsed(const struct parse_job *job)
+{
+    if (job->scan.error != JS_OK)
+        refuse(job->channel, NULL, SPAN_NONE, RPC_PARSE_ERROR,
+               "the message is not JSON, at byte %zu", job->scan.stop);
+    else if (job->scan.depth > CALL_DEPTH_MAX + MESSAGE_DEPTH)
+        refuse(job->channel, NULL, job->message.rpc.id, RPC_INVALID_REQUEST,
                "the message is nested too deeply: the limit is %d levels of arguments",
                CALL_DEPTH_MAX);
-    else if (js_type(scan.value) == JS_ARRAY)
-        receive_batch(channel, text, scan.value);
+    else if (js_type(job->scan.value) == JS_ARRAY)
+        receive_batch(job->channel, job->text, job->scan.value);
     else
-        receive_message(channel, NULL, text, scan.value);
+        receive_message(job->channel, NULL, job->text, &job->message);
+}
+
+static void on_parsed(void *context)
+{
+    struct parse_job *job = context;
+    if (job->channel != NULL) {
+        LIST_REMOVE(job, link);
+        receive_parsed(job);
+    }
+    blob_unref(job->text);
+    free(job);
+}
+
+void receive(struct channel *channel, struct blob *text)
+{
+    if (channel->keeps_order || !work_is_large(text->bytes.n)) {
+        struct parse_job job = {channel, text};
+        parse(&job);
+        receive_parsed(&job);
+        return;
+    }
+    struct parse_job *job = xmalloc(sizeof *job);
+    *job = (struct parse_job){channel, blob_ref(text)};
+    LIST_INSERT_HEAD(&channel->parsing, job, link);
+    work_run(text->bytes.n, parse, on_parsed, job);
 }
 
 void receive_close(struct channel *channel)
 {
+    struct parse_job *job;
+    LIST_FOREACH (job, &channel->parsing, link)
+        job->channel = NULL;
     for (struct mcp_request *r; (r = LIST_FIRST(&channel->requests)) != NULL;) {
         LIST_REMOVE(r, channel_link);
         r->channel = NULL;

@@ -6,6 +6,7 @@
 #include "proxy/frontend/mcp/receive.h"
 #include "proxy/frontend/mcp/stream.h"
 #include "proxy/frontend/paths.h"
+#include "proxy/loop/work.h"
 
 #define NAME_PARAMETER "sessionId="
 
@@ -64,7 +65,8 @@ void mcp_serve_messages(struct mcp *mcp, struct exchange *x)
         mcp_refuse(x, 404, "no stream from /sse has this sessionId");
     } else if (!mcp_check_post(x)) {
         return;
-    } else if (js_parse(buf_span(&x->request.body), JS_ANY_DEPTH, NULL).error != JS_OK) {
+    } else if (!work_is_large(x->request.body.n) && /* a large one gets its error on the stream */
+               js_parse(buf_span(&x->request.body), JS_ANY_DEPTH, NULL).error != JS_OK) {
         mcp_refuse(x, 400, "the message is not JSON");
     } else {
         struct blob *text = blob_take(&x->request.body);

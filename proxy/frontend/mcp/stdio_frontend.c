@@ -157,8 +157,8 @@ struct stdio_frontend *stdio_frontend_open(struct mcp *mcp, void (*on_end)(void 
     struct stdio_frontend *frontend = xcalloc(1, sizeof *frontend);
     frontend->on_end = on_end;
     frontend->context = context;
-    frontend->channel =
-        (struct channel){.send = send_event, .finish = finish, .end = end, .mcp = mcp};
+    frontend->channel = (struct channel){
+        .send = send_event, .finish = finish, .end = end, .mcp = mcp, .keeps_order = true};
     channel_open(&frontend->channel);
     frontend->lines =
         (struct lines){.on_line = on_line, .on_too_long = on_too_long, .context = frontend};

@@ -5,12 +5,16 @@
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/query_string.h"
+#include "proxy/loop/work.h"
 #include "json/json.h"
 
 /* It lives until the reply is sent or the client has gone. */
 struct rest_call {
     struct call call;
-    struct exchange *x;
+    struct exchange *x; /* NULL if the client left while the body was being parsed */
+    struct core *core;
+    struct blob *body;   /* a reference, or NULL */
+    struct js_scan scan; /* of the body */
     struct query_string query;
     struct buf name, identity;
     struct buf arguments; /* only if the query has some: else the body is used in place */
@@ -19,7 +23,9 @@ struct rest_call {
 
 static void rest_call_free(struct rest_call *r)
 {
-    call_end(&r->call);
+    if (r->call.pipeline != NULL)
+        call_end(&r->call);
+    blob_unref(r->body);
     query_string_free(&r->query);
     buf_free(&r->name);
     buf_free(&r->identity);
@@ -29,9 +35,8 @@ static void rest_call_free(struct rest_call *r)
 }
 
 /* Whatever the Content-Type says, since `curl -d` calls everything a form. */
-static bool read_object(struct rest_call *r, struct span text)
+static bool read_object(struct rest_call *r, struct span text, struct js_scan scan)
 {
-    struct js_scan scan = js_parse(text, JS_STRICT, NULL);
     if (scan.error == JS_TOO_DEEP || scan.depth > CALL_DEPTH_MAX)
         buf_printf(&r->why, "The arguments are nested more than %d deep", CALL_DEPTH_MAX);
     else if (span_starts(text, "\xff\xfe") || span_starts(text, "\xfe\xff"))
@@ -46,8 +51,8 @@ static bool read_object(struct rest_call *r, struct span text)
 
 static bool read_arguments(struct rest_call *r, struct span schema)
 {
-    struct span body = span_skip_bom(buf_span(&r->x->request.body));
-    if (span_trim(body).n > 0 && !read_object(r, body))
+    struct span body = span_skip_bom(blob_span(r->body));
+    if (span_trim(body).n > 0 && !read_object(r, body, r->scan))
         return false;
     if (r->query.count == 0)
         return true;
@@ -57,7 +62,8 @@ static bool read_arguments(struct rest_call *r, struct span schema)
     if (!query_string_write_members(&r->query, schema, &r->arguments, &r->why))
         return false;
     buf_add_char(&r->arguments, '}');
-    return read_object(r, buf_span(&r->arguments));
+    struct span joined = buf_span(&r->arguments);
+    return read_object(r, joined, js_parse(joined, JS_STRICT, NULL));
 }
 
 /* A link or a prefetch can send a GET, so it must not reach a tool that may change things. */
@@ -119,7 +125,28 @@ static void on_done(struct call *call)
 
 static void on_abort(void *context)
 {
-    rest_call_free(context);
+    struct rest_call *r = context;
+    if (r->call.pipeline != NULL)
+        rest_call_free(r);
+    else
+        r->x = NULL;
+}
+
+/* Runs on the worker pool if the body is large. */
+static void parse_body(void *context)
+{
+    struct rest_call *r = context;
+    if (r->body != NULL)
+        r->scan = js_parse(span_skip_bom(r->body->bytes), JS_STRICT, NULL);
+}
+
+static void start(void *context)
+{
+    struct rest_call *r = context;
+    if (r->x == NULL)
+        rest_call_free(r);
+    else if (call_start(&r->core->pipeline, &r->call))
+        on_done(&r->call);
 }
 
 void rest_serve(struct core *core, struct exchange *x)
@@ -131,13 +158,19 @@ void rest_serve(struct core *core, struct exchange *x)
         return;
     }
     struct rest_call *r = xmalloc(sizeof *r);
-    *r = (struct rest_call){{.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x};
+    *r = (struct rest_call){
+        {.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x, core};
     route_read_endpoint(&r->name, core->settings->config, x->request.path);
     frontend_write_identity(&r->identity, core, x);
     r->call.name = buf_span(&r->name);
     r->call.caller.headers = buf_span(&r->identity);
     x->on_abort = on_abort;
     x->context = r;
-    if (call_start(&core->pipeline, &r->call))
-        on_done(&r->call);
+    r->body = x->request.body.n > 0 ? blob_take(&x->request.body) : NULL;
+    if (work_is_large(blob_span(r->body).n)) {
+        work_run(blob_span(r->body).n, parse_body, start, r);
+    } else {
+        parse_body(r);
+        start(r);
+    }
 }
