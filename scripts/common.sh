@@ -12,6 +12,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
         libuv1-dev=libuv.pc libjansson-dev=jansson.pc liblmdb-dev=lmdb.pc
         libcurl4-openssl-dev=libcurl.pc libsodium-dev=libsodium.pc libxxhash-dev=libxxhash.pc
         libssl-dev=openssl.pc
+        libzstd-dev=libzstd.pc
         libpcre2-dev=libpcre2-8.pc 'libllhttp-dev|node-llhttp=libllhttp.pc|/usr/share/llhttp'
     )
     # libsystemd is optional, so a machine that cannot have it is not asked for it.

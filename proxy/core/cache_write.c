@@ -48,7 +48,7 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
         .keep_ms = serve_ms + (policy->method == NULL ? CURSOR_GRACE_MS : 0),
         .endpoint = span_of(policy->name),
     };
-    memcpy(entry.parts, response->parts, sizeof entry.parts);
+    cached_response_to_entry(response, &entry);
     return entry;
 }
 

@@ -2,7 +2,9 @@
 
 #include <sodium.h>
 
+#include "cache/abbreviation.h"
 #include "cache/freshness.h"
+#include "cache/response_head.h"
 #include "normalize/normalize.h"
 #include "json/json.h"
 
@@ -10,24 +12,10 @@
 #define ENVELOPE_OPENING "],\"structuredContent\":"
 #define ENVELOPE_CLOSING "}}"
 
-enum {
-    UNTOUCHED = 1,
-    NO_CACHE = 2,
-    TRUNCATED = 4,
-    MARKDOWN = 8,
-    WITH_BLOCKS = 16,
-    STALE = 32,
-    COMPACT = 64
-};
-
-/* Opens PART_HEAD, in the machine's byte order. PART_ANSWER holds the blocks, meta.upstream and
- * meta.text, and then the payload unless `payload_at` says where the envelope has it. */
-struct head {
-    uint64_t id, timestamp_ms, execution_time_ms, tokens, minimum, max_tokens;
-    uint64_t members_size, blocks_size, upstream_size, text_size, payload_size, payload_at;
-    int32_t code;
-    uint8_t format, model, vocabularies, flags;
-};
+/* A small entry is packed: it is stored without PART_CONTENT, which quotes the envelope, and with
+ * the envelope abbreviated. Undoing that costs a hit little, and LMDB then fits four or five
+ * entries on a page instead of two. */
+enum { PACK_UP_TO = 1024 };
 
 /* Reading */
 
@@ -41,7 +29,7 @@ static bool take(struct span *field, struct span *rest, uint64_t size)
     return true;
 }
 
-static bool read_envelope(struct cached_response *r, const struct head *head)
+static bool read_envelope(struct cached_response *r, const struct response_head *head)
 {
     struct span rest = r->parts[PART_ENVELOPE], skipped;
     if (rest.n == 0)
@@ -54,7 +42,7 @@ static bool read_envelope(struct cached_response *r, const struct head *head)
                                      take(&r->answer.payload, &rest, head->payload_size));
 }
 
-static bool read_answer(struct cached_response *r, const struct head *head)
+static bool read_answer(struct cached_response *r, const struct response_head *head)
 {
     struct span rest = r->parts[PART_ANSWER];
     return rest.n == 0 ||
@@ -66,32 +54,34 @@ static bool read_answer(struct cached_response *r, const struct head *head)
 
 bool cached_response_read(struct cached_response *r)
 {
-    struct head head;
-    if (r->parts[PART_HEAD].n < sizeof head)
+    struct response_head head;
+    r->meta = r->parts[PART_HEAD];
+    if (!response_head_read(&head, &r->meta, r->is_format_1))
         return false;
-    memcpy(&head, r->parts[PART_HEAD].p, sizeof head);
     r->id = head.id;
     r->timestamp_ms = head.timestamp_ms;
     r->execution_time_ms = head.execution_time_ms;
-    r->answer = (struct answer){.code = head.code, .format = head.format};
-    r->meta = span_after(r->parts[PART_HEAD], sizeof head);
-    r->left_out = head.flags & COMPACT ? span_cut(&r->meta, '\n') : SPAN_NONE;
+    r->answer = (struct answer){.code = (int)head.code, .format = head.format};
+    r->left_out = head.flags & HEAD_COMPACT ? span_cut(&r->meta, '\n') : SPAN_NONE;
     r->members = r->envelope = SPAN_NONE;
-    r->untouched = head.flags & UNTOUCHED;
+    r->untouched = head.flags & HEAD_UNTOUCHED;
     r->has_blocks = head.blocks_size > 0;
-    r->no_cache = head.flags & NO_CACHE;
+    r->no_cache = head.flags & HEAD_NO_CACHE;
+    r->is_packed = head.flags & HEAD_PACKED;
+    r->original_size = head.original_size;
+    r->original_status = (int)head.original_status;
     r->view = (struct view_options){
         .max_tokens = head.max_tokens,
         .model = head.model,
-        .vocabularies = head.vocabularies,
-        .format = head.flags & COMPACT    ? VIEW_COMPACT
-                  : head.flags & MARKDOWN ? VIEW_MARKDOWN
-                                          : VIEW_JSON,
-        .with_blocks = head.flags & WITH_BLOCKS,
-        .stale = head.flags & STALE,
+        .vocabularies = (unsigned)head.vocabularies,
+        .format = head.flags & HEAD_COMPACT    ? VIEW_COMPACT
+                  : head.flags & HEAD_MARKDOWN ? VIEW_MARKDOWN
+                                               : VIEW_JSON,
+        .with_blocks = head.flags & HEAD_WITH_BLOCKS,
+        .stale = head.flags & HEAD_STALE,
     };
     r->tokens = head.tokens;
-    r->truncated = head.flags & TRUNCATED;
+    r->truncated = head.flags & HEAD_TRUNCATED;
     r->minimum = head.minimum;
 
     struct span content = r->parts[PART_CONTENT];
@@ -99,12 +89,16 @@ bool cached_response_read(struct cached_response *r)
            read_envelope(r, &head) && read_answer(r, &head);
 }
 
+static void point_parts(struct cached_response *r, struct span bytes)
+{
+    for (size_t i = 0; i < ENTRY_PARTS; i++)
+        take(&r->parts[i], &bytes, r->parts[i].n);
+}
+
 void cached_response_own(struct cached_response *r, struct blob *owner)
 {
-    struct span rest = owner->bytes;
     r->owner = owner;
-    for (size_t i = 0; i < ENTRY_PARTS; i++)
-        take(&r->parts[i], &rest, r->parts[i].n);
+    point_parts(r, owner->bytes);
 }
 
 /* Writing */
@@ -156,10 +150,10 @@ static void render_view(struct view *view, struct buf *left_out,
         view_write_left_out(left_out, view, &source->answer, &options);
 }
 
-static struct head head_of(const struct cached_response *r, const struct view *view,
-                           struct view_options wanted)
+static struct response_head head_of(const struct cached_response *r, const struct view *view,
+                                    struct view_options wanted)
 {
-    return (struct head){
+    return (struct response_head){
         .id = r->id,
         .timestamp_ms = r->timestamp_ms,
         .execution_time_ms = r->execution_time_ms,
@@ -172,16 +166,28 @@ static struct head head_of(const struct cached_response *r, const struct view *v
         .text_size = r->answer.text.n,
         .payload_size = r->answer.payload.n,
         .payload_at = view->payload_at,
-        .code = r->answer.code,
-        .format = (uint8_t)r->answer.format,
-        .model = (uint8_t)wanted.model,
-        .vocabularies = (uint8_t)wanted.vocabularies,
-        .flags =
-            (uint8_t)(r->untouched * UNTOUCHED | r->no_cache * NO_CACHE |
-                      view->truncated * TRUNCATED | (wanted.format == VIEW_MARKDOWN) * MARKDOWN |
-                      (wanted.format == VIEW_COMPACT) * COMPACT | wanted.with_blocks * WITH_BLOCKS |
-                      wanted.stale * STALE),
+        .original_size = r->original_size,
+        .original_status = (uint64_t)r->original_status,
+        .code = (uint64_t)r->answer.code,
+        .format = r->answer.format,
+        .model = wanted.model,
+        .vocabularies = wanted.vocabularies,
+        .flags = (uint64_t)(r->untouched * HEAD_UNTOUCHED | r->is_packed * HEAD_PACKED |
+                            r->no_cache * HEAD_NO_CACHE | view->truncated * HEAD_TRUNCATED |
+                            (wanted.format == VIEW_MARKDOWN) * HEAD_MARKDOWN |
+                            (wanted.format == VIEW_COMPACT) * HEAD_COMPACT |
+                            wanted.with_blocks * HEAD_WITH_BLOCKS | wanted.stale * HEAD_STALE),
     };
+}
+
+static void write_content(struct buf *out, const struct cached_response *r, struct span envelope)
+{
+    buf_add(out, r->members);
+    if (r->untouched)
+        return;
+    buf_add(out, r->members.n > 0 ? SPAN("," CONTENT_OPENING) : SPAN(CONTENT_OPENING));
+    js_quote(out, envelope);
+    buf_add_char(out, '}');
 }
 
 static void write_part(struct buf *out, enum response_part part, const struct cached_response *r,
@@ -194,12 +200,7 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         buf_add(out, r->meta);
         break;
     case PART_CONTENT:
-        buf_add(out, r->members);
-        if (r->untouched)
-            break;
-        buf_add(out, r->members.n > 0 ? SPAN("," CONTENT_OPENING) : SPAN(CONTENT_OPENING));
-        js_quote(out, buf_span(&view->text));
-        buf_add_char(out, '}');
+        write_content(out, r, buf_span(&view->text));
         break;
     case PART_ENVELOPE:
         buf_add(out, SPAN(ENVELOPE_OPENING));
@@ -212,10 +213,103 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         buf_add(out, r->answer.text);
         buf_add(out, view->payload_at == 0 ? r->answer.payload : SPAN_NONE);
         break;
+    case PART_ORIGINAL: /* it depends on the others: see add_original() */
+        break;
     }
 }
 
-void cached_response_render(struct cached_response *out, const struct cached_response *source,
+/* The original */
+
+/* The largest of the parts that can hold the answer's text. */
+static struct span prefix_of_original(const struct cached_response *r)
+{
+    struct span largest = r->parts[PART_CONTENT];
+    for (size_t i = PART_ENVELOPE; i <= PART_ANSWER; i++)
+        if (r->parts[i].n > largest.n)
+            largest = r->parts[i];
+    return largest;
+}
+
+/* `bytes` holds the other parts, whose sizes `r` has. A packed response's abbreviated envelope
+ * goes behind the last part. */
+static void add_original(struct cached_response *r, struct buf *bytes, struct span original)
+{
+    struct buf compressed = {0};
+    point_parts(r, buf_span(bytes));
+    original_compress(&compressed, original, prefix_of_original(r));
+    r->parts[PART_ORIGINAL].n = compressed.n;
+    if (r->is_packed)
+        abbreviation_write(&compressed, r->parts[PART_ENVELOPE]);
+    buf_add(bytes, buf_span(&compressed));
+    buf_free(&compressed);
+}
+
+bool cached_response_original(const struct cached_response *r, struct buf *out)
+{
+    return r->parts[PART_ORIGINAL].n > 0 &&
+           original_decompress(out, r->parts[PART_ORIGINAL], prefix_of_original(r),
+                               r->original_size);
+}
+
+/* A caller that takes only an envelope gets the original in its place. An MCP client gets the
+ * original's members, as it does those of an untouched result. */
+static bool render_raw(struct cached_response *out, const struct cached_response *source,
+                       struct view_options view)
+{
+    struct buf bytes = {0}, members = {0};
+    if (!cached_response_original(source, &bytes)) {
+        buf_free(&bytes);
+        return false;
+    }
+    bool is_json =
+        source->original_status == 0 || js_parse(buf_span(&bytes), JS_STRICT, NULL).value.p != NULL;
+    *out = (struct cached_response){
+        .id = source->id,
+        .timestamp_ms = source->timestamp_ms,
+        .execution_time_ms = source->execution_time_ms,
+        .answer = {source->answer.code, is_json ? FORMAT_JSON : FORMAT_TEXT},
+        .untouched = true,
+        .view = view};
+    if (view.with_blocks) {
+        out->owner = blob_take(&bytes);
+        out->envelope = out->owner->bytes;
+        return true;
+    }
+    struct original original = {buf_span(&bytes), source->original_status};
+    struct span meta = original_write_members(&members, original, true);
+    size_t members_size = members.n;
+    buf_add(&members, meta);
+    buf_free(&bytes);
+    out->owner = blob_take(&members);
+    struct span rest = out->owner->bytes;
+    take(&out->members, &rest, members_size);
+    take(&out->meta, &rest, rest.n);
+    out->parts[PART_CONTENT] = out->members;
+    return true;
+}
+
+/* Whole responses */
+
+static void lay_out(struct cached_response *out, const struct cached_response *r,
+                    const struct view *view, const struct view_request *how)
+{
+    struct response_head head = head_of(r, view, how->view);
+    struct buf bytes = {0};
+    buf_room(&bytes, view->text.n / 2 * 5 + 512);
+    response_head_write(&bytes, &head);
+    for (size_t i = 0, start = 0; i < ENTRY_PARTS; i++, start = bytes.n) {
+        write_part(&bytes, (enum response_part)i, r, view);
+        out->parts[i].n = bytes.n - start;
+    }
+    out->is_format_1 = false;
+    out->is_packed = r->is_packed;
+    if (how->original != NULL)
+        add_original(out, &bytes, how->original->bytes);
+    cached_response_own(out, blob_take(&bytes));
+    cached_response_read(out);
+}
+
+static void render_envelope(struct cached_response *out, const struct cached_response *source,
                             const struct view_request *how)
 {
     struct view view;
@@ -236,22 +330,15 @@ void cached_response_render(struct cached_response *out, const struct cached_res
         view.payload_at = 0;
     }
 
-    struct head head = head_of(&kept, &view, how->view);
-    struct buf bytes = {0};
-    size_t starts[ENTRY_PARTS + 1] = {0};
-    buf_room(&bytes, view.text.n / 2 * 5 + 512);
-    buf_add_bytes(&bytes, &head, sizeof head);
-    for (size_t i = 0; i < ENTRY_PARTS; i++) {
-        write_part(&bytes, (enum response_part)i, &kept, &view);
-        starts[i + 1] = bytes.n;
-    }
+    kept.original_size = how->original != NULL ? how->original->bytes.n : 0;
+    kept.original_status = how->original != NULL ? how->original->status : 0;
+    kept.is_packed = how->original != NULL && !kept.untouched && kept.members.n == 0 &&
+                     !view.truncated && view.minimum == 0 &&
+                     view.text.n + kept.answer.blocks.n + kept.meta.n <= PACK_UP_TO &&
+                     abbreviation_is_possible(buf_span(&view.text));
+    lay_out(out, &kept, &view, how);
     buf_free(&view.text);
     buf_free(&left_out);
-
-    for (size_t i = 0; i < ENTRY_PARTS; i++)
-        out->parts[i].n = starts[i + 1] - starts[i];
-    cached_response_own(out, blob_take(&bytes));
-    cached_response_read(out);
 }
 
 void cached_response_failure(struct cached_response *out, int code, struct span message,
@@ -264,8 +351,55 @@ void cached_response_failure(struct cached_response *out, int code, struct span 
     how.view.max_tokens = 0;
     how.position = SPAN_NONE;
     how.includes_answer = true;
-    cached_response_render(out, &source, &how);
+    render_envelope(out, &source, &how);
     normalized_free(&failure);
+}
+
+void cached_response_render(struct cached_response *out, const struct cached_response *source,
+                            const struct view_request *how)
+{
+    if (!how->view.raw || how->position.n > 0)
+        render_envelope(out, source, how);
+    else if (!render_raw(out, source, how->view))
+        cached_response_failure(out, 502, SPAN("the stored original cannot be read"), *how);
+}
+
+void cached_response_to_entry(const struct cached_response *r, struct entry *entry)
+{
+    memcpy(entry->parts, r->parts, sizeof entry->parts);
+    if (r->is_packed) {
+        entry->parts[PART_CONTENT] = SPAN_NONE;
+        entry->parts[PART_ENVELOPE] = span_after(r->owner->bytes, cached_response_size(r));
+    }
+}
+
+/* The envelope within PART_ENVELOPE; absent if that is too short. */
+static struct span unwrap_envelope(struct span part)
+{
+    size_t wrapping = strlen(ENVELOPE_OPENING ENVELOPE_CLOSING);
+    return part.n < wrapping ? SPAN_NONE
+                             : (struct span){part.p + strlen(ENVELOPE_OPENING), part.n - wrapping};
+}
+
+void cached_response_copy(struct cached_response *r, bool with_content)
+{
+    struct buf bytes = {0}, expanded = {0};
+    if (r->is_packed) {
+        buf_room(&expanded, 2 * (size_t)PACK_UP_TO);
+        abbreviation_expand(&expanded, r->parts[PART_ENVELOPE]);
+        r->parts[PART_ENVELOPE] = buf_span(&expanded);
+    }
+    buf_room(&bytes, cached_response_size(r) + 2 * expanded.n);
+    for (size_t i = 0; i < ENTRY_PARTS; i++) {
+        size_t start = bytes.n;
+        if (i == PART_CONTENT && r->is_packed && with_content)
+            write_content(&bytes, r, unwrap_envelope(r->parts[PART_ENVELOPE]));
+        else
+            buf_add(&bytes, r->parts[i]);
+        r->parts[i].n = bytes.n - start;
+    }
+    buf_free(&expanded);
+    cached_response_own(r, blob_take(&bytes));
 }
 
 bool cached_response_has_view(const struct cached_response *r, struct view_options wanted)
@@ -275,7 +409,8 @@ bool cached_response_has_view(const struct cached_response *r, struct view_optio
                       (wanted.max_tokens == 0 || r->tokens <= wanted.max_tokens);
     return (own->max_tokens == wanted.max_tokens || fits_whole) && own->model == wanted.model &&
            own->vocabularies == wanted.vocabularies && own->format == wanted.format &&
-           own->stale == wanted.stale && (own->with_blocks == wanted.with_blocks || !r->has_blocks);
+           own->stale == wanted.stale && own->raw == wanted.raw &&
+           (own->with_blocks == wanted.with_blocks || !r->has_blocks);
 }
 
 size_t cached_response_size(const struct cached_response *r)

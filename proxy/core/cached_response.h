@@ -1,6 +1,6 @@
 /*
  * A cached response is an answer together with one view of it, laid out as it is sent. Its parts
- * are what an entry stores, so any change to them needs a new format version. For a list or a
+ * are what an entry stores, and response_head.h says how they may be extended. For a list or a
  * resource, the first part is the result as it came, and there are no others.
  *
  * Pure functions, safe on any thread.
@@ -9,6 +9,7 @@
 
 #include "base/blob.h"
 #include "cache/entry.h"
+#include "cache/original.h"
 #include "normalize/view/view.h"
 #include "proxy/core/cursor.h"
 
@@ -19,18 +20,21 @@ struct view_options {
     unsigned vocabularies; /* a bit for each that is loaded */
     enum view_format format;
     bool with_blocks, stale;
+    bool raw; /* the original in place of an envelope; such a view is never stored */
 };
 
 enum response_part {
-    PART_HEAD,     /* the numbers below, `left_out`, and the upstream's `_meta` */
+    PART_HEAD,     /* see response_head.h; then `left_out`, and the upstream's `_meta` */
     PART_CONTENT,  /* the result's other members, then "content":[{"type":"text","text":"..."} */
     PART_ENVELOPE, /* ],"structuredContent":{...}}} which ends the message */
     PART_ANSWER,   /* what the answer has that the envelope does not hold whole */
+    PART_ORIGINAL, /* see original.h; absent in an entry of format 1 */
 };
 
 struct cached_response {
     struct blob *owner; /* a reference to what all the spans point into */
     struct span parts[ENTRY_PARTS];
+    bool is_format_1; /* as in struct entry */
 
     uint64_t id; /* of the answer, the same in each view */
     uint64_t timestamp_ms, execution_time_ms;
@@ -40,9 +44,12 @@ struct cached_response {
     struct span members; /* the result's members that we do not write ourselves, without braces */
     bool untouched;      /* normalize = off: `members` is all of the result but its `_meta` */
     bool has_blocks, no_cache;
+    bool is_packed;         /* its entry lacks PART_CONTENT, and has PART_ENVELOPE abbreviated */
+    uint64_t original_size; /* before it was compressed */
+    int original_status;
 
     struct view_options view;
-    struct span envelope; /* JSON, or Markdown */
+    struct span envelope; /* JSON, Markdown, or in a raw view the original */
     struct span
         left_out; /* the object of what a compact envelope leaves out of `meta`, or absent */
     uint64_t tokens;
@@ -54,10 +61,11 @@ struct cached_response {
 struct view_request {
     struct span endpoint;
     struct view_options view;
-    const struct counter *counter; /* for its vocabularies */
-    const struct key *cursor_key;  /* NULL if the answer is not stored */
-    bool includes_answer;          /* so that further views can be made from the response */
-    struct span position;          /* absent, or the position from which a cursor reads on */
+    const struct counter *counter;   /* for its vocabularies */
+    const struct key *cursor_key;    /* NULL if the answer is not stored */
+    bool includes_answer;            /* so that further views can be made from the response */
+    struct span position;            /* absent, or the position from which a cursor reads on */
+    const struct original *original; /* to be kept in the response; or NULL */
 };
 
 /* A random id for a new entry. */
@@ -78,6 +86,17 @@ bool cached_response_read(struct cached_response *response);
 /* Points the parts, whose sizes are set, into `owner`, which holds them one after another. Takes
  * over the reference. */
 void cached_response_own(struct cached_response *response, struct blob *owner);
+
+/* Sets the parts of the entry that stores a response from cached_response_render(). */
+void cached_response_to_entry(const struct cached_response *response, struct entry *entry);
+
+/* Gives a response whose parts are borrowed from an entry its own copy of them, unpacked. Only
+ * the head has been read before; call cached_response_read() again afterwards. Without
+ * `with_content`, a packed entry's PART_CONTENT is not restored. */
+void cached_response_copy(struct cached_response *response, bool with_content);
+
+/* Appends the original. The response must have all its parts. False if it has no original. */
+bool cached_response_original(const struct cached_response *response, struct buf *out);
 
 /* Whether the response's own view is the one wanted. */
 bool cached_response_has_view(const struct cached_response *response, struct view_options view);

@@ -1,5 +1,7 @@
 #include "proxy/core/cursor.h"
 
+#include <endian.h>
+
 #include "base/signed_token.h"
 
 /* The position follows. With the signature, this is within VIEW_CURSOR_EXTRA. */
@@ -23,8 +25,9 @@ struct key signing_key(const struct store *store, const struct config *config, c
 void cursor_write(struct buf *out, const struct key *key, const struct cursor *cursor)
 {
     struct fields fields = {
-        .answer_id = cursor->answer_id,
-        .max_tokens = cursor->max_tokens < UINT32_MAX ? (uint32_t)cursor->max_tokens : UINT32_MAX,
+        .answer_id = htole64(cursor->answer_id),
+        .max_tokens =
+            htole32(cursor->max_tokens < UINT32_MAX ? (uint32_t)cursor->max_tokens : UINT32_MAX),
         .model_and_format = (uint8_t)(cursor->model | format_bits[cursor->format]),
     };
     struct buf bytes = {0};
@@ -43,8 +46,8 @@ bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
         return false;
     memcpy(&fields, bytes.p, sizeof fields);
     *cursor = (struct cursor){
-        .answer_id = fields.answer_id,
-        .max_tokens = fields.max_tokens,
+        .answer_id = le64toh(fields.answer_id),
+        .max_tokens = le32toh(fields.max_tokens),
         .model = fields.model_and_format & ~FORMAT_BITS,
         .format = fields.model_and_format & COMPACT_BIT    ? VIEW_COMPACT
                   : fields.model_and_format & MARKDOWN_BIT ? VIEW_MARKDOWN

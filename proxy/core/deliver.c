@@ -33,6 +33,11 @@ struct view_options deliver_view(const struct call *call)
         view.max_tokens = call->options.max_tokens;
     if (call->options.has_format)
         view.format = call->options.format;
+    view.raw = call->options.raw && call_is_tool(call);
+    if (view.raw) {
+        view.max_tokens = 0;
+        view.format = VIEW_JSON;
+    }
     view.with_blocks = call_wants_envelope(call);
     return view;
 }
@@ -211,7 +216,7 @@ static void on_rendered(void *context)
 bool deliver_needs_render(const struct call *call, const struct cached_response *response,
                           const struct delivery *delivery)
 {
-    if (delivery->position.n > 0)
+    if (delivery->position.n > 0 || delivery->view.raw)
         return true;
     return call_is_tool(call) && !is_sent_untouched(call, response) &&
            (!cached_response_has_view(response, delivery->view) ||
@@ -227,7 +232,9 @@ void deliver(struct call *call, const struct cached_response *response,
     }
     call->state = CALL_RENDERING;
     call->render = render_job_new(call, response, delivery);
-    work_run(cached_response_size(response), render, on_rendered, call->render);
+    size_t size =
+        cached_response_size(response) + (delivery->view.raw ? response->original_size : 0);
+    work_run(size, render, on_rendered, call->render);
 }
 
 void deliver_cancel(struct call *call)

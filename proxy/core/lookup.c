@@ -8,7 +8,8 @@ enum { ALWAYS_SENDFILE = 4 << 20 };
 static bool read_head(struct found *found, struct store *store, bool is_tool)
 {
     struct cached_response *head = &found->head;
-    *head = (struct cached_response){.ttl_ms = found->entry.ttl_ms};
+    *head = (struct cached_response){.ttl_ms = found->entry.ttl_ms,
+                                     .is_format_1 = found->entry.is_format_1};
     return entry_part(store, &found->entry, PART_HEAD, &head->parts[PART_HEAD]) &&
            (!is_tool || cached_response_read(head));
 }
@@ -54,17 +55,8 @@ static bool is_sent(enum response_part part, const struct cached_response *respo
     if (call_wants_envelope(call))
         return part == PART_ENVELOPE;
     return part == PART_CONTENT || (part == PART_ANSWER && response->has_blocks) ||
+           (part == PART_ENVELOPE && response->is_packed) ||
            (part == PART_ENVELOPE && call->policy->rule.structured_content && !response->untouched);
-}
-
-/* Copies the parts out of the store, so that nothing else depends on the read. */
-static void copy_parts(struct cached_response *response)
-{
-    struct buf bytes = {0};
-    buf_room(&bytes, cached_response_size(response));
-    for (size_t i = 0; i < ENTRY_PARTS; i++)
-        buf_add(&bytes, response->parts[i]);
-    cached_response_own(response, blob_take(&bytes));
 }
 
 bool lookup_deliver(struct cache *cache, const struct found *found, struct call *call,
@@ -75,21 +67,25 @@ bool lookup_deliver(struct cache *cache, const struct found *found, struct call 
     bool renders = is_tool && deliver_needs_render(call, &response, delivery);
     const struct cached_response *shared = NULL;
 
-    size_t size = 0;
-    for (size_t i = 0; i < ENTRY_PARTS; i++)
+    bool is_raw = delivery->view.raw && delivery->position.n == 0;
+    if (is_raw && found->entry.parts[PART_ORIGINAL].n == 0)
+        return false;
+
+    size_t size = 0, part_count = is_raw ? ENTRY_PARTS : PART_ORIGINAL;
+    for (size_t i = 0; i < part_count; i++)
         size += found->entry.parts[i].n;
-    if (is_tool && work_is_large(size)) {
+    if (is_tool && !is_raw && !response.is_packed && work_is_large(size)) {
         shared = sendfile_cache_find(&cache->sendfile, response.id, &wants_file);
         wants_file |= renders || size >= ALWAYS_SENDFILE;
     }
-    for (size_t i = PART_HEAD + 1; i < ENTRY_PARTS && is_tool && shared == NULL; i++)
+    for (size_t i = PART_HEAD + 1; i < part_count && is_tool && shared == NULL; i++)
         if ((renders || wants_file || is_sent((enum response_part)i, &response, call)) &&
             !entry_part(cache->store, &found->entry, i, &response.parts[i]))
             return false;
     if (shared == NULL && wants_file && cached_response_read(&response))
         shared = sendfile_cache_add(&cache->sendfile, &response);
     if (shared == NULL)
-        copy_parts(&response);
+        cached_response_copy(&response, is_raw || !call_wants_envelope(call));
 
     bool is_whole = shared != NULL || !is_tool || cached_response_read(&response);
     if (is_whole)

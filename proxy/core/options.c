@@ -14,7 +14,8 @@ static bool set_max_tokens(struct call_options *options, struct span value)
 
 static bool set_format(struct call_options *options, struct span value)
 {
-    return options->has_format = view_format_find(value, &options->format);
+    options->raw = span_is_nocase(value, "raw");
+    return options->has_format = options->raw || view_format_find(value, &options->format);
 }
 
 static bool set_refresh(struct call_options *options, struct span value)
@@ -37,7 +38,7 @@ bool call_option_set(struct call_options *options, struct span name, struct span
         bool (*set)(struct call_options *options, struct span value);
     } table[] = {
         {"max_tokens", "a whole number, or 0 for no limit", set_max_tokens},
-        {"format", VIEW_FORMAT_NAMES, set_format},
+        {"format", VIEW_FORMAT_NAMES ", or raw for the upstream's own result", set_format},
         {"refresh", "true or false", set_refresh},
     };
     if (span_is(name, "model_type"))

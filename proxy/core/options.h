@@ -10,6 +10,7 @@ struct call_options {
     enum model model;
     uint64_t max_tokens;
     enum view_format format;
+    bool raw; /* the format is the upstream's own */
     bool refresh;
 };
 

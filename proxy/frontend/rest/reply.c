@@ -7,14 +7,21 @@
 
 enum { ETAG_SIZE = 2 * sizeof(XXH64_hash_t) + 2 };
 
+static const char *type_of(const struct cached_response *response)
+{
+    /* The body from a REST bridge can be anything, and must not be run as a page of ours. */
+    if (response->view.raw && response->answer.format == FORMAT_TEXT)
+        return "text/plain; charset=utf-8";
+    return response->view.format == VIEW_MARKDOWN ? "text/markdown; charset=utf-8" : TYPE_JSON;
+}
+
 static void send_envelope(struct exchange *x, const struct cached_response *response)
 {
     struct rope body = {0};
     if (response->left_out.n > 0)
         http_add_header(x, "Envelope-Meta", response->left_out);
     rope_refer(&body, response->envelope, response->owner);
-    http_reply(x, response->answer.code != 0 ? response->answer.code : 200,
-               response->view.format == VIEW_MARKDOWN ? "text/markdown; charset=utf-8" : TYPE_JSON,
+    http_reply(x, response->answer.code != 0 ? response->answer.code : 200, type_of(response),
                &body);
     rope_free(&body);
 }
@@ -24,9 +31,13 @@ static struct span write_etag(char out[ETAG_SIZE], const struct cached_response 
 {
     const struct view_options *view = &response->view;
     const uint64_t facts[] = {
-        response->id,       response->envelope.n, response->truncated ? view->max_tokens : 0,
-        view->vocabularies, view->model,          view->format,
-        view->stale,
+        response->id,
+        response->envelope.n,
+        response->truncated ? view->max_tokens : 0,
+        view->vocabularies,
+        view->model,
+        view->format,
+        view->stale | view->raw << 1,
     };
     XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);
     sodium_bin2hex(out + 1, ETAG_SIZE - 1, (const unsigned char *)&hash, sizeof hash);
