@@ -3,8 +3,6 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum { SMALL = 128 << 10 };
-
 static _Atomic size_t used, max = SIZE_MAX;
 
 void memory_set_limit(size_t limit)
@@ -35,7 +33,7 @@ void memory_release(size_t size)
 /* Large work leaves the last eighth of the limit to small work. */
 bool memory_has_room_beside(size_t held, size_t size)
 {
-    if (held + size < SMALL)
+    if (held + size < MEMORY_SMALL)
         return true;
     size_t now = used, eighth = max / 8;
     return now <= held + eighth || now + size <= max - eighth;

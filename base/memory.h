@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define MEMORY_SMALL (128 << 10) /* work below this size is never refused */
 #define MEMORY_REFUSAL "The proxy holds as much for its clients as max_memory allows; retry shortly"
 
 void memory_set_limit(size_t limit);

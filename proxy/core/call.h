@@ -26,6 +26,7 @@ enum cache_use {
 enum call_state {
     CALL_RUNNING,   /* a function of the pipeline is working on it */
     CALL_QUEUED,    /* in the startup queue */
+    CALL_HASHING,   /* its key is being made in the worker pool */
     CALL_IN_FLIGHT, /* waiting for the upstream or the store */
     CALL_RENDERING, /* waiting for its view of the answer */
     CALL_ANSWERED,
@@ -81,6 +82,7 @@ struct call {
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
     bool has_awaited_tools;
+    struct key_job *hashing;   /* with CALL_HASHING */
     struct flight *flight;     /* with CALL_IN_FLIGHT */
     struct render_job *render; /* with CALL_RENDERING */
     TAILQ_ENTRY(call) link;    /* in the startup queue or a flight */

@@ -1,5 +1,6 @@
 #include "proxy/core/flight_reply.h"
 
+#include "base/memory.h"
 #include "proxy/core/entry_build.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
@@ -74,7 +75,32 @@ void flight_answer_or_wait(struct flight *f, struct call *call)
         answer(f, call, false);
 }
 
+static void fail_all(struct flight *f, const struct upstream_reply *failure)
+{
+    flight_unpublish(f);
+    flight_count_failure(f);
+    for (struct call *call; (call = flight_next_waiter(f)) != NULL; call_notify(call))
+        flight_fail(f, call, failure);
+    flight_free(f);
+}
+
 /* From the reply to the store */
+
+/* The reply is charged already. `copies` is how many times its size must be free beside it. */
+static bool has_room(const struct flight *f, const struct upstream_reply *reply, size_t copies)
+{
+    return f->is_ours || reply->text.n < MEMORY_SMALL ||
+           memory_has_room_beside(blob_span(reply->owner).n, copies * reply->text.n);
+}
+
+static void drop_reply(struct flight *f)
+{
+    struct span why = f->policy->method == NULL
+                          ? SPAN("The tool has run, but its answer was dropped: the proxy holds "
+                                 "as much for its clients as max_memory allows")
+                          : SPAN(MEMORY_REFUSAL);
+    fail_all(f, &(struct upstream_reply){REPLY_FAILURE, why, .status = 503});
+}
 
 static void on_stored(void *context, bool is_stored)
 {
@@ -86,6 +112,10 @@ static void on_stored(void *context, bool is_stored)
 static void build_response(void *context)
 {
     struct flight *f = context;
+    /* A response takes about twice the reply's size, and frees the reply. */
+    f->is_dropped = !has_room(f, &f->reply, 1);
+    if (f->is_dropped)
+        return;
     f->is_unfinished = f->reply.kind == REPLY_RESULT && !rpc_is_complete(f->reply.text);
     if (f->is_unfinished)
         return;
@@ -113,6 +143,10 @@ static void on_built(void *context)
 {
     struct flight *f = context;
     struct store *store = f->flights->cache->store;
+    if (f->is_dropped) {
+        drop_reply(f);
+        return;
+    }
     if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
         flight_make_private(f);
     if (f->response.answer.code != 0)
@@ -146,11 +180,11 @@ void flight_on_reply(void *context, const struct upstream_reply *reply)
     timer_stop(f->timer);
     flight_invalidate(f);
     if (reply->kind == REPLY_FAILURE) {
-        flight_unpublish(f);
-        flight_count_failure(f);
-        for (struct call *call; (call = flight_next_waiter(f)) != NULL; call_notify(call))
-            flight_fail(f, call, reply);
-        flight_free(f);
+        fail_all(f, reply);
+        return;
+    }
+    if (!has_room(f, reply, 2)) { /* so that replies that wait for the pool leave room to build */
+        drop_reply(f);
         return;
     }
     f->write.answered = moment_now();

@@ -56,6 +56,7 @@ struct flight {
     struct view_request view;
     struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */
     bool is_unfinished;          /* the result asks for input, or is a task */
+    bool is_dropped;             /* max_memory left no room to build the response */
     struct cached_response response;
 };
 

@@ -2,6 +2,7 @@
 
 #include "cache/clock.h"
 #include "proxy/core/cached_fetch.h"
+#include "proxy/core/call_key.h"
 #include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 
@@ -26,22 +27,14 @@ static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
            call->policy->rule.invalidate_on.count > 0;
 }
 
-/* Keys leave out the request's id and `_meta`, or identical calls would never match. */
-static bool make_key(struct call *call)
+static void run_built_in(struct call *call)
 {
-    const struct strings *ignored = &call->policy->rule.key_ignore;
-    struct buf canonical = {0}, repeated = {0};
-    bool is_sound = js_canonical(&canonical, call->arguments.n > 0 ? call->arguments : SPAN("{}"),
-                                 ignored->items, ignored->count, &repeated);
-    if (is_sound)
-        call->key =
-            KEY_OF(key_span(&call->policy->salt), call->caller.headers, buf_span(&canonical));
-    else
-        deliver_refusal(call, 400, "the arguments have a duplicate member name: %.*s",
-                        SPAN_ARG(buf_span(&repeated)));
-    buf_free(&canonical);
-    buf_free(&repeated);
-    return is_sound;
+    read_more_serve(call->pipeline->flights.cache, call->pipeline->registry, call);
+}
+
+static void run_fetch(struct call *call)
+{
+    cached_fetch(&call->pipeline->flights, call);
 }
 
 static void run_tool_call(struct call *call)
@@ -60,12 +53,10 @@ static void run_tool_call(struct call *call)
         deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
     } else if (has_to_wait(call, endpoint)) {
         startup_queue_add(&p->queue, call);
-    } else if ((call->prepare != NULL && !call->prepare(call, endpoint)) || !make_key(call)) {
+    } else if (call->prepare != NULL && !call->prepare(call, endpoint)) {
         call->state = CALL_ANSWERED;
-    } else if (is_built_in) {
-        read_more_serve(p->flights.cache, p->registry, call);
     } else {
-        cached_fetch(&p->flights, call);
+        call_key_make(call, is_built_in ? run_built_in : run_fetch);
     }
 }
 
@@ -102,6 +93,9 @@ void call_end(struct call *call)
         break;
     case CALL_QUEUED:
         startup_queue_remove(&call->pipeline->queue, call);
+        break;
+    case CALL_HASHING:
+        call_key_cancel(call);
         break;
     case CALL_IN_FLIGHT:
         flight_leave(call);

@@ -6,6 +6,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import {
   defer,
   eventually,
+  HOLD,
   legacyClient,
   modernClient,
   rawSocket,
@@ -68,6 +69,29 @@ test('unfinished uploads fill max_memory; large ones then get 503, and small hit
   assert.equal((await rest.call('size', { s: 'x'.repeat(6 * MB) })).envelope.data, 6 * MB);
 });
 
+test('uncached answers that nobody reads fill max_memory, and no more', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { large: HOLD, height: '7', small: '1' } });
+  const proxy = await startProxy(t, { upstream, config: LIMITED.replace('16M', '32M') });
+  const rest = restClient(proxy);
+  const sockets = [];
+  for (let i = 0; i < 8; i++) sockets.push(await stalled(t, proxy, head('/large')));
+  const last = rest.call('large');
+  const requests = [];
+  while (requests.length < 9) requests.push(await upstream.held());
+  for (const request of requests) request.answer(textOf(6 * MB));
+
+  assert.equal((await last).status, 503);
+  assert.match((await last).json.error.message, /tool has run/);
+  assert.equal((await rest.call('small')).status, 200);
+  await eventually(async () => (await held(proxy)) < 32 * MB);
+
+  for (const socket of sockets) socket.destroy();
+  await eventually(async () => (await held(proxy)) < MB);
+  const again = rest.call('large');
+  (await upstream.held()).answer(textOf(6 * MB));
+  assert.equal((await again).envelope.data[0].length, 6 * MB);
+});
+
 test('an answer larger than max_memory is served when it is the only one', async (t) => {
   const upstream = await stdioUpstream(t, { tools: { large: textOf(3 * MB) } });
   const proxy = await startProxy(t, { upstream, config: '[server]\nmax_memory = 1M' });
@@ -109,7 +133,7 @@ test('a slow reader gets its answer; one that has stopped is cut off, and logged
   await proxy.log.next(/^warning: cut off 1 client that stopped reading .* bytes unsent/);
 });
 
-test('large requests are answered like small ones, in order of arrival', async (t) => {
+test('large requests are answered like small ones', async (t) => {
   const upstream = await stdioUpstream(t, { tools: { size: ({ args }) => `${args.a.length}` } });
   const proxy = await startProxy(t, { upstream, config: '[endpoint size]\nttl = 1m' });
   const a = Array.from({ length: 100_000 }, (_, i) => ({ z: i, b: 1 }));
