@@ -17,13 +17,17 @@ static void apply_flag(struct loader *loader, const char *flag, const char *key_
     buf_free(&why);
 }
 
-static void apply_ttl(struct loader *loader, const char *text)
+/* Sets an endpoint key for all endpoints, in a last section [endpoint *]. */
+static void apply_rule_flag(struct loader *loader, const char *flag, const char *key_name,
+                            const char *text)
 {
+    if (text == NULL)
+        return;
     struct strings every = {0};
     strings_add(&every, xstrdup("*"));
     struct section *section = loader_add_section(loader, every, 0);
-    section->given[key_index(key_find(SPAN("ttl")))] = true;
-    apply_flag(loader, "--ttl", "ttl", &section->rule, text);
+    section->given[key_index(key_find(span_of(key_name)))] = true;
+    apply_flag(loader, flag, key_name, &section->rule, text);
 }
 
 static void apply_flags(struct loader *loader, const struct config_flags *flags)
@@ -39,8 +43,8 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     apply_flag(loader, "--protocol", "protocol", config, flags->protocol);
     apply_flag(loader, "--listen", "listen", config, flags->listen);
     apply_flag(loader, "--cache-dir", "dir", config, flags->cache_dir);
-    if (flags->ttl != NULL)
-        apply_ttl(loader, flags->ttl);
+    apply_rule_flag(loader, "--ttl", "ttl", flags->ttl);
+    apply_rule_flag(loader, "--format", "format", flags->format);
     config->cache.off = flags->no_cache;
     config->upstream.has_one_client = flags->stdio;
 }

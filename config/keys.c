@@ -73,6 +73,7 @@ const struct config_key config_keys[] = {
     {ENDPOINT("key_ignore", key_ignore), &TYPE_NAMES, NULL, KEY_REPEATS},
     {ENDPOINT("timeout", timeout_ms), &TYPE_DURATION, "50s", KEY_POSITIVE},
     {ENDPOINT("normalize", normalize), &TYPE_NORMALIZE, "on"},
+    {ENDPOINT("format", format), &TYPE_FORMAT, "json"},
     {ENDPOINT("structured_content", structured_content), &TYPE_SWITCH, "on"},
     {ENDPOINT("detect_errors", detect_errors), &TYPE_SWITCH, "on"},
     {ENDPOINT("error_match", error_match), &TYPE_PATTERN, NULL, KEY_REPEATS},

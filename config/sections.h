@@ -9,6 +9,7 @@
 #include "config/string_list.h"
 
 enum protocol { PROTOCOL_AUTO, PROTOCOL_HTTP, PROTOCOL_SSE, PROTOCOL_REST };
+enum output_format { OUTPUT_JSON, OUTPUT_MARKDOWN, OUTPUT_COMPACT }; /* as enum view_format */
 enum normalize_mode { NORMALIZE_ON, NORMALIZE_WRAP, NORMALIZE_OFF };
 
 struct address {
@@ -69,6 +70,7 @@ struct rule {
     uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
     uint64_t max_tokens;
     enum normalize_mode normalize;
+    enum output_format format;
     bool structured_content, detect_errors, hide;
     bool ttl_from_star; /* `ttl` came from the glob "*" */
 

@@ -51,6 +51,12 @@ const struct value_type TYPE_NORMALIZE = {
     .names = NAMES({"on", NORMALIZE_ON}, {"wrap", NORMALIZE_WRAP}, {"off", NORMALIZE_OFF}),
     .expected = "on, wrap or off",
 };
+const struct value_type TYPE_FORMAT = {
+    HOLDS_CHOICE,
+    .names =
+        NAMES({"json", OUTPUT_JSON}, {"compact", OUTPUT_COMPACT}, {"markdown", OUTPUT_MARKDOWN}),
+    .expected = "json, compact or markdown",
+};
 const struct value_type TYPE_ADDRESS = {HOLDS_ADDRESS};
 
 char *input_refuse(struct value_input *input, const char *format, ...)

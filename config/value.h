@@ -50,7 +50,7 @@ struct value_type {
 
 /* Defined in value.c, text_values.c and http_values.c, in that order. */
 extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_SWITCH, TYPE_LOG_LEVEL,
-    TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_ADDRESS;
+    TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_FORMAT, TYPE_ADDRESS;
 extern const struct value_type TYPE_TEXT, TYPE_NAMES, TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE,
     TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT;
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,

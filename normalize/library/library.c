@@ -47,7 +47,7 @@ static bool begin(struct job *job, const struct ergo_mcp_options *options)
                  .timestamp_ms = o->timestamp_ms,
                  .execution_time_ms = o->execution_time_ms,
                  .with_blocks = true,
-                 .markdown = (o->flags & ERGO_MCP_MARKDOWN) != 0,
+                 .format = (o->flags & ERGO_MCP_MARKDOWN) != 0 ? VIEW_MARKDOWN : VIEW_JSON,
                  .max_tokens = o->max_tokens},
     };
     if ((o->flags & ~(unsigned)KNOWN_FLAGS) != 0) {

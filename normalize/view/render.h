@@ -18,10 +18,7 @@ struct render_options {
     bool stale;
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
     bool with_blocks;    /* put the answer's non-text blocks in meta.content */
-    union {
-        enum view_format format;
-        unsigned markdown; /* 1 is VIEW_MARKDOWN */
-    };
+    enum view_format format;
     struct counter counter;
     size_t max_tokens; /* 0: no limit */
 
@@ -29,7 +26,7 @@ struct render_options {
      * Appends the cursor for a position: base64url without padding, and the same each time it is
      * asked. NULL if the answer is not stored, and each cut then says that the rest is lost.
      */
-    void (*write_cursor)(void *context, struct span place, struct buf *out);
+    void (*write_cursor)(void *context, struct span position, struct buf *out);
     void *context;
 };
 

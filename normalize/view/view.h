@@ -22,12 +22,12 @@ enum view_status view_render(struct view *out, const struct answer *answer,
                              const struct render_options *options);
 
 /*
- * The next page of a value that was cut. `place` is a position that a view of this same answer
+ * The next page of a value that was cut. `position` is one that a view of this same answer
  * gave; any other gives VIEW_BAD_PLACE or some other part of the answer. A position holds no
  * budget, model or format: those travel in the cursor.
  */
-enum view_status view_render_run(struct view *out, const struct answer *answer, struct span place,
-                                 const struct render_options *options);
+enum view_status view_render_run(struct view *out, const struct answer *answer,
+                                 struct span position, const struct render_options *options);
 
 /*
  * Appends, as a JSON object, the members of `meta` that a compact view leaves out. It is short and

@@ -7,7 +7,7 @@
 
 static const char help[] =
     "Usage: ergo-mcp-proxy [-c FILE] [--listen ADDR | --stdio] [--cache-dir DIR]\n"
-    "                      [--ttl DURATION | --no-cache]\n"
+    "                      [--ttl DURATION | --no-cache] [--format F]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
@@ -23,6 +23,7 @@ static const char help[] =
     "  --cache-dir DIR    where answers are stored (default ~/.cache/ergo-mcp-proxy)\n"
     "  --ttl DURATION     cache every tool for this long, such as 30s or 5m\n"
     "  --no-cache         turn all caching off\n"
+    "  --format F         json, compact (fewer tokens, for models) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
     "  --protocol P       what it speaks: auto, http, sse or rest\n"
     "  -- COMMAND ARG...  the upstream is this child process\n"
@@ -92,7 +93,8 @@ struct command {
 
 static const struct command serve = {"serving", command_serve,
                                      BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) |
-                                         BIT(TTL) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL)};
+                                         BIT(TTL) | BIT(FORMAT) | BIT(NO_CACHE) | BIT(URL) |
+                                         BIT(PROTOCOL)};
 
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
@@ -220,6 +222,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.listen = p->values[FLAG_LISTEN],
         .flags.cache_dir = p->values[FLAG_CACHE_DIR],
         .flags.ttl = p->values[FLAG_TTL],
+        .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
         .flags.url = p->values[FLAG_URL],
         .flags.protocol = p->values[FLAG_PROTOCOL],
         .flags.command = p->upstream,

@@ -35,7 +35,8 @@ static bool read_count(const char *text, uint64_t *number)
 static bool read_options(struct job *job, const struct arguments *arguments, struct buf *why)
 {
     uint64_t status = 200, max_tokens = job->rule.max_tokens;
-    const char *format = arguments->format != NULL ? arguments->format : "json";
+    const char *format = arguments->format;
+    job->view.format = (enum view_format)job->rule.format;
 
     if (job->view.endpoint.n == 0)
         buf_add_string(why, "ENDPOINT is empty (give the name of a tool)");
@@ -47,7 +48,7 @@ static bool read_options(struct job *job, const struct arguments *arguments, str
     else if (arguments->max_tokens != NULL && !read_count(arguments->max_tokens, &max_tokens))
         buf_printf(why, "--max-tokens: \"%s\" is not a whole number up to %" PRIu64,
                    arguments->max_tokens, TYPE_COUNT.max);
-    else if (!view_format_find(span_of(format), &job->view.format))
+    else if (format != NULL && !view_format_find(span_of(format), &job->view.format))
         buf_printf(why, "--format: \"%s\" is not " VIEW_FORMAT_NAMES, format);
     else if (arguments->model_type != NULL)
         model_find(span_of(arguments->model_type), &job->view.counter.model, why);

@@ -21,6 +21,7 @@ struct view_options deliver_default_view(const struct policy *policy)
 {
     struct view_options view = view_options_plain(&policy->settings->counter);
     view.max_tokens = policy->rule.normalize == NORMALIZE_OFF ? 0 : policy->rule.max_tokens;
+    view.format = (enum view_format)policy->rule.format;
     return view;
 }
 

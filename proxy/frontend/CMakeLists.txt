@@ -7,6 +7,7 @@ target_link_libraries(proxy_frontend PUBLIC proxy_mcp proxy_core proxy_http
 
 include(Embed)
 embed(proxy_frontend envelope_schema ${PROJECT_SOURCE_DIR}/docs/envelope.schema.json)
+embed(proxy_frontend compact_schema ${PROJECT_SOURCE_DIR}/docs/envelope.compact.schema.json)
 embed(proxy_frontend status_html ops/status.html)
 embed(proxy_frontend status_css ops/status.css)
 embed(proxy_frontend status_js ops/status.js)

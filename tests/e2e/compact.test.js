@@ -64,3 +64,35 @@ test('normalize --format compact', async () => {
   const args = ['normalize', 'one', '-', '--format', 'Compact'];
   assert.equal((await runProxy(args, { input: '[1]' })).stdout, '{"success":true,"data":[1]}\n');
 });
+
+test('the flag and the endpoint key', async (t) => {
+  const upstream = await stdioUpstream(t, { tools });
+  const config = '[endpoint one]\nformat = json\n';
+  const args = ['--ttl', '1h', '--format', 'compact'];
+  const proxy = await startProxy(t, { upstream, config, args });
+  const [client, rest] = [await legacyClient(proxy), restClient(proxy)];
+
+  await t.test('a stored table is served again, and gives the full envelope too', async () => {
+    const miss = await client.call('parcels');
+    await proxy.restart();
+    const again = await legacyClient(proxy);
+    const hit = await again.call('parcels');
+    assert.deepEqual([hit.outcome, hit.result.content], ['hit', miss.result.content]);
+    assert.deepEqual(hit.result._meta[META], miss.result._meta[META]);
+    assert.deepEqual(expand(hit.envelope.data), parcels);
+    const { result } = await again.call('parcels', {}, { options: { format: 'json' } });
+    assert.deepEqual([result.structuredContent.data, result._meta[META]], [parcels, undefined]);
+    assert.equal(upstream.calls('parcels').length, 1);
+  });
+
+  await t.test("OpenAPI gives each endpoint its format's schema", async () => {
+    const { paths, components } = (await rest.get('/openapi.json')).json;
+    const schemaOf = (name) => {
+      const { $ref } = paths[`/${name}`].post.responses[200].content['application/json'].schema;
+      return components.schemas[$ref.split('/').at(-1)];
+    };
+    assert.deepEqual(schemaOf('one').required, ['success', 'meta']);
+    assert.deepEqual(schemaOf('parcels').required, ['success']);
+    assert.equal((await rest.call('one')).envelope.meta.endpoint, 'one');
+  });
+});

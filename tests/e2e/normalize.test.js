@@ -133,7 +133,7 @@ test("the example configuration sees Ergo's hidden failures, and not their look-
     ['get_address_book', { note: 'Only fallback data.' }, { items: [{ name: 'fallback data' }] }],
     ['get_block_by_height', 'No block found at 9', 'Memo: No block found'],
   ];
-  const args = ['-c', repoPath('proxy.conf.example')];
+  const args = ['-c', repoPath('proxy.conf.example'), '--format', 'json'];
   for (const [tool, ...answers] of cases) {
     const texts = await Promise.all(answers.map((a) => normalize(JSON.stringify(a), args, tool)));
     const successes = texts.map((text) => valid(text).success);

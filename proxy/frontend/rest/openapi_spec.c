@@ -1,19 +1,27 @@
 #include "proxy/frontend/rest/openapi_spec.h"
 
+#include "config/rule.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/components.h"
 #include "json/json.h"
 
 #define ENVELOPE "Envelope"
-#define RESPONSE(description)                                                                      \
-    "{\"description\":\"" description "\",\"content\":{\"application/json\":"                      \
-    "{\"schema\":{\"$ref\":\"" COMPONENTS_PREFIX ENVELOPE "\"}}}}"
+#define COMPACT_ENVELOPE "CompactEnvelope"
+
+#define JSON_OF(name) "\"application/json\":{\"schema\":{\"$ref\":\"" COMPONENTS_PREFIX name "\"}}"
+#define RESPONSES(content)                                                                         \
+    "{\"200\":{\"description\":\"The answer, in `data`\",\"content\":{" content "}},"              \
+    "\"default\":{\"description\":\"A failure, in `error`; the status is its `code`\","            \
+    "\"content\":{" content "}}}"
 
 extern const struct span envelope_schema; /* docs/envelope.schema.json */
+extern const struct span compact_schema;  /* docs/envelope.compact.schema.json */
 
-static const char responses[] =
-    "{\"200\":" RESPONSE("The answer, in `data`") ",\"default\":" RESPONSE(
-        "A failure, in `error`; the status is its `code`") "}";
+static const char *const responses[] = {
+    [OUTPUT_JSON] = RESPONSES(JSON_OF(ENVELOPE)),
+    [OUTPUT_COMPACT] = RESPONSES(JSON_OF(COMPACT_ENVELOPE)),
+    [OUTPUT_MARKDOWN] = RESPONSES("\"text/markdown\":{\"schema\":{\"type\":\"string\"}}"),
+};
 
 /* A tool that has its operation. An upstream may list a name twice, but a document may not. */
 struct operation {
@@ -69,6 +77,17 @@ static void write_request_body(struct spec *s, struct span name, struct span sch
     buf_add_string(s->out, "}}}");
 }
 
+static enum output_format format_of(const struct config *config, struct span name)
+{
+    char *endpoint = span_dup(name);
+    struct rule rule;
+    rule_resolve(&rule, config, endpoint, false);
+    enum output_format format = rule.format;
+    rule_free(&rule);
+    free(endpoint);
+    return format;
+}
+
 static void write_operation(struct spec *s, struct span name, struct span tool)
 {
     js_comma(s->out);
@@ -79,7 +98,10 @@ static void write_operation(struct spec *s, struct span name, struct span tool)
     js_add_member(s->out, "summary", text_or(js_get(tool, "title"), js_get(tool, "name")));
     js_add_member(s->out, "description", text_or(js_get(tool, "description"), SPAN_NONE));
     write_request_body(s, name, js_get(tool, "inputSchema"));
-    js_add_member(s->out, "responses", span_of(responses));
+    enum output_format format = format_of(s->config, name);
+    if (format == OUTPUT_COMPACT)
+        components_add(&s->components, SPAN(COMPACT_ENVELOPE), span_trim(compact_schema));
+    js_add_member(s->out, "responses", span_of(responses[format]));
     buf_add_string(s->out, "}}");
 }
 
