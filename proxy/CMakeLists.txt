@@ -9,9 +9,9 @@ endforeach()
 
 add_executable(ergo-mcp-proxy
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/main.c commands/cmd_normalize.c
-  commands/cmd_serve.c commands/supervisor.c)
+  commands/cmd_query.c commands/cmd_serve.c commands/supervisor.c)
 set_target_properties(ergo-mcp-proxy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(ergo-mcp-proxy PRIVATE proxy_frontend)
+target_link_libraries(ergo-mcp-proxy PRIVATE proxy_frontend query)
 if(SYSTEMD_FOUND)
   target_compile_definitions(ergo-mcp-proxy PRIVATE HAVE_SYSTEMD=1)
   target_link_libraries(ergo-mcp-proxy PRIVATE PkgConfig::SYSTEMD)

@@ -9,7 +9,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 {
     build_needs=(
         gcc=cc libc6-dev=/usr/include/stdio.h cmake=cmake ninja-build=ninja pkg-config=pkg-config
-        libuv1-dev=libuv.pc libjansson-dev=jansson.pc liblmdb-dev=lmdb.pc
+        libuv1-dev=libuv.pc libgmp-dev=gmp.pc libjansson-dev=jansson.pc liblmdb-dev=lmdb.pc
         libcurl4-openssl-dev=libcurl.pc libsodium-dev=libsodium.pc libxxhash-dev=libxxhash.pc
         libssl-dev=openssl.pc
         libzstd-dev=libzstd.pc

@@ -11,6 +11,7 @@ static const char help[] =
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
+    "       ergo-mcp-proxy query [--] EXPR [FILE|-]\n"
     "       ergo-mcp-proxy check [-c FILE] [--cache-dir DIR] [--connect]\n"
     "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
     "                      [--cache-dir DIR] [--json]\n"
@@ -32,6 +33,7 @@ static const char help[] =
     "\n"
     "normalize  prints the envelope for a response in FILE (- is standard input)\n"
     "           that came with the HTTP status STATUS (default 200)\n"
+    "query      prints what the JMESPath expression EXPR gives for the JSON in FILE\n"
     "check      validates the configuration; --connect lists each tool with its rule\n"
     "cache      shows or removes stored answers, also while the proxy runs\n"
     "\n"
@@ -99,6 +101,8 @@ static const struct command serve = {"serving", command_serve,
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
+    {"query", command_query, 0, 1, 2,
+     "EXPR (in quotes, or the shell splits it) and at most one FILE"},
     {"check", command_check, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(CONNECT), 0, 0,
      "only -c FILE, --cache-dir DIR and --connect"},
     {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON), 1, 2,

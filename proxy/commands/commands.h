@@ -17,4 +17,5 @@ struct arguments {
 int command_serve(const struct arguments *arguments);
 int command_check(const struct arguments *arguments);
 int command_normalize(const struct arguments *arguments);
+int command_query(const struct arguments *arguments);
 int command_cache(const struct arguments *arguments);

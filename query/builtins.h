@@ -1,0 +1,16 @@
+/* The functions that have files of their own; functions.c has their signatures. Private to this
+ * folder. */
+#pragma once
+
+#include "query/syntax_tree.h"
+
+typedef struct value builtin(struct evaluation *e, struct call_arguments a);
+
+/* array_functions.c */
+builtin builtin_from_items, builtin_group_by, builtin_items, builtin_keys, builtin_map, builtin_max,
+    builtin_merge, builtin_min, builtin_sort, builtin_values, builtin_zip;
+
+/* string_functions.c */
+builtin builtin_ends_with, builtin_find_first, builtin_find_last, builtin_join, builtin_lower,
+    builtin_pad_left, builtin_pad_right, builtin_replace, builtin_split, builtin_starts_with,
+    builtin_trim, builtin_trim_left, builtin_trim_right, builtin_upper;

@@ -1,0 +1,8 @@
+/* From the text of a query to its syntax tree. Private to this folder. */
+#pragma once
+
+#include "query/syntax_tree.h"
+
+/* `tree` starts as {0}, and must be freed whether or not this succeeds. */
+bool parser_parse(struct syntax_tree *tree, struct span text, struct query_error *error);
+void parser_free_tree(struct syntax_tree *tree);

@@ -1,0 +1,10 @@
+/* Slices of arrays and strings, with Python's rules. Private to this folder. */
+#pragma once
+
+#include "query/query_value.h"
+#include "query/token_stream.h"
+
+struct value slice_array(struct evaluation *e, struct value array,
+                         const int64_t slice[SLICE_PARTS]);
+struct value slice_string(struct evaluation *e, struct value string,
+                          const int64_t slice[SLICE_PARTS]);
