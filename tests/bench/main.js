@@ -3,13 +3,15 @@ import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { scoped } from '../e2e/support/index.js';
+import { crowd } from './crowd.js';
 import { latency, memory } from './large.js';
 import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { chart, table } from './report.js';
 import { hits, pass, spread } from './throughput.js';
+import { tls } from './tls.js';
 
-const SECTIONS = { hits, spread, latency, pass, memory };
+const SECTIONS = { hits, tls, spread, latency, pass, memory, crowd };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
@@ -18,10 +20,12 @@ const USAGE = `usage: scripts/bench [--rounds N] [--seconds N] [--entries N] [--
 
 Prints a Markdown table of these sections, or of all:
   hits     cache hits of three sizes on each face, beside nginx, Varnish and a bare libuv server
+  tls      hits over TLS, beside nginx with the same cipher
   spread   hits over many entries, beside hits on one
   latency  the p99 of hits while large answers are normalized and stored
   pass     the CPU time of an uncached call, beside npm's mcp-proxy
   memory   at rest, for idle connections and for large answers
+  crowd    peak memory with 300 stalled clients, and hits during one large request
 
   --rounds N   take the median of N rounds (5)
   --seconds N  of each server in each round (2)

@@ -57,7 +57,7 @@ export async function startOrigin(t) {
 }
 
 // Each size gets what was measured best for it: copying small replies, sendfile for larger ones.
-const nginxConfig = (dir, port, origin, bytes) => `
+const nginxConfig = (dir, port, origin, bytes, tls) => `
 daemon off;
 ${process.getuid() === 0 ? 'user root;' : ''}
 worker_processes 1;
@@ -66,7 +66,7 @@ events { worker_connections 1024; multi_accept on; }
 http {
   access_log off;
   server_tokens off;
-  sendfile ${bytes > 16 * KB ? 'on' : 'off'};
+  sendfile ${bytes > 16 * KB && !tls ? 'on' : 'off'};
   tcp_nopush on;
   keepalive_requests 1000000000;
   open_file_cache max=1000 inactive=1h;
@@ -74,7 +74,8 @@ http {
   ${['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path ${dir}/${use};`).join(' ')}
   proxy_cache_path ${dir}/cache keys_zone=replies:1m inactive=1h use_temp_path=off;
   server {
-    listen 127.0.0.1:${port};
+    listen 127.0.0.1:${port}${tls ? ' ssl' : ''};
+    ${tls ? `ssl_certificate ${tls.certFile}; ssl_certificate_key ${tls.keyFile}; ssl_protocols TLSv1.2 TLSv1.3;` : ''}
     location / {
       proxy_pass http://127.0.0.1:${origin.port};
       proxy_cache replies;
@@ -85,7 +86,7 @@ http {
   }
 }`;
 
-export async function startNginx(t, origin, bytes) {
+export async function startNginx(t, origin, bytes, tls) {
   const server = await startServer(t, (dir, port) => [
     'nginx',
     '-p',
@@ -93,8 +94,9 @@ export async function startNginx(t, origin, bytes) {
     '-e',
     'stderr',
     '-c',
-    written(dir, 'nginx.conf', nginxConfig(dir, port, origin, bytes)),
+    written(dir, 'nginx.conf', nginxConfig(dir, port, origin, bytes, tls)),
   ]);
+  if (tls) server.url = server.url.replace('http:', 'https:');
   return { ...server, upstreamCalls: origin.upstreamCalls };
 }
 

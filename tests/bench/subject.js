@@ -15,9 +15,6 @@ import { LOAD_CORE, pinned, SERVER_CORE } from './machine.js';
 
 // Every feature that proxy.conf.example uses, with a budget that is counted against but never cuts.
 const CONFIG = String.raw`
-[server]
-max_connections = 12000
-
 [cache]
 max_size = 4G
 
@@ -65,9 +62,12 @@ const restFace = {
   read: ({ json, headers }) => ({ envelope: json, hit: /;\s*hit\b/.test(headers['cache-status']) }),
 };
 
-export async function startSubject(t, { cores = SERVER_CORE, upstreamCores = LOAD_CORE } = {}) {
+// `server` is further lines for [server]. With a `certificate`, the proxy speaks TLS.
+export async function startSubject(t, { cores = SERVER_CORE, upstreamCores = LOAD_CORE, server = '', certificate } = {}) {
+  const config = `${certificate?.config ?? ''}[server]\nmax_connections = 12000\n${server}\n${CONFIG}`;
   const upstream = { args: ['--', ...upstreamArgv(upstreamCores)] };
-  const proxy = await startProxy(t, { config: CONFIG, wrapper: pinned(cores), upstream });
+  const proxy = await startProxy(t, { config, wrapper: pinned(cores), upstream });
+  if (certificate) proxy.url = proxy.url.replace('http:', 'https:');
   const modern = modernClient(proxy);
   const tally = async () => (await modern.call('tally')).envelope.data;
   // The watch's first answer may count as a change, and must not end entries later on.

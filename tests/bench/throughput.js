@@ -16,12 +16,12 @@ const SIZES = [
   ['60 KB', 60 * KB, 1],
   ['1 MB', MB, 1],
 ];
-const FACES = { modern: 'MCP 2026-07-28', legacy: 'MCP 2025-11-25', rest: 'REST' };
+export const FACES = { modern: 'MCP 2026-07-28', legacy: 'MCP 2025-11-25', rest: 'REST' };
 
-const perSecond = (rate) => `${count(rate)} hits/CPU-s`;
+export const perSecond = (rate) => `${count(rate)} hits/CPU-s`;
 
 // The same request and the same bytes in reply, from another server.
-async function rivalLeg(server, { request }, body) {
+export async function rivalLeg(server, { request }, body) {
   const check = (reply) => assert.ok(reply.text === body, "a reply differs from the proxy's");
   check(await send(server, request(FIRST, FIRST)));
   return { server, request, check };
