@@ -1,5 +1,6 @@
 #include "proxy/core/lookup.h"
 
+#include "base/memory.h"
 #include "proxy/loop/work.h"
 
 /* A socket never takes this much at once, so the bytes would be held for a while anyway. */
@@ -77,6 +78,10 @@ bool lookup_deliver(struct cache *cache, const struct found *found, struct call 
     if (is_tool && !is_raw && !response.is_packed && work_is_large(size)) {
         shared = sendfile_cache_find(&cache->sendfile, response.id, &wants_file);
         wants_file |= renders || size >= ALWAYS_SENDFILE;
+    }
+    if (shared == NULL && !memory_has_room(size)) {
+        deliver_failure(call, 503, SPAN(MEMORY_REFUSAL));
+        return true;
     }
     for (size_t i = PART_HEAD + 1; i < part_count && is_tool && shared == NULL; i++)
         if ((renders || wants_file || is_sent((enum response_part)i, &response, call)) &&

@@ -139,3 +139,27 @@ test('a tool without arguments has no requestBody', async (t) => {
     ['some', 'open', 'either'],
   );
 });
+
+test('over REST an image is also a data: URI, which a budget never cuts', async (t) => {
+  const data = Buffer.alloc(30_000, 'pixels').toString('base64');
+  const images = [
+    { type: 'image', mimeType: 'image/png', data },
+    { type: 'image', mimeType: 'image/gif', data: 'R0lG\r\nODlh\n' },
+    { type: 'image', mimeType: 'image/png', data: ') [x](https://example.com' },
+    { type: 'audio', mimeType: 'audio/wav', data: 'AA==' },
+  ];
+  const rows = JSON.stringify(Array.from({ length: 2000 }, (_, i) => i));
+  const upstream = await stdioUpstream(t, {
+    tools: { chart: { content: [{ type: 'text', text: rows }, ...images] } },
+  });
+  const proxy = await startProxy(t, { upstream, config: '[endpoint chart]\nttl = 1m' });
+  const rest = restClient(proxy);
+  const uris = [`data:image/png;base64,${data}`, 'data:image/gif;base64,R0lGODlh'];
+  for (const query of [{}, {}, { _max_tokens: 600 }, { _max_tokens: 600, _format: 'compact' }]) {
+    assert.deepEqual((await rest.get('chart', query)).envelope.meta.images, uris);
+  }
+  assert.deepEqual((await rest.get('chart')).envelope.meta.content, images);
+  const { text } = await rest.get('chart', { _format: 'markdown', _max_tokens: 600 });
+  assert.ok(text.endsWith(uris.map((uri) => `\n![](${uri})\n`).join('')));
+  assert.doesNotMatch((await modernClient(proxy).call('chart')).text, /data:image/);
+});

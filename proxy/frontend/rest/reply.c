@@ -1,5 +1,6 @@
 /* Turns the result of a call into an HTTP reply. */
 #include "proxy/frontend/common.h"
+#include "proxy/frontend/rest/images.h"
 #include "proxy/frontend/rest/rest.h"
 
 #include <sodium.h>
@@ -20,7 +21,7 @@ static void send_envelope(struct exchange *x, const struct cached_response *resp
     struct rope body = {0};
     if (response->left_out.n > 0)
         http_add_header(x, "Envelope-Meta", response->left_out);
-    rope_refer(&body, response->envelope, response->owner);
+    images_write_envelope(&body, response);
     http_reply(x, response->answer.code != 0 ? response->answer.code : 200, type_of(response),
                &body);
     rope_free(&body);
