@@ -227,10 +227,19 @@ uint64_t store_generation(struct store *store, const struct key *tags, size_t co
     return generation;
 }
 
+uint64_t store_generation_gain(struct store *store, const struct key *tag)
+{
+    store_read_begin(store);
+    uint64_t gain = tags_generation_gain(&store->tags, &store->shared->invalidations, tag);
+    store_read_end(store);
+    return gain;
+}
+
 void store_invalidate(struct store *store, const struct key *tag,
                       void (*done)(void *context, bool stored), void *context)
 {
-    invalidations_add(&store->shared->invalidations, tag, NULL);
+    if (tag != NULL)
+        invalidations_add(&store->shared->invalidations, tag, NULL);
     writer_invalidate(store->writer, done != NULL ? job_new(done, context) : NULL);
 }
 

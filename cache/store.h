@@ -64,7 +64,12 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
  */
 uint64_t store_generation(struct store *store, const struct key *tags, size_t count);
 
-/* `done` may be NULL; else it runs once, as for store_put(). */
+/* What invalidations have added to a tag's generation, which is 0 until the first. So a new tag can
+ * be added to the sum without invalidating the entries that were stored without it. */
+uint64_t store_generation_gain(struct store *store, const struct key *tag);
+
+/* `done` may be NULL; else it runs once, as for store_put(), when this and all earlier
+ * invalidations are committed. With a NULL tag, it only waits for those. */
 void store_invalidate(struct store *store, const struct key *tag,
                       void (*done)(void *context, bool stored), void *context);
 

@@ -73,13 +73,18 @@ static struct invalidation *find_invalidation(const struct invalidations *pendin
     return NULL;
 }
 
+/* Without a store, a generation must not revert when an invalidation is pruned. */
+static uint64_t epoch_of(const struct tags *tags, const struct invalidations *pending)
+{
+    return tags->txn_id != 0 ? head_of(&tags->value)->epoch : pending->pruned;
+}
+
 uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
                          const struct key *name)
 {
-    /* Without a store, the generation must not revert when an invalidation is pruned. */
-    uint64_t epoch = tags->txn_id != 0 ? head_of(&tags->value)->epoch : pending->pruned;
     const struct row *row = find_row(rows_of(tags), name);
-    uint64_t generation = row != NULL ? row->generation : first_generation(epoch, name);
+    uint64_t generation =
+        row != NULL ? row->generation : first_generation(epoch_of(tags, pending), name);
     const struct invalidation *item = find_invalidation(pending, name);
     if (item == NULL)
         return generation;
@@ -89,6 +94,12 @@ uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
     generation += item->unwritten - (generation == item->expected ? item->writing : 0);
     pthread_mutex_unlock(&pending->mutex);
     return generation;
+}
+
+uint64_t tags_generation_gain(const struct tags *tags, struct invalidations *pending,
+                              const struct key *name)
+{
+    return tags_generation(tags, pending, name) - first_generation(epoch_of(tags, pending), name);
 }
 
 bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,

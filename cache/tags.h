@@ -31,6 +31,8 @@ struct invalidations {
 
 /* On the owner's thread. */
 
+uint64_t tags_generation_gain(const struct tags *tags, struct invalidations *pending,
+                              const struct key *name);
 uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
                          const struct key *name);
 bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,
