@@ -32,14 +32,18 @@ struct server_config {
     bool access_log;
 };
 
+enum { PROCESSES_PER_SESSION = 0 };
+
 struct upstream_config {
     struct strings command; /* the program and its arguments */
     char *url;
     enum protocol protocol;
     struct strings environment; /* the child's whole environment, each NAME=VALUE */
     char *directory;
-    struct strings header;         /* each "Name: value" */
-    struct strings forward_header; /* names, in lower case, sorted, each once */
+    uint64_t processes;                      /* a number of children, or PROCESSES_PER_SESSION */
+    uint64_t max_processes, process_idle_ms; /* of children that serve one session */
+    struct strings header;                   /* each "Name: value" */
+    struct strings forward_header;           /* names, in lower case, sorted, each once */
     struct strings secrets; /* the values that this section read with ${NAME}; see redact.h */
     char *ca_file;
     uint64_t max_response, max_concurrent, max_queued;

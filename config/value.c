@@ -29,6 +29,13 @@ const struct value_type TYPE_COUNT = {
     .max = 1000000000,
     .expected = "a whole number (try 5000)",
 };
+const struct value_type TYPE_PROCESSES = {
+    HOLDS_NUMBER,
+    .names = NAMES({"", 1}),
+    .max = 256,
+    .zero = "per_session",
+    .expected = "a number of children above 0, or per_session",
+};
 const struct value_type TYPE_SWITCH = {
     HOLDS_SWITCH,
     .names = NAMES({"on", true}, {"off", false}),
@@ -113,6 +120,10 @@ static bool take_digits(struct span *text, uint64_t *number)
 
 static void write_number(struct buf *out, const struct value_type *type, uint64_t number)
 {
+    if (number == 0 && type->zero != NULL) {
+        buf_add_string(out, type->zero);
+        return;
+    }
     const struct named_value *unit = type->names;
     while (number % unit->value != 0)
         unit++;
@@ -122,13 +133,17 @@ static void write_number(struct buf *out, const struct value_type *type, uint64_
 
 static bool read_number(const struct value_type *type, struct value_input *input, uint64_t *field)
 {
+    if (type->zero != NULL && span_is_nocase(input->text, type->zero)) {
+        *field = 0;
+        return true;
+    }
     uint64_t number = 0;
     struct span rest = input->text;
     bool has_digits = take_digits(&rest, &number);
     const struct named_value *unit = find_name(type, span_trim(rest));
     if (number == 0 && rest.n == 0)
         unit = type->names; /* zero needs no unit */
-    if (!has_digits || unit == NULL)
+    if (!has_digits || unit == NULL || (number == 0 && type->zero != NULL))
         return input_refuse(input, "is not %s", type->expected);
     if (number > type->max / unit->value) {
         input_refuse(input, "is too large; the most is ");

@@ -42,6 +42,7 @@ struct value_type {
     enum value_syntax syntax;
     const struct named_value *names; /* the choices, or the units from the largest down */
     uint64_t max;                    /* of a number */
+    const char *zero;     /* of a number: a word that is written in place of 0; or NULL */
     const char *expected; /* of a number or a choice, as in "a duration (try 30s or 5m)" */
 
     /* For text and lists: returns the text to store, which the caller frees, or NULL if refused. */
@@ -49,8 +50,8 @@ struct value_type {
 };
 
 /* Defined in value.c, text_values.c and http_values.c, in that order. */
-extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_SWITCH, TYPE_LOG_LEVEL,
-    TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_FORMAT, TYPE_ADDRESS;
+extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_PROCESSES, TYPE_SWITCH,
+    TYPE_LOG_LEVEL, TYPE_PROTOCOL, TYPE_NORMALIZE, TYPE_FORMAT, TYPE_ADDRESS;
 extern const struct value_type TYPE_TEXT, TYPE_NAMES, TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE,
     TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT;
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -214,6 +215,15 @@ static void free_blob_in_pool(struct blob *blob)
     work_run(blob->bytes.n, free_blob, on_blob_freed, blob);
 }
 
+static struct rlimit given_files;
+
+/* Runs in each child between fork() and exec(), where libuv has no hook of its own. Programs that
+ * use select(), or close every descriptor, rely on the usual low limit. */
+static void restore_file_limit(void)
+{
+    setrlimit(RLIMIT_NOFILE, &given_files);
+}
+
 static void prepare_process(void)
 {
     blob_free_large = free_blob_in_pool;
@@ -224,10 +234,9 @@ static void prepare_process(void)
     mallopt(M_MMAP_THRESHOLD, 256 << 10);
     mallopt(M_TRIM_THRESHOLD, 1 << 20);
 
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    getrlimit(RLIMIT_NOFILE, &given_files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){given_files.rlim_max, given_files.rlim_max});
+    pthread_atfork(NULL, NULL, restore_file_limit);
 }
 
 static bool make_server(struct service *s, const struct config *config)

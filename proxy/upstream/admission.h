@@ -1,34 +1,59 @@
 /*
- * The admission queue: which calls may run now, and which must wait. It does no I/O.
- * A ticket goes from TICKET_NONE, through TICKET_QUEUED if need be, to TICKET_RUNNING and back.
+ * The admission queue: which calls may run now, which wait, and which are refused. It does no I/O,
+ * and is given the time. Clients take turns; the calls of one client keep their order,
+ * unless the upstream itself lets one overtake the others (see pace.h).
+ *
+ * Any function that takes the time may run the hooks, for any ticket. Hooks may not call them.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/queue.h>
+#include "proxy/upstream/pace.h"
 
 /* Lives inside its call; {0} at first. */
 struct ticket {
-    enum { TICKET_NONE, TICKET_QUEUED, TICKET_RUNNING } state;
+    enum {
+        TICKET_NONE,
+        TICKET_QUEUED,
+        TICKET_RUNNING, /* it has a slot */
+        TICKET_OVERDUE, /* nobody waits for it, but the upstream may still be at work on it */
+    } state;
+    uint64_t client; /* set by the owner, as is the start of `timing` */
+    struct paced_call timing;
+    uint64_t turn;
     TAILQ_ENTRY(ticket) entry;
 };
 
-struct admission {
-    void (*start)(struct ticket *ticket); /* it has a slot now; any function below may call this */
-    uint64_t max_running, max_queued, running, queued;
-    TAILQ_HEAD(, ticket) queue;
+enum refusal { REFUSED_QUEUE_FULL, REFUSED_TOO_LATE, REFUSED_HANGS };
+
+/* After the last two, the ticket is TICKET_NONE. */
+struct admission_hooks {
+    void (*start)(struct ticket *ticket);
+    void (*refuse)(struct ticket *ticket, enum refusal why, uint64_t retry_after_ms);
+    void (*drop)(struct ticket *ticket); /* the oldest of too many that are overdue */
 };
 
-void admission_init(struct admission *admission, void (*start)(struct ticket *ticket));
-void admission_set_limits(struct admission *admission, uint64_t max_running, uint64_t max_queued);
+struct admission {
+    const struct admission_hooks *hooks;
+    uint64_t max_running, max_queued, max_overdue; /* the owner may change them at any time */
+    uint64_t running, queued, overdue;
 
-/* Starts the ticket or queues it. False if the queue is full. */
-bool admission_enter(struct admission *admission, struct ticket *ticket);
+    uint64_t turn, reviews;
+    TAILQ_HEAD(tickets, ticket) queue, overdue_tickets;
+};
+
+void admission_init(struct admission *admission, const struct admission_hooks *hooks);
+
+/* Starts, queues or refuses the ticket. */
+void admission_enter(struct admission *admission, struct ticket *ticket, uint64_t now_ms);
+
+/* Starts and refuses queued tickets. While there are any, the owner calls it every few ms. */
+void admission_review(struct admission *admission, uint64_t now_ms);
 
 /* Gives a slot, even beyond the limit, to a call that the upstream is running already. */
 void admission_occupy(struct admission *admission, struct ticket *ticket);
 
-/* Gives up the ticket's slot or its place in the queue, if it has either. */
-void admission_leave(struct admission *admission, struct ticket *ticket);
+/* Gives up the slot of a call that has been sent. */
+void admission_overdue(struct admission *admission, struct ticket *ticket, uint64_t now_ms);
+
+/* Returns the ticket to TICKET_NONE. Runs the hooks only if it had a slot. */
+void admission_leave(struct admission *admission, struct ticket *ticket, uint64_t now_ms);

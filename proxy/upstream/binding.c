@@ -17,14 +17,20 @@ static void send_severity(struct binding *binding)
     buf_free(&params);
 }
 
-/* A shared connection asks for all messages, which are then filtered for each client. */
-void binding_want_logs(struct binding *binding, int severity)
+static void set_severity(struct binding *binding, int severity)
 {
-    severity = binding->is_private ? severity : SEVERITY_ALL;
     if (binding->severity != severity) {
         binding->severity = severity;
         send_severity(binding);
     }
+}
+
+/* A shared connection asks for all messages, which are then filtered for each client. */
+void binding_want_logs(struct binding *binding, int severity)
+{
+    set_severity(binding, binding->is_private ? severity : SEVERITY_ALL);
+    for (size_t i = 0; binding->is_pooled && i < binding->set->pool_size; i++)
+        set_severity(binding->set->pool[i], SEVERITY_ALL);
 }
 
 void binding_renew(struct binding *binding)
@@ -49,7 +55,7 @@ static void leave_unused(struct binding *binding)
 static void binding_free(void *context)
 {
     struct binding *binding = context;
-    if (!binding->is_private) {
+    if (!binding->is_private && !binding->is_pooled) {
         table_remove(&binding->set->shared, &binding->node);
         leave_unused(binding);
     }
@@ -57,6 +63,8 @@ static void binding_free(void *context)
     connection_free(&binding->conn);
     subscriptions_free(&binding->subs);
     timer_free(binding->expiry);
+    timer_free(binding->idle);
+    pace_free(binding->pace);
     buf_free(&binding->params);
     free(binding);
 }
@@ -96,23 +104,43 @@ static void write_key(struct buf *key, const struct upstream_context *upstream,
         buf_add_string(key, "{}");
 }
 
+/* Takes over `key`, which starts with `identity_size` bytes of forwarded headers. */
+static struct binding *binding_from_key(struct bindings *set, struct buf *key, size_t identity_size)
+{
+    struct handshake_params params = {ERA_MODERN, {key->p, identity_size}};
+    params.client.capabilities = span_after(buf_span(key), identity_size);
+    return binding_new(set, key, &params, false);
+}
+
+void bindings_open(struct bindings *set)
+{
+    uint64_t processes = upstream_is_child(set->upstream) ? set->upstream->config.processes : 1;
+    set->pool_size = processes == PROCESSES_PER_SESSION ? 1 : processes;
+    set->pool = xcalloc(set->pool_size, sizeof(struct binding *));
+    set->pace = pace_new(set->pool_size);
+    for (size_t i = 0; i < set->pool_size; i++) {
+        struct buf key = {0};
+        write_key(&key, set->upstream, &(struct caller){0});
+        set->pool[i] = binding_from_key(set, &key, 0);
+        set->pool[i]->is_pooled = true;
+        connection_keep_open(&set->pool[i]->conn, true);
+    }
+    set->home = set->pool[0];
+}
+
 struct binding *binding_shared(struct bindings *set, const struct caller *caller)
 {
     bool is_plain = caller->headers.n == 0 && js_is_empty(caller->capabilities);
-    if (set->home != NULL && (is_plain || upstream_is_child(set->upstream)))
+    if (is_plain || upstream_is_child(set->upstream))
         return binding_ref(set->home);
     struct buf key = {0};
     write_key(&key, set->upstream, caller);
     struct table_node *node = table_find(&set->shared, buf_span(&key));
-    if (node != NULL) {
+    if (node != NULL || span_equal(buf_span(&key), buf_span(&set->home->params))) {
         buf_free(&key);
-        return binding_ref(CONTAINER_OF(node, struct binding, node));
+        return binding_ref(node != NULL ? CONTAINER_OF(node, struct binding, node) : set->home);
     }
-    struct handshake_params params = {ERA_MODERN,
-                                      {key.p, caller->headers.n},
-                                      .client.capabilities =
-                                          span_after(buf_span(&key), caller->headers.n)};
-    struct binding *binding = binding_new(set, &key, &params, false);
+    struct binding *binding = binding_from_key(set, &key, caller->headers.n);
     table_add(&set->shared, &binding->node, buf_span(&key));
     return binding;
 }
@@ -120,14 +148,19 @@ struct binding *binding_shared(struct bindings *set, const struct caller *caller
 struct binding *binding_for_session(struct bindings *set, const struct caller *caller,
                                     struct span version)
 {
-    if (upstream_is_child(set->upstream) || dialect_is_stateless(set->upstream, ERA_LEGACY))
+    bool is_child = upstream_is_child(set->upstream);
+    if (is_child ? set->upstream->config.processes != PROCESSES_PER_SESSION
+                 : dialect_is_stateless(set->upstream, ERA_LEGACY))
         return binding_shared(set, caller);
     struct buf bytes = {0};
     struct caller own = *caller;
     caller_copy(&bytes, &own, (struct span *[]){&version}, 1);
     struct handshake_params params = {
         ERA_LEGACY, own.headers, {own.capabilities, own.info}, version};
-    return binding_new(set, &bytes, &params, true);
+    struct binding *binding = binding_new(set, &bytes, &params, true);
+    binding->conn.is_asleep = is_child;
+    binding->pace = is_child ? pace_new(1) : NULL;
+    return binding;
 }
 
 struct binding *binding_ref(struct binding *binding)
@@ -159,7 +192,7 @@ void bindings_reset_others(struct bindings *set, const struct fault *fault)
 {
     struct binding *binding;
     LIST_FOREACH (binding, &set->all, entry)
-        if (binding != set->home && binding->conn.dialect != set->home->conn.dialect)
+        if (!upstream_is_child(set->upstream) && binding->conn.dialect != set->home->conn.dialect)
             connection_reset(&binding->conn, fault);
 }
 
@@ -170,4 +203,6 @@ void bindings_free(struct bindings *set)
         binding_free(binding);
     }
     table_free(&set->shared);
+    pace_free(set->pace);
+    free(set->pool);
 }

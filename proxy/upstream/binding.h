@@ -1,17 +1,26 @@
 /*
- * A binding is one upstream connection, with the calls and subscriptions that share it. A child has
- * one for everybody. At a URL, a legacy session has its own unless the upstream is stateless, and
- * other callers share one with those of the same identity and capabilities.
+ * A binding is one upstream connection, with the calls and subscriptions that share it. Children
+ * serve everybody, unless each session has its own. At a URL, a legacy session has its own unless
+ * the upstream is stateless, and other callers share one with those of the same identity and
+ * capabilities.
  */
 #pragma once
 
+#include "proxy/upstream/pace.h"
 #include "proxy/upstream/subscriptions.h"
 
 struct bindings {
     struct upstream_context *upstream;
     const struct connection_hooks *hooks;                 /* each gets the binding as its context */
     void (*on_subscriptions)(struct subscriptions *subs); /* their `on_progress` */
-    struct binding *home; /* the proxy's own, always open; a child's only one */
+    struct binding *home;                                 /* the proxy's own, always open */
+    struct binding **pool; /* the home binding, and one for each further child of `processes` */
+    size_t pool_size;
+    struct retry_hint {
+        uint32_t hash;           /* of a requestState */
+        struct binding *binding; /* in the pool, which issued it */
+    } retry_hints[1024];
+    struct pace *pace; /* of all but the children of sessions */
     LIST_HEAD(, binding) all;
     struct table shared;          /* those that callers share, by key */
     TAILQ_HEAD(, binding) unused; /* shared ones without a reference, oldest first */
@@ -25,9 +34,14 @@ struct binding {
     struct subscriptions subs;
     struct upstream_session *owner; /* while that lives, if the binding is a session's own */
     bool is_private;
+    bool is_pooled;
+
+    /* Of a session's own child. */
+    struct pace *pace;
+    struct timer *idle; /* made when first needed */
+    uint64_t used_ms;
 
     TAILQ_HEAD(, upstream_call) calls; /* oldest first */
-    size_t abandoned;                  /* among them */
     TAILQ_HEAD(, server_request) requests;
     size_t request_count;
     uint64_t first_client; /* 0 until there is one */
@@ -43,6 +57,21 @@ struct binding {
     TAILQ_ENTRY(binding) unused_entry;
     struct timer *expiry;
 };
+
+/* Makes the pool, and starts to open it. */
+void bindings_open(struct bindings *set);
+
+/* The binding that holds the sessions and subscriptions of those who use this one. */
+static inline struct binding *binding_primary(struct binding *binding)
+{
+    return binding->is_pooled ? binding->set->home : binding;
+}
+
+/* Whether it is a child that was started for one session. */
+static inline bool binding_is_own_child(const struct binding *binding)
+{
+    return binding->is_private && upstream_is_child(binding->set->upstream);
+}
 
 /* Each gives a reference. The caller's spans must be compact. */
 struct binding *binding_shared(struct bindings *set, const struct caller *caller);

@@ -1,13 +1,18 @@
 #include "proxy/upstream/call_runner.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
 #include "proxy/upstream/capabilities.h"
 #include "proxy/upstream/input_bridge.h"
 #include "proxy/upstream/local.h"
+#include "proxy/upstream/pool.h"
 
 /* How long a cancelled call is taken to be running, if the upstream was told and if it was not. */
-enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000, ABANDONED_MAX = 256 };
+enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000 };
+
+enum { REVIEW_MS = 10, TASK_WAITS_PER_OVERDUE = 4, CHILD_OVERDUE_MAX = 256, URL_OVERDUE_MAX = 64 };
 
 /* A legacy client without a session cannot be asked anything, so it has nothing to declare. */
 static struct client_meta client_of(const struct upstream_call *call, struct buf *scratch)
@@ -34,6 +39,7 @@ static void send_call(struct upstream_call *call)
     if (call->input.retries > 0)
         request.params = input_retry_params(call, &params);
     call->state = REQUEST_SENT;
+    call->ticket.timing.sent_ms = loop_now_ms();
     rpc_client_send(&conn->rpc, &call->pending, &request);
     buf_free(&capabilities);
     buf_free(&params);
@@ -76,6 +82,11 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
     const struct fault *fault = outcome->fault;
     bool is_suspended = call->input.state == INPUT_SUSPENDED;
     call->input.asked |= outcome->needs_input;
+    /* The time that a person took to answer, or a server to refuse, says nothing of its pace. */
+    pace_leave(&call->ticket.timing,
+               fault == NULL && !call->input.asked && outcome->reply.status < 429, loop_now_ms());
+    if (outcome->needs_input)
+        pool_expect_retry(call, outcome->reply.text);
     if (call->state == REQUEST_ABANDONED) {
         call_schedule(call, 0, upstream_call_free);
     } else if (fault != NULL && fault->kind == FAULT_FORGOTTEN && !call->resent && !is_suspended) {
@@ -92,9 +103,103 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
     }
 }
 
-void upstream_call_start(struct ticket *ticket)
+/* Admission */
+
+static void refuse(struct upstream_call *call, struct fault fault, uint64_t retry_after_ms)
 {
-    call_proceed(CONTAINER_OF(ticket, struct upstream_call, ticket));
+    fault.retry_after_s = (unsigned)MAX((retry_after_ms + 999) / 1000, 1);
+    call_reply_fault(call, &fault);
+}
+
+static void start(struct upstream_call *call)
+{
+    struct fault fault;
+    if (pool_assign(call, &fault))
+        call_proceed(call);
+    else
+        refuse(call, fault, 0);
+}
+
+static void on_start(struct ticket *ticket)
+{
+    start(CONTAINER_OF(ticket, struct upstream_call, ticket));
+}
+
+static struct fault fault_of_refusal(const struct admission *admission, enum refusal why)
+{
+    switch (why) {
+    case REFUSED_QUEUE_FULL:
+        break;
+    case REFUSED_TOO_LATE:
+        return fault_of(FAULT_UNAVAILABLE, "the upstream is busy and would not answer within the "
+                                           "timeout, so the call was not sent");
+    case REFUSED_HANGS:
+        return fault_of(FAULT_UNAVAILABLE, "the latest calls to this endpoint all timed out and "
+                                           "more are running, so this one was not sent");
+    }
+    return fault_of(FAULT_UNAVAILABLE,
+                    "the upstream is busy: %" PRIu64 " calls are running "
+                    "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
+                    admission->running, admission->queued);
+}
+
+static void on_refuse(struct ticket *ticket, enum refusal why, uint64_t retry_after_ms)
+{
+    struct upstream_call *call = CONTAINER_OF(ticket, struct upstream_call, ticket);
+    refuse(call, fault_of_refusal(&call->set->admission, why), retry_after_ms);
+}
+
+/* Stops waiting for a call that has been sent, to bound how many there are. */
+static void drop(struct upstream_call *call, const char *why)
+{
+    struct connection *conn = &call->binding->conn;
+    if (call->state == REQUEST_ABANDONED) {
+        rpc_client_end(&conn->rpc, &call->pending);
+        call_schedule(call, 0, upstream_call_free);
+    } else if (call->state != REQUEST_REPLYING) {
+        if (conn->upstream->config.forward_cancel && conn->state == CONNECTION_OPEN)
+            rpc_client_cancel(&conn->rpc, &call->pending);
+        struct fault fault = fault_of(FAULT_BAD, "the upstream has not answered, and %s", why);
+        fault.http_status = 504;
+        call_reply_fault(call, &fault);
+    }
+}
+
+static void on_drop(struct ticket *ticket)
+{
+    drop(CONTAINER_OF(ticket, struct upstream_call, ticket), "too many calls are overdue");
+}
+
+static void review(void *context)
+{
+    struct upstream_calls *calls = context;
+    admission_review(&calls->admission, loop_now_ms());
+    if (calls->admission.queued > 0)
+        timer_start(calls->review, REVIEW_MS);
+}
+
+static void enqueue(struct upstream_call *call)
+{
+    struct upstream_calls *calls = call->set;
+    struct paced_call *timing = &call->ticket.timing;
+    bool is_tool = span_is(call->method, "tools/call"), was_empty = calls->admission.queued == 0;
+    timing->pace = call->binding->pace != NULL ? call->binding->pace : calls->bindings->pace;
+    timing->tool = pace_tool(timing->pace, is_tool ? js_get(call->params, "name") : call->method);
+    admission_enter(&calls->admission, &call->ticket, loop_now_ms());
+    if (was_empty && calls->admission.queued > 0)
+        timer_start(calls->review, REVIEW_MS);
+}
+
+/* tasks/result lasts as long as its task and asks no work of its own, so it takes no slot. Of too
+ * many the oldest ends, since its client is the likeliest to have gone, and can ask again. */
+static void await_task(struct upstream_call *call)
+{
+    uint64_t count = 0, max = TASK_WAITS_PER_OVERDUE * call->set->admission.max_overdue;
+    struct upstream_call *other;
+    LIST_FOREACH (other, &call->set->all, entry)
+        if (call_may_run(other) && span_is(other->method, "tasks/result") && ++count >= max)
+            drop(other, "too many requests for tasks/result are pending");
+    start(call);
 }
 
 static void reply_stopping(struct upstream_call *call)
@@ -110,32 +215,16 @@ static void reply_stopping(struct upstream_call *call)
 
 void upstream_call_submit(struct upstream_call *call)
 {
-    struct admission *admission = &call->set->admission;
     call->pending.on_end = on_outcome;
     call->input = (struct input_bridge){.resend = call_proceed, .give_up = upstream_call_cancel};
-    if (call->set->bindings->upstream->stopping) {
+    if (call->set->bindings->upstream->stopping)
         reply_stopping(call);
-    } else if (call->urgent || local_needs_no_slot(call)) {
-        call_proceed(call);
-    } else if (!admission_enter(admission, &call->ticket)) {
-        struct fault fault = fault_of(FAULT_UNAVAILABLE,
-                                      "the upstream is busy: %" PRIu64 " calls are running "
-                                      "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
-                                      admission->running, admission->queued);
-        call_reply_fault(call, &fault);
-    }
-}
-
-static void make_room_for_abandoned(struct binding *binding)
-{
-    struct upstream_call *oldest;
-    TAILQ_FOREACH (oldest, &binding->calls, binding_entry) {
-        if (oldest->state == REQUEST_ABANDONED && call_may_run(oldest)) {
-            rpc_client_end(&binding->conn.rpc, &oldest->pending);
-            call_schedule(oldest, 0, upstream_call_free);
-            return;
-        }
-    }
+    else if (span_is(call->method, "tasks/result"))
+        await_task(call);
+    else if (call->urgent || local_needs_no_slot(call) || span_is(call->method, "tasks/cancel"))
+        start(call);
+    else
+        enqueue(call);
 }
 
 /* It is never freed at once, so that a callback may cancel the call that it was made for. */
@@ -154,19 +243,20 @@ void upstream_call_cancel(struct upstream_call *call)
     /* On a shared stream it stays on record, since it may cause what the upstream says next. */
     if (forwards && call_may_run(call) && rpc_client_has_streams(rpc))
         rpc_client_end(rpc, &call->pending);
-    if (call_may_run(call) && binding->abandoned >= ABANDONED_MAX)
-        make_room_for_abandoned(binding);
-    binding->abandoned++;
     call->state = REQUEST_ABANDONED;
     uint64_t running_ms = forwards ? CANCELLED_MS : UNCANCELLED_MS;
     call_schedule(call, call_may_run(call) ? running_ms : 0, upstream_call_free);
-    admission_leave(&call->set->admission, &call->ticket);
+    pace_overdue(&call->ticket.timing, loop_now_ms());
+    if (call_may_run(call))
+        admission_overdue(&call->set->admission, &call->ticket, loop_now_ms());
+    else
+        admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
 }
 
-void calls_stop(struct calls *calls)
+void calls_stop(struct upstream_calls *calls)
 {
     struct upstream_call *call;
-    admission_set_limits(&calls->admission, 0, 0);
+    calls->admission.max_running = 0;
     LIST_FOREACH (call, &calls->all, entry) {
         if (call->input.state == INPUT_SUSPENDED)
             upstream_call_cancel(call);
@@ -175,4 +265,29 @@ void calls_stop(struct calls *calls)
         else if (call->state != REQUEST_REPLYING)
             reply_stopping(call);
     }
+}
+
+void calls_init(struct upstream_calls *calls, struct bindings *bindings)
+{
+    static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
+    calls->bindings = bindings;
+    calls->review = timer_new(review, calls);
+    admission_init(&calls->admission, &hooks);
+
+    /* At a URL each overdue call holds a descriptor. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    calls->admission.max_overdue = upstream_is_child(bindings->upstream)
+                                       ? CHILD_OVERDUE_MAX
+                                       : MIN(URL_OVERDUE_MAX, files.rlim_cur / 8);
+}
+
+void calls_free(struct upstream_calls *calls)
+{
+    for (struct upstream_call *call = LIST_FIRST(&calls->all), *next; call != NULL; call = next) {
+        next = LIST_NEXT(call, entry);
+        upstream_call_free(call);
+    }
+    table_free(&calls->suspended);
+    timer_free(calls->review);
 }

@@ -12,6 +12,7 @@ struct caller {
     struct span info;         /* clientInfo as JSON, or absent */
     struct span log_level;    /* of a modern request: a JSON string, or absent */
     struct upstream_session *session; /* of a legacy client that has one */
+    uint64_t client_id; /* callers with different ids take turns in the queue; 0 for all others */
 };
 
 /* Copies the caller's spans and `others` into the empty buffer `bytes`, and points them there. JSON
@@ -46,6 +47,8 @@ struct upstream_request {
     struct span params;       /* a JSON object, or absent; META_OPTIONS is left out on sending */
     struct span input_schema; /* of the tool that is called, for Mcp-Param headers; or absent */
     bool urgent;              /* the proxy's own: does not wait for max_concurrent */
+    uint64_t
+        deadline_ms; /* by loop_now_ms(), or 0: it is refused if it cannot be answered by then */
 };
 
 struct upstream_reply {
@@ -59,6 +62,7 @@ struct upstream_reply {
     struct span text;
     struct blob *owner; /* holds `text`; take a reference to keep it */
     int status;
-    struct span challenge; /* WWW-Authenticate, with a 401 or 403 */
-    bool asked;            /* the upstream asked for input on the way, answered or not */
+    struct span challenge;  /* WWW-Authenticate, with a 401 or 403 */
+    unsigned retry_after_s; /* with a 429 or 503 of any kind; 0 if it is not known */
+    bool asked;             /* the upstream asked for input on the way, answered or not */
 };

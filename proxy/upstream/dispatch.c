@@ -40,7 +40,7 @@ static struct addressee infer_addressee(struct binding *binding)
             suspect = call;
     }
     if (suspect == NULL)
-        return (struct addressee){.session = only_session(binding)};
+        return (struct addressee){.session = only_session(binding_primary(binding))};
     return (struct addressee){suspect, suspect->caller.session};
 }
 
@@ -69,7 +69,8 @@ static void dispatch_request(struct binding *binding, const struct pending_reque
     mark_involved(binding, origin);
     struct addressee to = addressee_of(binding, origin);
     if (js_is(message->method, "roots/list"))
-        binding->lacks_roots = to.call == NULL && !session_is_listening(to.session);
+        binding_primary(binding)->lacks_roots =
+            to.call == NULL && !session_is_listening(to.session);
     struct server_request *request =
         server_request_new(binding, message->id, call_of(to), to.session);
     if (to.is_ambiguous)
@@ -112,7 +113,7 @@ static void dispatch_change(struct binding *binding, const struct pending_reques
     hooks->on_change(hooks->context, change->method);
     if (call != NULL && binding->is_private && !session_is_listening(binding->owner))
         recipient_notify_change(&call->recipient, change->method, change->params, false);
-    subscriptions_broadcast(&binding->subs, change->method, change->params);
+    subscriptions_broadcast(&binding_primary(binding)->subs, change->method, change->params);
 }
 
 /* These speak of one client's work, so they are dropped if it is not known whose. */
@@ -128,7 +129,7 @@ static void dispatch_other(struct binding *binding, struct addressee to,
     if (to.call != NULL || to.session != NULL)
         recipient_notify(call_of(to), to.session, message->method, message->params);
     else if (!to.is_ambiguous && !is_personal(message->method))
-        subscriptions_broadcast(&binding->subs, message->method, message->params);
+        subscriptions_broadcast(&binding_primary(binding)->subs, message->method, message->params);
 }
 
 static void dispatch_progress(const struct pending_request *origin,

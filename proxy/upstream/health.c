@@ -65,9 +65,21 @@ static bool wants_identity(const struct health *health, const struct fault *faul
            (fault->kind == FAULT_DENIED || fault->http_status == 400);
 }
 
+static bool has_open_child(const struct bindings *set)
+{
+    for (size_t i = 0; i < set->pool_size; i++)
+        if (set->pool[i]->conn.state == CONNECTION_OPEN)
+            return true;
+    return false;
+}
+
 void health_down(struct health *health, const struct binding *binding, const struct fault *fault)
 {
-    bool is_home = binding == health->bindings->home;
+    if (binding_is_own_child(binding) || (binding->is_pooled && has_open_child(binding->set))) {
+        log_warning("one of the children is down: %s", fault->text);
+        return;
+    }
+    bool is_home = binding->is_pooled;
     if (is_home ? !wants_identity(health, fault) : fault->kind == FAULT_UNREACHABLE) {
         become_unusable(health, fault);
     } else if (is_home && !health->usable) {
@@ -79,6 +91,8 @@ void health_down(struct health *health, const struct binding *binding, const str
 
 void health_contact(struct health *health, const struct binding *binding, const struct fault *fault)
 {
+    if (binding_is_own_child(binding))
+        return;
     if (fault != NULL) {
         become_unusable(health, fault);
         return;

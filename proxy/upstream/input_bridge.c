@@ -181,7 +181,7 @@ static bool is_same_text(struct span a, struct span b)
     return same;
 }
 
-struct upstream_call *input_suspend_find(const struct calls *calls,
+struct upstream_call *input_suspend_find(const struct upstream_calls *calls,
                                          const struct upstream_request *request)
 {
     if (calls->suspended.count == 0 || request->caller->era != ERA_MODERN)

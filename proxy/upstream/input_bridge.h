@@ -14,6 +14,6 @@ void input_suspend_add(struct upstream_call *call, struct server_request *reques
                        const struct rpc_message *message);
 
 /* The call that this request is the retry of, or NULL. */
-struct upstream_call *input_suspend_find(const struct calls *calls,
+struct upstream_call *input_suspend_find(const struct upstream_calls *calls,
                                          const struct upstream_request *request);
 void input_suspend_resume(struct upstream_call *call, const struct upstream_request *request);

@@ -121,11 +121,32 @@ static struct server_request *first_of(const struct binding *binding, const stru
     return request;
 }
 
+/* The bindings on which a session's calls may run, from index 0 until NULL. */
+static struct binding *binding_at(const struct upstream_session *session, size_t index)
+{
+    if (session->binding != NULL && session->binding->is_pooled)
+        return index < session->bindings->pool_size ? session->bindings->pool[index] : NULL;
+    return index == 0 ? session->binding : NULL;
+}
+
+struct server_request *server_request_of_session(const struct upstream_session *session,
+                                                 uint64_t number)
+{
+    const struct binding *binding;
+    for (size_t i = 0; (binding = binding_at(session, i)) != NULL; i++) {
+        struct server_request *request = server_request_find(binding, number);
+        if (request != NULL && request->session == session)
+            return request;
+    }
+    return NULL;
+}
+
 void server_requests_refuse_session(struct upstream_session *session)
 {
-    for (struct server_request *request;
-         (request = first_of(session->binding, NULL, session)) != NULL;)
-        server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has ended its session");
+    const struct binding *binding;
+    for (size_t i = 0; (binding = binding_at(session, i)) != NULL; i++)
+        for (struct server_request *request; (request = first_of(binding, NULL, session)) != NULL;)
+            server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has ended its session");
 }
 
 void server_requests_detach(struct binding *binding, const struct recipient *call)

@@ -25,6 +25,10 @@ struct server_request *server_request_new(struct binding *binding, struct span i
 
 struct server_request *server_request_find(const struct binding *binding, uint64_t number);
 
+/* Among those put to this session, by any child of a pool. NULL if there is none. */
+struct server_request *server_request_of_session(const struct upstream_session *session,
+                                                 uint64_t number);
+
 /* Puts it to a legacy client, or refuses it. Calls back; the request may be gone afterwards. */
 void server_request_forward(struct server_request *request, struct span method, struct span params);
 

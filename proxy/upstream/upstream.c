@@ -1,5 +1,7 @@
 #include "proxy/upstream/upstream.h"
 
+#include <sys/param.h>
+
 #include "proxy/upstream/call_runner.h"
 #include "proxy/upstream/capabilities.h"
 #include "proxy/upstream/connection/dialect.h"
@@ -14,7 +16,7 @@ struct upstream {
     struct upstream_context context;
     struct bindings bindings;
     struct health health;
-    struct calls calls;
+    struct upstream_calls calls;
     struct timer *stop_timer;
     void (*stopped)(void *context);
     void *stopped_context;
@@ -64,15 +66,14 @@ struct upstream *upstream_new(const struct upstream_config *config,
     upstream->stop_timer = timer_new(on_idle, upstream);
     upstream->bindings = (struct bindings){&upstream->context, &events, local_on_subscriptions};
     TAILQ_INIT(&upstream->bindings.unused);
-    upstream->calls.bindings = &upstream->bindings;
-    admission_init(&upstream->calls.admission, upstream_call_start);
     health_init(&upstream->health, &upstream->bindings);
-    if (upstream_context_init(&upstream->context, config, why)) {
+    bool is_valid = upstream_context_init(&upstream->context, config, why);
+    calls_init(&upstream->calls, &upstream->bindings);
+    if (is_valid) {
         upstream->context.hooks = *hooks;
         upstream_configure(upstream, config);
-        upstream->bindings.home = binding_shared(&upstream->bindings, &(struct caller){0});
-        struct connection *conn = &upstream->bindings.home->conn;
-        connection_keep_open(conn, true);
+        bindings_open(&upstream->bindings);
+        const struct connection *conn = &upstream->bindings.home->conn;
         if (conn->rpc.transport != NULL)
             return upstream;
         buf_add_string(why, conn->fault->text);
@@ -84,9 +85,11 @@ struct upstream *upstream_new(const struct upstream_config *config,
 void upstream_configure(struct upstream *upstream, const struct upstream_config *config)
 {
     upstream->context.config.forward_cancel = config->forward_cancel;
-    if (!upstream->context.stopping)
-        admission_set_limits(&upstream->calls.admission, config->max_concurrent,
-                             config->max_queued);
+    upstream->context.config.max_processes = config->max_processes;
+    upstream->context.config.process_idle_ms = config->process_idle_ms;
+    upstream->calls.admission.max_running = upstream->context.stopping ? 0 : config->max_concurrent;
+    upstream->calls.admission.max_queued = config->max_queued;
+    admission_review(&upstream->calls.admission, loop_now_ms());
 }
 
 void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), void *context)
@@ -106,13 +109,7 @@ void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), vo
 
 void upstream_free(struct upstream *upstream)
 {
-    for (struct upstream_call *call = LIST_FIRST(&upstream->calls.all), *next; call; call = next) {
-        next = LIST_NEXT(call, entry);
-        upstream_call_free(call);
-    }
-    table_free(&upstream->calls.suspended);
-    if (upstream->bindings.home != NULL)
-        binding_unref(upstream->bindings.home);
+    calls_free(&upstream->calls);
     bindings_free(&upstream->bindings);
     health_free(&upstream->health);
     timer_free(upstream->stop_timer);
@@ -127,14 +124,16 @@ struct upstream_status upstream_status(const struct upstream *upstream)
     const char *problem = health->usable || health->problem[0] != '\0'
                               ? health->problem
                               : "the upstream has not answered yet";
-    uint64_t openings = upstream->bindings.home->conn.openings;
+    uint64_t restarts = 0;
+    for (size_t i = 0; i < upstream->bindings.pool_size; i++)
+        restarts += MAX(upstream->bindings.pool[i]->conn.openings, 1) - 1;
     return (struct upstream_status){
         .usable = health->usable,
         .transport = dialect != DIALECT_UNKNOWN ? dialects[dialect].transport->name : "",
         .version = health->version,
         .name = health->name.p,
         .problem = upstream->context.stopping ? "the proxy is shutting down" : problem,
-        .restarts = openings > 0 ? openings - 1 : 0,
+        .restarts = restarts,
         .running = upstream->calls.admission.running,
         .queued = upstream->calls.admission.queued,
     };
@@ -197,6 +196,8 @@ void upstream_session_free(struct upstream_session *session)
     if (session->binding != NULL) {
         session->binding->owner = NULL;
         server_requests_refuse_session(session);
+        if (session->binding->idle != NULL)
+            timer_start(session->binding->idle, 0);
     }
     upstream_session_unref(session);
 }
@@ -204,9 +205,8 @@ void upstream_session_free(struct upstream_session *session)
 void upstream_answer(struct upstream_session *session, uint64_t number,
                      const struct rpc_message *response)
 {
-    struct server_request *request =
-        session->binding != NULL ? server_request_find(session->binding, number) : NULL;
-    if (request == NULL || request->session != session)
+    struct server_request *request = server_request_of_session(session, number);
+    if (request == NULL)
         return;
     bool is_error = response->error.n > 0;
     struct buf json = {0};
@@ -234,10 +234,12 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     struct buf bytes = {0};
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
     struct binding *binding = caller_binding(&upstream->bindings, &own);
-    if (is_worth_passing(binding, method))
-        rpc_client_notify(
-            &binding->conn.rpc,
-            &(struct outgoing_request){method, params, .client = {own.capabilities, own.info}});
+    struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
+    for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++) {
+        struct binding *to = binding->is_pooled ? upstream->bindings.pool[i] : binding;
+        if (is_worth_passing(to, method))
+            rpc_client_notify(&to->conn.rpc, &notification);
+    }
     binding_unref(binding);
     buf_free(&bytes);
 }
@@ -269,6 +271,6 @@ bool upstream_let_linger(struct upstream_call *call)
     if (call->ticket.state == TICKET_QUEUED || call->state == REQUEST_CONNECTING)
         return false;
     call->recipient.state = RECIPIENT_TIMED_OUT;
-    admission_leave(&call->set->admission, &call->ticket);
+    admission_overdue(&call->set->admission, &call->ticket, loop_now_ms());
     return true;
 }

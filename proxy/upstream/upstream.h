@@ -34,7 +34,7 @@ struct upstream_call;
 struct upstream *upstream_new(const struct upstream_config *config,
                               const struct upstream_hooks *hooks, struct buf *why);
 
-/* Takes up max_concurrent, max_queued and forward_cancel. */
+/* Takes up the keys that need no restart. */
 void upstream_configure(struct upstream *upstream, const struct upstream_config *config);
 
 /*
@@ -84,8 +84,8 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
 /* Calls */
 
 /*
- * `on_reply` runs exactly once, later, and the call is gone when it does; a full queue or an
- * upstream that is down is a reply too. There is no timeout here. `listener` may be NULL.
+ * `on_reply` runs exactly once, later, and the call is gone when it does; a refusal by the queue or
+ * an upstream that is down is a reply too. There is no timeout here. `listener` may be NULL.
  */
 struct upstream_call *
 upstream_call(struct upstream *upstream, const struct upstream_request *request,
@@ -97,5 +97,6 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
 void upstream_cancel(struct upstream_call *call);
 
 /* Nobody waits any more, but a late reply is welcome: the call stops counting towards
- * max_concurrent. False, with nothing changed, if it has not been sent yet. */
+ * max_concurrent. False, with nothing changed, if it has not been sent yet. Of too many such
+ * calls, the oldest fails. */
 bool upstream_let_linger(struct upstream_call *call);

@@ -18,11 +18,14 @@ void call_adopt(struct upstream_call *call, const struct upstream_request *reque
     upstream_session_unref(earlier);
 }
 
-struct upstream_call *upstream_call_new(struct calls *set, const struct upstream_request *request)
+struct upstream_call *upstream_call_new(struct upstream_calls *set,
+                                        const struct upstream_request *request)
 {
     struct upstream_call *call = xmalloc(sizeof *call);
     *call = (struct upstream_call){set, .urgent = request->urgent, .pending.call = call};
     call_adopt(call, request);
+    call->ticket = (struct ticket){.client = call->caller.client_id,
+                                   .timing.deadline_ms = request->deadline_ms};
     struct upstream_session *session = call->caller.session;
     call->client = session != NULL ? session->client : ++set->bindings->last_client;
     call->binding = caller_binding(set->bindings, &call->caller);
@@ -38,7 +41,7 @@ struct upstream_call *upstream_call_new(struct calls *set, const struct upstream
 static void withdraw(struct upstream_call *call)
 {
     if (call->ticket.state == TICKET_QUEUED)
-        admission_leave(&call->set->admission, &call->ticket);
+        admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
     rpc_client_end(&call->binding->conn.rpc, &call->pending);
     subscriber_leave(&call->subscriber);
     server_requests_detach(call->binding, &call->recipient);
@@ -57,8 +60,8 @@ void upstream_call_free(struct upstream_call *call)
     call_end_input(call);
     TAILQ_REMOVE(&call->binding->calls, call, binding_entry);
     LIST_REMOVE(call, entry);
-    call->binding->abandoned -= call->state == REQUEST_ABANDONED;
-    admission_leave(&call->set->admission, &call->ticket);
+    call->binding->used_ms = loop_now_ms();
+    admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
     upstream_session_unref(call->caller.session);
     binding_unref(call->binding);
     upstream_context_release(call->set->bindings->upstream);
@@ -86,7 +89,12 @@ void call_schedule(struct upstream_call *call, uint64_t ms, call_step *step)
 
 void call_answer(struct upstream_call *call, struct upstream_reply reply)
 {
-    admission_leave(&call->set->admission, &call->ticket);
+    admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
+    struct upstream_context *upstream = call->binding->set->upstream;
+    int status;
+    if ((reply.status == 429 || reply.status == 503) && reply.retry_after_s == 0)
+        reply.retry_after_s =
+            pauses_left(&upstream->pauses, call->caller.headers, loop_now_ms(), &status);
     reply.asked = call->input.asked;
     call->recipient.listener = NULL;
     call->on_reply(call->recipient.context, &reply);
@@ -141,7 +149,8 @@ static int status_of(const struct upstream_call *call, const struct fault *fault
 
 void call_reply_fault(struct upstream_call *call, const struct fault *fault)
 {
-    struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(call, fault)};
+    struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(call, fault),
+                                   .retry_after_s = fault->retry_after_s};
     bool is_callers = reply.status == 401 || reply.status == 403;
     struct buf bytes = {0};
     if (is_callers)

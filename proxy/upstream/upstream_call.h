@@ -37,15 +37,16 @@ struct input_bridge {
     struct table_node node;
 };
 
-struct calls {
+struct upstream_calls {
     struct bindings *bindings;
     struct admission admission;
+    struct timer *review; /* of the queue, while it is not empty */
     LIST_HEAD(, upstream_call) all;
     struct table suspended; /* by requestState */
 };
 
 struct upstream_call {
-    struct calls *set;
+    struct upstream_calls *set;
     struct binding *binding;
     uint64_t client; /* callers without a session cannot be told apart: each call is a new one */
     struct caller caller; /* its session is referenced, and all spans are in `bytes` */
@@ -69,7 +70,8 @@ struct upstream_call {
     TAILQ_ENTRY(upstream_call) binding_entry;
 };
 
-struct upstream_call *upstream_call_new(struct calls *set, const struct upstream_request *request);
+struct upstream_call *upstream_call_new(struct upstream_calls *set,
+                                        const struct upstream_request *request);
 void upstream_call_free(struct upstream_call *call);
 
 /* Copies the caller's side of a request: at first, and again when a suspended call is resumed. */

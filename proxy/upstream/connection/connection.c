@@ -36,6 +36,7 @@ static void go_down(struct connection *conn, struct fault fault)
     uint64_t last_id = conn->rpc.last_id;
     drop_transport(conn);
     conn->state = CONNECTION_DOWN;
+    conn->has_failed = true;
     set_fault(conn, &fault);
     uint64_t max_ms =
         upstream_is_child(conn->upstream) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
@@ -207,6 +208,7 @@ void connection_init(struct connection *conn, struct upstream_context *upstream,
 
 void connection_open(struct connection *conn)
 {
+    conn->is_asleep = false;
     if (conn->state == CONNECTION_IDLE ||
         (conn->state == CONNECTION_DOWN && !upstream_is_child(conn->upstream))) {
         begin_opening(conn);
@@ -217,7 +219,7 @@ void connection_open(struct connection *conn)
 void connection_keep_open(struct connection *conn, bool stays_open)
 {
     conn->stays_open = stays_open;
-    if (stays_open && conn->state == CONNECTION_IDLE)
+    if (stays_open && !conn->is_asleep && conn->state == CONNECTION_IDLE)
         connection_open(conn);
 }
 
@@ -227,12 +229,30 @@ void connection_reset(struct connection *conn, const struct fault *fault)
         go_down(conn, *fault);
 }
 
+static void drop_gently(struct connection *conn)
+{
+    if (conn->rpc.transport != NULL)
+        conn->rpc.transport->closes_gently = true;
+    drop_transport(conn);
+    timer_stop(conn->retry);
+}
+
+void connection_sleep(struct connection *conn)
+{
+    if (conn->state == CONNECTION_CLOSED)
+        return;
+    struct fault fault = fault_of(FAULT_UNAVAILABLE, "the upstream was stopped, since it was idle");
+    drop_gently(conn);
+    conn->state = CONNECTION_IDLE;
+    conn->is_asleep = true;
+    fail_pending(conn, conn->rpc.last_id, &fault);
+}
+
 void connection_close(struct connection *conn)
 {
-    drop_transport(conn);
+    drop_gently(conn);
     while (!TAILQ_EMPTY(&conn->rpc.pending))
         rpc_client_end(&conn->rpc, TAILQ_FIRST(&conn->rpc.pending));
-    timer_stop(conn->retry);
     conn->state = CONNECTION_CLOSED;
 }
 

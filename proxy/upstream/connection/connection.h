@@ -1,6 +1,7 @@
 /*
  * One MCP conversation with the upstream. It finds a dialect that works, performs the handshake and
- * reconnects after a loss. Only connection_reset() calls back at once. No callback may free it.
+ * reconnects after a loss. Only connection_reset() and connection_sleep() call back at once. No
+ * callback may free it.
  */
 #pragma once
 
@@ -43,6 +44,9 @@ struct connection {
     uint64_t openings;        /* the upstream knows nothing of an earlier opening */
     struct fault *fault;      /* why it is down; while it is opening, what has failed so far */
 
+    bool has_failed; /* it has been down at some time */
+    bool is_asleep;  /* only connection_open() opens it; its owner may set this before the first */
+
     bool stays_open; /* it opens again by itself */
     unsigned tried;  /* a bit for each dialect of this opening */
     struct handshake *handshake;
@@ -63,6 +67,9 @@ void connection_keep_open(struct connection *conn, bool stays_open);
 
 /* Treats an open connection as lost. */
 void connection_reset(struct connection *conn, const struct fault *fault);
+
+/* Closes it until connection_open(). Pending requests fail at once. */
+void connection_sleep(struct connection *conn);
 
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */
 void connection_close(struct connection *conn);

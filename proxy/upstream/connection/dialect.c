@@ -22,8 +22,8 @@ enum dialect dialect_next(const struct upstream_context *upstream, enum era pref
 {
     const enum dialect order[] = {
         upstream->known[preferred],
-        DIALECT_CHILD,
-        DIALECT_CHILD_LEGACY,
+        preferred == ERA_MODERN ? DIALECT_CHILD : DIALECT_CHILD_LEGACY,
+        preferred == ERA_MODERN ? DIALECT_CHILD_LEGACY : DIALECT_CHILD,
         preferred == ERA_MODERN ? DIALECT_HTTP_MODERN : DIALECT_HTTP_LEGACY,
         preferred == ERA_MODERN ? DIALECT_HTTP_LEGACY : DIALECT_HTTP_MODERN,
         DIALECT_SSE,

@@ -155,6 +155,10 @@ void http_prepare(struct http *http, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, (long)KEEPALIVE_IDLE_S);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, (long)KEEPALIVE_INTERVAL_S);
 
+    /* Otherwise, ending a transfer joins its resolver thread, and the loop hangs with DNS. The
+     * detached thread frees its own memory. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+
     /* With a connection for each call, one that breaks takes no other call with it. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 

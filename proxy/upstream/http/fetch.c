@@ -17,6 +17,8 @@ struct fetch {
     struct curl_slist *headers;
     struct blob *body;
     struct timer *grace;
+    struct timer *refusal; /* if it is not sent, because of a Retry-After */
+    struct blob *identity;
     bool repeatable, too_large;
     unsigned sends; /* to the current URL */
     unsigned redirects;
@@ -30,6 +32,8 @@ static void fetch_free(struct fetch *fetch)
     curl_slist_free_all(fetch->headers);
     blob_unref(fetch->body);
     timer_free(fetch->grace);
+    timer_free(fetch->refusal);
+    blob_unref(fetch->identity);
     upstream_context_release(fetch->upstream);
     free(fetch->url);
     free(fetch);
@@ -63,6 +67,15 @@ static bool is_heard(const struct fetch *fetch)
     return fetch->handler != NULL && !is_redirect(fetch->status) && !is_denial(fetch->status);
 }
 
+static void note_retry_after(const struct fetch *fetch)
+{
+    curl_off_t seconds = 0; /* libcurl reads a date too */
+    curl_easy_getinfo(fetch->transfer.easy, CURLINFO_RETRY_AFTER, &seconds);
+    if (seconds > 0)
+        pauses_add(&fetch->upstream->pauses, fetch->identity->bytes, fetch->status,
+                   (uint64_t)seconds, loop_now_ms());
+}
+
 static size_t on_header_line(char *line, size_t size, size_t count, void *context)
 {
     struct fetch *fetch = context;
@@ -71,6 +84,8 @@ static size_t on_header_line(char *line, size_t size, size_t count, void *contex
     long status = 0;
     curl_easy_getinfo(fetch->transfer.easy, CURLINFO_RESPONSE_CODE, &status);
     fetch->status = status >= 200 ? (int)status : 0;
+    if (fetch->status == 429 || fetch->status == 503)
+        note_retry_after(fetch);
     if (fetch->status != 0 && is_heard(fetch))
         fetch->handler->on_head(fetch->context, fetch, fetch->status);
     return size * count;
@@ -212,6 +227,29 @@ static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
     curl_easy_setopt(fetch->transfer.easy, CURLOPT_HTTPHEADER, fetch->headers);
 }
 
+static void fail_unsent(void *context)
+{
+    struct fetch *fetch = context;
+    struct fault fault = fault_of(fetch->status == 503 ? FAULT_UNAVAILABLE : FAULT_BAD,
+                                  "the upstream answered an earlier request with HTTP status %d "
+                                  "and Retry-After, so this one was not sent",
+                                  fetch->status);
+    fault.http_status = fetch->status;
+    finish(fetch, &fault);
+}
+
+static void send_or_refuse(struct fetch *fetch, const struct fetch_plan *plan)
+{
+    struct upstream_context *upstream = fetch->upstream;
+    if (plan->obeys_pause &&
+        pauses_left(&upstream->pauses, plan->identity, loop_now_ms(), &fetch->status) > 0) {
+        fetch->refusal = timer_new(fail_unsent, fetch);
+        timer_start(fetch->refusal, 0);
+    } else {
+        http_start(upstream->http, &fetch->transfer);
+    }
+}
+
 struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_plan *plan,
                           const struct fetch_handler *handler, void *context)
 {
@@ -223,6 +261,7 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
         .context = context,
         .url = xstrdup(plan->url),
         .body = blob_ref(plan->body),
+        .identity = blob_copy(plan->identity),
         .repeatable = plan->repeatable,
     };
     http_prepare(upstream->http, &fetch->transfer);
@@ -243,7 +282,7 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
     }
     set_headers(fetch, plan);
     upstream_context_hold(upstream);
-    http_start(upstream->http, &fetch->transfer);
+    send_or_refuse(fetch, plan);
     return fetch;
 }
 

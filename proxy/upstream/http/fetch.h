@@ -16,6 +16,7 @@ struct fetch_plan {
     struct blob *body;             /* JSON, or NULL */
     uint64_t timeout_ms;           /* or 0 */
     bool repeatable;
+    bool obeys_pause; /* it fails unsent while a Retry-After of the upstream's lasts */
 };
 
 /* The first two run inside libcurl, so they may neither start nor end a fetch. */

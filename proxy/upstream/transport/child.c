@@ -184,13 +184,13 @@ static void on_gone(void *context)
     uv_close((uv_handle_t *)&child->pipes[STDERR_FILENO], on_pipe_closed);
 }
 
-/* Unless we are stopping, the child is dead or useless, and its successor is about to start. */
+/* Unless it closes gently, the child is dead or useless, and its successor is about to start. */
 static void child_close(struct transport *transport)
 {
     struct child *child = CONTAINER_OF(transport, struct child, transport);
     child->inbox = NULL;
     uv_close((uv_handle_t *)&child->pipes[STDIN_FILENO], on_pipe_closed);
-    process_end(child->process, child->upstream->stopping, on_gone);
+    process_end(child->process, transport->closes_gently, on_gone);
 }
 
 /* Real pipes: libuv would make sockets, on which a script cannot open /dev/stderr. */

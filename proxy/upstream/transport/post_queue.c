@@ -40,6 +40,7 @@ void queued_post_start(struct queued_post *post, const char *url)
         .headers = buf_span(&post->headers),
         .body = post->text,
         .repeatable = post->repeatable || post->text == NULL,
+        .obeys_pause = post->id != 0 && post->resume == NULL && !post->ordered,
     };
     if (post->ordered)
         plan.timeout_ms = ORDERED_TIMEOUT_MS;

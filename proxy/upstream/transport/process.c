@@ -1,6 +1,7 @@
 #include "proxy/upstream/transport/process.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -15,6 +16,7 @@ struct process {
     uv_process_t handle;
     enum { PROCESS_RUNNING, PROCESS_INPUT_CLOSED, PROCESS_TERMINATED, PROCESS_KILLED } stage;
     bool leader_exited;
+    int lifeline[2];
     uint64_t deadline_ms;
     struct timer *timer;
     void (*on_exit)(void *context, const char *how);
@@ -27,6 +29,8 @@ static void on_closed(uv_handle_t *handle)
     struct process *process = handle->data;
     if (process->on_gone != NULL)
         process->on_gone(process->context);
+    close(process->lifeline[0]);
+    close(process->lifeline[1]);
     free(process);
 }
 
@@ -75,6 +79,20 @@ static void on_leader_exit(uv_process_t *handle, int64_t status, int signal_numb
     process->on_exit(process->context, how);
 }
 
+/*
+ * The kernel closes our pipe when we die, even by SIGKILL. As one end closes, it sends the other
+ * end's signal to that end's owner, here the whole group. PR_SET_PDEATHSIG would reach only the
+ * leader, and so miss a server that a shell or npx has started.
+ */
+static void kill_with_us(const struct process *process)
+{
+    for (size_t i = 0; i < COUNT(process->lifeline); i++) {
+        fcntl(process->lifeline[i], F_SETOWN, -process->handle.pid);
+        fcntl(process->lifeline[i], F_SETSIG, SIGKILL);
+        fcntl(process->lifeline[i], F_SETFL, O_ASYNC);
+    }
+}
+
 /* libuv gives one error for a missing command and a missing directory. */
 static struct fault explain(const struct upstream_config *config, int error)
 {
@@ -110,12 +128,19 @@ struct process *process_start(struct upstream_context *upstream, const int fds[3
     };
     struct process *process = xmalloc(sizeof *process);
     *process = (struct process){.handle.data = process, .on_exit = on_exit, .context = context};
-    int error = uv_spawn(uv_default_loop(), &process->handle, &options);
+    int error = uv_pipe(process->lifeline, 0, 0);
+    if (error < 0) {
+        *fault = explain(config, error);
+        free(process);
+        return NULL;
+    }
+    error = uv_spawn(uv_default_loop(), &process->handle, &options);
     if (error < 0) {
         *fault = explain(config, error);
         uv_close((uv_handle_t *)&process->handle, on_closed);
         return NULL;
     }
+    kill_with_us(process);
     process->timer = timer_new(check, process);
     log_debug("started the upstream as process %d", process->handle.pid);
     return process;

@@ -1,4 +1,4 @@
-/* A child process and its descendants, which share a process group of their own. */
+/* A child process and its descendants, which share a process group of their own and die with us. */
 #pragma once
 
 #include "proxy/upstream/transport/transport_error.h"

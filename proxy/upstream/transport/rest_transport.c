@@ -93,6 +93,7 @@ static void request(struct job *job, const char *path, struct blob *body,
     char *url = url_beneath(rest->upstream->config.url, path);
     struct fetch_plan plan = {"POST", url, rest->identity, SPAN("Accept: application/json\r\n"),
                               body};
+    plan.obeys_pause = true;
     if (body == NULL) {
         plan.method = "GET";
         plan.timeout_ms = DOCUMENT_TIMEOUT_MS;

@@ -23,7 +23,8 @@ struct transport {
 
     /* Set by the connection. */
     enum era era;
-    char version[24]; /* "" until one is agreed */
+    char version[24];   /* "" until one is agreed */
+    bool closes_gently; /* nothing is wrong with it, so a child gets time to exit by itself */
 };
 
 struct transport_type {

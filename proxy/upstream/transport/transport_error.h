@@ -14,10 +14,11 @@ enum fault_kind {
 
 struct fault {
     enum fault_kind kind;
-    int http_status;      /* or 0 */
-    bool ends_session;    /* the first FAULT_FORGOTTEN of the current session */
-    char text[512];       /* for people */
-    char challenge[1024]; /* WWW-Authenticate */
+    int http_status;        /* or 0 */
+    unsigned retry_after_s; /* when the proxy itself refuses a call; or 0 */
+    bool ends_session;      /* the first FAULT_FORGOTTEN of the current session */
+    char text[512];         /* for people */
+    char challenge[1024];   /* WWW-Authenticate */
 
     /* The start of the upstream's body. It may echo a header, so only a tool's caller gets it. */
     char excerpt[256];

@@ -3,6 +3,7 @@
 
 #include "config/config.h"
 #include "proxy/upstream/caller.h"
+#include "proxy/upstream/transport/retry_after.h"
 #include "proxy/upstream/transport/throttle.h"
 
 /* A transport, and the way a conversation opens on it. */
@@ -20,8 +21,9 @@ enum dialect {
 struct upstream_context {
     struct upstream_config config; /* a copy of its own */
     struct upstream_hooks hooks;
-    struct http *http;           /* NULL for a child */
-    enum dialect known[2];       /* what last worked, by the era that was preferred */
+    struct http *http;     /* NULL for a child */
+    enum dialect known[2]; /* what last worked, by the era that was preferred */
+    struct pauses pauses;
     struct throttle diagnostics; /* the child's standard error, and log messages for nobody */
     struct throttle noise;       /* output that is no message */
 

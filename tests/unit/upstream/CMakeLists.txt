@@ -1,1 +1,3 @@
-unit_test(test_admission proxy_upstream)
+foreach(name admission overload retry_after)
+  unit_test(test_${name} proxy_upstream)
+endforeach()

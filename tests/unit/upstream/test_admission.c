@@ -2,31 +2,68 @@
 #include "tests/unit/unit.h"
 
 static struct admission admission;
+static struct pace *pace;
 static struct ticket tickets[8];
-static char started[16]; /* the digit of each ticket that was started, in order */
+static char started[16], refused[16], dropped[16]; /* the digit of each such ticket, in order */
+
+static void note(char *list, const struct ticket *ticket)
+{
+    list[strlen(list)] = (char)('0' + (ticket - tickets));
+}
 
 static void on_start(struct ticket *ticket)
 {
-    started[strlen(started)] = (char)('0' + (ticket - tickets));
+    note(started, ticket);
 }
 
-/* Enters the first `count` tickets, which must all be accepted. */
+static void on_refuse(struct ticket *ticket, enum refusal why, uint64_t retry_after_ms)
+{
+    (void)retry_after_ms;
+    assert_int_equal(why, ticket->timing.deadline_ms > 0 ? REFUSED_TOO_LATE : REFUSED_QUEUE_FULL);
+    note(refused, ticket);
+}
+
+static void on_drop(struct ticket *ticket)
+{
+    note(dropped, ticket);
+}
+
+static void enter(size_t i, uint64_t client, uint64_t deadline_ms)
+{
+    tickets[i] = (struct ticket){.client = client,
+                                 .timing = {pace, pace_tool(pace, SPAN("tool")), deadline_ms}};
+    admission_enter(&admission, &tickets[i], 0);
+}
+
+static void leave(size_t i)
+{
+    admission_leave(&admission, &tickets[i], 0);
+}
+
+/* Enters the first `count` tickets. */
 static void begin(uint64_t max_running, uint64_t max_queued, size_t count)
 {
+    static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
     memset(tickets, 0, sizeof tickets);
     memset(started, 0, sizeof started);
-    admission_init(&admission, on_start);
-    admission_set_limits(&admission, max_running, max_queued);
+    memset(refused, 0, sizeof refused);
+    memset(dropped, 0, sizeof dropped);
+    pace_free(pace);
+    pace = pace_new(1);
+    admission_init(&admission, &hooks);
+    admission.max_running = max_running;
+    admission.max_queued = max_queued;
+    admission.max_overdue = 2;
     for (size_t i = 0; i < count; i++)
-        assert_true(admission_enter(&admission, &tickets[i]));
+        enter(i, 0, 0);
 }
 
 UNIT(calls_start_in_order_as_slots_come_free)
 {
     begin(2, 4, 4);
     assert_string_equal(started, "01");
-    admission_leave(&admission, &tickets[1]);
-    admission_leave(&admission, &tickets[1]);
+    leave(1);
+    leave(1);
     assert_string_equal(started, "012");
     assert_int_equal(admission.running, 2);
     assert_int_equal(admission.queued, 1);
@@ -34,21 +71,22 @@ UNIT(calls_start_in_order_as_slots_come_free)
 
 UNIT(a_full_queue_refuses_until_a_call_leaves_it)
 {
-    begin(1, 1, 2);
-    assert_false(admission_enter(&admission, &tickets[2]));
-    admission_leave(&admission, &tickets[1]);
-    assert_true(admission_enter(&admission, &tickets[2]));
-    admission_leave(&admission, &tickets[0]);
-    assert_string_equal(started, "02");
+    begin(1, 1, 3);
+    leave(1);
+    enter(3, 0, 0);
+    leave(0);
+    assert_string_equal(started, "03");
+    assert_string_equal(refused, "2");
 }
 
 UNIT(new_limits_apply_to_queued_calls)
 {
     begin(1, 4, 4);
-    admission_set_limits(&admission, 3, 4);
+    admission.max_running = 3;
+    admission_review(&admission, 0);
     assert_string_equal(started, "012");
-    admission_set_limits(&admission, 1, 4);
-    admission_leave(&admission, &tickets[0]);
+    admission.max_running = 1;
+    leave(0);
     assert_string_equal(started, "012");
 }
 
@@ -56,10 +94,39 @@ UNIT(a_resumed_call_takes_a_slot_beyond_the_limit)
 {
     begin(1, 4, 2);
     admission_occupy(&admission, &tickets[2]);
-    admission_leave(&admission, &tickets[0]);
+    leave(0);
     assert_string_equal(started, "0");
-    admission_leave(&admission, &tickets[2]);
+    leave(2);
     assert_string_equal(started, "01");
+}
+
+UNIT(overdue_calls_give_up_their_slots_and_the_oldest_is_dropped)
+{
+    begin(1, 4, 4);
+    for (size_t i = 0; i < 3; i++)
+        admission_overdue(&admission, &tickets[i], 0);
+    assert_string_equal(started, "0123");
+    assert_string_equal(dropped, "0");
+    assert_int_equal(admission.overdue, 2);
+}
+
+UNIT(a_call_whose_deadline_has_passed_is_not_started)
+{
+    begin(1, 4, 1);
+    enter(1, 0, 100);
+    admission_leave(&admission, &tickets[0], 100);
+    assert_string_equal(started, "0");
+    assert_string_equal(refused, "1");
+}
+
+UNIT(clients_take_turns_and_a_flood_loses_its_last_place)
+{
+    begin(1, 4, 5);
+    enter(5, 7, 0);
+    assert_string_equal(refused, "4");
+    for (size_t i = 0; i < 4; i++)
+        leave((size_t)(started[i] - '0'));
+    assert_string_equal(started, "01523");
 }
 
 int main(void)
@@ -69,6 +136,11 @@ int main(void)
         cmocka_unit_test(a_full_queue_refuses_until_a_call_leaves_it),
         cmocka_unit_test(new_limits_apply_to_queued_calls),
         cmocka_unit_test(a_resumed_call_takes_a_slot_beyond_the_limit),
+        cmocka_unit_test(overdue_calls_give_up_their_slots_and_the_oldest_is_dropped),
+        cmocka_unit_test(a_call_whose_deadline_has_passed_is_not_started),
+        cmocka_unit_test(clients_take_turns_and_a_flood_loses_its_last_place),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    pace_free(pace);
+    return failures;
 }
