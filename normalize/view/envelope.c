@@ -108,6 +108,8 @@ static void add_notices(struct buf *out, const struct envelope *e)
         buf_add_string(out, "\"suspect\":");
         js_quote(out, span_of(e->options->suspect));
     }
+    js_add_member(out, "selected", e->options->selected);
+    js_add_member(out, "hint", e->options->hint);
     if (envelope_is_cut(e))
         js_add_member(out, "omitted", e->omitted);
     if (!js_is_empty(e->omitted_meta))
@@ -254,6 +256,24 @@ static void add_markdown_cuts(struct buf *out, struct span cuts, const char *wit
     }
 }
 
+static void add_markdown_selection(struct buf *out, const struct render_options *options)
+{
+    struct span cursor = js_get(options->selected, "cursor");
+    if (options->selected.n > 0) {
+        markdown_end_block(out);
+        buf_add_string(out, "> **Selected:** ");
+        markdown_add_inline(out, js_get(options->selected, "query"));
+    }
+    if (cursor.n > 0)
+        buf_printf(out, ". For the whole, call `proxy_read_more` with the cursor `%.*s`.",
+                   (int)cursor.n - 2, cursor.p + 1);
+    if (options->hint.n > 0) {
+        markdown_end_block(out);
+        buf_add_string(out, "> **Hint:** ");
+        markdown_add_inline(out, options->hint);
+    }
+}
+
 static void add_markdown_body(struct buf *out, const struct envelope *e)
 {
     buf_add_string(out, "# ");
@@ -271,6 +291,7 @@ static void add_markdown_body(struct buf *out, const struct envelope *e)
     else
         add_markdown_error(out, e);
     add_markdown_cuts(out, e->omitted, e->code == 0 ? "data" : "error");
+    add_markdown_selection(out, e->options);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         markdown_add_section(out, part_name(part), e->parts[part]);
     markdown_add_section(out, "layout", e->layout);

@@ -17,7 +17,8 @@ struct render_options {
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
-    bool with_blocks;    /* put the answer's non-text blocks in meta.content */
+    struct span selected, hint; /* those members of `meta`, as JSON; or absent */
+    bool with_blocks;           /* put the answer's non-text blocks in meta.content */
     enum view_format format;
     struct counter counter;
     size_t max_tokens; /* 0: no limit */
