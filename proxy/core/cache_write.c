@@ -1,5 +1,6 @@
 #include "proxy/core/cache_write.h"
 
+#include "cache/frame.h"
 #include "proxy/core/lookup.h"
 
 enum { FALLBACK_RENEW_MS = 24 * 60 * 60 * 1000 };
@@ -13,24 +14,6 @@ static bool is_better(const struct found *old, const struct cache_write *write,
         return is_usable;
     uint64_t asked_ms_ago = moment_age_ms(write->asked, moment_now());
     return is_usable && old->freshness.age_ms + old->head.execution_time_ms + 1 < asked_ms_ago;
-}
-
-void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
-                        const struct cached_response *response)
-{
-    write->by_key &= !response->no_cache && policy_lifetimes(policy, response).ttl_ms > 0;
-    if (!write->by_key && !write->as_fallback)
-        return;
-    struct found old;
-    store_read_begin(store);
-    struct generations now = policy_generations(policy, store);
-    if (memcmp(&now, &write->generations, sizeof now) != 0 ||
-        (lookup_key(&old, store, policy, &write->key, now) && is_better(&old, write, response)))
-        write->by_key = false;
-    if (write->as_fallback && lookup_key(&old, store, policy, &write->fallback_key, now))
-        write->as_fallback = old.freshness.age_ms >= FALLBACK_RENEW_MS ||
-                             !span_equal(old.head.parts[0], response->parts[0]);
-    store_read_end(store);
 }
 
 static struct entry entry_of(const struct cache_write *write, const struct policy *policy,
@@ -47,9 +30,63 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
         .serve_ms = serve_ms,
         .keep_ms = serve_ms + (policy->method == NULL ? CURSOR_GRACE_MS : 0),
         .endpoint = span_of(policy->name),
+        .next_purge = write->next_purge,
     };
     cached_response_to_entry(response, &entry);
     return entry;
+}
+
+/* Why the response must not be stored under its key, or NULL. */
+static const char *find_refusal(const struct cache_write *write, struct store *store,
+                                const struct policy *policy, const struct cached_response *response,
+                                struct generations now)
+{
+    struct found old;
+    if (policy_lifetimes(policy, response).ttl_ms == 0)
+        return response->answer.code != 0 ? "failure" : "no-ttl";
+    if (response->no_cache)
+        return "no-cache";
+    if (memcmp(&now, &write->generations, sizeof now) != 0)
+        return "invalidated";
+    if (store_was_purged(store, write->next_purge, &write->key, span_of(policy->name)))
+        return "purged";
+    if (lookup_key(&old, store, policy, &write->key, now) && is_better(&old, write, response))
+        return response->answer.code != 0 ? "failure" : "superseded";
+    return NULL;
+}
+
+/* Callers are answered before the write, so this tells what the store is going to refuse. The write
+ * is still made, since the store logs and counts its own refusals. */
+static const char *predict_failure(const struct cache_write *write, struct store *store,
+                                   const struct policy *policy,
+                                   const struct cached_response *response)
+{
+    struct store_usage usage = store_usage(store);
+    struct frame frame = {
+        .entry = entry_of(write, policy, response, policy_lifetimes(policy, response))};
+    if (!usage.usable)
+        return "store-unusable";
+    return frame_size(&frame) > usage.max_size / 2 ? "too-large" : NULL;
+}
+
+void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
+                        const struct cached_response *response)
+{
+    if (!write->by_key && !write->as_fallback)
+        return;
+    struct found old;
+    store_read_begin(store);
+    struct generations now = policy_generations(policy, store);
+    if (write->by_key) {
+        write->not_stored = find_refusal(write, store, policy, response, now);
+        write->by_key = write->not_stored == NULL;
+    }
+    if (write->by_key)
+        write->not_stored = predict_failure(write, store, policy, response);
+    if (write->as_fallback && lookup_key(&old, store, policy, &write->fallback_key, now))
+        write->as_fallback = old.freshness.age_ms >= FALLBACK_RENEW_MS ||
+                             !span_equal(old.head.parts[0], response->parts[0]);
+    store_read_end(store);
 }
 
 static void release_owner(void *owner, bool is_stored)

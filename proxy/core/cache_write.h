@@ -11,10 +11,13 @@ struct cache_write {
     bool as_fallback; /* a method's result is stored under `fallback_key` too */
     struct key key, fallback_key;
     struct generations generations; /* as they were when the upstream was asked */
+    uint64_t next_purge;            /* likewise */
     struct moment asked, answered;
+    const char *not_stored; /* why it will not be found by key, as in struct served; or NULL */
 };
 
-/* Turns off `by_key` and `as_fallback` where this response must not or need not be stored. */
+/* Turns off `by_key` and `as_fallback` where this response must not or need not be stored, and
+ * sets `not_stored`. */
 void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
                         const struct cached_response *response);
 

@@ -1,5 +1,7 @@
 #include "proxy/core/cached_fetch.h"
 
+#include <sodium.h>
+
 #include "proxy/loop/timer.h"
 
 enum { FALLBACK_AFTER_MS = 5000 };
@@ -14,17 +16,41 @@ static void shorten_deadline(struct flights *flights, struct call *call)
         call->deadline_ms = loop_now_ms() + FALLBACK_AFTER_MS;
 }
 
+/* Why a call is never cached, or NULL if it may be. Its owner may have given a reason already. */
+static const char *bypass_reason(const struct call *call)
+{
+    const struct policy *policy = call->policy;
+    if (policy->settings->config->cache.off)
+        return "cache-off";
+    if (policy->rule.ttl_ms == 0)
+        return policy->writes && !policy->is_unlisted ? "writes" : "no-ttl";
+    if (call->cache_use == CACHE_BYPASS)
+        return call->served.detail != NULL ? call->served.detail : "private";
+    return NULL;
+}
+
+static bool miss(struct call *call, const char *detail)
+{
+    if (call->served.detail == NULL)
+        call->served.detail = detail;
+    return false;
+}
+
 static bool serve_stored(struct flights *flights, struct call *call, struct generations generations)
 {
     struct found found;
     if (flight_join_answered(flights, call, generations))
         return true;
-    if (!lookup_key(&found, flights->cache->store, call->policy, &call->key, generations) ||
-        found.freshness.state == EXPIRED)
-        return false;
+    if (!lookup_key(&found, flights->cache->store, call->policy, &call->key, generations))
+        return miss(call, "new");
+    if (found.freshness.state == EXPIRED)
+        return miss(call, memcmp(&found.entry.generations, &generations, sizeof generations) != 0
+                              ? "invalidated"
+                              : "expired");
     struct delivery delivery = lookup_delivery(flights->cache, &found, call);
     if (!lookup_deliver(flights->cache, &found, call, &delivery))
-        return false;
+        return miss(call,
+                    delivery.view.raw && found.head.original_size == 0 ? "no-original" : "damaged");
     if (found.freshness.state == STALE_WHILE_REVALIDATING)
         flight_refresh(flights, call, generations);
     return true;
@@ -35,6 +61,12 @@ void cached_fetch(struct flights *flights, struct call *call)
     const struct rule *rule = &call->policy->rule;
     if (call->options.refresh && call->cache_use == CACHE_NORMAL)
         call->cache_use = CACHE_REFRESH;
+    if (call_is_tool(call) || rule->ttl_ms > 0)
+        sodium_bin2hex(call->served.key, sizeof call->served.key, call->key.bytes,
+                       KEY_SHORT_DIGITS / 2);
+    call->served.detail = bypass_reason(call);
+    if (call->cache_use == CACHE_REFRESH)
+        miss(call, "refresh");
     if (rule->ttl_ms == 0 && call->cache_use != CACHE_BYPASS)
         stats_note_uncached(call->policy->stats, &call->key);
     if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->cache_use == CACHE_BYPASS) {

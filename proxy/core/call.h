@@ -8,6 +8,7 @@
 #include "proxy/core/registry.h"
 #include "proxy/upstream/upstream.h"
 
+#define KEY_SHORT_DIGITS 12
 #define CALL_DEPTH_MAX 128
 
 enum call_origin {
@@ -42,10 +43,13 @@ struct served {
     bool refused;    /* the response is a failure of ours that MCP calls invalid params */
     bool structured; /* MCP is to send the envelope as structuredContent too */
     enum outcome outcome;
-    uint64_t age_ms;       /* if the answer is from the cache */
-    int64_t ttl_ms;        /* what is left of its ttl; negative once it is stale */
-    int denial;            /* the upstream's 401 or 403 to the caller's own Authorization, or 0 */
-    struct span challenge; /* its WWW-Authenticate */
+    char key[KEY_SHORT_DIGITS + 1]; /* the call's, as `cache list` shows it; "" if it has none */
+    const char *detail;     /* why it was not a plain hit, as a token of docs/caching.md; or NULL */
+    const char *not_stored; /* why the answer to a miss was not stored, likewise; or NULL */
+    uint64_t age_ms;        /* if the answer is from the cache */
+    int64_t ttl_ms;         /* what is left of its ttl; negative once it is stale */
+    int denial;             /* the upstream's 401 or 403 to the caller's own Authorization, or 0 */
+    struct span challenge;  /* its WWW-Authenticate */
 };
 
 struct call {

@@ -45,6 +45,23 @@ struct view_options deliver_view(const struct call *call)
 
 /* Finishing */
 
+static void log_call(const struct call *call, int code, uint64_t took_us)
+{
+    const struct served *served = &call->served;
+    struct buf line = {0};
+    js_quote(&line, call->name);
+    buf_printf(&line, " outcome=%s status=%d duration_ms=%.3f", outcome_name(served->outcome),
+               code != 0 ? code : 200, (double)took_us / 1000);
+    if (served->key[0] != '\0')
+        buf_printf(&line, " key=%s", served->key);
+    if (served->detail != NULL)
+        buf_printf(&line, " detail=%s", served->detail);
+    if (served->not_stored != NULL)
+        buf_printf(&line, " not_stored=%s", served->not_stored);
+    log_access("endpoint=%s", buf_string(&line));
+    buf_free(&line);
+}
+
 static void count(const struct call *call, int code)
 {
     const struct served *served = &call->served;
@@ -58,19 +75,20 @@ static void count(const struct call *call, int code)
             served->outcome != OUTCOME_MISS && served->outcome != OUTCOME_BYPASS)
             stats->saved_ms += served->response->execution_time_ms - took_us / 1000;
     }
-    if (call->policy->settings->config->server.access_log) {
-        struct buf name = {0};
-        js_quote(&name, call->name);
-        log_access("endpoint=%.*s outcome=%s status=%d duration_ms=%.3f", SPAN_ARG(buf_span(&name)),
-                   outcome_name(served->outcome), code != 0 ? code : 200, (double)took_us / 1000);
-        buf_free(&name);
-    }
+    if (call->policy->settings->config->server.access_log)
+        log_call(call, code, took_us);
 }
 
 static void finish(struct call *call, enum outcome outcome, int code)
 {
     call->state = CALL_ANSWERED;
     call->served.outcome = outcome;
+    if (outcome == OUTCOME_HIT)
+        call->served.detail = NULL;
+    else if (outcome == OUTCOME_STALE)
+        call->served.detail = call->served.response != NULL && call->response.view.stale
+                                  ? "stale-if-error"
+                                  : "stale-while-revalidate";
     if (call_is_tool(call) && call->origin != ORIGIN_PROXY)
         count(call, code);
 }

@@ -193,6 +193,7 @@ static void publish(struct flight *f, const struct call *call, const struct flig
     f->write.by_key = true;
     f->write.key = key->key;
     f->write.generations = key->generations;
+    f->write.next_purge = store_next_purge(f->flights->cache->store);
     f->write.as_fallback = !call_is_tool(call) && f->policy->method->has_fallback;
     if (f->write.as_fallback)
         f->write.fallback_key = method_key(f->policy->settings->config, &call->caller, call->method,
@@ -254,7 +255,15 @@ static struct flight *find(struct flights *flights, const struct flight_key *key
 {
     struct table_node *node =
         table_find(&flights->joinable, (struct span){(const char *)key, sizeof *key});
-    return node != NULL ? CONTAINER_OF(node, struct flight, node) : NULL;
+    if (node == NULL)
+        return NULL;
+    /* A call made after a purge must not get an answer that was asked for before it. */
+    struct flight *f = CONTAINER_OF(node, struct flight, node);
+    if (!store_was_purged(flights->cache->store, f->write.next_purge, &key->key,
+                          span_of(f->policy->name)))
+        return f;
+    flight_unpublish(f);
+    return NULL;
 }
 
 /* A retry after a timeout joins the call that timed out, since its answer may come at any moment.

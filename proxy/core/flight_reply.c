@@ -23,6 +23,8 @@ void flight_count_failure(struct flight *f)
 
 void flight_fail(struct flight *f, struct call *call, const struct upstream_reply *failure)
 {
+    if (f->write.by_key)
+        call->served.not_stored = "failure";
     if (!deliver_stale(f, call, failure->status))
         deliver_upstream_failure(call, failure);
 }
@@ -30,6 +32,7 @@ void flight_fail(struct flight *f, struct call *call, const struct upstream_repl
 static void answer(struct flight *f, struct call *call, bool is_stored)
 {
     int code = f->response.answer.code;
+    call->served.not_stored = f->write.not_stored;
     if (deliver_stale(f, call, code))
         return;
     if (f->reply.owner != NULL && !call_wants_envelope(call)) {
@@ -151,6 +154,8 @@ static void on_built(void *context)
         flight_make_private(f);
     if (f->response.answer.code != 0)
         flight_count_failure(f);
+    if (f->reply.owner != NULL && f->write.by_key)
+        f->write.not_stored = "failure";
     if (f->reply.owner != NULL)
         f->write.by_key = f->write.as_fallback = false;
     cache_write_decide(&f->write, store, f->policy, &f->response);

@@ -44,6 +44,8 @@ struct call *flight_remove_waiter(struct flight *f, struct call *call)
 void flight_make_private(struct flight *f)
 {
     flight_unpublish(f);
+    if (f->write.by_key)
+        f->write.not_stored = "private";
     f->write.by_key = f->write.as_fallback = false;
     for (struct call *call = TAILQ_FIRST(&f->waiters), *next; call != NULL; call = next) {
         next = TAILQ_NEXT(call, link);

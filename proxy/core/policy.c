@@ -53,6 +53,7 @@ struct policy *policy_new(struct settings *settings, struct span name, bool writ
 {
     const struct config *config = settings->config;
     struct policy *policy = allocate(settings, name, stats);
+    policy->writes = writes;
     rule_resolve(&policy->rule, config, policy->name, writes);
     settings_compile_rules(&policy->normalize, &policy->rule);
     policy->salt = salt_of(config, name, &policy->rule);

@@ -20,6 +20,7 @@ struct policy {
     struct normalize_rules normalize;
     struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
     struct key write_tag, *watch_tags;
+    bool writes;
     bool is_unlisted; /* so that no glob in `invalidates` can find it by name */
 };
 

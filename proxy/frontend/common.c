@@ -46,6 +46,16 @@ void frontend_add_headers(struct exchange *x, const struct served *served)
         int64_t ttl_ms = served->ttl_ms;
         buf_add(out, ttl_ms < 0 ? SPAN("; ttl=-") : SPAN("; ttl="));
         buf_add_uint(out, (uint64_t)(ttl_ms < 0 ? 999 - ttl_ms : ttl_ms) / 1000);
+    } else if (served->detail != NULL) {
+        buf_add(out, SPAN("; detail="));
+        buf_add_string(out, served->detail);
+    }
+    if (served->key[0] != '\0') {
+        buf_add(out, SPAN("; key=\""));
+        buf_add_bytes(out, served->key, KEY_SHORT_DIGITS);
+        buf_add_char(out, '"');
+    }
+    if (outcome_is_from_cache(served->outcome)) {
         buf_add(out, SPAN("\r\nAge: "));
         buf_add_uint(out, served->age_ms / 1000);
     }

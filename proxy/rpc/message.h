@@ -17,6 +17,9 @@ enum era { ERA_LEGACY, ERA_MODERN };
 #define META_SUBSCRIPTION "io.modelcontextprotocol/subscriptionId"
 #define META_OPTIONS "ergo-mcp-proxy/options"
 #define META_CACHE "ergo-mcp-proxy/cache"
+#define META_KEY "ergo-mcp-proxy/key"
+#define META_DETAIL "ergo-mcp-proxy/detail"
+#define META_NOT_STORED "ergo-mcp-proxy/not_stored"
 
 enum rpc_code {
     RPC_PARSE_ERROR = -32700,

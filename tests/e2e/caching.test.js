@@ -63,7 +63,7 @@ test('the key holds the arguments by their meaning', async (t) => {
   assert.equal(envelope.data, 8);
   assert.match(
     `${headers['cache-status']}, ${headers.age}`,
-    /^ergo-mcp-proxy; hit; ttl=3\d{3}, \d+$/,
+    /^ergo-mcp-proxy; hit; ttl=3\d{3}; key="[0-9a-f]{12}", \d+$/,
   );
 });
 

@@ -101,8 +101,10 @@ test('JSON-RPC', async (t) => {
         _meta: { a: 1 },
         novel: 2,
       };
-      const { result, envelope } = await client.call('echo');
-      assert.deepEqual(result._meta, { a: 1, 'ergo-mcp-proxy/cache': 'bypass' });
+      const { result, envelope, headers } = await client.call('echo');
+      assert.deepEqual(result._meta, { a: 1, 'ergo-mcp-proxy/cache': 'bypass',
+      'ergo-mcp-proxy/detail': 'no-ttl',
+      'ergo-mcp-proxy/key': /key="(\w+)"/.exec(headers['cache-status'])[1] });
       assert.deepEqual([envelope.data, result.content[1], result.novel], [1, image, 2]);
       assert.equal(result.structuredContent, undefined);
     },

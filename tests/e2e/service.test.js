@@ -158,7 +158,7 @@ test('the access log has one line for a call, whatever its name', async (t) => {
   await send(proxy, { path: '/height', body: { password: 's3cret' } });
   assert.match(
     await proxy.log.next('endpoint='),
-    /endpoint="height" outcome=bypass status=200 duration_ms=[\d.]+$/,
+    /endpoint="height" outcome=bypass status=200 duration_ms=[\d.]+ key=[0-9a-f]{12} detail=no-ttl$/,
   );
   await modernClient(proxy).call('a\nerror: \x1b[2J');
   assert.match(

@@ -93,6 +93,15 @@ void response_write_result(struct rope *out, struct span id, struct span result)
     buf_add_char(&out->text, '}');
 }
 
+/* `opening` closes the string before, and opens this member's. A token needs no escapes. */
+static void add_token(struct buf *out, struct span opening, const char *token)
+{
+    if (token == NULL || token[0] == '\0')
+        return;
+    buf_add(out, opening);
+    buf_add_string(out, token);
+}
+
 /* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                 const struct served *served, struct span task)
@@ -107,12 +116,17 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     }
     buf_add(text, era == ERA_MODERN ? SPAN("\"resultType\":\"complete\",\"_meta\":{")
                                     : SPAN("\"_meta\":{"));
-    js_add_members(text, response->meta, (const char *[]){META_CACHE, META_LEFT_OUT, NULL});
+    js_add_members(
+        text, response->meta,
+        (const char *[]){META_CACHE, META_KEY, META_DETAIL, META_NOT_STORED, META_LEFT_OUT, NULL});
     if (!response->untouched)
         js_add_member(text, META_LEFT_OUT, response->left_out);
     js_comma(text);
     buf_add(text, SPAN("\"" META_CACHE "\":\""));
     buf_add_string(text, outcome_name(served->outcome));
+    add_token(text, SPAN("\",\"" META_KEY "\":\""), served->key);
+    add_token(text, SPAN("\",\"" META_DETAIL "\":\""), served->detail);
+    add_token(text, SPAN("\",\"" META_NOT_STORED "\":\""), served->not_stored);
     buf_add(text, SPAN("\"}"));
 
     if (!response->untouched)
