@@ -44,6 +44,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     apply_flag(loader, "--listen", "listen", config, flags->listen);
     apply_flag(loader, "--cache-dir", "dir", config, flags->cache_dir);
     apply_rule_flag(loader, "--ttl", "ttl", flags->ttl);
+    apply_rule_flag(loader, "--read-ttl", "read_ttl", flags->read_ttl);
     apply_rule_flag(loader, "--format", "format", flags->format);
     config->cache.off = flags->no_cache;
     config->upstream.has_one_client = flags->stdio;

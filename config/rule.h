@@ -3,13 +3,25 @@
 
 #include "config/config.h"
 
-/*
- * If `writes` is true the tool may change things, and only a section with its exact name can make
- * it cached. Under --no-cache every lifetime is 0.
+/* What the upstream's tool lists have said of a tool. Different callers may get different lists, so
+ * several bits may be set. None is the same as HINT_NOTHING. */
+enum tool_hints {
+    HINT_WRITES = 1,    /* annotations that say so */
+    HINT_READ_ONLY = 2, /* readOnlyHint */
+    HINT_NOTHING = 4,
+    HINT_UNLISTED = 8, /* it may be in a list that we have not seen, and say anything there */
+};
+
+/* No glob makes a tool cached that writes or is HINT_UNLISTED. With --no-cache every lifetime is 0.
  */
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
-                  bool writes);
+                  unsigned hints);
 void rule_free(struct rule *rule);
+
+static inline bool rule_invalidates(const struct rule *rule)
+{
+    return rule->is_write || rule->invalidates.count > 0;
+}
 
 /* Writes the keys that differ from their defaults, as "ttl 5m, invalidate_on tip", for people. */
 void rule_describe(struct buf *out, const struct rule *rule);

@@ -67,19 +67,31 @@ struct tokens_config {
 struct watch_config {
     char *name, *endpoint, *arguments;
     uint64_t every_ms;
+    bool health;
 };
+
+enum writes_mode { WRITES_AUTO, WRITES_ON, WRITES_OFF };
+enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 
 /* The settings of one endpoint. See rule.h. */
 struct rule {
     uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
-    uint64_t max_tokens;
+    uint64_t read_ttl_ms, max_tokens;
+    enum writes_mode writes;
+    enum scope scope; /* never SCOPE_AUTO once the rule is resolved */
     enum normalize_mode normalize;
     enum output_format format;
     bool structured_content, detect_errors, hide;
+
+    /* These are no keys, but follow from the keys and the tool. */
     bool ttl_from_star; /* `ttl` came from the glob "*" */
+    bool is_write;      /* a call may change things */
+    bool is_by_config;  /* no tool list can change that */
+    const char *reason; /* for `is_write`, in words that follow "because" */
 
     /* The rule owns these arrays, and borrows the strings in them from the configuration. */
     struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;
+    struct strings key_meta;
 };
 
 struct config {

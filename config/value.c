@@ -64,6 +64,16 @@ const struct value_type TYPE_FORMAT = {
         NAMES({"json", OUTPUT_JSON}, {"compact", OUTPUT_COMPACT}, {"markdown", OUTPUT_MARKDOWN}),
     .expected = "json, compact or markdown",
 };
+const struct value_type TYPE_WRITES = {
+    HOLDS_CHOICE,
+    .names = NAMES({"auto", WRITES_AUTO}, {"on", WRITES_ON}, {"off", WRITES_OFF}),
+    .expected = "auto, on or off",
+};
+const struct value_type TYPE_SCOPE = {
+    HOLDS_CHOICE,
+    .names = NAMES({"shared", SCOPE_SHARED}, {"session", SCOPE_SESSION}),
+    .expected = "shared or session",
+};
 const struct value_type TYPE_ADDRESS = {HOLDS_ADDRESS};
 
 char *input_refuse(struct value_input *input, const char *format, ...)

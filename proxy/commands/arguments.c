@@ -7,7 +7,8 @@
 
 static const char help[] =
     "Usage: ergo-mcp-proxy [-c FILE] [--listen ADDR | --stdio] [--cache-dir DIR]\n"
-    "                      [--ttl DURATION | --no-cache] [--format F]\n"
+    "                      [--read-ttl DURATION] [--ttl DURATION] [--no-cache]\n"
+    "                      [--format F]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
@@ -22,7 +23,8 @@ static const char help[] =
     "  --listen ADDR      HOST:PORT, [V6]:PORT or unix:PATH (default 127.0.0.1:8800)\n"
     "  --stdio            serve one client on standard input and output\n"
     "  --cache-dir DIR    where answers are stored (default ~/.cache/ergo-mcp-proxy)\n"
-    "  --ttl DURATION     cache every tool for this long, such as 30s or 5m\n"
+    "  --read-ttl D       cache the tools that declare that they only read, for 30s, 5m...\n"
+    "  --ttl DURATION     cache every tool that does not seem to write\n"
     "  --no-cache         turn all caching off\n"
     "  --format F         json, compact (fewer tokens, for models) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
@@ -50,6 +52,7 @@ enum flag {
     FLAG_STDIO,
     FLAG_CACHE_DIR,
     FLAG_TTL,
+    FLAG_READ_TTL,
     FLAG_NO_CACHE,
     FLAG_URL,
     FLAG_PROTOCOL,
@@ -74,6 +77,7 @@ static const struct option options[FLAG_COUNT + 1] = {
     OPTION(FLAG_LISTEN, "listen", required_argument),
     OPTION(FLAG_STDIO, "stdio", no_argument),
     OPTION(FLAG_CACHE_DIR, "cache-dir", required_argument),
+    OPTION(FLAG_READ_TTL, "read-ttl", required_argument),
     OPTION(FLAG_TTL, "ttl", required_argument),
     OPTION(FLAG_NO_CACHE, "no-cache", no_argument),
     OPTION(FLAG_URL, "url", required_argument),
@@ -95,8 +99,8 @@ struct command {
 
 static const struct command serve = {"serving", command_serve,
                                      BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) |
-                                         BIT(TTL) | BIT(FORMAT) | BIT(NO_CACHE) | BIT(URL) |
-                                         BIT(PROTOCOL)};
+                                         BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) | BIT(NO_CACHE) |
+                                         BIT(URL) | BIT(PROTOCOL)};
 
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
@@ -216,7 +220,8 @@ static bool check_usage(struct parser *p)
     if (p->operands->count < command->least || p->operands->count > command->most)
         return refuse(p, "%s takes %s", command->name, command->operands);
     return check_exclusive(p, FLAG_LISTEN, FLAG_STDIO) &&
-           check_exclusive(p, FLAG_TTL, FLAG_NO_CACHE) && check_upstream(p);
+           check_exclusive(p, FLAG_TTL, FLAG_NO_CACHE) &&
+           check_exclusive(p, FLAG_READ_TTL, FLAG_NO_CACHE) && check_upstream(p);
 }
 
 static struct arguments arguments_of(const struct parser *p)
@@ -225,6 +230,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.file = p->values[FLAG_CONFIG],
         .flags.listen = p->values[FLAG_LISTEN],
         .flags.cache_dir = p->values[FLAG_CACHE_DIR],
+        .flags.read_ttl = p->values[FLAG_READ_TTL],
         .flags.ttl = p->values[FLAG_TTL],
         .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
         .flags.url = p->values[FLAG_URL],

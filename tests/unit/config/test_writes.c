@@ -1,0 +1,75 @@
+/* Which tools are taken to write, and what that does to their lifetimes. */
+#include "config/tool_name.h"
+#include "tests/unit/config/load.h"
+
+static void assert_all_mean(const char *names, enum name_meaning expected)
+{
+    for (struct span rest = span_of(names); rest.n > 0;) {
+        char *name = span_dup(span_cut(&rest, ' '));
+        if (tool_name_meaning(name) != expected)
+            fail_msg("%s means %d", name, (int)tool_name_meaning(name));
+        free(name);
+    }
+}
+
+UNIT(names_in_any_spelling)
+{
+    assert_all_mean(
+        "write_query createRecord db.insert DELETE_ROW HTTPPost file-upload createrecord "
+        "bulkinsert deletes_file addrow setvalue v2/users/update unlink_file block_user "
+        "get_or_create findAndReplace getorcreate search_replace list_add todo_list_add "
+        "git_commit browser_click run_migration_and_save",
+        NAME_WRITES);
+    assert_all_mean("query run db_query executeSQL bash api_request 42", NAME_OPEN);
+    assert_all_mean("get_run read_query list_commits getUpdates search_posts get_a_and_b weather "
+                    "blockchain_address_balance blockchain_status identify_address_clusters "
+                    "openwebui_entity_viz_tool chain_height latest_block user_settings "
+                    "directory_tree git_log region_info",
+                    NAME_READS);
+}
+
+static uint64_t ttl_of(const char *text, const char *name, unsigned hints)
+{
+    struct config *config = LOAD(text);
+    struct rule rule;
+    rule_resolve(&rule, config, name, hints);
+    uint64_t ttl_ms = rule.is_write ? UINT64_MAX - rule.ttl_ms : rule.ttl_ms;
+    rule_free(&rule);
+    config_free(config);
+    return ttl_ms;
+}
+
+#define UNCACHED_WRITE UINT64_MAX
+#define ALL "[endpoint *]\nttl = 1ms\n"
+
+UNIT(the_operator_then_the_server_then_the_name)
+{
+    assert_int_equal(ttl_of(ALL, "run", HINT_NOTHING), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL, "run", HINT_READ_ONLY), 1);
+    assert_int_equal(ttl_of(ALL, "run", HINT_READ_ONLY | HINT_NOTHING), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL, "get", HINT_READ_ONLY | HINT_WRITES), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL "writes = off", "run", HINT_WRITES), 1);
+    assert_int_equal(ttl_of(ALL "writes = on", "get", HINT_READ_ONLY), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL "[endpoint run]\nttl = 2ms", "run", HINT_WRITES), 2);
+    assert_int_equal(ttl_of(ALL "[endpoint run]\nttl = 0", "run", 0), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL "[watch w]\nendpoint = run", "run", 0), 1);
+    assert_int_equal(ttl_of(ALL, "get", HINT_UNLISTED), 0);
+}
+
+UNIT(the_closer_of_ttl_and_read_ttl_wins)
+{
+    assert_int_equal(ttl_of(ALL "read_ttl = 2ms", "get", HINT_READ_ONLY), 2);
+    assert_int_equal(ttl_of(ALL "read_ttl = 2ms", "get", HINT_NOTHING), 1);
+    assert_int_equal(ttl_of(ALL "read_ttl = 2ms\n[endpoint get]\nttl = 0", "get", HINT_READ_ONLY),
+                     0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(names_in_any_spelling),
+        cmocka_unit_test(the_operator_then_the_server_then_the_name),
+        cmocka_unit_test(the_closer_of_ttl_and_read_ttl_wins),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
