@@ -2,11 +2,12 @@
 
 #include <stdio.h>
 
+#include "config/redact.h"
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/client.h"
 #include "proxy/upstream/http/url.h"
 
-enum { REDIRECTS_MAX = 5 };
+enum { REDIRECTS_MAX = 5, DENIAL_BODY_MAX = 4096 };
 
 struct fetch {
     struct transfer transfer;
@@ -19,6 +20,7 @@ struct fetch {
     struct timer *grace;
     struct timer *refusal; /* if it is not sent, because of a Retry-After */
     struct blob *identity;
+    struct buf denial; /* the start of the body of a 401 or 403 */
     bool repeatable, too_large;
     unsigned sends; /* to the current URL */
     unsigned redirects;
@@ -35,6 +37,7 @@ static void fetch_free(struct fetch *fetch)
     timer_free(fetch->refusal);
     blob_unref(fetch->identity);
     upstream_context_release(fetch->upstream);
+    buf_free(&fetch->denial);
     free(fetch->url);
     free(fetch);
 }
@@ -94,6 +97,8 @@ static size_t on_header_line(char *line, size_t size, size_t count, void *contex
 static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
 {
     struct fetch *fetch = context;
+    if (is_denial(fetch->status) && fetch->denial.n < DENIAL_BODY_MAX)
+        buf_add_bytes(&fetch->denial, bytes, size * count);
     fetch->too_large = is_heard(fetch) &&
                        !fetch->handler->on_data(fetch->context, (struct span){bytes, size * count});
     return fetch->too_large ? 0 : size * count;
@@ -121,6 +126,27 @@ static struct fault fault_of_transfer(const struct fetch *fetch, CURLcode code)
     return fault_of(FAULT_UNAVAILABLE, "lost the connection to the upstream: %s", cause);
 }
 
+/* Servers like to quote the key that they refuse, so the credentials that were sent are blanked. */
+static void quote_denial(struct fault *fault, const struct fetch *fetch)
+{
+    const struct upstream_config *config = &fetch->upstream->config;
+    struct strings secrets = {0};
+    for (size_t i = 0; i < config->secrets.count; i++)
+        strings_add(&secrets, xstrdup(config->secrets.items[i]));
+    for (const struct curl_slist *header = fetch->headers; header != NULL; header = header->next) {
+        struct span value = span_of(header->data), name = span_cut(&value, ':'), last = SPAN_NONE;
+        while (value.n > 0)
+            last = span_cut(&value, ' ');
+        if (span_is_nocase(name, "authorization") || strings_contain(&config->header, header->data))
+            redact_add_secret(&secrets, last);
+    }
+    struct buf words = {0};
+    redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX, &secrets);
+    snprintf(fault->excerpt, sizeof fault->excerpt, "%.*s", SPAN_ARG(buf_span(&words)));
+    buf_free(&words);
+    strings_free(&secrets);
+}
+
 static struct fault fault_of_denial(struct fetch *fetch)
 {
     struct fault fault =
@@ -131,6 +157,7 @@ static struct fault fault_of_denial(struct fetch *fetch)
     fault.http_status = fetch->status;
     snprintf(fault.challenge, sizeof fault.challenge, "%.*s",
              SPAN_ARG(fetch_header(fetch, "WWW-Authenticate")));
+    quote_denial(&fault, fetch);
     return fault;
 }
 
