@@ -46,6 +46,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     apply_rule_flag(loader, "--ttl", "ttl", flags->ttl);
     apply_rule_flag(loader, "--read-ttl", "read_ttl", flags->read_ttl);
     apply_rule_flag(loader, "--format", "format", flags->format);
+    apply_rule_flag(loader, "--normalize", "normalize", flags->normalize);
     config->cache.off = flags->no_cache;
     config->upstream.has_one_client = flags->stdio;
 }

@@ -148,6 +148,8 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
             config->upstream.processes == PROCESSES_PER_SESSION ? SCOPE_SESSION : SCOPE_SHARED;
 
     struct rule own = {0};
+    struct match mode = merge_key(&own, key_find(SPAN("normalize")), config, matches, RANK_ANY);
+    rule->normalize_is_specific = mode.name != NULL && strcmp(mode.name, "*") != 0;
     merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_EXACT);
     classify(rule, config, endpoint, hints, own.ttl_ms > 0);
     bool is_known_read = !rule->is_write && (rule->writes == WRITES_OFF || hints == HINT_READ_ONLY);

@@ -10,7 +10,7 @@
 
 enum protocol { PROTOCOL_AUTO, PROTOCOL_HTTP, PROTOCOL_SSE, PROTOCOL_REST };
 enum output_format { OUTPUT_JSON, OUTPUT_MARKDOWN, OUTPUT_COMPACT }; /* as enum view_format */
-enum normalize_mode { NORMALIZE_ON, NORMALIZE_WRAP, NORMALIZE_OFF };
+enum normalize_mode { NORMALIZE_ON, NORMALIZE_WRAP, NORMALIZE_OFF, NORMALIZE_AUTO };
 
 struct address {
     char *text;    /* as written */
@@ -84,10 +84,11 @@ struct rule {
     bool structured_content, detect_errors, hide;
 
     /* These are no keys, but follow from the keys and the tool. */
-    bool ttl_from_star; /* `ttl` came from the glob "*" */
-    bool is_write;      /* a call may change things */
-    bool is_by_config;  /* no tool list can change that */
-    const char *reason; /* for `is_write`, in words that follow "because" */
+    bool ttl_from_star;         /* `ttl` came from the glob "*" */
+    bool normalize_is_specific; /* `normalize` came from a name, or a glob other than "*" */
+    bool is_write;              /* a call may change things */
+    bool is_by_config;          /* no tool list can change that */
+    const char *reason;         /* for `is_write`, in words that follow "because" */
 
     /* The rule owns these arrays, and borrows the strings in them from the configuration. */
     struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;

@@ -55,8 +55,9 @@ const struct value_type TYPE_PROTOCOL = {
 };
 const struct value_type TYPE_NORMALIZE = {
     HOLDS_CHOICE,
-    .names = NAMES({"on", NORMALIZE_ON}, {"wrap", NORMALIZE_WRAP}, {"off", NORMALIZE_OFF}),
-    .expected = "on, wrap or off",
+    .names = NAMES({"on", NORMALIZE_ON}, {"auto", NORMALIZE_AUTO}, {"wrap", NORMALIZE_WRAP},
+                   {"off", NORMALIZE_OFF}),
+    .expected = "on, auto, wrap or off",
 };
 const struct value_type TYPE_FORMAT = {
     HOLDS_CHOICE,

@@ -9,6 +9,7 @@ static const char help[] =
     "Usage: ergo-mcp-proxy [-c FILE] [--listen ADDR | --stdio] [--cache-dir DIR]\n"
     "                      [--read-ttl DURATION] [--ttl DURATION] [--no-cache]\n"
     "                      [--format F]\n"
+    "                      [--normalize MODE]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
@@ -26,6 +27,7 @@ static const char help[] =
     "  --read-ttl D       cache the tools that declare that they only read, for 30s, 5m...\n"
     "  --ttl DURATION     cache every tool that does not seem to write\n"
     "  --no-cache         turn all caching off\n"
+    "  --normalize MODE   on, wrap, off, or auto (typed tools and files stay untouched)\n"
     "  --format F         json, compact (fewer tokens, for models) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
     "  --protocol P       what it speaks: auto, http, sse or rest\n"
@@ -59,6 +61,7 @@ enum flag {
     FLAG_MODEL_TYPE,
     FLAG_MAX_TOKENS,
     FLAG_FORMAT,
+    FLAG_NORMALIZE,
     FLAG_CONNECT,
     FLAG_JSON,
     FLAG_COUNT,
@@ -84,6 +87,7 @@ static const struct option options[FLAG_COUNT + 1] = {
     OPTION(FLAG_PROTOCOL, "protocol", required_argument),
     OPTION(FLAG_MODEL_TYPE, "model-type", required_argument),
     OPTION(FLAG_MAX_TOKENS, "max-tokens", required_argument),
+    OPTION(FLAG_NORMALIZE, "normalize", required_argument),
     OPTION(FLAG_FORMAT, "format", required_argument),
     OPTION(FLAG_CONNECT, "connect", no_argument),
     OPTION(FLAG_JSON, "json", no_argument),
@@ -99,8 +103,8 @@ struct command {
 
 static const struct command serve = {"serving", command_serve,
                                      BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) |
-                                         BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) | BIT(NO_CACHE) |
-                                         BIT(URL) | BIT(PROTOCOL)};
+                                         BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) | BIT(NORMALIZE) |
+                                         BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL)};
 
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
@@ -233,6 +237,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.read_ttl = p->values[FLAG_READ_TTL],
         .flags.ttl = p->values[FLAG_TTL],
         .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
+        .flags.normalize = p->values[FLAG_NORMALIZE],
         .flags.url = p->values[FLAG_URL],
         .flags.protocol = p->values[FLAG_PROTOCOL],
         .flags.command = p->upstream,

@@ -141,7 +141,8 @@ static void quote_denial(struct fault *fault, const struct fetch *fetch)
             redact_add_secret(&secrets, last);
     }
     struct buf words = {0};
-    redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX, &secrets);
+    redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX,
+           &secrets);
     snprintf(fault->excerpt, sizeof fault->excerpt, "%.*s", SPAN_ARG(buf_span(&words)));
     buf_free(&words);
     strings_free(&secrets);
