@@ -198,6 +198,49 @@ bool entry_part(struct store *store, const struct entry *entry, size_t index, st
     return intact;
 }
 
+struct foreign_read {
+    struct txn txn;
+    uint64_t id;
+    size_t part_count;
+    struct frame frame;
+};
+
+static int begin_foreign_read(void *context)
+{
+    struct foreign_read *read = context;
+    int rc = mdb_txn_begin(read->txn.db->env, NULL, MDB_RDONLY, &read->txn.mdb);
+    if (rc == 0)
+        rc = tables_get_id(read->txn, read->id, &read->frame);
+    for (size_t i = 0; rc == 0 && i < read->part_count; i++)
+        rc = frame_part_is_intact(&read->frame.entry, i) ? 0 : FAULT_CHECKSUM;
+    return rc;
+}
+
+static int end_foreign_read(void *context)
+{
+    mdb_txn_abort(((struct foreign_read *)context)->txn.mdb);
+    return 0;
+}
+
+bool store_read_anywhere(struct store *store, uint64_t id, size_t part_count,
+                         void (*use)(void *context, const struct entry *entry), void *context)
+{
+    struct foreign_read read = {{writer_borrow(store->writer)}, id, part_count};
+    if (read.txn.db == NULL)
+        return false;
+    int rc = fault_guard(begin_foreign_read, &read);
+    if (rc == 0) {
+        fault_protect(read.frame.bytes);
+        use(context, &read.frame.entry);
+        rc = fault_unprotect() ? 0 : FAULT_CRASHED;
+    }
+    fault_guard(end_foreign_read, &read);
+    if (rc != 0 && rc != MDB_NOTFOUND)
+        writer_read_failed(store->writer, rc);
+    writer_give_back(store->writer);
+    return rc == 0;
+}
+
 static struct job *job_new(void (*done)(void *context, bool stored), void *context)
 {
     struct job *job = xmalloc(sizeof *job);

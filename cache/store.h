@@ -1,9 +1,10 @@
 /*
  * The store: entries and tags in LMDB, in a directory that several processes may share.
  *
- * One thread, the owner's, calls everything here. Reads never block and never write. Writes go to
- * a thread of the store's own, since another process may hold the lock. No fault of the disk
- * reaches the owner as more than a missing entry, a write that did not happen, and a report.
+ * One thread, the owner's, calls all but store_read_anywhere(). Reads never block and never write.
+ * Writes go to a thread of the store's own, since another process may hold the lock. No fault of
+ * the disk reaches the owner as more than a missing entry, a write that did not happen, and a
+ * report.
  */
 #pragma once
 
@@ -47,6 +48,14 @@ bool store_find_id(struct store *store, uint64_t id, struct entry *entry);
 /* Checks one part of a found entry against its checksum. False means damage, which the store then
  * deals with; the caller goes on as after a miss. */
 bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part);
+
+/*
+ * For entries too large to check and copy on the owner's thread; any thread may call it while the
+ * store is open. Finds an entry by id, checks its first `part_count` parts, and passes it to `use`,
+ * which must be quick. False if it is gone or damaged: then discard what `use` made, if it ran.
+ */
+bool store_read_anywhere(struct store *store, uint64_t id, size_t part_count,
+                         void (*use)(void *context, const struct entry *entry), void *context);
 
 /*
  * Writing. `done` runs once, later, from store_poll() or store_close(), and the entry's spans must

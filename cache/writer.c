@@ -32,6 +32,8 @@ struct writer {
     int fault;     /* why `db` must be given up, or 0 */
     bool invalidations_due, sweep_due, remap_due;
     bool stopping, out_of_time, orphaned;
+    unsigned borrowers;
+    bool awaits_borrowers; /* so that no more may start */
     uint64_t next_sweep_ms;
     struct jobs puts, scans, invalidation_jobs, finished;
     bool scan_is_next; /* scans and puts take turns */
@@ -397,9 +399,45 @@ static void remap_if_due(struct writer *w)
     pthread_cond_broadcast(&w->changed);
 }
 
+/* This is rare, and a borrower only copies one entry. */
+static void await_borrowers(struct writer *w)
+{
+    w->awaits_borrowers = true;
+    while (w->borrowers > 0)
+        pthread_cond_wait(&w->changed, &w->mutex);
+    w->awaits_borrowers = false;
+    pthread_cond_broadcast(&w->changed);
+}
+
+static const struct db *readable_db(const struct writer *w)
+{
+    return w->fault == 0 && !w->stopping ? w->db : NULL;
+}
+
+const struct db *writer_borrow(struct writer *w)
+{
+    pthread_mutex_lock(&w->mutex);
+    while (w->awaits_borrowers)
+        pthread_cond_wait(&w->changed, &w->mutex);
+    const struct db *db = readable_db(w);
+    w->borrowers += db != NULL;
+    pthread_mutex_unlock(&w->mutex);
+    return db;
+}
+
+void writer_give_back(struct writer *w)
+{
+    pthread_mutex_lock(&w->mutex);
+    if (--w->borrowers == 0 && w->awaits_borrowers)
+        pthread_cond_broadcast(&w->changed);
+    pthread_mutex_unlock(&w->mutex);
+}
+
 const struct db *writer_sync(struct writer *w)
 {
     pthread_mutex_lock(&w->mutex);
+    if (w->borrowers > 0 && (w->remap_due || w->state == WRITER_ENDED))
+        await_borrowers(w);
     remap_if_due(w);
     if (w->state == WRITER_ENDED && !w->stopping) {
         struct handover *former = xmalloc(sizeof *former);
@@ -409,7 +447,7 @@ const struct db *writer_sync(struct writer *w)
         w->next_sweep_ms = 0;
         start_thread(w, take_over, former);
     }
-    const struct db *db = w->fault == 0 && !w->stopping ? w->db : NULL;
+    const struct db *db = readable_db(w);
     pthread_mutex_unlock(&w->mutex);
     return db;
 }

@@ -49,7 +49,7 @@ void writer_take_finished(struct writer *writer, struct jobs *finished);
 
 void writer_set_max_size(struct writer *writer, uint64_t max_size);
 
-/* Passes on what went wrong in a read. */
+/* Passes on what went wrong in a read. On any thread. */
 void writer_read_failed(struct writer *writer, int rc);
 
 /*
@@ -57,6 +57,11 @@ void writer_read_failed(struct writer *writer, int rc);
  * under way. Returns the store to read until the next call, or NULL.
  */
 const struct db *writer_sync(struct writer *writer);
+
+/* On any thread: lends the store to read, or returns NULL. Until it is given back, a writer_sync()
+ * that has to resize the map or give up the file waits. */
+const struct db *writer_borrow(struct writer *writer);
+void writer_give_back(struct writer *writer);
 
 /* Fills in all but `entries`, `bytes` and `usable`. */
 struct store_usage writer_usage(struct writer *writer);

@@ -2,7 +2,8 @@
 add_library(proxy_pipeline STATIC
   cache_write.c cached_fetch.c cached_response.c call_key.c cursor.c deliver.c entry_build.c flight.c flight_reply.c flight_state.c listing.c
   lookup.c method.c options.c pipeline.c policy.c read_more.c registry.c registry_loader.c
-  sendfile_cache.c settings.c startup_queue.c stats.c watch.c)
+  entry_copy.c response_cache.c view_job.c
+  settings.c startup_queue.c stats.c watch.c)
 target_link_libraries(proxy_pipeline PUBLIC config normalize view cache proxy_rpc)
 
 add_library(proxy_core STATIC core.c)

@@ -36,6 +36,13 @@ static bool miss(struct call *call, const char *detail)
     return false;
 }
 
+static void fetch_afresh(struct call *call, void *flights)
+{
+    call->cache_use = CACHE_REFRESH;
+    cached_fetch(flights, call);
+    call->served.detail = "damaged";
+}
+
 static bool serve_stored(struct flights *flights, struct call *call, struct generations generations)
 {
     struct found found;
@@ -48,6 +55,8 @@ static bool serve_stored(struct flights *flights, struct call *call, struct gene
                               ? "invalidated"
                               : "expired");
     struct delivery delivery = lookup_delivery(flights->cache, &found, call);
+    delivery.on_unreadable = fetch_afresh;
+    delivery.context = flights;
     if (!lookup_deliver(flights->cache, &found, call, &delivery))
         return miss(call,
                     delivery.view.raw && found.head.original_size == 0 ? "no-original" : "damaged");

@@ -81,15 +81,16 @@ struct call {
     /* The rest belongs to the pipeline. */
     enum call_state state;
     struct pipeline *pipeline;
+    struct response_cache *responses;
     struct policy *policy; /* a reference */
     struct key key;
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
     bool has_awaited_tools;
-    struct key_job *hashing;   /* with CALL_HASHING */
-    struct flight *flight;     /* with CALL_IN_FLIGHT */
-    struct render_job *render; /* with CALL_RENDERING */
-    TAILQ_ENTRY(call) link;    /* in the startup queue or a flight */
+    struct key_job *hashing;          /* with CALL_HASHING */
+    struct flight *flight;            /* with CALL_IN_FLIGHT */
+    struct pending_delivery *pending; /* with CALL_RENDERING */
+    TAILQ_ENTRY(call) link;           /* in the startup queue or a flight */
 
     /* What `served` points to. Each owner is a reference. */
     struct cached_response response;

@@ -63,7 +63,7 @@ static void open_cache(struct core *core, const struct cache_config *config)
                                                            .wake = on_store_wake,
                                                            .context = core});
     uv_update_time(uv_default_loop());
-    sendfile_cache_init(&core->cache.sendfile, config->dir);
+    response_cache_init(&core->cache.responses, core->cache.store, config->dir);
 }
 
 struct core *core_new(struct settings *settings)
@@ -140,11 +140,11 @@ void core_stop(struct core *core)
 void core_free(struct core *core)
 {
     work_finish();
+    response_cache_free(&core->cache.responses);
     store_close(core->cache.store);
     work_finish();
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
     upstream_free(core->upstream);
-    sendfile_cache_free(&core->cache.sendfile);
     pipeline_free(&core->pipeline);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 

@@ -3,18 +3,15 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/memory.h"
+#include "proxy/core/view_job.h"
 #include "proxy/loop/timer.h"
-#include "proxy/loop/work.h"
 
-/* A view that is being rendered. It holds all that the pool reads, since the call may end first. */
-struct render_job {
-    struct call *call; /* NULL once that has ended */
-    struct policy *policy;
-    struct delivery delivery;
-    struct buf names; /* the endpoint, then the position */
-    struct key cursor_key;
-    struct view_request request;
-    struct cached_response source, view;
+/* A call that waits for a view, or for a copy of a large entry. */
+struct pending_delivery {
+    struct response_waiter waiter;
+    struct call *call;
+    struct delivery delivery; /* its spans are not valid any more */
 };
 
 struct view_options deliver_default_view(const struct policy *policy)
@@ -189,47 +186,56 @@ static void finish_with_view(struct call *call, const struct cached_response *vi
     finish(call, delivery->outcome, view->answer.code);
 }
 
-static struct render_job *render_job_new(struct call *call, const struct cached_response *response,
-                                         const struct delivery *delivery)
+static void on_ready(struct response_waiter *waiter, const struct cached_response *response)
 {
-    struct render_job *job = xmalloc(sizeof *job);
-    *job = (struct render_job){call, policy_ref(call->policy), *delivery, .source = *response};
-    blob_ref(response->owner);
-    if (delivery->store != NULL)
-        job->cursor_key = signing_key(delivery->store, call->policy->settings->config, "cursor",
-                                      call->caller.headers);
-
-    struct span endpoint = delivery->position.n > 0 ? delivery->endpoint : call->name;
-    buf_add(&job->names, endpoint);
-    buf_add(&job->names, delivery->position);
-    job->request = (struct view_request){
-        .endpoint = {job->names.p, endpoint.n},
-        .view = delivery->view,
-        .counter = &job->policy->settings->counter,
-        .cursor_key = delivery->store != NULL ? &job->cursor_key : NULL,
-        .position = span_after(buf_span(&job->names), endpoint.n),
-    };
-    return job;
+    struct pending_delivery *pending = CONTAINER_OF(waiter, struct pending_delivery, waiter);
+    struct call *call = pending->call;
+    call->state = CALL_RUNNING;
+    if (response != NULL)
+        finish_with_view(call, response, &pending->delivery);
+    else if (pending->delivery.on_unreadable != NULL)
+        pending->delivery.on_unreadable(call, pending->delivery.context);
+    else
+        deliver_failure(call, pending->delivery.position.n > 0 ? 410 : 503,
+                        SPAN("the stored answer is gone; call the original tool again"));
+    free(pending);
+    call_notify(call);
 }
 
-static void render(void *context)
+static struct pending_delivery *pending_new(struct call *call, const struct delivery *delivery)
 {
-    struct render_job *job = context;
-    cached_response_render(&job->view, &job->source, &job->request);
+    struct pending_delivery *pending = xmalloc(sizeof *pending);
+    *pending = (struct pending_delivery){{.done = on_ready}, call, *delivery};
+    return pending;
 }
 
-static void on_rendered(void *context)
+/* Leaves the call waiting if its waiter has been taken on, and returns whether it has. */
+static bool wait_if_joined(struct pending_delivery *pending)
 {
-    struct render_job *job = context;
-    if (job->call != NULL) {
-        finish_with_view(job->call, &job->view, &job->delivery);
-        call_notify(job->call);
+    if (pending->waiter.item == NULL) {
+        free(pending);
+        return false;
     }
-    cached_response_free(&job->view);
-    cached_response_free(&job->source);
-    policy_unref(job->policy);
-    buf_free(&job->names);
-    free(job);
+    pending->call->state = CALL_RENDERING;
+    pending->call->pending = pending;
+    return true;
+}
+
+/* The request borrows `cursor_key`. */
+static struct view_request request_of(const struct call *call, const struct delivery *delivery,
+                                      struct key *cursor_key)
+{
+    const struct settings *settings = call->policy->settings;
+    if (delivery->store != NULL)
+        *cursor_key =
+            signing_key(delivery->store, settings->config, "cursor", call->caller.headers);
+    return (struct view_request){
+        .endpoint = delivery->position.n > 0 ? delivery->endpoint : call->name,
+        .view = delivery->view,
+        .counter = &settings->counter,
+        .cursor_key = delivery->store != NULL ? cursor_key : NULL,
+        .position = delivery->position,
+    };
 }
 
 bool deliver_needs_render(const struct call *call, const struct cached_response *response,
@@ -242,21 +248,51 @@ bool deliver_needs_render(const struct call *call, const struct cached_response 
             (response->truncated && delivery->store == NULL));
 }
 
+bool deliver_shared_view(struct call *call, const struct cached_response *head,
+                         const struct delivery *delivery)
+{
+    struct key cursor_key;
+    struct view_request how = request_of(call, delivery, &cursor_key);
+    struct pending_delivery *pending = pending_new(call, delivery);
+    const struct cached_response *view =
+        view_job_share(call->responses, head, &how, &pending->waiter);
+    if (view != NULL)
+        finish_with_view(call, view, delivery);
+    return wait_if_joined(pending) || view != NULL;
+}
+
+static void start_work(struct call *call, struct view_source source,
+                       const struct delivery *delivery)
+{
+    struct pending_delivery *pending = pending_new(call, delivery);
+    if (deliver_needs_render(call, source.response, delivery)) {
+        struct key cursor_key;
+        struct view_request how = request_of(call, delivery, &cursor_key);
+        view_job_start(call->responses, source, &how, call->policy, &pending->waiter);
+    } else {
+        entry_copy_await(call->responses, source.stored, &pending->waiter);
+    }
+    if (!wait_if_joined(pending))
+        deliver_failure(call, 503, SPAN(MEMORY_REFUSAL));
+}
+
 void deliver(struct call *call, const struct cached_response *response,
              const struct delivery *delivery)
 {
-    if (!deliver_needs_render(call, response, delivery)) {
+    if (!deliver_needs_render(call, response, delivery))
         finish_with_view(call, response, delivery);
-        return;
-    }
-    call->state = CALL_RENDERING;
-    call->render = render_job_new(call, response, delivery);
-    size_t size =
-        cached_response_size(response) + (delivery->view.raw ? response->original_size : 0);
-    work_run(size, render, on_rendered, call->render);
+    else if (!deliver_shared_view(call, response, delivery))
+        start_work(call, (struct view_source){response}, delivery);
+}
+
+void deliver_stored(struct call *call, const struct cached_response *head,
+                    const struct entry_range *range, const struct delivery *delivery)
+{
+    start_work(call, (struct view_source){head, range}, delivery);
 }
 
 void deliver_cancel(struct call *call)
 {
-    call->render->call = NULL;
+    response_cache_leave(&call->pending->waiter);
+    free(call->pending);
 }

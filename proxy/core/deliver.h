@@ -1,11 +1,12 @@
 /*
  * The last step of every call: it gets the view of the answer that its caller wants, and is
- * counted. These functions run no callback. They leave the call answered or, while a large view is
- * rendered on the worker pool, waiting.
+ * counted. These functions run no callback. They leave the call answered or, while a view is
+ * rendered or a large entry is copied, waiting.
  */
 #pragma once
 
 #include "proxy/core/call.h"
+#include "proxy/core/entry_copy.h"
 
 struct delivery {
     enum outcome outcome;
@@ -14,6 +15,10 @@ struct delivery {
     uint64_t age_ms;
     int64_t ttl_ms;
     struct span endpoint, position; /* when a cursor reads on; else absent */
+
+    /* May be NULL. Goes on with the call if deliver_stored() finds the entry damaged or gone. */
+    void (*on_unreadable)(struct call *call, void *context);
+    void *context;
 };
 
 /* The endpoint's own view, and that view with the caller's options applied. */
@@ -28,6 +33,15 @@ bool deliver_needs_render(const struct call *call, const struct cached_response 
 void deliver(struct call *call, const struct cached_response *response,
              const struct delivery *delivery);
 
+/* For a call that needs a view: delivers one that has been or is being made. False if none is. */
+bool deliver_shared_view(struct call *call, const struct cached_response *head,
+                         const struct delivery *delivery);
+
+/* Reads a large entry on the worker pool, and then delivers it. For a call that found neither a
+ * shared view nor a copy of the entry. */
+void deliver_stored(struct call *call, const struct cached_response *head,
+                    const struct entry_range *range, const struct delivery *delivery);
+
 /* Passes on a reply as it came. `code` is what the statistics count it as, or 0. */
 void deliver_passed(struct call *call, const struct upstream_reply *reply, int code);
 
@@ -38,5 +52,5 @@ void deliver_failure(struct call *call, int code, struct span message);
 /* The call itself is at fault. */
 PRINTF(3) void deliver_refusal(struct call *call, int code, const char *format, ...);
 
-/* Stops waiting for the view that is being rendered for the call. */
+/* Stops waiting for the view or copy that is being made for the call. */
 void deliver_cancel(struct call *call);

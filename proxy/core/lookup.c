@@ -3,16 +3,16 @@
 #include "base/memory.h"
 #include "proxy/loop/work.h"
 
-/* A socket never takes this much at once, so the bytes would be held for a while anyway. */
-enum { ALWAYS_SENDFILE = 4 << 20 };
+/* Checking and copying this much takes the loop about a tenth of a millisecond. */
+enum { READ_ON_LOOP_MAX = 512 << 10 };
 
 static bool read_head(struct found *found, struct store *store, bool is_tool)
 {
     struct cached_response *head = &found->head;
     *head = (struct cached_response){.ttl_ms = found->entry.ttl_ms,
                                      .is_format_1 = found->entry.is_format_1};
-    return entry_part(store, &found->entry, PART_HEAD, &head->parts[PART_HEAD]) &&
-           (!is_tool || cached_response_read(head));
+    return !is_tool || (entry_part(store, &found->entry, PART_HEAD, &head->parts[PART_HEAD]) &&
+                        cached_response_read(head));
 }
 
 bool lookup_key(struct found *found, struct store *store, const struct policy *policy,
@@ -57,46 +57,72 @@ static bool is_sent(enum response_part part, const struct cached_response *respo
         return part == PART_ENVELOPE;
     return part == PART_CONTENT || (part == PART_ANSWER && response->has_blocks) ||
            (part == PART_ENVELOPE && response->is_packed) ||
-           (part == PART_ENVELOPE && call->policy->rule.structured_content && !response->untouched);
+           (part == PART_ENVELOPE && call->policy->rule.structured_content &&
+            !response->untouched && response->view.format == VIEW_JSON);
+}
+
+/* What a shared copy has to hold. A small PART_ANSWER is always in it, so that hits and other views
+ * can use the same copy. */
+static struct entry_range range_of(const struct found *found, bool is_tool, bool renders,
+                                   bool is_raw)
+{
+    const struct entry *entry = &found->entry;
+    struct entry_range range = {entry->id, is_raw ? ENTRY_PARTS : PART_ORIGINAL,
+                                .is_tool = is_tool};
+    if (!renders && !found->head.has_blocks && work_is_large(entry->parts[PART_ANSWER].n))
+        range.part_count = PART_ANSWER;
+    for (size_t i = 0; i < range.part_count; i++)
+        range.size += entry->parts[i].n;
+    return range;
+}
+
+/* Reads the first `all_parts` parts, and any others that are sent. */
+static bool deliver_own_copy(struct store *store, const struct found *found, struct call *call,
+                             const struct delivery *delivery, size_t all_parts)
+{
+    struct cached_response response = found->head;
+    bool is_tool = call_is_tool(call);
+    for (size_t i = is_tool ? PART_CONTENT : PART_HEAD; i < ENTRY_PARTS; i++)
+        if ((i < all_parts || is_sent((enum response_part)i, &response, call)) &&
+            !entry_part(store, &found->entry, i, &response.parts[i]))
+            return false;
+    cached_response_copy(&response, all_parts == ENTRY_PARTS || !call_wants_envelope(call));
+    bool is_whole = !is_tool || cached_response_read(&response);
+    if (is_whole)
+        deliver(call, &response, delivery);
+    cached_response_free(&response);
+    return is_whole;
 }
 
 bool lookup_deliver(struct cache *cache, const struct found *found, struct call *call,
                     const struct delivery *delivery)
 {
-    struct cached_response response = found->head;
-    bool is_tool = call_is_tool(call), wants_file = false;
-    bool renders = is_tool && deliver_needs_render(call, &response, delivery);
-    const struct cached_response *shared = NULL;
-
-    bool is_raw = delivery->view.raw && delivery->position.n == 0;
+    bool is_tool = call_is_tool(call), is_raw = delivery->view.raw && delivery->position.n == 0;
     if (is_raw && found->entry.parts[PART_ORIGINAL].n == 0)
         return false;
-
-    size_t size = 0, part_count = is_raw ? ENTRY_PARTS : PART_ORIGINAL;
-    for (size_t i = 0; i < part_count; i++)
-        size += found->entry.parts[i].n;
-    if (is_tool && !is_raw && !response.is_packed && work_is_large(size)) {
-        shared = sendfile_cache_find(&cache->sendfile, response.id, &wants_file);
-        wants_file |= renders || size >= ALWAYS_SENDFILE;
-    }
-    if (shared == NULL && !memory_has_room(size)) {
-        deliver_failure(call, 503, SPAN(MEMORY_REFUSAL));
+    bool renders = deliver_needs_render(call, &found->head, delivery);
+    if (renders && deliver_shared_view(call, &found->head, delivery))
         return true;
-    }
-    for (size_t i = PART_HEAD + 1; i < part_count && is_tool && shared == NULL; i++)
-        if ((renders || wants_file || is_sent((enum response_part)i, &response, call)) &&
-            !entry_part(cache->store, &found->entry, i, &response.parts[i]))
-            return false;
-    if (shared == NULL && wants_file && cached_response_read(&response))
-        shared = sendfile_cache_add(&cache->sendfile, &response);
-    if (shared == NULL)
-        cached_response_copy(&response, is_raw || !call_wants_envelope(call));
 
-    bool is_whole = shared != NULL || !is_tool || cached_response_read(&response);
-    if (is_whole)
-        deliver(call, shared != NULL ? shared : &response, delivery);
-    cached_response_free(&response);
-    return is_whole;
+    struct entry_range range = range_of(found, is_tool, renders, is_raw);
+    if (work_is_large(range.size) && !found->head.is_packed) {
+        const struct cached_response *copy = entry_copy_find(&cache->responses, &range);
+        if (copy != NULL) {
+            deliver(call, copy, delivery);
+            return true;
+        }
+        if (range.size > READ_ON_LOOP_MAX) {
+            deliver_stored(call, &found->head, &range, delivery);
+            return true;
+        }
+        entry_copy_note_demand(&cache->responses, &range);
+        if (!memory_has_room(range.size)) {
+            deliver_failure(call, 503, SPAN(MEMORY_REFUSAL));
+            return true;
+        }
+    }
+    return deliver_own_copy(cache->store, found, call, delivery,
+                            renders || !is_tool ? range.part_count : 0);
 }
 
 static bool find_stale(struct found *found, struct store *store, const struct call *call)

@@ -2,18 +2,17 @@
 #pragma once
 
 #include "proxy/core/deliver.h"
-#include "proxy/core/sendfile_cache.h"
 
 /* Where stored answers are read from. */
 struct cache {
     struct store *store;
-    struct sendfile_cache sendfile;
+    struct response_cache responses;
 };
 
 /* An entry that was found. It points into the store, so it is valid until store_read_end(). */
 struct found {
     struct entry entry;
-    struct cached_response head; /* only the fields of PART_HEAD are set */
+    struct cached_response head; /* only the fields of a tool's PART_HEAD are set */
     struct freshness freshness;
 };
 
@@ -29,7 +28,8 @@ bool lookup_id(struct found *found, struct store *store, uint64_t id);
 struct delivery lookup_delivery(struct cache *cache, const struct found *found,
                                 const struct call *call);
 
-/* Checks and copies the parts that the call needs, and delivers them. False if they are damaged. */
+/* Checks and copies the parts that the call needs, and delivers them. False if they are damaged.
+ * Large ones are read later, on the worker pool: see `on_unreadable`. */
 bool lookup_deliver(struct cache *cache, const struct found *found, struct call *call,
                     const struct delivery *delivery);
 

@@ -74,6 +74,7 @@ static void run_request(struct call *call)
 bool call_start(struct pipeline *pipeline, struct call *call)
 {
     call->pipeline = pipeline;
+    call->responses = &pipeline->flights.cache->responses;
     call->outcome = OUTCOME_BYPASS;
     call->started_us = clock_now_us();
     if (call->name.p == NULL)

@@ -122,7 +122,7 @@ struct rig *rig_start(const char *config)
     struct settings *settings = load(rig, config);
     rig->cache.store = store_open(&(struct store_options){
         .dir = rig->dir, .max_size = 64 << 20, .report = on_report, .wake = on_wake});
-    sendfile_cache_init(&rig->cache.sendfile, rig->dir);
+    response_cache_init(&rig->cache.responses, rig->cache.store, rig->dir);
     registry_init(&rig->registry, settings);
     pipeline_init(&rig->pipeline, &rig->registry, &rig->cache, &rig->upstream);
     registry_loader_start(&rig->loader, &rig->pipeline, on_loaded, NULL);
@@ -168,8 +168,8 @@ void rig_free(struct rig *rig)
     registry_loader_stop(&rig->loader);
     for (rig_settle(rig); rig->upstream.count > 0; rig_settle(rig))
         fake_failure(&rig->upstream, 0, 503);
+    response_cache_free(&rig->cache.responses);
     store_close(rig->cache.store);
-    sendfile_cache_free(&rig->cache.sendfile);
     pipeline_free(&rig->pipeline);
     registry_free(&rig->registry);
     assert_int_equal(fake_timer_count(), 0);

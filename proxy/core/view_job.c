@@ -1,0 +1,144 @@
+#include "proxy/core/view_job.h"
+
+#include <sys/param.h>
+
+#include "proxy/loop/work.h"
+
+/* About the most that a response takes for each token of its budget. It holds the text twice. */
+enum { BYTES_PER_TOKEN = 16 };
+
+/* It holds all that the pool reads, since every call that waits for it may end first. */
+struct view_job {
+    struct response_job job;
+    struct policy *policy; /* a reference, for the vocabularies */
+    struct view_request how;
+    struct buf strings; /* what the spans of `how` point into */
+    struct key cursor_key;
+    struct cached_response source; /* without an owner until it has been read */
+    struct response_waiter source_waiter;
+};
+
+/* Everything that a rendered view depends on must be in here. */
+static void write_key(struct buf *key, uint64_t id, const struct view_request *how)
+{
+    const struct view_options *view = &how->view;
+    const uint64_t numbers[] = {
+        id,
+        view->max_tokens,
+        view->model,
+        view->vocabularies,
+        view->format,
+        view->with_blocks,
+        view->stale,
+        view->raw,
+        how->cursor_key != NULL,
+        how->endpoint.n,
+        how->position.n,
+    };
+    buf_room(key, 256);
+    buf_add_bytes(key, numbers, sizeof numbers);
+    buf_add(key, how->cursor_key != NULL ? key_span(how->cursor_key) : SPAN_NONE);
+    buf_add(key, how->endpoint);
+    buf_add(key, how->position);
+}
+
+const struct cached_response *view_job_share(struct response_cache *cache,
+                                             const struct cached_response *answer,
+                                             const struct view_request *how,
+                                             struct response_waiter *waiter)
+{
+    struct buf key = {0};
+    write_key(&key, answer->id, how);
+    const struct cached_response *view = response_cache_find(cache, buf_span(&key));
+    if (view == NULL)
+        response_cache_join(cache, buf_span(&key), waiter);
+    buf_free(&key);
+    return view;
+}
+
+static void render(struct response_job *base, struct cached_response *out)
+{
+    struct view_job *job = CONTAINER_OF(base, struct view_job, job);
+    if (job->source.owner != NULL)
+        cached_response_render(out, &job->source, &job->how);
+}
+
+static void free_job(struct response_job *base)
+{
+    struct view_job *job = CONTAINER_OF(base, struct view_job, job);
+    if (job->source_waiter.item != NULL)
+        response_cache_leave(&job->source_waiter);
+    cached_response_free(&job->source);
+    policy_unref(job->policy);
+    buf_free(&job->strings);
+    free(job);
+}
+
+static void set_source(struct view_job *job, const struct cached_response *source)
+{
+    job->source = *source;
+    blob_ref(source->owner);
+}
+
+static void on_source_read(struct response_waiter *waiter, const struct cached_response *source)
+{
+    struct view_job *job = CONTAINER_OF(waiter, struct view_job, source_waiter);
+    if (source != NULL)
+        set_source(job, source);
+    response_cache_run(&job->job);
+}
+
+static void copy_request(struct view_job *job, const struct view_request *how)
+{
+    struct span *spans[] = {&job->how.endpoint, &job->how.position};
+    job->how = *how;
+    buf_room(&job->strings, 1);
+    for (size_t i = 0; i < COUNT(spans); i++)
+        buf_add(&job->strings, *spans[i]);
+    for (size_t i = 0, at = 0; i < COUNT(spans); at += spans[i++]->n)
+        spans[i]->p = spans[i]->p != NULL ? job->strings.p + at : NULL;
+    if (how->cursor_key != NULL) {
+        job->cursor_key = *how->cursor_key;
+        job->how.cursor_key = &job->cursor_key;
+    }
+}
+
+static struct response_job plan(struct view_source source, const struct view_request *how)
+{
+    size_t cost =
+        source.stored != NULL ? source.stored->size : cached_response_size(source.response);
+    cost += how->view.raw ? source.response->original_size : 0;
+    size_t size = cost;
+    if (how->view.max_tokens > 0 && how->view.max_tokens < cost / BYTES_PER_TOKEN)
+        size = how->view.max_tokens * BYTES_PER_TOKEN;
+    /* A later page reads little more than it shows. */
+    if (how->position.n > 0 && work_is_large(cost))
+        cost = MAX(size, work_cost_of_copy(cost));
+    return (struct response_job){.cost = cost,
+                                 .size = size,
+                                 .is_kept = how->cursor_key != NULL,
+                                 .make = render,
+                                 .free = free_job};
+}
+
+void view_job_start(struct response_cache *cache, struct view_source source,
+                    const struct view_request *how, struct policy *policy,
+                    struct response_waiter *waiter)
+{
+    struct view_job *job = xmalloc(sizeof *job);
+    *job = (struct view_job){plan(source, how), policy_ref(policy),
+                             .source_waiter.done = on_source_read};
+    copy_request(job, how);
+    if (source.stored == NULL) {
+        set_source(job, source.response);
+    } else if (!entry_copy_await(cache, source.stored, &job->source_waiter)) {
+        free_job(&job->job);
+        return;
+    }
+    struct buf key = {0};
+    write_key(&key, source.response->id, how);
+    bool is_added = response_cache_add(cache, buf_span(&key), &job->job, waiter);
+    if (is_added && source.stored == NULL)
+        response_cache_run(&job->job);
+    buf_free(&key);
+}
