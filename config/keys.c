@@ -64,6 +64,7 @@ const struct config_key config_keys[] = {
 
     {WATCH("endpoint", endpoint), &TYPE_TEXT},
     {WATCH("arguments", arguments), &TYPE_JSON_OBJECT, "{}"},
+    {WATCH("query", query), &TYPE_QUERY},
     {WATCH("every", every_ms), &TYPE_DURATION, "5s", KEY_POSITIVE},
     {WATCH("health", health), &TYPE_SWITCH, "off"},
 
@@ -88,6 +89,8 @@ const struct config_key config_keys[] = {
     {ENDPOINT("error_match", error_match), &TYPE_PATTERN, NULL, KEY_REPEATS},
     {ENDPOINT("no_cache_match", no_cache_match), &TYPE_PATTERN, NULL, KEY_REPEATS},
     {ENDPOINT("max_tokens", max_tokens), &TYPE_COUNT, "0"},
+    {ENDPOINT("query", query), &TYPE_QUERY},
+    {ENDPOINT("description", description), &TYPE_TEXT},
     {ENDPOINT("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
     {ENDPOINT("hide", hide), &TYPE_SWITCH, "off"},
     {NULL},
@@ -100,6 +103,14 @@ const struct config_key *key_find(struct span name)
         if (span_is_nocase(name, key->name))
             return key;
     return NULL;
+}
+
+const struct config_key *key_find_in(enum section_kind section, struct span name)
+{
+    for (EACH_KEY(key))
+        if (key->section == section && span_is_nocase(name, key->name))
+            return key;
+    return key_find(name);
 }
 
 void section_set_defaults(enum section_kind section, void *object)

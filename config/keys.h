@@ -54,8 +54,11 @@ static inline size_t key_index(const struct config_key *key)
     return (size_t)(key - config_keys);
 }
 
-/* Names are unique across sections, and match in any letter case. NULL if there is none. */
+/* The first key of that name, in any letter case. NULL if there is none. */
 const struct config_key *key_find(struct span name);
+
+/* The same, but of the keys that share a name, such as `query`, it prefers this section's. */
+const struct config_key *key_find_in(enum section_kind section, struct span name);
 
 /* Gives each field of one section's keys its default. */
 void section_set_defaults(enum section_kind section, void *object);

@@ -98,7 +98,7 @@ static void read_pair(struct parser *p)
 {
     struct loader *loader = p->loader;
     unsigned line = p->ini.line;
-    const struct config_key *key = key_find(p->ini.name);
+    const struct config_key *key = key_find_in(p->kind, p->ini.name);
     if (p->section_line > 0 && p->object == NULL)
         return;
     if (key != NULL && (p->object == NULL || key->section != p->kind)) {

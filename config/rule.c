@@ -50,6 +50,8 @@ static size_t field_size(const struct config_key *key)
 {
     if (key->type->storage == HOLDS_NUMBER)
         return sizeof(uint64_t);
+    if (key->type->storage == HOLDS_TEXT)
+        return sizeof(char *);
     return key->type->storage == HOLDS_SWITCH ? sizeof(bool) : sizeof(unsigned);
 }
 
@@ -197,7 +199,7 @@ const char *rule_endpoint_at(const struct config *config, struct span path)
 bool rule_any_budget(const struct config *config)
 {
     for (size_t i = 0; i < config->section_count; i++)
-        if (config->sections[i].rule.max_tokens > 0)
+        if (config->sections[i].rule.max_tokens > 0 || config->sections[i].rule.query != NULL)
             return true;
     return false;
 }

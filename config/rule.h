@@ -34,7 +34,7 @@ bool rule_name_matches(const char *name_or_glob, const char *endpoint);
 /* The endpoint that has this `path`, or NULL. */
 const char *rule_endpoint_at(const struct config *config, struct span path);
 
-/* Whether any section sets a budget. */
+/* Whether any section sets a budget or a query, and so may send less than a whole answer. */
 bool rule_any_budget(const struct config *config);
 
 /* Visits each name or glob in each [endpoint] header, with its line (0 for the one of --ttl). */

@@ -65,7 +65,7 @@ struct tokens_config {
 };
 
 struct watch_config {
-    char *name, *endpoint, *arguments;
+    char *name, *endpoint, *arguments, *query;
     uint64_t every_ms;
     bool health;
 };
@@ -84,6 +84,7 @@ struct rule {
     bool structured_content, detect_errors, hide;
 
     /* These are no keys, but follow from the keys and the tool. */
+    char *query, *description;  /* or NULL */
     bool ttl_from_star;         /* `ttl` came from the glob "*" */
     bool normalize_is_specific; /* `normalize` came from a name, or a glob other than "*" */
     bool is_write;              /* a call may change things */
@@ -114,4 +115,5 @@ struct config_checks {
     bool (*pattern)(const char *value, struct buf *why);
     bool (*model_type)(const char *value, struct buf *why);
     bool (*json_object)(const char *value, struct buf *why);
+    bool (*query)(const char *value, struct buf *why);
 };

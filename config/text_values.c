@@ -55,6 +55,26 @@ static char *read_json_object(struct value_input *input)
     return read_checked(input, input->checks->json_object, "a JSON object");
 }
 
+/* In a query, 'a.b' is a constant and "a.b" is one name, so quotes written out of habit would
+ * quietly select something else. */
+static bool is_quoted_query(struct span text)
+{
+    if (text.n < 2 || memchr(text.p + 1, text.p[0], text.n - 1) != text.p + text.n - 1)
+        return false;
+    struct span inside = {text.p + 1, text.n - 2};
+    bool has_path = span_contains(inside, ".") || span_contains(inside, "[") ||
+                    span_contains(inside, "(") || span_contains(inside, "{");
+    return text.p[0] == '\'' || (text.p[0] == '"' && has_path);
+}
+
+static char *read_query(struct value_input *input)
+{
+    if (is_quoted_query(input->text))
+        return input_refuse(input, "is in quotes, which a query takes as part of itself (remove "
+                                   "them, or write @.\"a.b\" for a member with such a name)");
+    return read_checked(input, input->checks->query, "a query");
+}
+
 const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line};
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
 const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
@@ -63,3 +83,4 @@ const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = 
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
 const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
 const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_json_object};
+const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_query};

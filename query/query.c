@@ -24,6 +24,15 @@ void query_free(struct query *query)
     free(query);
 }
 
+bool query_check(struct span text, struct buf *why)
+{
+    struct query_error error;
+    query_free(query_new(text, &error));
+    if (error.kind != QUERY_OK)
+        query_error_describe(why, &error);
+    return error.kind == QUERY_OK;
+}
+
 bool query_run(const struct query *query, struct span json, struct query_result *result)
 {
     if (json.n > QUERY_INPUT_MAX) {

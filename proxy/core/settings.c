@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "config/file.h"
+#include "query/query.h"
 #include "json/json.h"
 
 enum { VOCABULARY_MAX = 64 * 1024 * 1024 }; /* o200k_base takes 3.6 MB */
@@ -15,6 +16,11 @@ static bool check_pattern(const char *value, struct buf *why)
         return false;
     pattern_free(pattern);
     return true;
+}
+
+static bool check_query(const char *value, struct buf *why)
+{
+    return query_check(span_of(value), why);
 }
 
 static bool check_model_type(const char *value, struct buf *why)
@@ -72,7 +78,8 @@ static bool load_counter(struct settings *settings, struct buf *errors)
 
 struct settings *settings_load(const struct config_flags *flags, struct buf *errors)
 {
-    static const struct config_checks checks = {check_pattern, check_model_type, check_json_object};
+    static const struct config_checks checks = {check_pattern, check_model_type, check_json_object,
+                                                check_query};
     struct config *config = config_load(flags, environ, &checks, errors);
     if (config == NULL)
         return NULL;

@@ -33,7 +33,7 @@ static bool opens_a_file(struct span text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct config_checks checks = {has_no_bang, has_no_bang, has_no_bang};
+    static const struct config_checks checks = {has_no_bang, has_no_bang, has_no_bang, has_no_bang};
     char *const environment[] = {"HOME=/home/u", "EMPTY=", "WORDS=a 'b", "LINES=a\r\nb: c", NULL};
     struct span text = {(const char *)data, size};
     if (opens_a_file(text))

@@ -20,7 +20,7 @@ static inline bool refuse_the_word_bad(const char *value, struct buf *why)
 }
 
 static const struct config_checks checks = {refuse_the_word_bad, refuse_the_word_bad,
-                                            refuse_the_word_bad};
+                                            refuse_the_word_bad, refuse_the_word_bad};
 
 static inline struct config *try_source(struct source source, struct buf *errors)
 {

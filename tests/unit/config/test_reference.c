@@ -25,7 +25,10 @@ static struct span quoted(struct span cell)
 static void check_row(struct span heading, struct span row, bool *seen)
 {
     struct span name = next_cell(&row), default_cell = next_cell(&row), restart = next_cell(&row);
-    const struct config_key *key = key_find(quoted(name));
+    unsigned section = 0;
+    while (section + 1 < SECTION_KINDS && !span_contains(heading, section_names[section]))
+        section++;
+    const struct config_key *key = key_find_in(section, quoted(name));
     if (key == NULL) {
         fail_msg("there is no key %.*s", SPAN_ARG(name));
         return;
