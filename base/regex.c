@@ -18,7 +18,7 @@ struct regex_matcher {
     int64_t deadline_ms; /* of this thread's CPU time; 0 until the clock is first read */
 };
 
-struct regex *regex_new(struct span source, bool jit, struct regex_error *error)
+struct regex *regex_new(struct span source, struct regex_error *error)
 {
     int number;
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)(source.n > 0 ? source.p : ""), source.n,
@@ -28,8 +28,7 @@ struct regex *regex_new(struct span source, bool jit, struct regex_error *error)
         pcre2_get_error_message(number, (PCRE2_UCHAR *)error->message, sizeof error->message);
         return NULL;
     }
-    if (jit)
-        pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); /* if it fails, it is interpreted */
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE); /* if it fails, it is interpreted */
     struct regex *regex = xmalloc(sizeof *regex);
     regex->code = code;
     return regex;

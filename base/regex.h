@@ -13,8 +13,8 @@ struct regex_error {
     char message[128];
 };
 
-/* NULL if the source is no pattern. `jit` pays for a pattern that will see much text. */
-struct regex *regex_new(struct span source, bool jit, struct regex_error *error);
+/* NULL if the source is no pattern. */
+struct regex *regex_new(struct span source, struct regex_error *error);
 void regex_free(struct regex *regex);
 
 /* One budget for any number of matches, on one thread. A step is one item of the pattern tried, or

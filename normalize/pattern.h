@@ -1,7 +1,7 @@
 /* PCRE patterns whose matching time is bounded. Threads may share a compiled pattern. */
 #pragma once
 
-#include "base/buf.h"
+#include "base/regex.h"
 
 struct patterns {
     struct pattern **items;
@@ -11,8 +11,6 @@ struct patterns {
 /* NULL if the source does not compile; the reason and the offset are then added to `why`. */
 struct pattern *pattern_new(const char *source, struct buf *why);
 void pattern_free(struct pattern *pattern);
-
-enum match { MATCH_NO, MATCH_GAVE_UP, MATCH_YES };
 
 /* The subject may be any bytes. Gives up when the work exceeds a multiple of its length. */
 enum match pattern_match(const struct pattern *pattern, struct span subject);

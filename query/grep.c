@@ -153,7 +153,7 @@ static struct regex *compile(struct span pattern, struct query_error *error)
         return NULL;
     }
     struct regex_error why;
-    struct regex *regex = regex_new(pattern, true, &why);
+    struct regex *regex = regex_new(pattern, &why);
     if (regex == NULL)
         query_error_set(error, QUERY_SYNTAX, 1 + text_length((struct span){pattern.p, why.offset}),
                         "%s", why.message);
