@@ -10,8 +10,10 @@ import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { chart, table } from './report.js';
 import { hits, pass, spread } from './throughput.js';
 import { tls } from './tls.js';
+import { tokens } from './tokens.js';
+import { views } from './views.js';
 
-const SECTIONS = { hits, tls, spread, latency, pass, memory, crowd };
+const SECTIONS = { hits, views, tokens, tls, spread, latency, pass, memory, crowd };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
@@ -20,6 +22,8 @@ const USAGE = `usage: scripts/bench [--rounds N] [--seconds N] [--entries N] [--
 
 Prints a Markdown table of these sections, or of all:
   hits     cache hits of three sizes on each face, beside nginx, Varnish and a bare libuv server
+  views    a repeated view of a stored answer, beside a plain hit
+  tokens   what answers and questions cost a model, beside calling the server directly
   tls      hits over TLS, beside nginx with the same cipher
   spread   hits over many entries, beside hits on one
   latency  the p99 of hits while large answers are normalized and stored
@@ -30,6 +34,7 @@ Prints a Markdown table of these sections, or of all:
   --rounds N   take the median of N rounds (5)
   --seconds N  of each server in each round (2)
   --entries N  for spread (100000, which need over a gigabyte in the temporary directory)
+  --recordings FILE  tool results for tokens (see tests/bench/tokens.js); may be repeated
   --svg FILE   also draw the hits section
 
 A wrong reply fails the run. A missed target is only reported.`;
@@ -39,7 +44,7 @@ function readOptions() {
     [...Object.keys(NUMBERS), 'svg'].map((name) => [name, { type: 'string' }]),
   );
   const { values, positionals } = parseArgs({
-    options: { ...strings, help: { type: 'boolean', short: 'h' } },
+    options: { ...strings, recordings: { type: 'string', multiple: true }, help: { type: 'boolean', short: 'h' } },
     allowPositionals: true,
   });
   for (const [name, [standard, most]] of Object.entries(NUMBERS)) {

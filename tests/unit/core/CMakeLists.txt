@@ -6,3 +6,5 @@ target_link_options(core_fakes INTERFACE
 
 unit_test(test_flights core_fakes)
 unit_test(test_simulation core_fakes)
+unit_test(test_response_cache core_fakes)
+unit_test(test_work proxy_loop)
