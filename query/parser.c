@@ -5,7 +5,6 @@
 #include "query/parser.h"
 
 #include "query/functions.h"
-#include "query/query.h"
 #include "query/token_stream.h"
 
 /* How tightly an operator binds. All above POWER_FLATTEN continue a projection. */

@@ -3,6 +3,9 @@
 
 #include "query/syntax_tree.h"
 
+#define QUERY_LENGTH_MAX 8192 /* bytes */
+#define QUERY_DEPTH_MAX 256
+
 /* `tree` starts as {0}, and must be freed whether or not this succeeds. */
 bool parser_parse(struct syntax_tree *tree, struct span text, struct query_error *error);
 void parser_free_tree(struct syntax_tree *tree);

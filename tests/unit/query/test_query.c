@@ -243,7 +243,7 @@ static void check_limit(const char *json, char *query, const char *message)
 
 UNIT(limits)
 {
-    check_limit("1", repeat("", " ", QUERY_LENGTH_MAX, "@"), "longer than 8192");
+    check_limit("1", repeat("", " ", 8192, "@"), "longer than 8192");
     check_limit("1", repeat("", "(", 5000, ""), "nested deeper than 256");
     check_limit("1", repeat("a", ".a", 300, ""), "nested deeper than 256");
     check_limit("1", repeat("a", "[*]", 300, ""), "nested deeper than 256");
