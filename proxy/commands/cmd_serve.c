@@ -212,7 +212,8 @@ static void on_blob_freed(void *blob)
 
 static void free_blob_in_pool(struct blob *blob)
 {
-    work_run(blob->bytes.n, free_blob, on_blob_freed, blob);
+    /* It is quick and gives memory back, so it must not wait behind the largest jobs. */
+    work_run(WORK_LARGE, free_blob, on_blob_freed, blob);
 }
 
 static struct rlimit given_files;

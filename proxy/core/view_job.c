@@ -90,12 +90,12 @@ static void on_source_read(struct response_waiter *waiter, const struct cached_r
 
 static void copy_request(struct view_job *job, const struct view_request *how)
 {
-    struct span *spans[] = {&job->how.endpoint, &job->how.position};
+    struct span *spans[] = {&job->how.endpoint, &job->how.position, NULL};
     job->how = *how;
     buf_room(&job->strings, 1);
-    for (size_t i = 0; i < COUNT(spans); i++)
+    for (size_t i = 0; spans[i] != NULL; i++)
         buf_add(&job->strings, *spans[i]);
-    for (size_t i = 0, at = 0; i < COUNT(spans); at += spans[i++]->n)
+    for (size_t i = 0, at = 0; spans[i] != NULL; at += spans[i++]->n)
         spans[i]->p = spans[i]->p != NULL ? job->strings.p + at : NULL;
     if (how->cursor_key != NULL) {
         job->cursor_key = *how->cursor_key;
