@@ -70,9 +70,19 @@ struct span original_write_members(struct buf *out, struct original original, bo
             write_body_as_result(out, original);
         return meta;
     }
+    struct span structured = js_get(original.bytes, "structuredContent");
+    bool is_all_content =
+        js_type(structured) <= JS_NULL && js_type(js_get(original.bytes, "content")) <= JS_NULL;
+
+    /* Older clients need an object there. In front, any other value is found without a search. */
+    bool is_moved = with_content && js_type(structured) != JS_OBJECT;
+    if (is_moved)
+        js_add_member(out, "structuredContent", structured);
     for (struct js_walk w = js_members(original.bytes); js_next(&w);) {
-        bool is_content = js_is(w.name, "content") || js_is(w.name, "structuredContent") ||
-                          js_is(w.name, "isError");
+        if (is_moved && js_is(w.name, "structuredContent"))
+            continue;
+        bool is_content = is_all_content || js_is(w.name, "content") ||
+                          js_is(w.name, "structuredContent") || js_is(w.name, "isError");
         if (js_is(w.name, "_meta")) {
             meta = w.value;
         } else if (!js_is(w.name, "resultType") && (with_content || !is_content)) {

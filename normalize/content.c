@@ -125,6 +125,34 @@ static void move_structured_string(struct content *content)
     content->structured = SPAN_NONE;
 }
 
+/* `toolResult` is where revision 2024-10-07 had the answer. Some servers send a bare object. */
+static struct span stray_answer(struct content *content, struct span result)
+{
+    static const char *const protocol[] = {"content", "structuredContent", "isError",
+                                           "_meta",   "resultType",        NULL};
+    buf_add_char(&content->stray, '{');
+    js_add_members(&content->stray, result, protocol);
+    buf_add_char(&content->stray, '}');
+    struct js_walk w = js_members(buf_span(&content->stray));
+    if (!js_next(&w) || !js_is(w.name, "toolResult")) {
+        content->is_guessed = true;
+        return buf_span(&content->stray);
+    }
+    struct span value = w.value;
+    return js_next(&w) ? buf_span(&content->stray) : value;
+}
+
+static bool is_tool_result(struct span value)
+{
+    struct js_walk w = js_elements(js_get(value, "content"));
+    if (!js_next(&w) || js_type(js_get(w.value, "type")) != JS_STRING)
+        return false;
+    for (w = js_members(value); js_next(&w);)
+        if (!js_is(w.name, "content") && !js_is(w.name, "isError"))
+            return false;
+    return true;
+}
+
 void content_read(struct content *content, struct span result)
 {
     *content = (struct content){0};
@@ -136,6 +164,16 @@ void content_read(struct content *content, struct span result)
             content->is_error = js_type(w.value) == JS_TRUE;
         else if (js_is(w.name, "structuredContent") && js_type(w.value) != JS_NULL)
             content->wrapped = w.value;
+    }
+    if (js_type(blocks) <= JS_NULL && content->wrapped.n == 0) {
+        blocks = stray_answer(content, result);
+        if (is_tool_result(blocks)) {
+            content->is_error |= js_type(js_get(blocks, "isError")) == JS_TRUE;
+            blocks = js_get(blocks, "content");
+        } else {
+            content->wrapped = blocks;
+            blocks = SPAN_NONE;
+        }
     }
     read_blocks(content, blocks);
     attachments_add_from(&content->blocks, content->wrapped);
@@ -153,6 +191,7 @@ void content_free(struct content *content)
     buf_free(&content->blocks);
     buf_free(&content->layout);
     buf_free(&content->ends);
+    buf_free(&content->stray);
 }
 
 struct span content_text(const struct content *content, size_t index)

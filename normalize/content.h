@@ -12,6 +12,8 @@ struct content {
     struct span structured; /* structuredContent, in the result, less a {"result": X} wrapper */
     struct span wrapped;    /* the same with its wrapper */
     bool is_error;
+    bool is_guessed;  /* the result had no `content`, and `structured` is whatever it did have */
+    struct buf stray; /* holds that */
 };
 
 void content_read(struct content *content, struct span result);

@@ -315,6 +315,7 @@ void normalize_result(struct normalized *out, struct span result,
     struct draft draft = {0};
     struct content content;
     content_read(&content, result);
+    draft.no_store = content.is_guessed;
     bool failed = apply_patterns(&draft, buf_span(&content.text), rules) || content.is_error;
     if (content.structured.n > 0)
         answer_from_structure(&draft, &content, failed, rules);

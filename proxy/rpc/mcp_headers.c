@@ -70,6 +70,85 @@ void mcp_header_each_param(struct span input_schema, struct span arguments,
         visit_properties(&(struct visitor){visit, context}, input_schema, arguments, 0);
 }
 
+static bool is_primitive(struct span type)
+{
+    return js_is(type, "string") || js_is(type, "integer") || js_is(type, "boolean");
+}
+
+/* A null argument is allowed, and has no header. */
+static bool has_primitive_type(struct span property)
+{
+    struct span type = js_get(property, "type");
+    bool has_one = is_primitive(type);
+    for (struct js_walk w = js_elements(type); js_next(&w);) {
+        if (!is_primitive(w.value) && !js_is(w.value, "null"))
+            return false;
+        has_one |= is_primitive(w.value);
+    }
+    return has_one;
+}
+
+/* `seen` holds the names so far, each between newlines. */
+static const char *annotation_flaw(struct span property, struct span annotation, struct buf *seen)
+{
+    struct buf scratch = {0};
+    struct span name = js_text(annotation, &scratch);
+    char *line = xformat("\n%.*s\n", SPAN_ARG(name));
+    const char *flaw = NULL;
+    if (!is_token(name))
+        flaw = "is no header name";
+    else if (!has_primitive_type(property))
+        flaw = "is not on a string, an integer or a boolean";
+    else if (strcasestr(buf_string(seen), line) != NULL)
+        flaw = "repeats another";
+    buf_add_string(seen, line);
+    free(line);
+    buf_free(&scratch);
+    return flaw;
+}
+
+static bool is_one_of(struct span name, const char *const *names)
+{
+    while (*names != NULL && !js_is(name, *names))
+        names++;
+    return *names != NULL;
+}
+
+/* `is_reachable` says that nothing but `properties` leads from the root to this schema. */
+static const char *schema_flaw(struct span schema, bool is_reachable, unsigned depth,
+                               struct buf *seen)
+{
+    static const char *const maps[] = {"properties", "patternProperties", "dependentSchemas",
+                                       "$defs",      "definitions",       NULL};
+    static const char *const values[] = {"const", "default", "enum", "examples", NULL};
+    if (depth > NESTING_MAX || !span_contains(schema, "x-mcp-header"))
+        return NULL;
+    const char *flaw = NULL;
+    for (struct js_walk w = js_elements(schema); flaw == NULL && js_next(&w);)
+        flaw = schema_flaw(w.value, false, depth + 1, seen);
+    for (struct js_walk w = js_members(schema); flaw == NULL && js_next(&w);) {
+        if (js_is(w.name, "x-mcp-header")) {
+            flaw = is_reachable && depth > 0 ? annotation_flaw(schema, w.value, seen)
+                                             : "is not on a plain property";
+        } else if (is_one_of(w.name, maps)) {
+            bool stays_reachable = is_reachable && js_is(w.name, "properties");
+            for (struct js_walk each = js_members(w.value); flaw == NULL && js_next(&each);)
+                flaw = schema_flaw(each.value, stays_reachable, depth + 1, seen);
+        } else if (!is_one_of(w.name, values)) {
+            flaw = schema_flaw(w.value, false, depth + 1, seen);
+        }
+    }
+    return flaw;
+}
+
+const char *mcp_header_schema_flaw(struct span input_schema)
+{
+    struct buf seen = {0};
+    const char *flaw = schema_flaw(input_schema, true, 0, &seen);
+    buf_free(&seen);
+    return flaw;
+}
+
 static bool is_encoded(struct span text)
 {
     return span_starts(text, BASE64_OPENS) &&

@@ -14,6 +14,9 @@ void mcp_header_each_param(struct span input_schema, struct span arguments,
                            void (*visit)(void *context, struct span name, struct span value),
                            void *context);
 
+/* What is wrong with an x-mcp-header in the schema, as the rest of "x-mcp-header ..."; or NULL. */
+const char *mcp_header_schema_flaw(struct span input_schema);
+
 /* Writes a JSON string, integer or boolean as a header value, in base64 where it has to be. */
 void mcp_header_encode(struct buf *out, struct span value);
 

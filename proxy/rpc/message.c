@@ -65,6 +65,12 @@ struct rpc_message rpc_read(struct span value)
     return m;
 }
 
+int64_t rpc_error_code(struct span error)
+{
+    int64_t code;
+    return js_to_int(js_get(error, "code"), &code) ? code : 0;
+}
+
 void rpc_write_error(struct buf *out, int code, struct span message, struct span data)
 {
     buf_printf(out, "{\"code\":%d,\"message\":", code);

@@ -50,6 +50,9 @@ struct rpc_message rpc_read(struct span value);
 const char *rpc_pick(struct span object, const char *const *names, struct span *values,
                      size_t count);
 
+/* The code of an error object, or 0. */
+int64_t rpc_error_code(struct span error);
+
 /* Writes {"code":..,"message":..}, with `data` if that is present. */
 void rpc_write_error(struct buf *out, int code, struct span message, struct span data);
 

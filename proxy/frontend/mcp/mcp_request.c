@@ -79,7 +79,9 @@ static void on_notification(void *context, struct span method, struct span param
 {
     struct mcp_request *r = context;
     struct buf ours = {0};
-    if (js_is(method, "notifications/progress")) {
+    /* The progress of a task comes with the token of the request that started it. */
+    if (js_is(method, "notifications/progress") &&
+        (r->progress_token.n > 0 || !span_is(r->method, "tasks/result"))) {
         if (r->progress_token.n == 0)
             return;
         response_set_member(&ours, params, "progressToken", r->progress_token);

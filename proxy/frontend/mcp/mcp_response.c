@@ -1,6 +1,7 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 
 #include "proxy/core/pipeline.h"
+#include "proxy/frontend/mcp/legacy_shapes.h"
 
 #define OUR_INFO "{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}"
 
@@ -132,9 +133,12 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     if (!response->untouched)
         buf_add(text, response->answer.code != 0 ? SPAN(",\"isError\":true")
                                                  : SPAN(",\"isError\":false"));
-    if (response->parts[PART_CONTENT].n > 0)
+    if (response->untouched && era == ERA_LEGACY) {
+        legacy_write_members(out, response->parts[PART_CONTENT], response->owner);
+    } else if (response->parts[PART_CONTENT].n > 0) {
         buf_add_char(text, ',');
-    rope_refer(out, response->parts[PART_CONTENT], response->owner);
+        rope_refer(out, response->parts[PART_CONTENT], response->owner);
+    }
     if (served->structured) {
         rope_refer(out, response->parts[PART_ENVELOPE], response->owner);
     } else if (response->untouched) {
@@ -236,6 +240,18 @@ static bool is_rewritten(const struct call *call, struct span name)
            (span_is(call->method, "subscriptions/listen") && js_is(name, "_meta"));
 }
 
+static void write_tools(struct buf *out, const struct call *call, struct span result)
+{
+    struct buf tools = {0};
+    js_comma(out);
+    buf_add_string(out, "\"tools\":");
+    registry_present(call->pipeline->registry, call->caller.era == ERA_LEGACY ? &tools : out,
+                     js_get(result, "tools"), method_next_cursor(result).n == 0);
+    if (tools.n > 0)
+        legacy_write_tools(out, buf_span(&tools));
+    buf_free(&tools);
+}
+
 void response_write_passthrough(struct rope *out, struct span id, const struct call *call,
                                 const struct upstream_reply *reply)
 {
@@ -260,10 +276,7 @@ void response_write_passthrough(struct rope *out, struct span id, const struct c
     if (span_is(call->method, "server/discover")) {
         write_description(text, result);
     } else if (span_is(call->method, "tools/list")) {
-        js_comma(text);
-        buf_add_string(text, "\"tools\":");
-        registry_present(call->pipeline->registry, text, js_get(result, "tools"),
-                         method_next_cursor(result).n == 0);
+        write_tools(text, call, result);
     } else if (span_is(call->method, "subscriptions/listen")) {
         js_comma(text);
         buf_add_string(text, "\"_meta\":");
