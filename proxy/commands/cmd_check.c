@@ -113,7 +113,12 @@ static void finish(struct probe *probe, int status)
 
 static void give_up(struct probe *probe, const char *why)
 {
-    const char *problem = upstream_status(probe->core->upstream).problem;
+    struct upstream_status status = upstream_status(probe->core->upstream);
+    const char *problem = status.problem;
+    for (struct span rest = status.last_output; rest.n > 0;) {
+        struct span line = span_cut(&rest, '\n');
+        log_warning("upstream: %.*s", SPAN_ARG(line));
+    }
     log_error("cannot read the upstream's tools: %s", problem[0] != '\0' ? problem : why);
     finish(probe, EXIT_FAILURE);
 }

@@ -133,6 +133,7 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .version = health->version,
         .name = health->name.p,
         .problem = upstream->context.stopping ? "the proxy is shutting down" : problem,
+        .last_output = buf_span(&upstream->context.last_output),
         .restarts = restarts,
         .running = upstream->calls.admission.running,
         .queued = upstream->calls.admission.queued,

@@ -48,10 +48,11 @@ void upstream_free(struct upstream *upstream);
 
 struct upstream_status {
     bool usable;
-    const char *transport; /* for people: "stdio", "Streamable HTTP", ...; "" while unknown */
-    const char *version;   /* the protocol revision; "" while unknown, and for REST */
-    const char *name;      /* the server's own; "" while unknown */
-    const char *problem;   /* why it is not usable, without secrets; or "" */
+    const char *transport;   /* for people: "stdio", "Streamable HTTP", ...; "" while unknown */
+    const char *version;     /* the protocol revision; "" while unknown, and for REST */
+    const char *name;        /* the server's own; "" while unknown */
+    const char *problem;     /* why it is not usable, without secrets; or "" */
+    struct span last_output; /* the last lines on standard error of the last child that died */
     uint64_t restarts, running, queued;
 };
 

@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "config/redact.h"
 #include "proxy/loop/output.h"
 #include "proxy/loop/timer.h"
 #include "proxy/rpc/lines.h"
@@ -13,6 +14,7 @@ enum {
     BACKLOG_MAX = 64 << 20,
     EXIT_WAIT_MS = 100, /* after a pipe breaks, for the exit status that explains it */
     DRAIN_READS_MAX = 32,
+    RECENT_ERRORS_MAX = 8 << 10, /* holds a long traceback */
 };
 
 struct child {
@@ -26,6 +28,7 @@ struct child {
     struct lines lines;
     struct buf error_line; /* the start of the current line of standard error */
     size_t error_line_size;
+    struct buf recent_errors; /* the latest whole lines */
     struct timer *broken;
 };
 
@@ -46,13 +49,38 @@ static void on_too_long(void *context, struct span id)
         inbox_add_too_long(child->inbox, id, child->lines.limit);
 }
 
+static void remember_error(struct child *child, struct span line)
+{
+    struct buf *recent = &child->recent_errors;
+    buf_printf(recent, "%.*s\n", SPAN_ARG(line));
+    if (recent->n <= RECENT_ERRORS_MAX)
+        return;
+    struct span newer = span_after(buf_span(recent), RECENT_ERRORS_MAX / 2);
+    span_cut(&newer, '\n');
+    memmove(recent->p, newer.p, newer.n);
+    recent->n = newer.n;
+}
+
+/* For `check --connect`, whose log level hides what the child writes. */
+static void publish_errors(struct child *child)
+{
+    struct buf *out = &child->upstream->last_output;
+    out->n = 0;
+    for (struct span rest = buf_span(&child->recent_errors); rest.n > 0; buf_add_char(out, '\n')) {
+        struct span line = span_cut(&rest, '\n');
+        redact(out, line, line.n >= THROTTLE_LINE_MAX, &child->upstream->config.secrets);
+    }
+}
+
 static void end_error_line(struct child *child)
 {
     struct span line = buf_span(&child->error_line);
     size_t cr = span_ends(line, "\r");
     line.n -= cr;
-    if (span_trim(line).n > 0)
+    if (span_trim(line).n > 0) {
         throttle_log(&child->upstream->diagnostics, line, child->error_line_size - cr);
+        remember_error(child, line);
+    }
     child->error_line.n = child->error_line_size = 0;
 }
 
@@ -103,6 +131,7 @@ static void report_end(void *context, const char *how)
 {
     struct child *child = context;
     drain(child);
+    publish_errors(child);
     if (child->inbox != NULL)
         inbox_add_closed(child->inbox, fault_of(FAULT_UNAVAILABLE, "the upstream %s", how));
     child->inbox = NULL;
@@ -171,6 +200,7 @@ static void on_pipe_closed(uv_handle_t *handle)
     upstream_context_release(child->upstream);
     lines_free(&child->lines);
     buf_free(&child->error_line);
+    buf_free(&child->recent_errors);
     free(child);
 }
 

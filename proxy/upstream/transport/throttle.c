@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "config/redact.h"
 #include "proxy/loop/timer.h"
 
 /* A burst of 200 lines, which holds a long traceback, and then 20 a second. */
@@ -35,11 +36,14 @@ void throttle_log(struct throttle *throttle, struct span text, size_t size)
     throttle->busy_until_ms =
         (throttle->busy_until_ms > now ? throttle->busy_until_ms : now) + LINE_COST_MS;
     text.n = text.n < THROTTLE_LINE_MAX ? text.n : THROTTLE_LINE_MAX;
+    struct buf line = {0};
+    redact(&line, text, size > text.n, throttle->secrets);
     if (size > text.n)
         log_at(throttle->level, "%s: %.*s... (%zu more bytes dropped)", throttle->label,
-               SPAN_ARG(text), size - text.n);
+               SPAN_ARG(line), size - text.n);
     else
-        log_at(throttle->level, "%s: %.*s", throttle->label, SPAN_ARG(text));
+        log_at(throttle->level, "%s: %.*s", throttle->label, SPAN_ARG(line));
+    buf_free(&line);
 }
 
 void throttle_free(struct throttle *throttle)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/log.h"
+#include "config/string_list.h"
 
 #define THROTTLE_LINE_MAX 1000
 
 struct throttle {
     enum log_level level;
     const char *label;
+    const struct strings *secrets; /* borrowed; they are blanked */
 
     /* Private; {0} at first. */
     uint64_t busy_until_ms, dropped_lines, dropped_bytes;

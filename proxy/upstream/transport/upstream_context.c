@@ -21,13 +21,15 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
 {
     *upstream = (struct upstream_context){
         .config = *config,
-        .diagnostics = {LEVEL_INFO, "upstream"},
-        .noise = {LEVEL_WARNING, "skipped upstream output that is no message"},
+        .diagnostics = {LEVEL_INFO, "upstream", &upstream->config.secrets},
+        .noise = {LEVEL_WARNING, "skipped upstream output that is no message",
+                  &upstream->config.secrets},
     };
     upstream->config.command = copy_strings(&config->command);
     upstream->config.environment = copy_strings(&config->environment);
     upstream->config.header = copy_strings(&config->header);
     upstream->config.forward_header = copy_strings(&config->forward_header);
+    upstream->config.secrets = copy_strings(&config->secrets);
     upstream->config.url = copy_string(config->url);
     upstream->config.directory = copy_string(config->directory);
     upstream->config.ca_file = copy_string(config->ca_file);
@@ -48,6 +50,8 @@ void upstream_context_free(struct upstream_context *upstream)
     strings_free(&upstream->config.environment);
     strings_free(&upstream->config.header);
     strings_free(&upstream->config.forward_header);
+    strings_free(&upstream->config.secrets);
+    buf_free(&upstream->last_output);
     free(upstream->config.url);
     free(upstream->config.directory);
     free(upstream->config.ca_file);

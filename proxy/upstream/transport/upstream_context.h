@@ -26,6 +26,7 @@ struct upstream_context {
     struct pauses pauses;
     struct throttle diagnostics; /* the child's standard error, and log messages for nobody */
     struct throttle noise;       /* output that is no message */
+    struct buf last_output;      /* see struct upstream_status */
 
     bool stopping;
     size_t busy;           /* processes, transfers and calls that a stop has to wait for */
