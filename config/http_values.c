@@ -150,7 +150,7 @@ static char *read_path_prefix(struct value_input *input)
 
 const struct value_type TYPE_PATH_PREFIX = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_path_prefix};
 const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};
-const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_header};
+const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_STRUCTURED, .read = read_header};
 const struct value_type TYPE_HEADER_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_header_name};
 const struct value_type TYPE_ORIGINS = {HOLDS_LIST, SYNTAX_NAMES, .read = read_origin};
 const struct value_type TYPE_HOSTS = {HOLDS_LIST, SYNTAX_NAMES, .read = read_host};

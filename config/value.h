@@ -17,7 +17,8 @@ enum value_storage {
 enum value_syntax {
     SYNTAX_PLAIN,      /* one value, perhaps in quotes */
     SYNTAX_VERBATIM,   /* one value, in which quotes and # are text */
-    SYNTAX_ASSIGNMENT, /* the same, for NAME=VALUE, where "~" is the home directory */
+    SYNTAX_STRUCTURED, /* the same, except for quotes around all of it */
+    SYNTAX_ASSIGNMENT, /* like that, for NAME=VALUE, where "~" is the home directory */
     SYNTAX_NAMES,      /* several, between blanks or commas */
     SYNTAX_COMMAND,    /* words as a shell splits them */
 };

@@ -47,6 +47,16 @@ UNIT(quotes_around_a_whole_command_are_removed)
     assert_refused_with((struct source){U "command = [\"node\", \"s.js\"]"}, "is a JSON array");
 }
 
+UNIT(so_are_those_around_a_variable_a_header_and_arguments)
+{
+    struct config *c = LOAD(U "env = \"A=b c\"\nenv = B=\"d\"\nheader = 'X: \"y\"'\n"
+                              "[watch w]\nendpoint = e\narguments = '{\"a\": 1}'");
+    assert_list_is(&c->upstream.environment, "A=b c|B=\"d\"");
+    assert_list_is(&c->upstream.header, "X: \"y\"");
+    assert_string_equal(c->watches[0].arguments, "{\"a\": 1}");
+    config_free(c);
+}
+
 UNIT(a_variable_without_braces_gets_a_hint)
 {
     struct config *c =
@@ -121,6 +131,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_tilde_is_the_home_directory),
         cmocka_unit_test(quotes_around_a_whole_command_are_removed),
+        cmocka_unit_test(so_are_those_around_a_variable_a_header_and_arguments),
         cmocka_unit_test(a_variable_without_braces_gets_a_hint),
         cmocka_unit_test(a_clients_list_of_servers_is_recognized),
         cmocka_unit_test(only_secrets_may_be_missing),
