@@ -3,6 +3,7 @@
 #include "config/crosscheck.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/oauth_section.h"
 #include "config/parse.h"
 
 enum { FILE_MAX = 16 * 1024 * 1024 };
@@ -43,6 +44,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     apply_flag(loader, "--protocol", "protocol", config, flags->protocol);
     apply_flag(loader, "--listen", "listen", config, flags->listen);
     apply_flag(loader, "--cache-dir", "dir", config, flags->cache_dir);
+    apply_flag(loader, "--token-file", "token_file", config, flags->token_file);
     apply_rule_flag(loader, "--ttl", "ttl", flags->ttl);
     apply_rule_flag(loader, "--read-ttl", "read_ttl", flags->read_ttl);
     apply_rule_flag(loader, "--format", "format", flags->format);
@@ -106,6 +108,7 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
         read_file(&loader, flags->file, text);
     apply_flags(&loader, flags);
     crosscheck_upstream(&loader);
+    oauth_section_complete(&loader, flags->url != NULL, flags->token_file != NULL);
     if (loader.error_count == 0) {
         complete(&loader);
     } else {
@@ -150,6 +153,7 @@ void config_free(struct config *config)
         section_free(IN_ENDPOINT, &config->sections[i].rule);
     }
     strings_free(&config->upstream.secrets);
+    free(config->upstream.oauth.login_command);
     strings_free(&config->skipped_keys);
     strings_free(&config->warnings);
     free(config->watches);

@@ -5,7 +5,8 @@
 
 /* The command line's flags. The strings are borrowed, and NULL if a flag was not given. */
 struct config_flags {
-    const char *file, *listen, *cache_dir, *ttl, *read_ttl, *format, *normalize, *url, *protocol;
+    const char *file, *listen, *cache_dir, *token_file, *ttl, *read_ttl, *format, *normalize, *url,
+        *protocol;
     char *const *command;
     bool no_cache, stdio;
 

@@ -81,20 +81,33 @@ bool environment_is_basic(const char *name)
     return is_among(name, basic_variables);
 }
 
-char *environment_cache_dir(char *const *environment)
+/* The directory that systemd grants, or else ours under an XDG base directory. */
+static char *base_directory(char *const *environment, const char *systemd_name,
+                            const char *xdg_name, const char *in_home, const char *without_home)
 {
-    struct span granted = span_of(environment_get(environment, SPAN("CACHE_DIRECTORY")));
+    struct span granted = span_of(environment_get(environment, span_of(systemd_name)));
     if (granted.n > 0)
         return span_dup(span_cut(&granted, ':')); /* systemd lists all that the unit asks for */
-    const char *xdg = environment_get(environment, SPAN("XDG_CACHE_HOME"));
+    const char *xdg = environment_get(environment, span_of(xdg_name));
     if (xdg != NULL && xdg[0] == '/') /* the XDG specification says to ignore a relative one */
         return xformat("%s/" PROGRAM, xdg);
     const char *home = environment_get(environment, SPAN("HOME"));
     if (home != NULL && home[0] != '\0')
-        return xformat("%s/.cache/" PROGRAM, home);
+        return xformat("%s/%s/" PROGRAM, home, in_home);
     const struct passwd *user = getpwuid(geteuid());
-    return user != NULL ? xformat("%s/.cache/" PROGRAM, user->pw_dir)
-                        : xstrdup("/var/cache/" PROGRAM);
+    return user != NULL ? xformat("%s/%s/" PROGRAM, user->pw_dir, in_home)
+                        : xformat("%s/" PROGRAM, without_home);
+}
+
+char *environment_cache_dir(char *const *environment)
+{
+    return base_directory(environment, "CACHE_DIRECTORY", "XDG_CACHE_HOME", ".cache", "/var/cache");
+}
+
+char *environment_state_dir(char *const *environment)
+{
+    return base_directory(environment, "STATE_DIRECTORY", "XDG_STATE_HOME", ".local/state",
+                          "/var/lib");
 }
 
 /* Adds a copy, unless the list has a variable of that name. */

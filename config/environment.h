@@ -9,8 +9,9 @@ const char *environment_get(char *const *environment, struct span name);
 /* Whether this is one of the variables that every program needs, such as HOME and PATH. */
 bool environment_is_basic(const char *name);
 
-/* The cache directory where none is configured. The caller frees it. */
+/* The default directories for the cache, and for tokens. The caller frees them. */
 char *environment_cache_dir(char *const *environment);
+char *environment_state_dir(char *const *environment);
 
 /* Adds what the child inherits, except `withheld`, to its `env` keys, and sets cache.identity. */
 void environment_complete(struct config *config, char *const *environment,

@@ -6,6 +6,8 @@
     .section = IN_SERVER, .name = (key), offsetof(struct config, server.field)
 #define UPSTREAM(key, field)                                                                       \
     .section = IN_UPSTREAM, .name = (key), offsetof(struct config, upstream.field)
+#define OAUTH(key, field)                                                                          \
+    .section = IN_OAUTH, .name = (key), offsetof(struct config, upstream.oauth.field)
 #define CACHE(key, field) .section = IN_CACHE, .name = (key), offsetof(struct config, cache.field)
 #define TOKENS(key, field)                                                                         \
     .section = IN_TOKENS, .name = (key), offsetof(struct config, tokens.field)
@@ -15,7 +17,8 @@
 #define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
 #define OF_URL (KEY_RESTART | KEY_FOR_URL)
 
-const char *const section_names[] = {"server", "upstream", "cache", "tokens", "watch", "endpoint"};
+const char *const section_names[] = {"server", "upstream", "oauth",   "cache",
+                                     "tokens", "watch",    "endpoint"};
 
 const struct config_key config_keys[] = {
     {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
@@ -53,6 +56,15 @@ const struct config_key config_keys[] = {
     {UPSTREAM("max_concurrent", max_concurrent), &TYPE_COUNT, "64", KEY_POSITIVE},
     {UPSTREAM("max_queued", max_queued), &TYPE_COUNT, "1024"},
     {UPSTREAM("forward_cancel", forward_cancel), &TYPE_SWITCH},
+
+    {OAUTH("grant", grant), &TYPE_GRANT, "authorization_code", OF_URL},
+    {OAUTH("client_id", client_id), &TYPE_TEXT, NULL, OF_URL},
+    {OAUTH("client_secret", client_secret), &TYPE_TEXT, NULL, OF_URL | KEY_SECRET},
+    {OAUTH("client_secret_file", client_secret_file), &TYPE_FILE, NULL, OF_URL | KEY_SECRET_FILE},
+    {OAUTH("scope", scope), &TYPE_NAMES, NULL, OF_URL | KEY_REPEATS},
+    {OAUTH("issuer", issuer), &TYPE_URL, NULL, OF_URL},
+    {OAUTH("redirect_uri", redirect_uri), &TYPE_URL, NULL, KEY_FOR_URL},
+    {OAUTH("token_file", token_file), &TYPE_FILE, NULL, OF_URL},
 
     {CACHE("dir", dir), &TYPE_FILE, NULL, KEY_RESTART},
     {CACHE("max_size", max_size), &TYPE_SIZE, "256M", KEY_POSITIVE},

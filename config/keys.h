@@ -3,7 +3,7 @@
 
 #include "config/value.h"
 
-enum section_kind { IN_SERVER, IN_UPSTREAM, IN_CACHE, IN_TOKENS, IN_WATCH, IN_ENDPOINT };
+enum section_kind { IN_SERVER, IN_UPSTREAM, IN_OAUTH, IN_CACHE, IN_TOKENS, IN_WATCH, IN_ENDPOINT };
 enum { SECTION_KINDS = IN_ENDPOINT + 1, CONFIG_KEYS_MAX = 128 };
 
 enum key_flags {

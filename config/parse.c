@@ -14,13 +14,13 @@ struct parser {
     void *object; /* the struct that the section fills; NULL after a bad header, to skip its keys */
 };
 
-/* What [server] reads is withheld from the child, and what [upstream] reads from the log. */
+/* The child gets nothing that [server] or [oauth] reads, nor the log what [upstream] reads. */
 static void record_variables(struct parser *p, const struct strings *names)
 {
     struct loader *loader = p->loader;
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        if (p->kind == IN_SERVER)
+        if (p->kind == IN_SERVER || p->kind == IN_OAUTH)
             strings_add(&loader->server_variables, xstrdup(name));
         else if (p->kind == IN_UPSTREAM && !environment_is_basic(name))
             redact_add_secret(&loader->config->upstream.secrets,

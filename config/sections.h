@@ -34,6 +34,20 @@ struct server_config {
 
 enum { PROCESSES_PER_SESSION = 0 };
 
+enum oauth_grant { OAUTH_BY_LOGIN, OAUTH_BY_CLIENT_CREDENTIALS };
+
+struct oauth_config {
+    enum oauth_grant grant;
+    char *client_id;
+    char *client_secret; /* from client_secret or client_secret_file */
+    char *client_secret_file;
+    struct strings scope;
+    char *issuer, *redirect_uri;
+    char *token_file;    /* NULL if OAuth does not apply to this upstream */
+    char *login_command; /* for messages: what to run to sign in */
+    bool is_configured;  /* the file sets one of these keys */
+};
+
 struct upstream_config {
     struct strings command; /* the program and its arguments */
     char *url;
@@ -46,6 +60,7 @@ struct upstream_config {
     struct strings forward_header;           /* names, in lower case, sorted, each once */
     struct strings secrets; /* the values that this section read with ${NAME}; see redact.h */
     char *ca_file;
+    struct oauth_config oauth; /* the section [oauth] */
     uint64_t max_response, max_concurrent, max_queued;
     bool forward_cancel;
     bool has_one_client; /* --stdio */

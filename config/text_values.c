@@ -82,5 +82,6 @@ const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read
 const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = read_variable};
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
 const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
-const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_STRUCTURED, .read = read_json_object};
+const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_STRUCTURED,
+                                            .read = read_json_object};
 const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_query};

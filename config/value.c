@@ -53,6 +53,12 @@ const struct value_type TYPE_PROTOCOL = {
                    {"rest", PROTOCOL_REST}),
     .expected = "auto, http, sse or rest",
 };
+const struct value_type TYPE_GRANT = {
+    HOLDS_CHOICE,
+    .names = NAMES({"authorization_code", OAUTH_BY_LOGIN},
+                   {"client_credentials", OAUTH_BY_CLIENT_CREDENTIALS}),
+    .expected = "authorization_code or client_credentials",
+};
 const struct value_type TYPE_NORMALIZE = {
     HOLDS_CHOICE,
     .names = NAMES({"on", NORMALIZE_ON}, {"auto", NORMALIZE_AUTO}, {"wrap", NORMALIZE_WRAP},
