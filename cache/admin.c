@@ -4,6 +4,7 @@
 
 #include "cache/directory.h"
 #include "cache/tables.h"
+#include "cache/tags.h"
 #include "cache/verify.h"
 
 enum { ATTEMPTS = 8 }; /* at a transaction, while the proxy grows the file past our map */
@@ -14,6 +15,7 @@ struct command {
     struct disk_usage *usage;
     uint64_t id;
     struct entry_copy *copy;
+    struct tags tags;
     bool disk_is_full;
 };
 
@@ -53,6 +55,7 @@ static int open_verified(struct command *command, const char *dir, enum db_acces
 static bool finish(struct command *command, const char *dir, int rc, struct buf *error)
 {
     db_close(&command->db);
+    buf_free(&command->tags.value);
     if (rc == 0 || rc == ENOENT)
         return true;
     if (fault_is_damage(rc))
@@ -143,13 +146,15 @@ static int copy_entry(void *context)
     struct frame frame;
     int rc = mdb_txn_renew(txn.mdb);
     if (rc == 0)
-        rc = tags_read(txn, &command->copy->tags);
+        rc = tags_read(txn, &command->tags);
     if (rc == 0)
         rc = tables_get_id(txn, command->id, &frame);
     for (size_t i = 0; rc == 0 && i < ENTRY_PARTS; i++)
         rc = frame_part_is_intact(&frame.entry, i) ? 0 : FAULT_CHECKSUM;
-    if (rc == 0)
+    if (rc == 0) {
+        command->copy->is_invalidated = tags_invalidate(&command->tags, &frame.entry);
         buf_add(&command->copy->frame, frame.bytes);
+    }
     return rc == MDB_NOTFOUND ? 0 : rc;
 }
 

@@ -8,7 +8,6 @@
 #pragma once
 
 #include "cache/scan.h"
-#include "cache/tags.h"
 
 struct disk_usage {
     uint64_t bytes;      /* in use, which is what max_size limits */
@@ -23,10 +22,9 @@ bool admin_scan(const char *dir, struct scan *scan, struct disk_usage *usage, st
  * too full even for that, it deletes the whole store, succeeds, and says so in `error`. */
 bool admin_purge(const char *dir, struct selection selection, uint64_t *count, struct buf *error);
 
-/* An entry as it is stored, and the tags as they were then. Free both members. */
 struct entry_copy {
-    struct buf frame; /* for frame_read(); empty if no entry has that id */
-    struct tags tags;
+    struct buf frame; /* owned; for frame_read(); empty if no entry has that id */
+    bool is_invalidated;
 };
 
 bool admin_copy(const char *dir, uint64_t id, struct entry_copy *copy, struct buf *error);

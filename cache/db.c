@@ -281,7 +281,7 @@ bool db_discard_if_oversized(const struct db *db, uint64_t max_size)
     return discarded;
 }
 
-int db_get(struct txn txn, enum table table, struct span key, struct span *value)
+int db_get(struct txn txn, enum db_table table, struct span key, struct span *value)
 {
     MDB_val k = {key.n, (void *)key.p}, v = {0};
     int rc = mdb_get(txn.mdb, txn.db->tables[table], &k, &v);
@@ -289,7 +289,7 @@ int db_get(struct txn txn, enum table table, struct span key, struct span *value
     return rc;
 }
 
-int db_reserve(struct txn txn, enum table table, struct span key, size_t size, char **room)
+int db_reserve(struct txn txn, enum db_table table, struct span key, size_t size, char **room)
 {
     MDB_val k = {key.n, (void *)key.p}, v = {size, NULL};
     int rc = mdb_put(txn.mdb, txn.db->tables[table], &k, &v, MDB_RESERVE);
@@ -297,19 +297,19 @@ int db_reserve(struct txn txn, enum table table, struct span key, size_t size, c
     return rc;
 }
 
-int db_put(struct txn txn, enum table table, struct span key, struct span value)
+int db_put(struct txn txn, enum db_table table, struct span key, struct span value)
 {
     MDB_val k = {key.n, (void *)key.p}, v = {value.n, (void *)value.p};
     return mdb_put(txn.mdb, txn.db->tables[table], &k, &v, 0);
 }
 
-int db_delete(struct txn txn, enum table table, struct span key)
+int db_delete(struct txn txn, enum db_table table, struct span key)
 {
     MDB_val k = {key.n, (void *)key.p};
     return mdb_del(txn.mdb, txn.db->tables[table], &k, NULL);
 }
 
-int db_seek(struct txn txn, enum table table, struct span *key, struct span *value)
+int db_seek(struct txn txn, enum db_table table, struct span *key, struct span *value)
 {
     MDB_cursor *cursor;
     int rc = mdb_cursor_open(txn.mdb, txn.db->tables[table], &cursor);

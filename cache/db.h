@@ -10,7 +10,7 @@
 #define DB_FILE "data.mdb"
 #define DB_DAMAGED_FILE "damaged.mdb"
 
-enum table {
+enum db_table {
     TABLE_STATE,   /* the tags, and the number of entries */
     TABLE_ENTRIES, /* storage key → frame */
     TABLE_IDS,     /* id → storage key */
@@ -65,15 +65,15 @@ bool db_discard_if_oversized(const struct db *db, uint64_t max_size);
 
 /* The rest must be called under fault_guard(). */
 
-int db_get(struct txn txn, enum table table, struct span key, struct span *value);
-int db_put(struct txn txn, enum table table, struct span key, struct span value);
-int db_delete(struct txn txn, enum table table, struct span key);
+int db_get(struct txn txn, enum db_table table, struct span key, struct span *value);
+int db_put(struct txn txn, enum db_table table, struct span key, struct span value);
+int db_delete(struct txn txn, enum db_table table, struct span key);
 
 /* Makes a value of that size, which the caller fills before it changes anything else. */
-int db_reserve(struct txn txn, enum table table, struct span key, size_t size, char **room);
+int db_reserve(struct txn txn, enum db_table table, struct span key, size_t size, char **room);
 
 /* The first row whose key is `*key` or greater; the first of all if `*key` is absent. */
-int db_seek(struct txn txn, enum table table, struct span *key, struct span *value);
+int db_seek(struct txn txn, enum db_table table, struct span *key, struct span *value);
 
 /* The bytes in the pages of all tables, which is what max_size limits. */
 int db_used(struct txn txn, uint64_t *bytes);

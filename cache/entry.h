@@ -5,6 +5,7 @@
 #include "cache/freshness.h"
 
 #define ENTRY_PARTS 5
+#define TAG_ID_SIZE 8 /* the first bytes of a tag's name */
 
 struct entry {
     uint64_t id;          /* random, not 0; finds this very answer even after it was replaced */
@@ -14,6 +15,7 @@ struct entry {
     uint64_t serve_ms; /* the longest that it can be served by key, stale windows included */
     uint64_t keep_ms;  /* the longest that it can be found by id; at least serve_ms */
     struct span endpoint;
+    struct span tags;                /* from store_note_tags(), or absent */
     struct span parts[ENTRY_PARTS];  /* after a lookup, unchecked: read them with entry_part() */
     uint64_t checksums[ENTRY_PARTS]; /* set by a lookup */
     uint64_t next_purge;             /* store_next_purge() when the call began, or 0; not stored */

@@ -11,7 +11,7 @@
 
 #define MAGIC SPAN("EMP\2")
 
-enum { ROLE_MASK = 3, FLAG_FORMAT_1 = 4, KNOWN_FLAGS = ROLE_MASK | FLAG_FORMAT_1 };
+enum { ROLE_MASK = 3, FLAG_FORMAT_1 = 4, TAG_COUNT_SHIFT = 3 };
 enum { FIELDS_MAX = 64 + (7 + 2 * ENTRY_PARTS) * VARINT_MAX, FORMAT_1_PARTS = 4 };
 
 uint64_t checksum_of(struct span bytes)
@@ -42,7 +42,8 @@ static char *write_fields(const struct frame *frame, char *at)
     at = encode_u64(at, entry->stored.boot_id);
     at = encode_varint(at, entry->stored.boot_ms);
     at = encode_varint(at, entry->stored.wall_ms);
-    at = encode_varint(at, frame->role | (entry->is_format_1 ? FLAG_FORMAT_1 : 0));
+    at = encode_varint(at, frame->role | (entry->is_format_1 ? FLAG_FORMAT_1 : 0) |
+                               entry->tags.n / TAG_ID_SIZE << TAG_COUNT_SHIFT);
     at = encode_varint(at, entry->ttl_ms);
     at = encode_varint(at, entry->serve_ms);
     at = encode_varint(at, entry->keep_ms);
@@ -58,7 +59,7 @@ size_t frame_size(const struct frame *frame)
 {
     char fields[FIELDS_MAX];
     size_t size = MAGIC.n + sizeof(uint64_t) + (size_t)(write_fields(frame, fields) - fields) +
-                  frame->entry.endpoint.n;
+                  frame->entry.endpoint.n + frame->entry.tags.n;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         size += frame->entry.parts[i].n;
     return size;
@@ -68,16 +69,16 @@ void frame_write(const struct frame *frame, char *out)
 {
     char *checksum = encode_bytes(out, MAGIC), *fields = checksum + sizeof(uint64_t);
     char *at = encode_bytes(write_fields(frame, fields), frame->entry.endpoint);
+    at = encode_bytes(at, frame->entry.tags);
     encode_u64(checksum, checksum_of(span_between(fields, at)));
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         at = encode_bytes(at, frame->entry.parts[i]);
 }
 
-/* Reads what follows the fields, which begin at `fields`, and verifies the header. */
+/* Verifies the header, which has been read from `fields` on, and reads the parts. */
 static bool read_rest(struct entry *entry, struct decoder *in, const char *fields,
-                      uint64_t checksum, uint64_t endpoint_size, const uint64_t *part_sizes)
+                      uint64_t checksum, const uint64_t *part_sizes)
 {
-    entry->endpoint = decode_bytes(in, endpoint_size);
     if (in->failed || checksum != checksum_of(span_between(fields, in->rest.p)))
         return false;
     for (size_t i = 0; i < ENTRY_PARTS; i++)
@@ -110,8 +111,10 @@ static bool read_format_2(struct frame *frame, struct span bytes)
         sizes[i] = decode_varint(&in);
         entry->checksums[i] = sizes[i] > 0 ? decode_u64(&in) : 0;
     }
-    uint64_t endpoint_size = decode_varint(&in);
-    return flags <= KNOWN_FLAGS && read_rest(entry, &in, key.p, checksum, endpoint_size, sizes);
+    entry->endpoint = decode_bytes(&in, decode_varint(&in));
+    entry->tags = decode_bytes(&in, (flags >> TAG_COUNT_SHIFT) * TAG_ID_SIZE);
+    entry->next_purge = 0;
+    return read_rest(entry, &in, key.p, checksum, sizes);
 }
 
 /* In the byte order of the machine that wrote it. */
@@ -146,8 +149,8 @@ static bool read_format_1(struct frame *frame, struct span bytes)
     memcpy(sizes, header.part_sizes, sizeof header.part_sizes);
     memcpy(frame->entry.checksums, header.part_checksums, sizeof header.part_checksums);
     struct decoder in = {span_after(bytes, sizeof header)};
-    return read_rest(&frame->entry, &in, bytes.p + sizeof header.checksum, header.checksum,
-                     header.endpoint_size, sizes);
+    frame->entry.endpoint = decode_bytes(&in, header.endpoint_size);
+    return read_rest(&frame->entry, &in, bytes.p + sizeof header.checksum, header.checksum, sizes);
 }
 
 bool frame_read(struct frame *frame, struct span bytes)
@@ -164,6 +167,7 @@ bool frame_export(struct buf *out, const struct key *key, const struct entry *en
     struct frame frame = {.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS, .entry = *entry};
     if (key != NULL)
         frame.key = *key;
+    frame.entry.tags = SPAN_NONE;
     frame.entry.stored = (struct moment){.wall_ms = entry->stored.wall_ms};
     frame_set_checksums(&frame);
     size_t size = frame_size(&frame);

@@ -36,8 +36,9 @@ bool frame_read(struct frame *frame, struct span bytes);
 
 bool frame_part_is_intact(const struct entry *entry, size_t index);
 
-/* Appends the entry as a frame for another machine, which leaves out the boot clock. `key` is as
- * for store_put(). False for an entry of format 1, whose parts depend on the machine. */
+/* Appends the entry as a frame for another machine, which leaves out the boot clock and `tags`.
+ * `key` is as for store_put(). False for an entry of format 1, whose parts depend on the machine.
+ */
 bool frame_export(struct buf *out, const struct key *key, const struct entry *entry);
 
 /* Reads a frame from another machine and verifies all of it. Clocks differ between machines, so the

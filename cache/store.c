@@ -278,6 +278,24 @@ uint64_t store_generation_gain(struct store *store, const struct key *tag)
     return gain;
 }
 
+void store_note_tags(struct store *store, struct buf *note, const struct key *tags, size_t count)
+{
+    uint64_t sum = 0;
+    if (note->n == 0)
+        buf_add(note, BYTES_OF(sum));
+    memcpy(&sum, note->p, sizeof sum);
+    sum += store_generation(store, tags, count);
+    memcpy(note->p, &sum, sizeof sum);
+    for (size_t i = 0; i < count; i++)
+        buf_add_bytes(note, tags[i].bytes, TAG_ID_SIZE);
+}
+
+bool store_is_invalidated(const struct store *store, const struct entry *entry)
+{
+    assert(store->depth > 0);
+    return tags_invalidate(&store->tags, entry);
+}
+
 void store_invalidate(struct store *store, const struct key *tag,
                       void (*done)(void *context, bool stored), void *context)
 {

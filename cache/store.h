@@ -77,6 +77,15 @@ uint64_t store_generation(struct store *store, const struct key *tags, size_t co
  * be added to the sum without invalidating the entries that were stored without it. */
 uint64_t store_generation_gain(struct store *store, const struct key *tag);
 
+/*
+ * So that `cache show` can tell an invalidated entry without the proxy's configuration, an entry
+ * may note its tags: the sum of their generations now, then the start of each name.
+ * store_note_tags() adds tags to such a note. store_is_invalidated() is for an entry that was just
+ * found, and sees an invalidation only once that is written.
+ */
+void store_note_tags(struct store *store, struct buf *note, const struct key *tags, size_t count);
+bool store_is_invalidated(const struct store *store, const struct entry *entry);
+
 /* `done` may be NULL; else it runs once, as for store_put(), when this and all earlier
  * invalidations are committed. With a NULL tag, it only waits for those. */
 void store_invalidate(struct store *store, const struct key *tag,

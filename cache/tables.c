@@ -45,7 +45,7 @@ int tables_get(struct txn txn, const struct key *storage_key, struct frame *fram
     return rc != 0 ? rc : read_at(key_span(storage_key), value, frame);
 }
 
-int tables_resolve(struct txn txn, enum table table, struct span key, struct span value,
+int tables_resolve(struct txn txn, enum db_table table, struct span key, struct span value,
                    struct frame *frame)
 {
     if (table == TABLE_ENTRIES)
@@ -68,7 +68,7 @@ int tables_get_id(struct txn txn, uint64_t id, struct frame *frame)
     return rc != 0 ? rc : tables_resolve(txn, TABLE_IDS, BYTES_OF(key), storage_key, frame);
 }
 
-static int seek(struct txn txn, enum table table, struct span key, struct frame *frame)
+static int seek(struct txn txn, enum db_table table, struct span key, struct frame *frame)
 {
     struct span value;
     int rc = db_seek(txn, table, &key, &value);

@@ -12,7 +12,7 @@ int tables_get(struct txn txn, const struct key *storage_key, struct frame *fram
 int tables_get_id(struct txn txn, uint64_t id, struct frame *frame);
 
 /* The frame that a row of `entries`, `ids` or `due` stands for. */
-int tables_resolve(struct txn txn, enum table table, struct span key, struct span value,
+int tables_resolve(struct txn txn, enum db_table table, struct span key, struct span value,
                    struct frame *frame);
 
 /* The frame with the lowest id above `id`. */

@@ -102,6 +102,30 @@ uint64_t tags_generation_gain(const struct tags *tags, struct invalidations *pen
     return tags_generation(tags, pending, name) - first_generation(epoch_of(tags, pending), name);
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, TAG_ID_SIZE);
+}
+
+bool tags_invalidate(const struct tags *tags, const struct entry *entry)
+{
+    struct span rows = rows_of(tags);
+    if (rows.p == NULL || entry->tags.n == 0)
+        return false;
+    uint64_t sum = 0, noted;
+    memcpy(&noted, entry->tags.p, sizeof noted);
+    for (struct span rest = span_after(entry->tags, sizeof noted); rest.n > 0;
+         rest = span_after(rest, TAG_ID_SIZE)) {
+        struct key name = {0};
+        memcpy(name.bytes, rest.p, TAG_ID_SIZE);
+        const struct row *row =
+            bsearch(&name, rows.p, rows.n / sizeof *row, sizeof *row, compare_ids);
+        sum +=
+            row != NULL ? row->generation : first_generation(head_of(&tags->value)->epoch, &name);
+    }
+    return sum != noted;
+}
+
 bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,
                    const struct key *seen)
 {

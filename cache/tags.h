@@ -14,6 +14,7 @@
 #include "base/buf.h"
 #include "base/key.h"
 #include "cache/db.h"
+#include "cache/entry.h"
 
 /* A checked copy of the stored tags, as one transaction saw them. */
 struct tags {
@@ -51,6 +52,9 @@ int tags_create(struct txn txn);
 
 /* Costs nothing if `tags` was already read in this transaction. */
 int tags_read(struct txn txn, struct tags *tags);
+
+/* Whether the stored tags have invalidated the entry. False if it does not name its tags. */
+bool tags_invalidate(const struct tags *tags, const struct entry *entry);
 
 /* On the writer's thread. */
 

@@ -31,7 +31,7 @@ struct check {
     struct txn txn;
     uint64_t deadline_ms;
     size_t last_page;
-    enum table table;
+    enum db_table table;
     MDB_cursor *cursor;
     uint8_t *free_pages; /* a bit for each page */
     struct page *page;

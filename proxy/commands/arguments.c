@@ -17,6 +17,7 @@ static const char help[] =
     "       ergo-mcp-proxy check [-c FILE] [--cache-dir DIR] [--connect]\n"
     "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
     "                      [--cache-dir DIR] [--json]\n"
+    "       ergo-mcp-proxy cache show KEY | purge --key KEY  [the same flags]\n"
     "\n"
     "A caching proxy for one MCP server, which turns every answer into one envelope.\n"
     "\n"
@@ -64,6 +65,7 @@ enum flag {
     FLAG_NORMALIZE,
     FLAG_CONNECT,
     FLAG_JSON,
+    FLAG_KEY,
     FLAG_COUNT,
 };
 
@@ -91,6 +93,7 @@ static const struct option options[FLAG_COUNT + 1] = {
     OPTION(FLAG_FORMAT, "format", required_argument),
     OPTION(FLAG_CONNECT, "connect", no_argument),
     OPTION(FLAG_JSON, "json", no_argument),
+    OPTION(FLAG_KEY, "key", required_argument),
 };
 
 struct command {
@@ -113,8 +116,9 @@ static const struct command commands[] = {
      "EXPR (in quotes, or the shell splits it) and at most one FILE"},
     {"check", command_check, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(CONNECT), 0, 0,
      "only -c FILE, --cache-dir DIR and --connect"},
-    {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON), 1, 2,
-     "stats, list or purge, and at most one glob (in quotes, or the shell expands it)"},
+    {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON) | BIT(KEY), 1, 2,
+     "stats, list or purge, and at most one glob (in quotes, or the shell expands it); or show "
+     "KEY"},
 };
 
 struct parser {
@@ -249,6 +253,7 @@ static struct arguments arguments_of(const struct parser *p)
         .model_type = p->values[FLAG_MODEL_TYPE],
         .max_tokens = p->values[FLAG_MAX_TOKENS],
         .format = p->values[FLAG_FORMAT],
+        .key = p->values[FLAG_KEY],
         .operands = p->operands->items,
         .operand_count = p->operands->count,
     };

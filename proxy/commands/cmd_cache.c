@@ -1,4 +1,4 @@
-/* `cache stats|list|purge [GLOB]`: tables for people, and JSON for scripts. */
+/* `cache stats|list|show|purge`: tables for people, and JSON for scripts. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
@@ -8,22 +8,16 @@
 #include "base/log.h"
 #include "cache/admin.h"
 #include "proxy/commands/commands.h"
+#include "proxy/core/call.h"
 #include "proxy/core/settings.h"
+#include "proxy/frontend/ops/inventory.h"
 #include "json/json.h"
 
-enum { KEY_BYTES_IN_TABLE = 6 };
+enum { KEY_BYTES_IN_TABLE = KEY_SHORT_DIGITS / 2 };
 
-struct item {
-    char *endpoint; /* owned */
-    struct key key;
-    bool listed; /* false if only a cursor can reach it */
-    bool expired;
-    uint64_t bytes, stored_ms, age_ms, ttl_ms;
-};
-
-struct inventory {
-    struct item *items; /* owned; by endpoint, then youngest first */
-    size_t count, capacity;
+/* What `stats` and `list` print. */
+struct table_data {
+    struct inventory all;
     struct disk_usage usage;
     int name_width;
 };
@@ -34,8 +28,8 @@ struct totals {
 
 struct request {
     const struct cache_config *cache;
-    const char *glob;
-    bool json;
+    struct selection selection;
+    bool json, is_misused;
     struct buf out, error;
 };
 
@@ -88,7 +82,7 @@ static int add_escaped(struct buf *out, const char *text)
     return width;
 }
 
-static void add_name_cell(struct buf *out, const struct inventory *inventory, const char *name)
+static void add_name_cell(struct buf *out, const struct table_data *inventory, const char *name)
 {
     int width = add_escaped(out, name);
     buf_printf(out, "%*s", inventory->name_width - width, "");
@@ -101,14 +95,10 @@ static void add_text_member(struct buf *out, const char *name, const char *text)
     js_quote(out, span_of(text));
 }
 
-/* UINT64_MAX is an age that the clocks cannot bound. */
 static void add_number_member(struct buf *out, const char *name, uint64_t number)
 {
     js_comma(out);
-    if (number == UINT64_MAX)
-        buf_printf(out, "\"%s\":null", name);
-    else
-        buf_printf(out, "\"%s\":%" PRIu64, name, number);
+    buf_printf(out, "\"%s\":%" PRIu64, name, number);
 }
 
 static void open_endpoint_object(struct buf *out, const char *endpoint)
@@ -118,64 +108,27 @@ static void open_endpoint_object(struct buf *out, const char *endpoint)
     add_text_member(out, "endpoint", endpoint);
 }
 
-static void collect(void *context, const struct frame *frame)
+static bool take_inventory(struct request *request, struct table_data *inventory)
 {
-    struct inventory *inventory = context;
-    if (inventory->count == inventory->capacity) {
-        inventory->capacity = MAX(2 * inventory->capacity, 64);
-        inventory->items = xrealloc(inventory->items, inventory->capacity * sizeof(struct item));
-    }
-    const struct entry *entry = &frame->entry;
-    uint64_t age_ms = moment_age_ms(entry->stored, moment_now());
-    struct item item = {
-        .endpoint = span_dup(entry->endpoint),
-        .key = frame->key,
-        .listed = frame_is_listed(frame),
-        .expired = age_ms >= entry->ttl_ms,
-        .bytes = frame->bytes.n,
-        .stored_ms = entry->stored.wall_ms,
-        .age_ms = age_ms,
-        .ttl_ms = entry->ttl_ms,
-    };
-    inventory->items[inventory->count++] = item;
-}
-
-static int compare_items(const void *left, const void *right)
-{
-    const struct item *a = left, *b = right;
-    int order = strcmp(a->endpoint, b->endpoint);
-    return order != 0 ? order : (a->stored_ms < b->stored_ms) - (a->stored_ms > b->stored_ms);
-}
-
-static bool take_inventory(struct request *request, struct inventory *inventory)
-{
-    struct scan scan = {{request->glob}, .visit = collect, .context = inventory};
+    struct scan scan = {request->selection, .visit = inventory_add, .context = &inventory->all};
     if (!admin_scan(request->cache->dir, &scan, &inventory->usage, &request->error))
         return false;
-    if (inventory->count > 0)
-        qsort(inventory->items, inventory->count, sizeof(struct item), compare_items);
+    inventory_sort(&inventory->all);
     struct buf scratch = {0};
     inventory->name_width = (int)strlen("ENDPOINT");
-    for (size_t i = 0; i < inventory->count; i++, scratch.n = 0) {
-        int width = add_escaped(&scratch, inventory->items[i].endpoint);
+    for (size_t i = 0; i < inventory->all.count; i++, scratch.n = 0) {
+        int width = add_escaped(&scratch, inventory->all.items[i].endpoint);
         inventory->name_width = MAX(inventory->name_width, width);
     }
     buf_free(&scratch);
     return true;
 }
 
-static void free_inventory(struct inventory *inventory)
-{
-    for (size_t i = 0; i < inventory->count; i++)
-        free(inventory->items[i].endpoint);
-    free(inventory->items);
-}
-
-static struct totals add_up(const struct inventory *inventory, size_t from, size_t to)
+static struct totals add_up(const struct table_data *inventory, size_t from, size_t to)
 {
     struct totals totals = {0};
     for (size_t i = from; i < to; i++) {
-        const struct item *item = &inventory->items[i];
+        const struct inventory_item *item = &inventory->all.items[i];
         totals.entries += item->listed;
         totals.expired += item->listed && item->expired;
         totals.bytes += item->bytes;
@@ -183,12 +136,12 @@ static struct totals add_up(const struct inventory *inventory, size_t from, size
     return totals;
 }
 
-static void write_endpoints(struct request *request, const struct inventory *inventory)
+static void write_endpoints(struct request *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
-    for (size_t from = 0, to = 0; from < inventory->count; from = to) {
-        const char *name = inventory->items[from].endpoint;
-        while (to < inventory->count && strcmp(inventory->items[to].endpoint, name) == 0)
+    for (size_t from = 0, to = 0; from < inventory->all.count; from = to) {
+        const char *name = inventory->all.items[from].endpoint;
+        while (to < inventory->all.count && strcmp(inventory->all.items[to].endpoint, name) == 0)
             to++;
         struct totals totals = add_up(inventory, from, to);
         if (request->json) {
@@ -205,10 +158,10 @@ static void write_endpoints(struct request *request, const struct inventory *inv
     }
 }
 
-static void write_stats_json(struct request *request, const struct inventory *inventory)
+static void write_stats_json(struct request *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
-    struct totals totals = add_up(inventory, 0, inventory->count);
+    struct totals totals = add_up(inventory, 0, inventory->all.count);
     buf_add_char(out, '{');
     add_text_member(out, "directory", request->cache->dir);
     add_number_member(out, "format_version", (uint64_t)inventory->usage.format_version);
@@ -222,10 +175,10 @@ static void write_stats_json(struct request *request, const struct inventory *in
     buf_add_string(out, "]}\n");
 }
 
-static void write_stats_table(struct request *request, const struct inventory *inventory)
+static void write_stats_table(struct request *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
-    struct totals totals = add_up(inventory, 0, inventory->count);
+    struct totals totals = add_up(inventory, 0, inventory->all.count);
     buf_add_string(out, "Directory  ");
     add_escaped(out, request->cache->dir);
     buf_printf(out, "\nEntries    %" PRIu64 " (%" PRIu64 " expired)\n", totals.entries,
@@ -233,41 +186,25 @@ static void write_stats_table(struct request *request, const struct inventory *i
     buf_printf(out, "In use     %s of %s\nOn disk    %s\n", size_cell(inventory->usage.bytes).text,
                size_cell(request->cache->max_size).text,
                size_cell(inventory->usage.disk_bytes).text);
-    if (inventory->count > 0)
+    if (inventory->all.count > 0)
         buf_printf(out, "\n%-*s  %8s  %8s  %8s\n", inventory->name_width, "ENDPOINT", "ENTRIES",
                    "EXPIRED", "SIZE");
     write_endpoints(request, inventory);
 }
 
-static void write_list_json(struct request *request, const struct inventory *inventory)
+static void write_list_json(struct request *request, const struct table_data *inventory)
 {
-    struct buf *out = &request->out;
-    buf_add_char(out, '[');
-    for (size_t i = 0; i < inventory->count; i++) {
-        const struct item *item = &inventory->items[i];
-        if (!item->listed)
-            continue;
-        char key[2 * sizeof item->key + 1];
-        sodium_bin2hex(key, sizeof key, item->key.bytes, sizeof item->key);
-        open_endpoint_object(out, item->endpoint);
-        add_text_member(out, "key", key);
-        add_number_member(out, "bytes", item->bytes);
-        add_number_member(out, "stored_ms", item->stored_ms);
-        add_number_member(out, "age_ms", item->age_ms);
-        add_number_member(out, "ttl_ms", item->ttl_ms);
-        js_add_member(out, "expired", span_of(item->expired ? "true" : "false"));
-        buf_add_char(out, '}');
-    }
-    buf_add_string(out, "]\n");
+    inventory_write(&request->out, &inventory->all);
+    buf_add_char(&request->out, '\n');
 }
 
-static void write_list_table(struct request *request, const struct inventory *inventory)
+static void write_list_table(struct request *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
     buf_printf(out, "%-*s  %-*s  %8s  %6s  %6s\n", inventory->name_width, "ENDPOINT",
                2 * KEY_BYTES_IN_TABLE, "KEY", "SIZE", "AGE", "TTL");
-    for (size_t i = 0; i < inventory->count; i++) {
-        const struct item *item = &inventory->items[i];
+    for (size_t i = 0; i < inventory->all.count; i++) {
+        const struct inventory_item *item = &inventory->all.items[i];
         if (!item->listed)
             continue;
         char key[2 * KEY_BYTES_IN_TABLE + 1];
@@ -279,32 +216,90 @@ static void write_list_table(struct request *request, const struct inventory *in
     }
 }
 
-static bool show(struct request *request, void (*write)(struct request *, const struct inventory *))
+static bool print_inventory(struct request *request,
+                            void (*write)(struct request *, const struct table_data *))
 {
-    struct inventory inventory = {0};
+    struct table_data inventory = {0};
     bool done = take_inventory(request, &inventory);
     if (done)
         write(request, &inventory);
-    free_inventory(&inventory);
+    inventory_free(&inventory.all);
     return done;
 }
 
 static bool stats(struct request *request)
 {
-    return show(request, request->json ? write_stats_json : write_stats_table);
+    return print_inventory(request, request->json ? write_stats_json : write_stats_table);
 }
 
 static bool list(struct request *request)
 {
-    return show(request, request->json ? write_list_json : write_list_table);
+    return print_inventory(request, request->json ? write_list_json : write_list_table);
+}
+
+static bool refuse_key(struct request *request, const char *key)
+{
+    buf_printf(&request->error, "no entry in %s has the key %s", request->cache->dir, key);
+    return false;
+}
+
+static void write_details(struct request *request, const struct inventory_item *item,
+                          const struct entry_details *details)
+{
+    struct buf *out = &request->out;
+    if (request->json) {
+        entry_details_write(out, item, details);
+        buf_add_char(out, '\n');
+        return;
+    }
+    char key[2 * sizeof item->key + 1];
+    buf_add_string(out, "Endpoint  ");
+    add_escaped(out, item->endpoint);
+    buf_printf(out, "\nKey       %s\nState     %s\nAge       %s\nTTL       %s\nSize      %s\n",
+               sodium_bin2hex(key, sizeof key, item->key.bytes, sizeof item->key), details->state,
+               duration_cell(item->age_ms).text, duration_cell(item->ttl_ms).text,
+               size_cell(item->bytes).text);
+    buf_printf(out, "\nEnvelope\n%.*s\n\nOriginal\n%.*s\n", SPAN_ARG(buf_span(&details->envelope)),
+               SPAN_ARG(buf_span(&details->original)));
+}
+
+static bool show(struct request *request)
+{
+    struct table_data found = {0};
+    struct entry_copy copy = {0};
+    struct frame frame;
+    bool done = take_inventory(request, &found);
+    const struct inventory_item *item = inventory_first(&found.all);
+    if (done && item != NULL)
+        done = admin_copy(request->cache->dir, item->id, &copy, &request->error);
+    if (done && (item == NULL || !frame_read(&frame, buf_span(&copy.frame))))
+        done = refuse_key(request, request->selection.key);
+    if (done) {
+        struct entry_details details = entry_details_of(&frame.entry, copy.is_invalidated);
+        write_details(request, item, &details);
+        entry_details_free(&details);
+    }
+    buf_free(&copy.frame);
+    inventory_free(&found.all);
+    return done;
 }
 
 static bool purge(struct request *request)
 {
     uint64_t count;
-    if (!admin_purge(request->cache->dir, (struct selection){request->glob}, &count,
-                     &request->error))
+    struct selection selection = request->selection;
+    if (!admin_purge(request->cache->dir, selection, &count, &request->error))
         return false;
+    if (count == 0 && selection.key != NULL)
+        return refuse_key(request, selection.key);
+    if (count == 0 && selection.glob != NULL && inventory_is_key(selection.glob)) {
+        buf_printf(&request->error,
+                   "no endpoint is named %s; to remove the entry with that key, "
+                   "run: cache purge --key %s",
+                   selection.glob, selection.glob);
+        request->is_misused = true;
+        return false;
+    }
     if (request->json)
         buf_printf(&request->out, "{\"purged\":%" PRIu64 "}\n", count);
     else
@@ -321,9 +316,9 @@ static action *find_action(const struct arguments *arguments, struct buf *error)
     static const struct {
         const char *name;
         action *run;
-    } actions[] = {{"stats", stats}, {"list", list}, {"purge", purge}};
+    } actions[] = {{"stats", stats}, {"list", list}, {"show", show}, {"purge", purge}};
     if (arguments->operand_count == 0) {
-        buf_add_string(error, "cache needs an action: stats, list or purge");
+        buf_add_string(error, "cache needs an action: stats, list, show or purge");
         return NULL;
     }
     if (arguments->operand_count > 2) {
@@ -333,9 +328,27 @@ static action *find_action(const struct arguments *arguments, struct buf *error)
     for (size_t i = 0; i < COUNT(actions); i++)
         if (strcmp(arguments->operands[0], actions[i].name) == 0)
             return actions[i].run;
-    buf_printf(error, "cache has no action \"%s\" (try stats, list or purge)",
+    buf_printf(error, "cache has no action \"%s\" (try stats, list, show or purge)",
                arguments->operands[0]);
     return NULL;
+}
+
+/* The operand of `show` is a key, and that of the others a glob. */
+static bool read_selection(struct request *request, const struct arguments *arguments, action *run)
+{
+    const char *operand = arguments->operand_count > 1 ? arguments->operands[1] : NULL;
+    struct selection *selection = &request->selection;
+    *selection = (struct selection){operand, arguments->key};
+    if (run == show && operand != NULL)
+        *selection = (struct selection){.key = operand};
+
+    if (operand != NULL && arguments->key != NULL)
+        buf_add_string(&request->error, "cache takes --key or an operand, but not both");
+    else if (run == show && selection->key == NULL)
+        buf_add_string(&request->error, "cache show needs a key, as `cache list` prints it");
+    else if (selection->key != NULL && !inventory_is_key(selection->key))
+        buf_printf(&request->error, "\"%s\" is no key: " KEY_RULE, selection->key);
+    return request->error.n == 0;
 }
 
 /* Output waits until the store is closed, so that a slow pager holds up no proxy. */
@@ -356,9 +369,10 @@ static int run_action(action *run, const struct arguments *arguments, struct req
     if (settings == NULL)
         return EXIT_USAGE;
     request->cache = &settings->config->cache;
-    request->glob = arguments->operand_count > 1 ? arguments->operands[1] : NULL;
     bool done = run(request) && print(request);
     settings_unref(settings);
+    if (request->is_misused)
+        return EXIT_USAGE;
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
@@ -366,7 +380,8 @@ int command_cache(const struct arguments *arguments)
 {
     struct request request = {.json = arguments->json};
     action *run = find_action(arguments, &request.error);
-    int status = run != NULL ? run_action(run, arguments, &request) : EXIT_USAGE;
+    bool is_valid = run != NULL && read_selection(&request, arguments, run);
+    int status = is_valid ? run_action(run, arguments, &request) : EXIT_USAGE;
     if (request.error.n > 0) {
         request.out.n = 0;
         add_escaped(&request.out, buf_string(&request.error));

@@ -9,7 +9,7 @@ enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and 
 struct arguments {
     struct config_flags flags;
     bool connect, json;
-    const char *model_type, *max_tokens, *format;
+    const char *model_type, *max_tokens, *format, *key;
     char *const *operands; /* the words after the command's name that are no flags */
     size_t operand_count;
 };

@@ -1,4 +1,5 @@
 add_library(proxy_frontend STATIC cors.c guard.c paths.c router.c percent_encoding.c
+            ops/cache_route.c ops/inventory.c
             ops/probes.c ops/metrics.c ops/snapshot.c ops/status.c
             rest/components.c rest/images.c rest/openapi_route.c rest/query_string.c rest/reply.c rest/rest.c
             rest/schema.c rest/openapi_spec.c)

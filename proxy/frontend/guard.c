@@ -75,3 +75,26 @@ bool guard_key_matches(struct span given, struct span key)
     bool same_length = given.n == key.n;
     return sodium_memcmp(given.p, same_length ? key.p : given.p, given.n) == 0 && same_length;
 }
+
+static bool is_sign_of_page_or_relay(const struct http_field *field)
+{
+    static const char *const names[] = {
+        "Origin",    "Referer",          "Forwarded",      "Via",
+        "X-Real-IP", "CF-Connecting-IP", "True-Client-IP", "CDN-Loop"};
+    for (size_t i = 0; i < COUNT(names); i++)
+        if (span_is_nocase(field->name, names[i]))
+            return true;
+    /* "none" is an address that the user typed. */
+    return span_starts_nocase(field->name, "X-Forwarded-") ||
+           (span_is_nocase(field->name, "Sec-Fetch-Site") && !span_is(field->value, "none"));
+}
+
+bool guard_is_direct(const struct http_request *request, bool is_local_socket)
+{
+    for (size_t i = 0; i < request->field_count; i++)
+        if (is_sign_of_page_or_relay(&request->fields[i]))
+            return false;
+    /* By default, nginx adds no header to what it passes on, but speaks HTTP/1.0. */
+    return !request->is_http10 &&
+           (is_local_socket || kind_of(without_port(http_field(request, "Host"))) == HOST_LOOPBACK);
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "proxy/http/request.h"
 
 /* A Host header. Names are checked, since a hostile page can point its own name at this machine. */
 bool guard_allows_host(const struct server_config *config, struct span host);
@@ -14,3 +15,6 @@ struct span guard_bearer_key(struct span authorization);
 
 /* Takes a time that depends on the length of `given` alone. */
 bool guard_key_matches(struct span given, struct span key);
+
+/* False if the request bears a sign that a browser page made it, or that a relay passed it on. */
+bool guard_is_direct(const struct http_request *request, bool is_local_socket);

@@ -11,6 +11,7 @@ static const char *const own_paths[ROUTE_ENDPOINT] = {
     [ROUTE_MESSAGES] = "/messages", [ROUTE_OPENAPI] = "/openapi.json",
     [ROUTE_HEALTH] = "/healthz",    [ROUTE_READY] = "/readyz",
     [ROUTE_METRICS] = "/metrics",   [ROUTE_STATUS] = "/status",
+    [ROUTE_CACHE] = "/-/cache",
 };
 
 enum route route_of(struct span path)

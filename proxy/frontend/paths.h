@@ -13,6 +13,7 @@ enum route {
     ROUTE_READY,
     ROUTE_METRICS,
     ROUTE_STATUS,
+    ROUTE_CACHE,
     ROUTE_ENDPOINT, /* every other path */
 };
 

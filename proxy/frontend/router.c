@@ -102,11 +102,23 @@ static struct ops ops_of(const struct router *router)
                         mcp_sessions(router->mcp)};
 }
 
+/* It shows every caller's answers, so without an api_key it is for this machine's operator only. */
+static void serve_cache(struct router *router, struct exchange *x)
+{
+    if (router->core->settings->config->server.api_key != NULL ||
+        (http_peer_is_local(x) && guard_is_direct(&x->request, x->is_local_socket)))
+        ops_serve_cache(router->core, x);
+    else
+        refuse(router, x, 403,
+               "Without an api_key in [server], /-/cache serves only HTTP/1.1 requests on "
+               "loopback that no browser page or relay sent");
+}
+
 static void serve(void *context, struct exchange *x)
 {
     struct router *router = context;
     enum route route = route_of(x->request.path);
-    if (route != ROUTE_ENDPOINT && !speaks_mcp(route) && !rest_is_read(x)) {
+    if (route != ROUTE_ENDPOINT && route != ROUTE_CACHE && !speaks_mcp(route) && !rest_is_read(x)) {
         http_add_header(x, "Allow", SPAN("GET, HEAD"));
         refuse(router, x, 405,
                "This route is the proxy's own and takes GET; a tool of the same name is at "
@@ -137,6 +149,9 @@ static void serve(void *context, struct exchange *x)
         break;
     case ROUTE_STATUS:
         ops_serve_status(ops_of(router), x);
+        break;
+    case ROUTE_CACHE:
+        serve_cache(router, x);
         break;
     case ROUTE_ENDPOINT:
         rest_serve(router->core, x);

@@ -58,6 +58,23 @@ static const char *date_line(struct http_server *server)
     return server->date;
 }
 
+bool http_peer_is_local(const struct exchange *x)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } peer = {.v6 = {0}};
+    if (x->is_local_socket)
+        return true;
+    uv_tcp_getpeername(&x->conn->socket.tcp, &peer.any, &(int){sizeof peer});
+    if (peer.any.sa_family == AF_INET)
+        return ntohl(peer.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    const struct in6_addr *v6 = &peer.v6.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(v6) ||
+           (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 void http_add_header(struct exchange *x, const char *name, struct span value)
 {
     buf_add_string(&x->headers, name);

@@ -7,6 +7,9 @@
 #include "base/rope.h"
 #include "proxy/http/handler.h"
 
+/* Whether the client is on a unix socket or a loopback address. */
+bool http_peer_is_local(const struct exchange *x);
+
 /* Adds a header to the reply. Control characters in the value become spaces. */
 void http_add_header(struct exchange *x, const char *name, struct span value);
 

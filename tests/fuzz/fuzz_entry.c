@@ -9,6 +9,7 @@
 /* See docs/store.md. */
 enum { FORMAT_1_ENDPOINT_SIZE_AT = 176, FORMAT_1_HEADER_SIZE = 184 };
 enum { CHECKSUM_AT = 4, KEY_AT = 12, VARINTS_AT = 76, VARINTS_BEFORE_PARTS = 6 };
+enum { FLAGS_INDEX = 2, TAG_COUNT_UNIT = 8 };
 
 static void decode(struct span bytes)
 {
@@ -57,12 +58,14 @@ static void decode_as_format_2(struct span bytes)
 {
     struct decoder in = {bytes};
     decode_bytes(&in, VARINTS_AT);
+    uint64_t varints[VARINTS_BEFORE_PARTS];
     for (size_t i = 0; i < VARINTS_BEFORE_PARTS; i++)
-        decode_varint(&in);
+        varints[i] = decode_varint(&in);
     for (size_t i = 0; i < ENTRY_PARTS; i++)
         if (decode_varint(&in) > 0)
             decode_u64(&in);
     decode_bytes(&in, decode_varint(&in));
+    decode_bytes(&in, varints[FLAGS_INDEX] / TAG_COUNT_UNIT * TAG_ID_SIZE);
     if (!in.failed)
         decode_with_checksum(bytes, CHECKSUM_AT,
                              htole64(checksum_of(span_between(bytes.p + KEY_AT, in.rest.p))));

@@ -14,6 +14,9 @@ void ops_serve_health(struct exchange *x);
 void ops_serve_readiness(const struct core *core, struct exchange *x);
 void ops_serve_metrics(struct ops ops, struct exchange *x);
 
+/* Lists, shows or purges entries. The caller has checked that the client may. */
+void ops_serve_cache(struct core *core, struct exchange *x);
+
 /* The page, or with ?format=json the figures that it shows. */
 void ops_serve_status(struct ops ops, struct exchange *x);
 
