@@ -38,7 +38,8 @@ static void print_tool(const struct endpoint *endpoint, int width)
     rule_describe(&keys, rule);
     buf_printf(&text, "%-*s  ", width, endpoint->name);
     if (rule->ttl_ms == 0 && !rule->hide)
-        buf_printf(&text, "not cached%s%s", endpoint->writes ? " (it declares that it writes)" : "",
+        buf_printf(&text, "not cached%s%s",
+                   endpoint->hints & HINT_WRITES ? " (it declares that it writes)" : "",
                    keys.n > 0 ? ", " : "");
     buf_add(&text, buf_span(&keys));
     log_escape(&line, buf_span(&text));
@@ -46,6 +47,16 @@ static void print_tool(const struct endpoint *endpoint, int width)
     buf_free(&keys);
     buf_free(&text);
     buf_free(&line);
+}
+
+static void print_reason(const struct endpoint *endpoint)
+{
+    const struct rule *rule = &endpoint->policy->rule;
+    struct buf name = {0};
+    log_escape(&name, span_of(endpoint->name));
+    printf("%s %s, because %s\n", buf_string(&name), rule->is_write ? "writes" : "reads",
+           rule->reason);
+    buf_free(&name);
 }
 
 static void print_tools(const struct registry *registry)
@@ -62,6 +73,10 @@ static void print_tools(const struct registry *registry)
     TAILQ_FOREACH (e, &registry->endpoints, link)
         if (is_upstream_tool(e))
             print_tool(e, (int)width);
+    puts("\nWhat each tool is taken for (`writes` overrides it):");
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        if (is_upstream_tool(e))
+            print_reason(e);
 }
 
 static void warn_unless_matched(const struct registry *registry, const char *position,
@@ -93,14 +108,19 @@ static void check_section_name(void *context, const char *name, unsigned line)
     free(position);
 }
 
-static void check_watches(const struct core *core)
+/* A watch has logged its own failure. */
+static bool check_watches(const struct core *core)
 {
+    bool all_work = true;
+    for (size_t i = 0; i < core->watches.count; i++)
+        all_work &= core->watches.items[i].has_worked;
     const struct config *config = core->settings->config;
     for (size_t i = 0; i < config->watch_count; i++) {
         char *position = xformat("%s: [watch %s] endpoint", config->file, config->watches[i].name);
         warn_unless_matched(&core->registry, position, config->watches[i].endpoint);
         free(position);
     }
+    return all_work;
 }
 
 static void finish(struct probe *probe, int status)
@@ -128,11 +148,12 @@ static void on_status(void *context)
     struct probe *probe = context;
     if (probe->is_over)
         return;
+    if (probe->core->registry.known && !watches_have_polled(&probe->core->watches))
+        return;
     if (probe->core->registry.known) {
         print_tools(&probe->core->registry);
         rule_each_name(probe->core->settings->config, check_section_name, probe->core);
-        check_watches(probe->core);
-        finish(probe, EXIT_SUCCESS);
+        finish(probe, check_watches(probe->core) ? EXIT_SUCCESS : EXIT_FAILURE);
     } else if (probe->core->loader.has_tried) {
         give_up(probe, "it did not answer tools/list with a list");
     }
@@ -140,7 +161,7 @@ static void on_status(void *context)
 
 static void on_timeout(void *context)
 {
-    give_up(context, "it has not answered for a minute");
+    give_up(context, "it has not answered that, or a watch's poll, for a minute");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -163,7 +184,8 @@ static int run_probe(struct settings *settings)
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
         return EXIT_FAILURE;
     }
-    watches_stop(&probe.core->watches); /* a check calls no tool */
+    probe.core->watches.on_polled = on_status;
+    probe.core->watches.context = &probe;
     probe.core->on_status = on_status;
     probe.core->on_stopped = on_stopped;
     probe.core->context = &probe;

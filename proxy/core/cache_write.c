@@ -44,8 +44,6 @@ static const char *find_refusal(const struct cache_write *write, struct store *s
     struct found old;
     if (policy_lifetimes(policy, response).ttl_ms == 0)
         return response->answer.code != 0 ? "failure" : "no-ttl";
-    if (response->no_cache)
-        return "no-cache";
     if (memcmp(&now, &write->generations, sizeof now) != 0)
         return "invalidated";
     if (store_was_purged(store, write->next_purge, &write->key, span_of(policy->name)))
@@ -112,30 +110,4 @@ void cache_write_start(const struct cache_write *write, struct store *store,
     entry = entry_of(write, policy, response,
                      write->by_key ? policy_lifetimes(policy, response) : (struct lifetimes){0});
     store_put(store, write->by_key ? &write->key : NULL, &entry, done, context);
-}
-
-void cache_invalidate(struct store *store, const struct registry *registry,
-                      const struct policy *policy)
-{
-    for (size_t i = 0; i < policy->rule.invalidates.count; i++) {
-        const char *name = policy->rule.invalidates.items[i];
-        bool is_glob = rule_name_is_glob(name);
-        struct key tag = policy_write_tag(policy->settings->config, is_glob ? "" : name);
-        store_invalidate(store, &tag, NULL, NULL);
-        if (!is_glob)
-            continue;
-        const struct endpoint *endpoint;
-        TAILQ_FOREACH (endpoint, &registry->endpoints, link)
-            if (rule_name_matches(name, endpoint->name))
-                store_invalidate(store, &endpoint->policy->write_tag, NULL, NULL);
-    }
-}
-
-void cache_invalidate_methods(struct store *store, const struct registry *registry,
-                              struct span notification)
-{
-    for (size_t i = 0; i < METHOD_COUNT; i++)
-        if (methods[i].invalidated_by != NULL &&
-            (notification.n == 0 || method_is_invalidated(&methods[i], notification)))
-            store_invalidate(store, &registry->method_policies[i]->write_tag, NULL, NULL);
 }

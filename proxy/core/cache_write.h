@@ -25,13 +25,3 @@ void cache_write_decide(struct cache_write *write, struct store *store, const st
 void cache_write_start(const struct cache_write *write, struct store *store,
                        const struct policy *policy, const struct cached_response *response,
                        void (*done)(void *context, bool stored), void *context);
-
-/* Invalidates the endpoints that this one `invalidates`. A call does so as it begins and again as
- * it ends, since a read in between may have seen either state. */
-void cache_invalidate(struct store *store, const struct registry *registry,
-                      const struct policy *policy);
-
-/* Invalidates the lists and resources that a notification's method (a JSON string) is about, or
- * all of them if that is absent. */
-void cache_invalidate_methods(struct store *store, const struct registry *registry,
-                              struct span notification);

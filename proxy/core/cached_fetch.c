@@ -23,7 +23,9 @@ static const char *bypass_reason(const struct call *call)
     if (policy->settings->config->cache.off)
         return "cache-off";
     if (policy->rule.ttl_ms == 0)
-        return policy->writes && !policy->is_unlisted ? "writes" : "no-ttl";
+        return policy->rule.is_write ? "writes" : "no-ttl";
+    if (call->cache_use == CACHE_NO_STORE)
+        return "no-store";
     if (call->cache_use == CACHE_BYPASS)
         return call->served.detail != NULL ? call->served.detail : "private";
     return NULL;
@@ -50,6 +52,12 @@ static bool serve_stored(struct flights *flights, struct call *call, struct gene
         return true;
     if (!lookup_key(&found, flights->cache->store, call->policy, &call->key, generations))
         return miss(call, "new");
+    if (found.freshness.state != FRESH && found.freshness.if_error && flights->health.is_failing) {
+        /* The upstream's answer would be suspect, and this one would be served in its place. */
+        health_check_nudge(&flights->health);
+        call->outcome = OUTCOME_MISS;
+        return lookup_deliver_stale(flights->cache, call);
+    }
     if (found.freshness.state == EXPIRED)
         return miss(call, memcmp(&found.entry.generations, &generations, sizeof generations) != 0
                               ? "invalidated"
@@ -62,6 +70,8 @@ static bool serve_stored(struct flights *flights, struct call *call, struct gene
                     delivery.view.raw && found.head.original_size == 0 ? "no-original" : "damaged");
     if (found.freshness.state == STALE_WHILE_REVALIDATING)
         flight_refresh(flights, call, generations);
+    if (!call_is_tool(call))
+        flights_subscribe(flights, call);
     return true;
 }
 
@@ -76,9 +86,9 @@ void cached_fetch(struct flights *flights, struct call *call)
     call->served.detail = bypass_reason(call);
     if (call->cache_use == CACHE_REFRESH)
         miss(call, "refresh");
-    if (rule->ttl_ms == 0 && call->cache_use != CACHE_BYPASS)
+    if (rule->ttl_ms == 0 && call->cache_use < CACHE_BYPASS)
         stats_note_uncached(call->policy->stats, &call->key);
-    if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->cache_use == CACHE_BYPASS) {
+    if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->cache_use >= CACHE_BYPASS) {
         flight_alone(flights, call);
         return;
     }

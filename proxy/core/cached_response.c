@@ -133,6 +133,7 @@ static void render_view(struct view *view, struct buf *left_out,
         .timestamp_ms = source->timestamp_ms,
         .execution_time_ms = source->execution_time_ms,
         .stale = wanted->stale,
+        .suspect = wanted->suspect,
         .with_blocks = wanted->with_blocks,
         .format = wanted->format,
         .counter = *how->counter,
@@ -409,7 +410,7 @@ bool cached_response_has_view(const struct cached_response *r, struct view_optio
                       (wanted.max_tokens == 0 || r->tokens <= wanted.max_tokens);
     return (own->max_tokens == wanted.max_tokens || fits_whole) && own->model == wanted.model &&
            own->vocabularies == wanted.vocabularies && own->format == wanted.format &&
-           own->stale == wanted.stale && own->raw == wanted.raw &&
+           own->stale == wanted.stale && wanted.suspect == NULL && own->raw == wanted.raw &&
            (own->with_blocks == wanted.with_blocks || !r->has_blocks);
 }
 

@@ -20,7 +20,8 @@ struct view_options {
     unsigned vocabularies; /* a bit for each that is loaded */
     enum view_format format;
     bool with_blocks, stale;
-    bool raw; /* the original in place of an envelope; such a view is never stored */
+    const char *suspect; /* a constant that says why, or NULL; such a view is never stored */
+    bool raw;            /* the original in place of an envelope; such a view is never stored */
 };
 
 enum response_part {

@@ -20,8 +20,9 @@ enum call_origin {
 
 enum cache_use {
     CACHE_NORMAL,
-    CACHE_REFRESH, /* skips the stored answer, and stores the new one */
-    CACHE_BYPASS,  /* neither reads nor writes the cache, and shares no upstream call */
+    CACHE_REFRESH,  /* skips the stored answer, and stores the new one */
+    CACHE_BYPASS,   /* neither reads nor writes the cache, and shares no upstream call */
+    CACHE_NO_STORE, /* as that, and the answer is not stored for cursors either */
 };
 
 enum call_state {
@@ -40,8 +41,9 @@ struct served {
     const struct cached_response *response;
     const struct upstream_reply *passed;
 
-    bool refused;    /* the response is a failure of ours that MCP calls invalid params */
-    bool structured; /* MCP is to send the envelope as structuredContent too */
+    bool refused;        /* the response is a failure of ours that MCP calls invalid params */
+    bool structured;     /* MCP is to send the envelope as structuredContent too */
+    const char *suspect; /* why the answer may be wrong, or NULL */
     enum outcome outcome;
     char key[KEY_SHORT_DIGITS + 1]; /* the call's, as `cache list` shows it; "" if it has none */
     const char *detail;     /* why it was not a plain hit, as a token of docs/caching.md; or NULL */
@@ -61,6 +63,7 @@ struct call {
     struct span name;      /* of the tool, as plain text */
     struct span arguments; /* a valid JSON object no deeper than CALL_DEPTH_MAX, or absent */
     struct span params;    /* of an MCP request, to be passed on whole; or absent */
+    struct span meta;      /* its `_meta`, or absent */
     struct call_options options;
     const struct upstream_reply *task_result; /* with ORIGIN_TASK */
     const struct upstream_listener *listener; /* may be NULL */
@@ -90,6 +93,7 @@ struct call {
     struct key_job *hashing;          /* with CALL_HASHING */
     struct flight *flight;            /* with CALL_IN_FLIGHT */
     struct pending_delivery *pending; /* with CALL_RENDERING */
+    struct commit_wait *commit_wait;  /* while the answer to a write is held back */
     TAILQ_ENTRY(call) link;           /* in the startup queue or a flight */
 
     /* What `served` points to. Each owner is a reference. */
@@ -114,6 +118,6 @@ static inline bool call_wants_envelope(const struct call *call)
  * the call, so it must not be used afterwards. */
 static inline void call_notify(struct call *call)
 {
-    if (call->state == CALL_ANSWERED)
+    if (call->state == CALL_ANSWERED && call->commit_wait == NULL)
         call->done(call);
 }

@@ -1,7 +1,7 @@
 #include "proxy/core/core.h"
 
 #include "base/log.h"
-#include "proxy/core/cache_write.h"
+#include "proxy/core/invalidation.h"
 #include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
@@ -37,7 +37,7 @@ static void on_health(void *context, bool usable)
     if (usable) {
         /* It may have changed while it was away, and could not tell us. */
         if (core->has_been_usable)
-            cache_invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
+            invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
         core->loader.owes_report = true;
         if (core->loader.has_tried)
             registry_loader_reload(&core->loader, false);
@@ -49,7 +49,7 @@ static void on_health(void *context, bool usable)
 static void on_change(void *context, struct span method)
 {
     struct core *core = context;
-    cache_invalidate_methods(core->cache.store, &core->registry, method);
+    invalidate_methods(core->cache.store, &core->registry, method);
     if (js_is(method, "notifications/tools/list_changed") && !core->pipeline.is_stopping)
         registry_loader_reload(&core->loader, true);
 }
@@ -91,7 +91,7 @@ struct core *core_new(struct settings *settings)
 
     /* This child is a new one, so the lists that an earlier one gave no longer hold. */
     if (config->upstream.command.count > 0)
-        cache_invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
+        invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
     registry_loader_start(&core->loader, &core->pipeline, report_status, core);
     watches_start(&core->watches, &core->pipeline, settings);
     return core;
@@ -132,6 +132,7 @@ void core_stop(struct core *core)
 {
     core->pipeline.is_stopping = true;
     watches_stop(&core->watches);
+    health_check_report(&core->pipeline.flights.health, UINT64_MAX, false);
     registry_loader_stop(&core->loader);
     upstream_stop(core->upstream, on_upstream_stopped, core);
     pipeline_wake(&core->pipeline);

@@ -181,6 +181,7 @@ static void finish_with_view(struct call *call, const struct cached_response *vi
         set_response(call, view);
     else
         set_passed(call, &(struct upstream_reply){REPLY_RESULT, view->parts[0], view->owner});
+    call->served.suspect = delivery->view.suspect;
     call->served.age_ms = delivery->age_ms;
     call->served.ttl_ms = delivery->ttl_ms;
     finish(call, delivery->outcome, view->answer.code);

@@ -32,7 +32,7 @@ static void cancel(struct flight *f)
  * write still has to invalidate what was read meanwhile. */
 static bool linger(struct flight *f)
 {
-    bool is_wanted = f->write.by_key || f->policy->rule.invalidates.count > 0;
+    bool is_wanted = f->write.by_key || rule_invalidates(&f->policy->rule);
     if (!is_wanted || f->policy->method != NULL || !upstream_let_linger(f->upstream))
         return false;
     f->state = FLIGHT_OVERDUE;
@@ -47,6 +47,7 @@ static void time_out(struct flight *f, struct call *call)
     bool was_extended = call->deadline_ms > call->started_us / 1000 + timeout_ms;
     char *why = xformat("the upstream did not answer within the timeout of %" PRIu64 " ms%s",
                         timeout_ms, was_extended ? ", which its progress had extended" : "");
+    flight_await_invalidation(f, call);
     flight_fail(f, call, &(struct upstream_reply){REPLY_FAILURE, span_of(why), .status = 504});
     free(why);
 }
@@ -215,6 +216,13 @@ static struct flight *flight_new(struct flights *flights, const struct call *cal
     flights->tool_lists += f->is_tool_list;
     f->has_identity = call->caller.headers.n > 0;
     f->write.asked = moment_now();
+    f->health_failures = flights->health.failures;
+    f->roots_changes = upstream_roots_changes(flights->upstream);
+    f->may_have_roots = f->policy->settings->config->upstream.has_one_client ||
+                        js_get(call->caller.capabilities, "roots").n > 0;
+    /* If this poll succeeds, the upstream was well again from the start of the call. */
+    if (flights->health.is_failing && !f->is_ours && call_is_tool(call))
+        flights->health.poll(flights->health.context);
     TAILQ_INIT(&f->waiters);
     f->cursor_key = signing_key(flights->cache->store, f->policy->settings->config, "cursor",
                                 call->caller.headers);

@@ -8,12 +8,9 @@
 /* How long waiters wait for the store, whose lock another process may hold for any time. */
 enum { STORE_WAIT_MS = 2000, METHOD_STORE_WAIT_MS = 250 };
 
-/* Answering the waiters */
+enum { HEALTH_WAIT_MS = 5000 };
 
-static bool deliver_stale(struct flight *f, struct call *call, int code)
-{
-    return (code == 429 || code >= 500) && lookup_deliver_stale(f->flights->cache, call);
-}
+/* Answering the waiters */
 
 void flight_count_failure(struct flight *f)
 {
@@ -25,15 +22,23 @@ void flight_fail(struct flight *f, struct call *call, const struct upstream_repl
 {
     if (f->write.by_key)
         call->served.not_stored = "failure";
-    if (!deliver_stale(f, call, failure->status))
+    if (!code_is_upstream_failure(failure->status) ||
+        !lookup_deliver_stale(f->flights->cache, call))
         deliver_upstream_failure(call, failure);
+}
+
+static struct view_options view_for(const struct flight *f, const struct call *call)
+{
+    struct view_options view = deliver_view(call);
+    view.suspect = f->is_ours ? NULL : f->verdict.reason;
+    return view;
 }
 
 static void answer(struct flight *f, struct call *call, bool is_stored)
 {
     int code = f->response.answer.code;
     call->served.not_stored = f->write.not_stored;
-    if (deliver_stale(f, call, code))
+    if (f->verdict.kind != VERDICT_GOOD && lookup_deliver_stale(f->flights->cache, call))
         return;
     if (f->reply.owner != NULL && !call_wants_envelope(call)) {
         deliver_passed(call, &f->reply, code);
@@ -44,7 +49,7 @@ static void answer(struct flight *f, struct call *call, bool is_stored)
         uint64_t ttl_ms = policy_lifetimes(f->policy, &f->response).ttl_ms;
         deliver(call, &f->response,
                 &(struct delivery){.outcome = call->outcome,
-                                   .view = deliver_view(call),
+                                   .view = view_for(f, call),
                                    .store = is_stored ? f->flights->cache->store : NULL,
                                    .ttl_ms = (int64_t)ttl_ms});
     }
@@ -63,7 +68,9 @@ static bool needs_store(const struct flight *f, const struct call *call)
 {
     if (!call_is_tool(call))
         return f->write.as_fallback;
-    struct view_options view = deliver_view(call);
+    struct view_options view = view_for(f, call);
+    if (call->cache_use == CACHE_NO_STORE)
+        return false;
     if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
         return false;
     return !f->is_unfinished && view.max_tokens > 0 &&
@@ -142,25 +149,33 @@ static bool lacks_capability(const struct upstream_reply *reply)
            code == RPC_MISSING_CAPABILITY;
 }
 
-static void on_built(void *context)
+/* Why the answer must not be stored whatever the store holds, or NULL. */
+static const char *refusal_of(const struct flight *f)
 {
-    struct flight *f = context;
+    if (f->reply.owner != NULL || f->verdict.kind == VERDICT_FAILED)
+        return "failure";
+    if (f->verdict.kind == VERDICT_SUSPECT)
+        return f->response.no_cache ? "no-cache" : "suspect";
+    return f->reply.may_have_asked ? "private" : NULL;
+}
+
+static void conclude(struct flight *f, enum upstream_health health)
+{
     struct store *store = f->flights->cache->store;
-    if (f->is_dropped) {
-        drop_reply(f);
-        return;
-    }
-    if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply))
-        flight_make_private(f);
+    f->verdict = verdict_of(&f->response, health);
     if (f->response.answer.code != 0)
         flight_count_failure(f);
-    if (f->reply.owner != NULL && f->write.by_key)
-        f->write.not_stored = "failure";
-    if (f->reply.owner != NULL)
+    const char *refusal = refusal_of(f);
+    if (refusal != NULL && f->write.by_key)
+        f->write.not_stored = refusal;
+    if (refusal != NULL)
         f->write.by_key = f->write.as_fallback = false;
     cache_write_decide(&f->write, store, f->policy, &f->response);
     if (!f->write.by_key)
         flight_unpublish(f);
+
+    if (f->write.by_key && f->leader != NULL)
+        flights_subscribe(f->flights, f->leader);
 
     f->state = FLIGHT_STORING;
     struct call *call;
@@ -177,6 +192,44 @@ static void on_built(void *context)
     cache_write_start(&f->write, store, f->policy, &f->response, on_stored, f);
 }
 
+static void on_confirmed(struct health_wait *wait, bool is_healthy)
+{
+    conclude(CONTAINER_OF(wait, struct flight, health_wait),
+             is_healthy ? HEALTH_GOOD : HEALTH_FAILED);
+}
+
+static void check_health(struct flight *f)
+{
+    struct health_check *check = &f->flights->health;
+    const struct rule *rule = &f->policy->rule;
+    bool is_cached = rule->ttl_ms > 0 || rule->not_found_ttl_ms > 0;
+    if (!check->is_active || f->is_ours || f->policy->method != NULL || f->reply.owner != NULL) {
+        conclude(f, HEALTH_GOOD);
+    } else if (check->failures != f->health_failures) {
+        conclude(f, HEALTH_FAILED);
+    } else if (!is_cached || code_is_upstream_failure(f->response.answer.code)) {
+        conclude(f, check->is_failing ? HEALTH_FAILED : HEALTH_GOOD);
+    } else {
+        f->state = FLIGHT_CONFIRMING;
+        f->health_wait.done = on_confirmed;
+        timer_start(f->timer, HEALTH_WAIT_MS);
+        health_check_wait(check, &f->health_wait);
+    }
+}
+
+static void on_built(void *context)
+{
+    struct flight *f = context;
+    if (f->is_dropped) {
+        drop_reply(f);
+        return;
+    }
+    if (f->is_unfinished || f->reply.asked || lacks_capability(&f->reply) ||
+        (f->may_have_roots && f->roots_changes != upstream_roots_changes(f->flights->upstream)))
+        flight_make_private(f);
+    check_health(f);
+}
+
 void flight_on_reply(void *context, const struct upstream_reply *reply)
 {
     struct flight *f = context;
@@ -184,6 +237,9 @@ void flight_on_reply(void *context, const struct upstream_reply *reply)
     f->upstream = NULL;
     timer_stop(f->timer);
     flight_invalidate(f);
+    struct call *call;
+    TAILQ_FOREACH (call, &f->waiters, link)
+        flight_await_invalidation(f, call);
     if (reply->kind == REPLY_FAILURE) {
         fail_all(f, reply);
         return;
@@ -203,5 +259,10 @@ void flight_on_reply(void *context, const struct upstream_reply *reply)
 
 void flight_stop_waiting(struct flight *f)
 {
-    answer_all(f, false);
+    if (f->state == FLIGHT_CONFIRMING) {
+        health_check_cancel(&f->flights->health, &f->health_wait);
+        conclude(f, HEALTH_UNCONFIRMED);
+    } else {
+        answer_all(f, false);
+    }
 }

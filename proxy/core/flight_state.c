@@ -1,5 +1,6 @@
 #include "proxy/core/flight_state.h"
 
+#include "proxy/core/invalidation.h"
 #include "proxy/loop/timer.h"
 
 void flight_unpublish(struct flight *f)
@@ -59,5 +60,17 @@ void flight_make_private(struct flight *f)
 void flight_invalidate(const struct flight *f)
 {
     if (!f->is_ours)
-        cache_invalidate(f->flights->cache->store, f->flights->registry, f->policy);
+        invalidate_for(f->flights->cache->store, f->flights->registry, f->policy);
+}
+
+void flight_await_invalidation(const struct flight *f, struct call *call)
+{
+    if (!f->is_ours && rule_invalidates(&f->policy->rule) && call->commit_wait == NULL)
+        invalidation_await(f->flights->cache->store, call);
+}
+
+void flights_subscribe(struct flights *flights, const struct call *call)
+{
+    if (span_is(call->method, "resources/read"))
+        upstream_watch_resource(flights->upstream, &call->caller, js_get(call->params, "uri"));
 }

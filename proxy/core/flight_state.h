@@ -2,7 +2,9 @@
 #pragma once
 
 #include "proxy/core/cache_write.h"
+#include "proxy/core/health_check.h"
 #include "proxy/core/lookup.h"
+#include "proxy/core/verdict.h"
 
 struct flights {
     struct cache *cache;
@@ -13,13 +15,15 @@ struct flights {
      * new flight. */
     struct table joinable;
     size_t tool_lists; /* the flights that ask for tools/list */
+    struct health_check health;
 };
 
 enum flight_state {
-    FLIGHT_ASKING,   /* the upstream has the call */
-    FLIGHT_OVERDUE,  /* it still has, but those who asked have timed out or left */
-    FLIGHT_BUILDING, /* the reply is being normalized */
-    FLIGHT_STORING,  /* the entry is being written; callers that need no cursor have the answer */
+    FLIGHT_ASKING,     /* the upstream has the call */
+    FLIGHT_OVERDUE,    /* it still has, but those who asked have timed out or left */
+    FLIGHT_BUILDING,   /* the reply is being normalized */
+    FLIGHT_CONFIRMING, /* a poll of the health check has to confirm the answer */
+    FLIGHT_STORING,    /* the entry is being written; callers that need no cursor have the answer */
 };
 
 /* What calls must have in common to share a flight. */
@@ -51,6 +55,12 @@ struct flight {
     uint64_t timer_ms;    /* the earliest deadline, its own or a waiter's */
     bool is_timing_out;   /* waiters are being told, so one that leaves must not free the flight */
 
+    /* These two are as they were when the upstream was asked. */
+    uint64_t health_failures, roots_changes;
+    bool may_have_roots; /* the leader's answer may depend on roots */
+    struct health_wait health_wait;
+    struct verdict verdict;
+
     struct cache_write write;
     struct key cursor_key;
     struct view_request view;
@@ -80,3 +90,9 @@ void flight_make_private(struct flight *f);
 
 /* Invalidates what a call to this endpoint may change. */
 void flight_invalidate(const struct flight *f);
+
+/* After that, holds back the call's answer until the invalidation is committed. */
+void flight_await_invalidation(const struct flight *f, struct call *call);
+
+/* If the call reads a resource, has the upstream report changes to it, since it is cached. */
+void flights_subscribe(struct flights *flights, const struct call *call);

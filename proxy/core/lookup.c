@@ -134,7 +134,7 @@ static bool find_stale(struct found *found, struct store *store, const struct ca
                lookup_key(found, store, policy, &call->key, generations) &&
                found->freshness.if_error;
     if (!policy->method->has_fallback || policy->rule.ttl_ms == 0 ||
-        call->cache_use == CACHE_BYPASS)
+        call->cache_use >= CACHE_BYPASS)
         return false;
     struct key key =
         method_key(policy->settings->config, &call->caller, call->method, call->params, true);

@@ -57,5 +57,5 @@ uint64_t method_ttl_ms(struct span result, bool has_identity)
 struct span method_next_cursor(struct span result)
 {
     struct span cursor = js_get(result, "nextCursor");
-    return js_type(cursor) == JS_STRING && cursor.n > 2 ? cursor : SPAN_NONE;
+    return js_type(cursor) == JS_STRING ? cursor : SPAN_NONE;
 }

@@ -3,6 +3,8 @@
 #include "cache/clock.h"
 #include "proxy/core/cached_fetch.h"
 #include "proxy/core/call_key.h"
+#include "proxy/core/invalidation.h"
+#include "proxy/core/key_context.h"
 #include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 
@@ -15,14 +17,27 @@ static void set_policy(struct call *call, struct policy *policy)
     call->deadline_ms = add_ms(call->started_us / 1000, policy->rule.timeout_ms);
 }
 
+/* Whether the call is cached on the word of a tool list, which may not be this caller's. */
+static bool needs_own_list(const struct call *call)
+{
+    return call->caller.headers.n > 0 && call->policy->rule.ttl_ms > 0 &&
+           !call->policy->rule.is_by_config;
+}
+
 static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
 {
     const struct pipeline *p = call->pipeline;
     if (p->is_stopping)
         return false;
-    if (endpoint == NULL && !call->has_awaited_tools && p->find_tools(p->context, &call->caller))
+    if (!call->has_awaited_tools && (endpoint == NULL || needs_own_list(call)) &&
+        p->find_tools(p->context, &call->caller, endpoint != NULL))
         return true;
     call->has_awaited_tools = true;
+    struct caller_state state = upstream_caller_state(p->flights.upstream, &call->caller);
+    if (state.has_roots && state.roots_apply_ms > loop_now_ms() && call->policy->rule.ttl_ms > 0) {
+        timer_start(p->roots_timer, state.roots_apply_ms - loop_now_ms());
+        return true;
+    }
     return p->awaits_watches && call->origin != ORIGIN_PROXY &&
            call->policy->rule.invalidate_on.count > 0;
 }
@@ -34,6 +49,7 @@ static void run_built_in(struct call *call)
 
 static void run_fetch(struct call *call)
 {
+    key_context_add(call, call->pipeline->flights.upstream);
     cached_fetch(&call->pipeline->flights, call);
 }
 
@@ -68,7 +84,7 @@ static void run_request(struct call *call)
     if (call->policy->rule.ttl_ms > 0)
         call->key = method_key(call->policy->settings->config, &call->caller, call->method,
                                call->params, false);
-    cached_fetch(&p->flights, call);
+    run_fetch(call);
 }
 
 bool call_start(struct pipeline *pipeline, struct call *call)
@@ -105,6 +121,7 @@ void call_end(struct call *call)
         deliver_cancel(call);
         break;
     }
+    invalidation_stop_awaiting(call);
     cached_response_free(&call->response);
     blob_unref(call->reply.owner);
     policy_unref(call->policy);
@@ -115,6 +132,11 @@ void pipeline_wake(struct pipeline *pipeline)
     startup_queue_run(&pipeline->queue, run_tool_call);
 }
 
+static void on_roots_applied(void *context)
+{
+    pipeline_wake(context);
+}
+
 void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct cache *cache,
                    struct upstream *upstream)
 {
@@ -122,11 +144,14 @@ void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct 
         .registry = registry,
         .flights = {.cache = cache, .registry = registry, .upstream = upstream},
     };
+    pipeline->roots_timer = timer_new(on_roots_applied, pipeline);
+    TAILQ_INIT(&pipeline->flights.health.waits);
     startup_queue_init(&pipeline->queue);
 }
 
 void pipeline_free(struct pipeline *pipeline)
 {
+    timer_free(pipeline->roots_timer);
     startup_queue_free(&pipeline->queue);
     table_free(&pipeline->flights.joinable);
 }

@@ -13,10 +13,12 @@ struct pipeline {
     struct flights flights;
     struct startup_queue queue;
 
-    /* Asked about a tool that is not in the registry. True if a new tool list is on its way; the
-     * call then waits for pipeline_wake(). */
-    bool (*find_tools)(void *context, const struct caller *caller);
+    /* Asked if a tool is not in the registry, or if this caller's own list may say more of it. True
+     * if a new tool list is on its way; the call then waits for pipeline_wake(). */
+    bool (*find_tools)(void *context, const struct caller *caller, bool is_listed);
     void *context;
+
+    struct timer *roots_timer; /* wakes the calls that wait for new roots to take effect */
 
     bool awaits_watches; /* calls that depend on a watch have to wait for its first poll */
     bool is_stopping;    /* no call waits any more */

@@ -45,16 +45,16 @@ static struct policy *allocate(struct settings *settings, struct span name, stru
 {
     struct policy *policy = xmalloc(sizeof *policy);
     *policy = (struct policy){1, span_dup(name), .settings = settings_ref(settings), stats};
+    policy->upstream_tag = KEY_OF(SPAN("upstream tag"), config_identity(settings->config));
     return policy;
 }
 
-struct policy *policy_new(struct settings *settings, struct span name, bool writes,
+struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
                           struct stats *stats)
 {
     const struct config *config = settings->config;
     struct policy *policy = allocate(settings, name, stats);
-    policy->writes = writes;
-    rule_resolve(&policy->rule, config, policy->name, writes);
+    rule_resolve(&policy->rule, config, policy->name, hints);
     settings_compile_rules(&policy->normalize, &policy->rule);
     policy->salt = salt_of(config, name, &policy->rule);
     policy->write_tag = policy_write_tag(config, policy->name);
@@ -62,20 +62,24 @@ struct policy *policy_new(struct settings *settings, struct span name, bool writ
     return policy;
 }
 
-/* Of [endpoint *], only the timeout applies. Each result states its own lifetime. */
+/* Of [endpoint *], only the timeout and what goes into the key apply. Each result states its own
+ * lifetime. */
 struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
                                      struct stats *stats)
 {
     const struct config *config = settings->config;
     struct policy *policy = allocate(settings, SPAN(""), stats);
     struct rule any;
-    rule_resolve(&any, config, "", true);
+    rule_resolve(&any, config, "", HINT_UNLISTED);
     policy->method = method;
     policy->rule.timeout_ms = method->is_endless ? UINT64_MAX : any.timeout_ms;
     if (method->invalidated_by != NULL && !config->cache.off)
         policy->rule.ttl_ms = METHOD_TTL_MAX_MS;
     policy->write_tag =
         KEY_OF(SPAN("list mark"), config_identity(config), span_of(method->invalidated_by));
+    policy->rule.scope = any.scope;
+    policy->rule.key_meta = any.key_meta;
+    any.key_meta = (struct strings){0};
     rule_free(&any);
     return policy;
 }
@@ -115,7 +119,8 @@ struct generations policy_generations(const struct policy *policy, struct store 
 {
     store_read_begin(store);
     struct generations generations = {
-        .writes = store_generation(store, &policy->write_tag, 1),
+        .writes = store_generation(store, &policy->write_tag, 1) +
+                  store_generation_gain(store, &policy->upstream_tag),
         .watches = store_generation(store, policy->watch_tags, policy->rule.invalidate_on.count),
     };
     if (policy->is_unlisted) {

@@ -20,11 +20,12 @@ struct policy {
     struct normalize_rules normalize;
     struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
     struct key write_tag, *watch_tags;
-    bool writes;
-    bool is_unlisted; /* so that no glob in `invalidates` can find it by name */
+    struct key upstream_tag; /* that all entries of this upstream have */
+    bool is_unlisted;        /* so that no glob in `invalidates` can find it by name */
 };
 
-struct policy *policy_new(struct settings *settings, struct span name, bool writes,
+/* `hints` is a set of enum tool_hints. */
+struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
                           struct stats *stats);
 struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
                                      struct stats *stats);

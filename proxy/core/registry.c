@@ -15,9 +15,10 @@ struct endpoint *registry_find(const struct registry *registry, struct span name
 struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
                                         const struct caller *caller)
 {
-    bool may_write =
+    bool may_be_listed =
         !registry->known || caller->headers.n > 0 || !js_is_empty(caller->capabilities);
-    struct policy *policy = policy_new(registry->settings, name, may_write, &registry->unlisted);
+    struct policy *policy = policy_new(registry->settings, name, may_be_listed ? HINT_UNLISTED : 0,
+                                       &registry->unlisted);
     policy->is_unlisted = true;
     return policy;
 }
@@ -27,24 +28,39 @@ struct policy *registry_unlisted_policy(struct registry *registry, struct span n
 static void renew_policy(struct registry *registry, struct endpoint *e)
 {
     policy_unref(e->policy);
-    e->policy =
-        policy_new(registry->settings, span_of(e->name), e->writes || e->built_in, &e->stats);
+    e->policy = policy_new(registry->settings, span_of(e->name),
+                           e->built_in ? HINT_UNLISTED : e->hints, &e->stats);
     if (e->built_in)
         e->listed = rule_any_budget(registry->settings->config);
 }
 
-static void define(struct registry *registry, struct endpoint *e, struct span tool)
+static void define(struct endpoint *e, struct span tool)
 {
     blob_unref(e->definition);
     e->definition = blob_copy(tool);
     e->input_schema = js_get(e->definition->bytes, "inputSchema");
     e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
+}
 
+static unsigned hints_of(struct span tool)
+{
     struct span annotations = js_get(tool, "annotations");
     enum js_type read_only = js_type(js_get(annotations, "readOnlyHint"));
-    enum js_type destructive = js_type(js_get(annotations, "destructiveHint"));
-    e->annotated = read_only == JS_TRUE || read_only == JS_FALSE || destructive == JS_TRUE;
-    e->writes = read_only == JS_FALSE || destructive == JS_TRUE;
+    if (read_only == JS_FALSE || js_type(js_get(annotations, "destructiveHint")) == JS_TRUE)
+        return HINT_WRITES;
+    return read_only == JS_TRUE ? HINT_READ_ONLY : HINT_NOTHING;
+}
+
+/* A tool that writes for any caller stays a write. Only our own list replaces what was known, and
+ * only if callers have no identities, for which the upstream might list other things. */
+static void update(struct registry *registry, struct endpoint *e, struct span tool, bool is_ours)
+{
+    bool replaces = is_ours && registry->settings->config->upstream.forward_header.count == 0;
+    unsigned hints = hints_of(tool) | (replaces ? 0 : e->hints);
+    if (hints == e->hints && span_equal(blob_span(e->definition), tool))
+        return;
+    e->hints = hints;
+    define(e, tool);
     renew_policy(registry, e);
 }
 
@@ -61,7 +77,8 @@ void registry_add_built_in(struct registry *registry, const char *name, const ch
 {
     struct endpoint *e = add(registry, span_of(name));
     e->built_in = true;
-    define(registry, e, span_of(definition));
+    define(e, span_of(definition));
+    renew_policy(registry, e);
 }
 
 void registry_learn(struct registry *registry, struct span tools, bool is_whole)
@@ -80,8 +97,7 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
         if (e == NULL || e->built_in)
             continue;
         e->listed = true;
-        if (!span_equal(blob_span(e->definition), w.value))
-            define(registry, e, w.value);
+        update(registry, e, w.value, is_whole);
     }
     buf_free(&scratch);
 }

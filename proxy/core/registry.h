@@ -16,7 +16,9 @@ struct endpoint {
     struct span input_schema; /* within the definition, or absent */
     bool listed;              /* false once the upstream has dropped it */
     bool built_in;            /* one of the proxy's own tools */
-    bool annotated, writes, has_param_headers;
+    bool has_param_headers;
+    unsigned hints;              /* a set of enum tool_hints */
+    const char *reported_reason; /* that the log last gave for its being a read or a write */
     struct policy *policy;
     struct stats stats;
     struct table_node node;

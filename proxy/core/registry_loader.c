@@ -1,29 +1,42 @@
 #include "proxy/core/registry_loader.h"
 
+#include <sodium.h>
+
 #include "base/log.h"
 #include "proxy/loop/timer.h"
 
 /* Calls to names that are in no list make us read it again at most this often. */
 enum { RELOAD_INTERVAL_MS = 2000 };
 
+static void report_tool(struct endpoint *e)
+{
+    const struct rule *rule = &e->policy->rule;
+    if (e->reported_reason != rule->reason)
+        log_info("tool %s %s, because %s; %s", e->name, rule->is_write ? "writes" : "reads",
+                 rule->reason, rule->ttl_ms > 0 ? "cached" : "not cached");
+    e->reported_reason = rule->reason;
+}
+
 /* Logs how many tools are cached, and what an operator should know about that. */
-static void report(const struct registry *registry)
+static void report(struct registry *registry)
 {
     size_t listed = 0, cached = 0;
     struct buf doubtful = {0};
-    const struct endpoint *e;
+    struct endpoint *e;
     TAILQ_FOREACH (e, &registry->endpoints, link) {
         const struct rule *rule = &e->policy->rule;
         if (!e->listed || e->built_in || rule->hide)
             continue;
+        report_tool(e);
         listed++;
         cached += rule->ttl_ms > 0;
-        if (rule->ttl_ms > 0 && rule->ttl_from_star && !e->annotated)
+        if (rule->ttl_ms > 0 && rule->ttl_from_star && e->hints != HINT_READ_ONLY &&
+            rule->writes == WRITES_AUTO)
             buf_printf(&doubtful, "%s%s", doubtful.n > 0 ? ", " : "", e->name);
     }
     if (doubtful.n > 0)
         log_warning("[endpoint *] caches tools that have no annotations to say that they only "
-                    "read; give ttl = 0 to any that changes something: %s",
+                    "read; give writes = on to any that changes something: %s",
                     buf_string(&doubtful));
     bool needs_hint = cached == 0 && !registry->settings->config->cache.off;
     log_info("upstream ready: %zu tools, %zu cached%s", listed, cached,
@@ -39,6 +52,13 @@ static void announce_if_changed(struct registry_loader *loader, struct span tool
     loader->digest = digest;
     if (has_changed && !loader->clients_know)
         upstream_announce_tools(loader->pipeline->flights.upstream);
+}
+
+static uint64_t hash_of(const struct registry_loader *loader, struct span headers)
+{
+    uint64_t hash;
+    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)headers.p, headers.n, loader->seed);
+    return hash;
 }
 
 static void load(struct registry_loader *loader, struct span headers)
@@ -62,6 +82,10 @@ static void on_listed(struct listing *listing, struct span tools,
         if (listing->headers.n == 0)
             announce_if_changed(loader, tools);
     }
+    if (listing->headers.n > 0) {
+        uint64_t hash = hash_of(loader, buf_span(&listing->headers));
+        loader->identities[hash % COUNT(loader->identities)] = hash;
+    }
     loader->has_tried = true;
     loader->is_loading = false;
     loader->loaded_at_ms = loop_now_ms();
@@ -82,24 +106,24 @@ static void on_listed(struct listing *listing, struct span tools,
 void registry_loader_reload(struct registry_loader *loader, bool clients_know)
 {
     loader->clients_know = clients_know;
+    memset(loader->identities, 0, sizeof loader->identities);
     if (loader->is_loading)
         loader->loads_again = true;
     else
         load(loader, SPAN_NONE);
 }
 
-static bool find_tools(void *context, const struct caller *caller)
+/* An identity's own list may have tools that ours lacks, or say that one of them writes. */
+static bool find_tools(void *context, const struct caller *caller, bool is_listed)
 {
-    /* A caller with an identity may be able to read a list that we or others were refused. */
     struct registry_loader *loader = context;
-    struct key identity = KEY_OF(caller->headers);
-    bool may_succeed = !loader->pipeline->registry->known && caller->headers.n > 0 &&
-                       memcmp(&identity, &loader->last_identity, sizeof identity) != 0;
+    uint64_t hash = caller->headers.n > 0 ? hash_of(loader, caller->headers) : 0;
+    bool is_new = hash != 0 && loader->identities[hash % COUNT(loader->identities)] != hash;
+    if (is_listed && !is_new)
+        return false;
     if (!loader->is_loading &&
-        (may_succeed || loop_now_ms() - loader->loaded_at_ms >= RELOAD_INTERVAL_MS)) {
-        loader->last_identity = identity;
+        (is_new || loop_now_ms() - loader->loaded_at_ms >= RELOAD_INTERVAL_MS))
         load(loader, caller->headers);
-    }
     return loader->is_loading;
 }
 
@@ -108,6 +132,7 @@ void registry_loader_start(struct registry_loader *loader, struct pipeline *pipe
 {
     *loader = (struct registry_loader){pipeline, on_loaded, context, .owes_report = true,
                                        .listing = {ORIGIN_PROXY, on_listed}};
+    randombytes_buf(loader->seed, sizeof loader->seed);
     pipeline->find_tools = find_tools;
     pipeline->context = loader;
     load(loader, SPAN_NONE);

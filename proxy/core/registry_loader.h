@@ -14,8 +14,9 @@ struct registry_loader {
 
     bool is_loading, loads_again, clients_know;
     uint64_t loaded_at_ms;
-    struct key digest;        /* of the last list */
-    struct key last_identity; /* with which the list was last asked for */
+    struct key digest;         /* of the last list */
+    uint64_t identities[1024]; /* hashes of the last identities whose lists were asked for */
+    uint8_t seed[16];
     struct listing listing;
 };
 

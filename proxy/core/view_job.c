@@ -23,17 +23,9 @@ static void write_key(struct buf *key, uint64_t id, const struct view_request *h
 {
     const struct view_options *view = &how->view;
     const uint64_t numbers[] = {
-        id,
-        view->max_tokens,
-        view->model,
-        view->vocabularies,
-        view->format,
-        view->with_blocks,
-        view->stale,
-        view->raw,
-        how->cursor_key != NULL,
-        how->endpoint.n,
-        how->position.n,
+        id,           view->max_tokens,        view->model,     view->vocabularies,
+        view->format, view->with_blocks,       view->stale,     (uintptr_t)view->suspect,
+        view->raw,    how->cursor_key != NULL, how->endpoint.n, how->position.n,
     };
     buf_room(key, 256);
     buf_add_bytes(key, numbers, sizeof numbers);

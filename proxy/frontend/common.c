@@ -12,9 +12,14 @@ void frontend_write_identity(struct buf *out, const struct core *core, const str
     }
 }
 
-bool frontend_wants_refresh(const struct exchange *x)
+enum cache_use frontend_cache_use(const struct exchange *x)
 {
-    return http_field_lists(&x->request, "Cache-Control", "no-cache");
+    if (http_field(&x->request, "Cache-Control").p == NULL)
+        return CACHE_NORMAL;
+    if (http_field_lists(&x->request, "Cache-Control", "no-store"))
+        return CACHE_NO_STORE;
+    return http_field_lists(&x->request, "Cache-Control", "no-cache") ? CACHE_REFRESH
+                                                                      : CACHE_NORMAL;
 }
 
 /* RFC 9211 */

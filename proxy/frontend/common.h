@@ -9,8 +9,8 @@
 /* Writes the caller's identity: those of its headers that are forwarded. */
 void frontend_write_identity(struct buf *out, const struct core *core, const struct exchange *x);
 
-/* Whether the request has Cache-Control: no-cache. */
-bool frontend_wants_refresh(const struct exchange *x);
+/* What the request's Cache-Control asks for. */
+enum cache_use frontend_cache_use(const struct exchange *x);
 
 /* Adds Cache-Status, and Age and WWW-Authenticate where they apply. */
 void frontend_add_headers(struct exchange *x, const struct served *served);

@@ -18,6 +18,7 @@ enum era { ERA_LEGACY, ERA_MODERN };
 #define META_OPTIONS "ergo-mcp-proxy/options"
 #define META_CACHE "ergo-mcp-proxy/cache"
 #define META_KEY "ergo-mcp-proxy/key"
+#define META_SUSPECT "ergo-mcp-proxy/suspect"
 #define META_DETAIL "ergo-mcp-proxy/detail"
 #define META_NOT_STORED "ergo-mcp-proxy/not_stored"
 

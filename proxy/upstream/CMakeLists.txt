@@ -1,6 +1,6 @@
 add_library(proxy_upstream STATIC
   admission.c binding.c call_runner.c capabilities.c caller.c dispatch.c health.c input_bridge.c
-  local.c pace.c pool.c server_request.c subscriber.c subscriptions.c upstream.c upstream_call.c upstream_session.c
+  local.c pace.c pool.c roots.c server_request.c subscriber.c subscriptions.c upstream.c upstream_call.c upstream_session.c
   http/body.c http/client.c http/fetch.c http/url.c
   connection/compose.c connection/dialect.c connection/rpc_client.c connection/handshake.c connection/connection.c
   transport/child.c transport/transport_error.c transport/inbox.c transport/openapi_import.c transport/post_queue.c

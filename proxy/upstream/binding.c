@@ -61,6 +61,7 @@ static void binding_free(void *context)
     }
     LIST_REMOVE(binding, entry);
     connection_free(&binding->conn);
+    subscriber_leave(&binding->for_cache);
     subscriptions_free(&binding->subs);
     timer_free(binding->expiry);
     timer_free(binding->idle);

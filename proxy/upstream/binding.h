@@ -7,6 +7,7 @@
 #pragma once
 
 #include "proxy/upstream/pace.h"
+#include "proxy/upstream/roots.h"
 #include "proxy/upstream/subscriptions.h"
 
 struct bindings {
@@ -26,6 +27,7 @@ struct bindings {
     TAILQ_HEAD(, binding) unused; /* shared ones without a reference, oldest first */
     size_t unused_count;
     uint64_t last_client, last_server_request;
+    uint64_t roots_changes;
 };
 
 struct binding {
@@ -46,7 +48,9 @@ struct binding {
     size_t request_count;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
-    bool lacks_roots; /* it asked for them while no client was listening */
+    struct roots roots;          /* of a pool, the primary binding has them */
+    struct subscriber for_cache; /* to the resources that are cached */
+    bool lacks_roots;            /* it asked for them while no client was listening */
     int severity; /* that a legacy upstream is to log from; SEVERITY_NONE: it has not been told */
 
     /* Private. */

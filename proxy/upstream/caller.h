@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/blob.h"
+#include "base/key.h"
 #include "proxy/rpc/message.h"
 
 /* Who asks. All borrowed. {0} is the proxy itself. */
@@ -19,6 +20,14 @@ struct caller {
  * is compacted, since a child takes one message a line. The first of `others` is plain text. */
 void caller_copy(struct buf *bytes, struct caller *caller, struct span *const *others,
                  size_t count);
+
+/* What the upstream remembers of a caller, and so may answer by. */
+struct caller_state {
+    bool has_roots;
+    struct key roots;
+    uint64_t roots_apply_ms; /* until then, it may still answer by the roots that it had before */
+    uint64_t session[2];     /* differs for each session, and after the upstream has lost one */
+};
 
 /* What the upstream says to one client unasked. `method` is a JSON string. */
 struct upstream_listener {
@@ -65,4 +74,5 @@ struct upstream_reply {
     struct span challenge;  /* WWW-Authenticate, with a 401 or 403 */
     unsigned retry_after_s; /* with a 429 or 503 of any kind; 0 if it is not known */
     bool asked;             /* the upstream asked for input on the way, answered or not */
+    bool may_have_asked; /* it was refused input, for this call or for another that ran beside it */
 };

@@ -55,24 +55,48 @@ static struct addressee addressee_of(struct binding *binding, const struct pendi
 
 /* Requests */
 
-static void mark_involved(struct binding *binding, const struct pending_request *origin)
+static bool is_involved(const struct upstream_call *call, const struct pending_request *origin)
 {
+    return origin != NULL && origin->call != NULL ? call == origin->call : call_may_run(call);
+}
+
+/* A refusal gives the upstream no client's input. So if it is not known which call asked, each may
+ * still be shared by those who wait for it. */
+static void mark_involved(struct binding *binding, const struct pending_request *origin,
+                          bool is_refused)
+{
+    size_t count = 0;
     struct upstream_call *call;
     TAILQ_FOREACH (call, &binding->calls, binding_entry)
-        if (origin != NULL && origin->call != NULL ? call == origin->call : call_may_run(call))
-            call->input.asked = true;
+        count += is_involved(call, origin);
+    TAILQ_FOREACH (call, &binding->calls, binding_entry)
+        if (is_involved(call, origin))
+            *(is_refused && count > 1 ? &call->input.may_have_asked : &call->input.asked) = true;
+}
+
+static bool can_answer(struct addressee to, const struct rpc_message *request)
+{
+    const struct caller *caller = to.session != NULL ? &to.session->caller
+                                  : to.call != NULL  ? &to.call->caller
+                                                     : NULL;
+    return caller != NULL &&
+           capabilities_cover(caller->capabilities, request->method, request->params);
 }
 
 static void dispatch_request(struct binding *binding, const struct pending_request *origin,
                              const struct rpc_message *message)
 {
-    mark_involved(binding, origin);
     struct addressee to = addressee_of(binding, origin);
-    if (js_is(message->method, "roots/list"))
-        binding_primary(binding)->lacks_roots =
-            to.call == NULL && !session_is_listening(to.session);
+    mark_involved(binding, origin, !can_answer(to, message));
     struct server_request *request =
         server_request_new(binding, message->id, call_of(to), to.session);
+    if (js_is(message->method, "roots/list")) {
+        struct binding *primary = binding_primary(binding);
+        primary->lacks_roots = to.call == NULL && !session_is_listening(to.session);
+        roots_unsettle(&primary->roots, true);
+        request->is_for_roots = true;
+        binding->set->roots_changes++;
+    }
     if (to.is_ambiguous)
         server_request_refuse(
             request, RPC_INTERNAL_ERROR,

@@ -44,6 +44,10 @@ void server_request_settle(struct server_request *request, struct span result, s
     struct server_request settled = *request; /* `on_input` must not find it in the list */
     struct rpc_client *rpc = &request->binding->conn.rpc;
     blob_ref(settled.id);
+    if (settled.is_for_roots) {
+        roots_settle(&binding_primary(settled.binding)->roots, result);
+        settled.binding->set->roots_changes++;
+    }
     drop(request);
     if (settled.on_input != NULL)
         settled.on_input(settled.call, settled.id->bytes, result, error);

@@ -8,6 +8,7 @@
 struct server_request {
     TAILQ_ENTRY(server_request) entry;
     struct binding *binding;
+    bool is_for_roots;
     uint64_t number;                  /* by which the client knows it */
     struct blob *id;                  /* the upstream's id, or its key in inputRequests */
     struct recipient *call;           /* NULL if there is none, or it has ended */

@@ -1,5 +1,7 @@
 #include "proxy/upstream/upstream.h"
 
+#include <sodium.h>
+
 #include <sys/param.h>
 
 #include "proxy/upstream/call_runner.h"
@@ -148,6 +150,53 @@ void upstream_announce_tools(struct upstream *upstream)
                                 SPAN_NONE);
 }
 
+struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller)
+{
+    struct caller_state state = {0};
+    const struct upstream_session *session = caller->session;
+    if (session != NULL) {
+        /* The first opening may be still to come. */
+        uint64_t openings = session->binding != NULL ? session->binding->conn.openings : 0;
+        state.session[0] = session->nonce;
+        state.session[1] = openings > 0 ? openings : 1;
+    }
+    if (upstream->bindings.roots_changes == 0)
+        return state;
+    struct binding *binding = caller_binding(&upstream->bindings, caller);
+    const struct roots *roots = &binding_primary(binding)->roots;
+    state.has_roots = roots->is_in_key;
+    state.roots = roots->key;
+    state.roots_apply_ms = roots->apply_ms;
+    binding_unref(binding);
+    return state;
+}
+
+uint64_t upstream_roots_changes(const struct upstream *upstream)
+{
+    return upstream->bindings.roots_changes;
+}
+
+void upstream_watch_resource(struct upstream *upstream, const struct caller *caller,
+                             struct span uri)
+{
+    enum { WATCHED_MAX = 256 };
+    struct binding *binding = caller_binding(&upstream->bindings, caller);
+    struct binding *primary = binding_primary(binding);
+    struct subscriber *cache = &primary->for_cache;
+    struct span offered = js_get(blob_span(primary->conn.description), "capabilities");
+    if (js_type(js_get(js_get(offered, "resources"), "subscribe")) == JS_TRUE &&
+        js_type(uri) == JS_STRING) {
+        if (cache->subs == NULL)
+            subscriber_join(cache, &primary->subs);
+        if (subscriber_topic(cache, uri) == NULL) {
+            if (cache->topic_count == WATCHED_MAX)
+                subscriber_remove(cache, cache->topics[0]->uri->bytes);
+            subscriber_add(cache, uri);
+        }
+    }
+    binding_unref(binding);
+}
+
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
 {
     struct upstream_session *session =
@@ -160,11 +209,14 @@ struct upstream_session *upstream_session_new(struct upstream *upstream,
                                               const struct upstream_listener *listener,
                                               void *context)
 {
+    uint64_t nonce;
+    randombytes_buf(&nonce, sizeof nonce);
     struct upstream_session *session = xmalloc(sizeof *session);
     *session = (struct upstream_session){
         .bindings = &upstream->bindings,
         .recipient = {listener, context},
         .client = ++upstream->bindings.last_client,
+        .nonce = nonce,
         .caller = *caller,
         .version = version,
         .severity = SEVERITY_NONE,
@@ -235,6 +287,10 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     struct buf bytes = {0};
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
     struct binding *binding = caller_binding(&upstream->bindings, &own);
+    if (span_is(method, ROOTS_CHANGED) && is_worth_passing(binding, method)) {
+        roots_unsettle(&binding_primary(binding)->roots, false);
+        upstream->bindings.roots_changes++;
+    }
     struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
     for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++) {
         struct binding *to = binding->is_pooled ? upstream->bindings.pool[i] : binding;

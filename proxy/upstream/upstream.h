@@ -61,6 +61,16 @@ struct upstream_status upstream_status(const struct upstream *upstream);
 /* Tells every session and subscription that the tool list changed. Runs their callbacks. */
 void upstream_announce_tools(struct upstream *upstream);
 
+struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller);
+
+/* Grows whenever the roots of any caller may have changed. */
+uint64_t upstream_roots_changes(const struct upstream *upstream);
+
+/* Subscribes to a resource (a JSON string) for the cache's sake, if the upstream allows that. Its
+ * updates then come to on_change. Of too many, the oldest is dropped. */
+void upstream_watch_resource(struct upstream *upstream, const struct caller *caller,
+                             struct span uri);
+
 /* Sessions of legacy clients. Making one is cheap: nothing is sent until it is used. */
 
 struct upstream_session *upstream_session_new(struct upstream *upstream,

@@ -96,6 +96,7 @@ void call_answer(struct upstream_call *call, struct upstream_reply reply)
         reply.retry_after_s =
             pauses_left(&upstream->pauses, call->caller.headers, loop_now_ms(), &status);
     reply.asked = call->input.asked;
+    reply.may_have_asked = call->input.may_have_asked;
     call->recipient.listener = NULL;
     call->on_reply(call->recipient.context, &reply);
 }

@@ -26,7 +26,7 @@ struct input_bridge {
         INPUT_COLLECTING, /* a legacy client is answering a modern upstream's questions */
         INPUT_SUSPENDED,  /* a modern client has a legacy upstream's question, and is to retry */
     } state;
-    bool asked; /* as in struct upstream_reply */
+    bool asked, may_have_asked; /* as in struct upstream_reply */
 
     unsigned retries;
     size_t unanswered;

@@ -13,6 +13,7 @@ struct upstream_session {
     struct bindings *bindings;
     struct recipient recipient; /* has no listener once the client has gone */
     uint64_t client;
+    uint64_t nonce;       /* unlike `client`, it is unique across processes */
     struct caller caller; /* its spans are in `bytes` */
     struct span version;
     struct buf bytes;

@@ -150,18 +150,18 @@ test('uncached calls are never merged, and queue in order within a bound', async
 
 test('stale_while_revalidate answers at once and refreshes once; a failure replaces nothing', async (t) => {
   const config = '[endpoint n]\nttl = 1ms\nstale_while_revalidate = 1h\n';
-  const { proxy, upstream, read } = await stage(t, { n: '1', sync: '0' }, config);
+  const { proxy, upstream, read } = await stage(t, { n: '1', barrier: '0' }, config);
   await read('n');
   await age(proxy);
   upstream.tools.n = HOLD;
   assert.deepEqual(await Promise.all([read('n'), read('n'), read('n')]), Array(3).fill('stale 1'));
   (await upstream.held()).answer('Error: the node is away');
-  await read('sync');
+  await read('barrier');
   assert.equal(upstream.calls('n').length, 2);
 
   assert.equal(await read('n'), 'stale 1');
   (await upstream.held()).answer('2');
-  await read('sync');
+  await read('barrier');
   assert.match(await read('n'), / 2$/);
 });
 

@@ -70,7 +70,10 @@ command = ${upstream.command}`,
   assert.deepEqual(stderr.match(/proxy\.conf:\d+/g), ['proxy.conf:3', 'proxy.conf:5'], stderr);
   assert.match(stderr, /walet.*\n.*put_\*/);
   assert.equal(existsSync(dir), false);
-  assert.deepEqual(upstream.calls(), []);
+  assert.deepEqual(
+    upstream.calls().map(({ name }) => name),
+    ['get_block'], // the watch's one poll
+  );
   await upstream.child.closed;
 });
 

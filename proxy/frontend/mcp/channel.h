@@ -31,7 +31,7 @@ struct channel {
     struct session *session;         /* a reference, or NULL */
     struct blob *identity;           /* a reference to the forwarded headers, or NULL */
     const struct http_request *http; /* whose headers must agree with the message, or NULL */
-    bool refresh;
+    enum cache_use cache_use;
     bool needs_response; /* it cannot end without one, so a cancelled request gets an error */
     bool had_request;
     bool keeps_order; /* its messages are served in the order in which they came */

@@ -312,10 +312,11 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
 {
     r->call.caller = identify(r, meta);
     r->call.params = all_params;
-    r->call.options.refresh = r->channel->refresh;
+    r->call.meta = params[PARAM_META];
+    r->call.cache_use = r->channel->cache_use;
     /* A task, and a retry that carries input, are the caller's own. */
     for (size_t i = PARAM_TASK; i < PARAMS; i++)
-        if (js_type(params[i]) > JS_NULL)
+        if (js_type(params[i]) > JS_NULL && r->call.cache_use != CACHE_NO_STORE)
             r->call.cache_use = CACHE_BYPASS;
     struct buf why = {0};
     if (!read_options(&r->call.options, meta->options, &why)) {

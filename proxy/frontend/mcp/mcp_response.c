@@ -117,9 +117,9 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     }
     buf_add(text, era == ERA_MODERN ? SPAN("\"resultType\":\"complete\",\"_meta\":{")
                                     : SPAN("\"_meta\":{"));
-    js_add_members(
-        text, response->meta,
-        (const char *[]){META_CACHE, META_KEY, META_DETAIL, META_NOT_STORED, META_LEFT_OUT, NULL});
+    js_add_members(text, response->meta,
+                   (const char *[]){META_CACHE, META_KEY, META_DETAIL, META_NOT_STORED,
+                                    META_SUSPECT, META_LEFT_OUT, NULL});
     if (!response->untouched)
         js_add_member(text, META_LEFT_OUT, response->left_out);
     js_comma(text);
@@ -128,6 +128,7 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     add_token(text, SPAN("\",\"" META_KEY "\":\""), served->key);
     add_token(text, SPAN("\",\"" META_DETAIL "\":\""), served->detail);
     add_token(text, SPAN("\",\"" META_NOT_STORED "\":\""), served->not_stored);
+    add_token(text, SPAN("\",\"" META_SUSPECT "\":\""), served->suspect);
     buf_add(text, SPAN("\"}"));
 
     if (!response->untouched)

@@ -70,7 +70,7 @@ void mcp_serve_messages(struct mcp *mcp, struct exchange *x)
         mcp_refuse(x, 400, "the message is not JSON");
     } else {
         struct blob *text = blob_take(&x->request.body);
-        stream->channel.refresh = frontend_wants_refresh(x);
+        stream->channel.cache_use = frontend_cache_use(x);
         http_reply(x, 202, NULL, NULL);
         receive(&stream->channel, text);
         blob_unref(text);

@@ -128,7 +128,7 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
                                             .identity = blob_ref(identity),
                                             .http = &x->request,
                                             .needs_response = !takes_events,
-                                            .refresh = frontend_wants_refresh(x)}};
+                                            .cache_use = frontend_cache_use(x)}};
     x->on_abort = post_free;
     x->context = post;
     x->aborts_on_eof = is_modern(x); /* which is how 2026-07-28 cancels */

@@ -102,10 +102,10 @@ static const struct family endpoint_families[] = {
             "Upstream time that callers did not wait for again."),
 };
 
-static const char *endpoint_label(struct buf *label, const char *name)
+static const char *label_of(struct buf *label, const char *kind, const char *name)
 {
     label->n = 0;
-    buf_add_string(label, "endpoint=\"");
+    buf_printf(label, "%s=\"", kind);
     for (; *name != '\0'; name++) {
         if (strchr("\\\"\n", *name) != NULL)
             buf_add_char(label, '\\');
@@ -124,9 +124,20 @@ static void write_endpoints(struct buf *out, const struct registry *registry)
         const struct endpoint *e;
         TAILQ_FOREACH (e, &registry->endpoints, link)
             if (!e->policy->rule.hide)
-                f->write(out, f, endpoint_label(&label, e->name), &e->stats);
-        f->write(out, f, endpoint_label(&label, ""), &registry->unlisted);
+                f->write(out, f, label_of(&label, "endpoint", e->name), &e->stats);
+        f->write(out, f, label_of(&label, "endpoint", ""), &registry->unlisted);
     }
+    buf_free(&label);
+}
+
+static void write_watches(struct buf *out, const struct watches *watches)
+{
+    struct buf label = {0};
+    write_heading(out, &(struct family){"watch_up", "gauge", "Whether the last poll succeeded."});
+    for (const struct watch *w = watches->items; w < watches->items + watches->count; w++)
+        if (w->has_polled)
+            buf_printf(out, PREFIX "watch_up{%s} %d\n", label_of(&label, "watch", w->config->name),
+                       !w->is_failing);
     buf_free(&label);
 }
 
@@ -140,6 +151,8 @@ static void write_totals(struct buf *out, struct ops ops)
         uint64_t value;
     } totals[] = {
         {"upstream_up", "Whether the upstream is usable.", upstream.usable},
+        {"upstream_healthy", "Whether no health check is failing.",
+         !core->pipeline.flights.health.is_failing},
         {"upstream_restarts_total", "Restarts of the upstream.", upstream.restarts},
         {"upstream_running_calls", "Requests that the upstream is working on.", upstream.running},
         {"upstream_queued_calls", "Requests that wait for max_concurrent.", upstream.queued},
@@ -169,6 +182,7 @@ void ops_serve_metrics(struct ops ops, struct exchange *x)
 {
     struct buf out = {0};
     write_totals(&out, ops);
+    write_watches(&out, &ops.core->watches);
     write_endpoints(&out, &ops.core->registry);
     http_reply_text(x, 200, "text/plain; version=0.0.4; charset=utf-8", buf_span(&out));
     buf_free(&out);

@@ -38,7 +38,7 @@ static json_t *describe_endpoint(const struct endpoint *e)
     rule_describe(&rule, &e->policy->rule);
     json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->name), "rule",
                             text(buf_string(&rule)), "cached", e->policy->rule.ttl_ms > 0, "writes",
-                            e->writes, "listed", e->listed, "built_in", e->built_in);
+                            e->policy->rule.is_write, "listed", e->listed, "built_in", e->built_in);
     json_object_update_new(row, describe_stats(&e->stats));
     buf_free(&rule);
     return row;
@@ -69,6 +69,19 @@ static json_t *describe_cache(struct store_usage u, bool off)
                      "evictions", number(u.evictions), "failed_writes", number(u.failed_writes));
 }
 
+static json_t *describe_watches(const struct watches *watches)
+{
+    json_t *rows = json_array();
+    for (const struct watch *w = watches->items; w < watches->items + watches->count; w++)
+        json_array_append_new(
+            rows, json_pack("{so so sb sb sb so so so}", "name", text(w->config->name), "endpoint",
+                            text(w->config->endpoint), "health", w->config->health, "failing",
+                            w->is_failing, "has_worked", w->has_worked, "error", text(w->error),
+                            "polled_at_ms", number(w->polled_at_ms), "changed_at_ms",
+                            number(w->changed_at_ms)));
+    return rows;
+}
+
 static int append(const char *bytes, size_t n, void *out)
 {
     buf_add_bytes(out, bytes, n);
@@ -86,6 +99,9 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
                   describe_cache(store_usage(core->cache.store), core->settings->config->cache.off),
                   "endpoints", describe_endpoints(&core->registry), "unlisted",
                   describe_stats(&core->registry.unlisted));
+    json_object_set_new(snapshot, "watches", describe_watches(&core->watches));
+    json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
+                        json_boolean(!core->pipeline.flights.health.is_failing));
     json_dump_callback(snapshot, append, out, JSON_COMPACT);
     json_decref(snapshot);
 }

@@ -84,10 +84,13 @@ function showTotals(snapshot) {
   ].join(' · '));
 }
 
-function showUpstream({ upstream, cache }) {
+function showUpstream({ upstream, cache, watches }) {
   showHealth(upstream.usable ? 'hit' : 'bad', upstream.usable ? 'Upstream ready' : 'Upstream down');
   const problems = [
     !upstream.usable && `The upstream is not usable: ${upstream.problem || 'it is starting'}.`,
+    !upstream.healthy && 'The health check is failing, so stale answers are served and new ones are suspect.',
+    ...watches.filter((watch) => watch.failing).map((watch) =>
+      `The watch ${watch.name} ${watch.has_worked ? 'is failing' : 'has never succeeded'}: ${watch.error}`),
     !cache.usable && !cache.off && 'The cache directory cannot be used, so nothing is stored.',
     cache.failed_writes > 0 && `${counted(cache.failed_writes, 'write')} to the cache failed.`,
   ].filter(Boolean);

@@ -89,7 +89,7 @@ static bool read_options(struct rest_call *r)
         markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
     if (!query_string_read(&r->query, request->query, options, &r->why))
         return false;
-    options->refresh |= frontend_wants_refresh(r->x);
+    r->call.cache_use = frontend_cache_use(r->x);
     return true;
 }
 

@@ -2,14 +2,14 @@
 
 #include <assert.h>
 
-static struct span key_of(const uint64_t *id)
+static struct span id_bytes(const uint64_t *id)
 {
     return (struct span){(const char *)id, sizeof *id};
 }
 
 static struct pending_request *find(const struct rpc_client *rpc, uint64_t id)
 {
-    struct table_node *node = id != 0 ? table_find(&rpc->ids, key_of(&id)) : NULL;
+    struct table_node *node = id != 0 ? table_find(&rpc->ids, id_bytes(&id)) : NULL;
     return node != NULL ? CONTAINER_OF(node, struct pending_request, node) : NULL;
 }
 
@@ -20,7 +20,7 @@ static uint64_t begin(struct rpc_client *rpc, struct pending_request *pending)
     if (pending != NULL) {
         assert(pending->id == 0);
         pending->id = rpc->last_id;
-        table_add(&rpc->ids, &pending->node, key_of(&pending->id));
+        table_add(&rpc->ids, &pending->node, id_bytes(&pending->id));
         TAILQ_INSERT_TAIL(&rpc->pending, pending, entry);
     }
     return rpc->last_id;

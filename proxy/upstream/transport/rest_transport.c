@@ -76,7 +76,9 @@ static void on_head(void *context, struct fetch *fetch, int status)
     struct job *job = context;
     /* A bridge quotes a tool's HTML as JSON, so a bare page is some gateway's. */
     bool is_page = span_starts_nocase(fetch_header(fetch, "Content-Type"), "text/html");
-    job->status = is_page && status < 400 && job->is_call ? 502 : status;
+    bool says_upstream_failed = status == 429 || status > 502;
+    bool is_denial = status == 401 || status == 403 || status == 413;
+    job->status = is_page && job->is_call && !says_upstream_failed && !is_denial ? 502 : status;
 }
 
 static bool on_data(void *context, struct span bytes)

@@ -51,6 +51,24 @@ struct upstream_status upstream_status(const struct upstream *upstream)
     return (struct upstream_status){.usable = true, .running = upstream->count};
 }
 
+struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller)
+{
+    (void)upstream, (void)caller;
+    return (struct caller_state){0};
+}
+
+uint64_t upstream_roots_changes(const struct upstream *upstream)
+{
+    (void)upstream;
+    return 0;
+}
+
+void upstream_watch_resource(struct upstream *upstream, const struct caller *caller,
+                             struct span uri)
+{
+    (void)upstream, (void)caller, (void)uri;
+}
+
 void upstream_announce_tools(struct upstream *upstream)
 {
     (void)upstream;

@@ -24,7 +24,7 @@ struct rig {
 struct client_call {
     struct call call;
     char arguments[64];
-    bool is_waiting;
+    bool is_waiting, is_suspect;
     unsigned answers;
     enum outcome outcome;
     int code;

@@ -22,7 +22,7 @@ static const char *const configs[] = {
 
 static const char *const names[] = {"get_a", "get_a", "get_a", "get_b", "resources/read", "set_a"};
 
-struct caller_state {
+struct simulated_caller {
     struct client_call client;
     const char *name; /* NULL while the slot is free */
     int64_t key, least_version;
@@ -31,7 +31,7 @@ struct caller_state {
 struct world {
     uint64_t seed;
     struct rig *rig;
-    struct caller_state callers[CALLERS];
+    struct simulated_caller callers[CALLERS];
     int64_t version;           /* of get_a's data, which each set_a raises */
     int64_t confirmed_version; /* the newest that a caller of set_a has been told of */
     unsigned outcomes[OUTCOME_COUNT], timeouts;
@@ -44,7 +44,7 @@ static int64_t number_in(struct span object, const char *name)
     return number;
 }
 
-static void check_answer(struct world *w, const struct caller_state *c)
+static void check_answer(struct world *w, const struct simulated_caller *c)
 {
     struct span data = span_of(c->client.data);
     assert_int_equal(c->client.answers, 1);
@@ -65,7 +65,7 @@ static void check_answer(struct world *w, const struct caller_state *c)
 
 static void collect(struct world *w)
 {
-    for (struct caller_state *c = w->callers; c < w->callers + CALLERS; c++) {
+    for (struct simulated_caller *c = w->callers; c < w->callers + CALLERS; c++) {
         if (c->name != NULL && !c->client.is_waiting) {
             check_answer(w, c);
             c->name = NULL;
@@ -103,7 +103,7 @@ static void answer(struct world *w, size_t index)
     free(text);
 }
 
-static void start(struct world *w, struct caller_state *c)
+static void start(struct world *w, struct simulated_caller *c)
 {
     char arguments[32];
     c->name = names[random_below(&w->seed, COUNT(names) - (random_below(&w->seed, 4) > 0))];
@@ -118,7 +118,7 @@ static void start(struct world *w, struct caller_state *c)
 
 static void step(struct world *w)
 {
-    struct caller_state *c = &w->callers[random_below(&w->seed, CALLERS)];
+    struct simulated_caller *c = &w->callers[random_below(&w->seed, CALLERS)];
     struct upstream *upstream = &w->rig->upstream;
     size_t index = upstream->count > 0 ? random_below(&w->seed, upstream->count) : 0;
     uint64_t dice = random_below(&w->seed, 100);
