@@ -8,12 +8,13 @@ import { latency, memory } from './large.js';
 import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { chart, table } from './report.js';
+import { store } from './store.js';
 import { hits, pass, spread } from './throughput.js';
 import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, views, tokens, tls, spread, latency, pass, memory, crowd };
+const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, crowd };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
@@ -26,6 +27,7 @@ Prints a Markdown table of these sections, or of all:
   tokens   what answers and questions cost a model, beside calling the server directly
   tls      hits over TLS, beside nginx with the same cipher
   spread   hits over many entries, beside hits on one
+  store    the disk for an entry, and the CPU time of a miss in a full store
   latency  the p99 of hits while large answers are normalized and stored
   pass     the CPU time of an uncached call, beside npm's mcp-proxy
   memory   at rest, for idle connections and for large answers
@@ -34,7 +36,7 @@ Prints a Markdown table of these sections, or of all:
   --rounds N   take the median of N rounds (5)
   --seconds N  of each server in each round (2)
   --entries N  for spread (100000, which need over a gigabyte in the temporary directory)
-  --recordings FILE  tool results for tokens (see tests/bench/tokens.js); may be repeated
+  --recordings FILE  tool results for tokens and store (see tests/bench/tokens.js); may be repeated
   --svg FILE   also draw the hits section
 
 A wrong reply fails the run. A missed target is only reported.`;

@@ -30,7 +30,7 @@ function rawMember(line, name) {
   throw new Error(`a recording has no object "${name}"`);
 }
 
-const readRecordings = (paths) =>
+export const readRecordings = (paths) =>
   paths
     .flatMap((path) => readFileSync(path, 'utf8').split('\n'))
     .filter((line) => line.trim() !== '')
