@@ -18,6 +18,7 @@ static const char help[] =
     "       ergo-mcp-proxy cache stats|list|purge [ENDPOINT-GLOB] [-c FILE]\n"
     "                      [--cache-dir DIR] [--json]\n"
     "       ergo-mcp-proxy cache show KEY | purge --key KEY  [the same flags]\n"
+    "       ergo-mcp-proxy login|logout [-c FILE] [--url URL] [--token-file FILE]\n"
     "\n"
     "A caching proxy for one MCP server, which turns every answer into one envelope.\n"
     "\n"
@@ -32,6 +33,7 @@ static const char help[] =
     "  --format F         json, compact (fewer tokens, for models) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
     "  --protocol P       what it speaks: auto, http, sse or rest\n"
+    "  --token-file FILE  where its OAuth tokens are kept\n"
     "  -- COMMAND ARG...  the upstream is this child process\n"
     "  -h, --help         print this text\n"
     "  -V, --version      print the version\n"
@@ -41,6 +43,7 @@ static const char help[] =
     "query      prints what the JMESPath expression EXPR gives for the JSON in FILE\n"
     "check      validates the configuration; --connect lists each tool with its rule\n"
     "cache      shows or removes stored answers, also while the proxy runs\n"
+    "login      signs in to an upstream that uses OAuth; logout forgets the tokens\n"
     "\n"
     "Exit status: 0 done, 1 failure at run time, 2 bad usage or configuration.\n"
     "\n"
@@ -59,6 +62,7 @@ enum flag {
     FLAG_NO_CACHE,
     FLAG_URL,
     FLAG_PROTOCOL,
+    FLAG_TOKEN_FILE,
     FLAG_MODEL_TYPE,
     FLAG_MAX_TOKENS,
     FLAG_FORMAT,
@@ -87,6 +91,7 @@ static const struct option options[FLAG_COUNT + 1] = {
     OPTION(FLAG_NO_CACHE, "no-cache", no_argument),
     OPTION(FLAG_URL, "url", required_argument),
     OPTION(FLAG_PROTOCOL, "protocol", required_argument),
+    OPTION(FLAG_TOKEN_FILE, "token-file", required_argument),
     OPTION(FLAG_MODEL_TYPE, "model-type", required_argument),
     OPTION(FLAG_MAX_TOKENS, "max-tokens", required_argument),
     OPTION(FLAG_NORMALIZE, "normalize", required_argument),
@@ -104,21 +109,25 @@ struct command {
     const char *operands;
 };
 
-static const struct command serve = {"serving", command_serve,
-                                     BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) |
-                                         BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) | BIT(NORMALIZE) |
-                                         BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL)};
+static const struct command serve = {
+    "serving", command_serve,
+    BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) | BIT(TTL) | BIT(READ_TTL) |
+        BIT(FORMAT) | BIT(NORMALIZE) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE)};
 
 static const struct command commands[] = {
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
     {"query", command_query, 0, 1, 2,
      "EXPR (in quotes, or the shell splits it) and at most one FILE"},
-    {"check", command_check, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(CONNECT), 0, 0,
+    {"check", command_check, BIT(CONFIG) | BIT(TOKEN_FILE) | BIT(CACHE_DIR) | BIT(CONNECT), 0, 0,
      "only -c FILE, --cache-dir DIR and --connect"},
     {"cache", command_cache, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON) | BIT(KEY), 1, 2,
      "stats, list or purge, and at most one glob (in quotes, or the shell expands it); or show "
      "KEY"},
+    {"login", command_login, BIT(CONFIG) | BIT(URL) | BIT(TOKEN_FILE) | BIT(CACHE_DIR), 0, 0,
+     "only flags, such as -c FILE or --url URL"},
+    {"logout", command_logout, BIT(CONFIG) | BIT(URL) | BIT(TOKEN_FILE) | BIT(CACHE_DIR), 0, 0,
+     "only flags, such as -c FILE or --url URL"},
 };
 
 struct parser {
@@ -239,6 +248,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.listen = p->values[FLAG_LISTEN],
         .flags.cache_dir = p->values[FLAG_CACHE_DIR],
         .flags.read_ttl = p->values[FLAG_READ_TTL],
+        .flags.token_file = p->values[FLAG_TOKEN_FILE],
         .flags.ttl = p->values[FLAG_TTL],
         .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
         .flags.normalize = p->values[FLAG_NORMALIZE],

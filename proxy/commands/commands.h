@@ -18,4 +18,6 @@ int command_serve(const struct arguments *arguments);
 int command_check(const struct arguments *arguments);
 int command_normalize(const struct arguments *arguments);
 int command_query(const struct arguments *arguments);
+int command_login(const struct arguments *arguments);
+int command_logout(const struct arguments *arguments);
 int command_cache(const struct arguments *arguments);

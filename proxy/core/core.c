@@ -54,6 +54,26 @@ static void on_change(void *context, struct span method)
         registry_loader_reload(&core->loader, true);
 }
 
+/* Takes over the reference. The upstream that runs is still the one that was launched, whatever
+ * the file says now, and its answers belong to whoever is signed in. */
+static struct settings *with_identity(const struct core *core, struct settings *settings)
+{
+    struct settings *own = settings_for_account(settings, config_identity(core->launched->config),
+                                                upstream_account(core->upstream));
+    settings_unref(settings);
+    return own;
+}
+
+static void on_account(void *context)
+{
+    struct core *core = context;
+    if (core->pipeline.is_stopping)
+        return;
+    core_reconfigure(core, settings_ref(core->settings));
+    registry_learn(&core->registry, SPAN("[]"), true); /* the tools were the former account's too */
+    core->registry.known = false;
+}
+
 static void open_cache(struct core *core, const struct cache_config *config)
 {
     uv_async_init(uv_default_loop(), &core->store_wakeup, on_store_wakeup);
@@ -71,8 +91,8 @@ struct core *core_new(struct settings *settings)
     const struct config *config = settings->config;
     struct core *core = xcalloc(1, sizeof *core);
     struct buf why = {0};
-    core->upstream =
-        upstream_new(&config->upstream, &(struct upstream_hooks){on_health, on_change, core}, &why);
+    core->upstream = upstream_new(
+        &config->upstream, &(struct upstream_hooks){on_health, on_change, core, on_account}, &why);
     if (core->upstream == NULL) {
         log_error("%s", buf_string(&why));
         buf_free(&why);
@@ -80,8 +100,8 @@ struct core *core_new(struct settings *settings)
         free(core);
         return NULL;
     }
-    core->settings = settings;
     core->launched = settings_ref(settings);
+    core->settings = settings = with_identity(core, settings);
     open_cache(core, &config->cache);
     core->started_ms = loop_now_ms();
     registry_init(&core->registry, settings);
@@ -99,10 +119,8 @@ struct core *core_new(struct settings *settings)
 
 void core_reconfigure(struct core *core, struct settings *settings)
 {
-    struct config *config = settings->config;
-    /* The upstream that runs is still the one that was launched, whatever the file says now. */
-    memcpy(config->cache.identity, core->launched->config->cache.identity,
-           sizeof config->cache.identity);
+    settings = with_identity(core, settings);
+    const struct config *config = settings->config;
 
     watches_stop(&core->watches);
     settings_unref(core->settings);

@@ -149,6 +149,13 @@ static bool lacks_capability(const struct upstream_reply *reply)
            code == RPC_MISSING_CAPABILITY;
 }
 
+/* If so, the call may have left the queue with the next OAuth account's token. */
+static bool has_account_changed(const struct flight *f)
+{
+    return !span_equal(config_identity(f->policy->settings->config),
+                       config_identity(f->flights->registry->settings->config));
+}
+
 /* Why the answer must not be stored whatever the store holds, or NULL. */
 static const char *refusal_of(const struct flight *f)
 {
@@ -156,7 +163,7 @@ static const char *refusal_of(const struct flight *f)
         return "failure";
     if (f->verdict.kind == VERDICT_SUSPECT)
         return f->response.no_cache ? "no-cache" : "suspect";
-    return f->reply.may_have_asked ? "private" : NULL;
+    return f->reply.may_have_asked || has_account_changed(f) ? "private" : NULL;
 }
 
 static void conclude(struct flight *f, enum upstream_health health)

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <unistd.h>
 
+#include "base/key.h"
 #include "config/file.h"
 #include "query/query.h"
 #include "json/json.h"
@@ -91,6 +92,19 @@ struct settings *settings_load(const struct config_flags *flags, struct buf *err
     return NULL;
 }
 
+struct settings *settings_for_account(struct settings *settings, struct span identity,
+                                      struct span account)
+{
+    struct settings *copy = memcpy(xmalloc(sizeof *copy), settings, sizeof *copy);
+    copy->references = 1;
+    copy->base = settings_ref(settings->base != NULL ? settings->base : settings);
+    copy->config = memcpy(xmalloc(sizeof *copy->config), settings->config, sizeof *copy->config);
+    struct key with_account = KEY_OF(identity, account);
+    memcpy(copy->config->cache.identity, account.n > 0 ? key_span(&with_account).p : identity.p,
+           sizeof copy->config->cache.identity);
+    return copy;
+}
+
 struct settings *settings_ref(struct settings *settings)
 {
     settings->references++;
@@ -101,6 +115,14 @@ void settings_unref(struct settings *settings)
 {
     if (settings == NULL || --settings->references > 0)
         return;
+    if (settings->base != NULL) {
+        struct settings *base = settings->base;
+        free(settings->config);
+        free(settings);
+        settings = base;
+        if (--settings->references > 0)
+            return;
+    }
     for (size_t i = 0; i < ENCODING_COUNT; i++)
         if (settings->counter.vocabularies[i] != NULL)
             vocabulary_free(settings->counter.vocabularies[i]);

@@ -12,10 +12,18 @@ struct settings {
     unsigned references;
     struct config *config;  /* owned */
     struct counter counter; /* [tokens]; the vocabularies are owned */
+
+    /* In a shallow copy from settings_for_account(): a reference to the owner of the rest. */
+    struct settings *base;
 };
 
 /* NULL on any mistake; `errors` then gains a line for each. */
 struct settings *settings_load(const struct config_flags *flags, struct buf *errors);
+
+/* New settings, the same but for `identity`, and for an OAuth account that becomes part of it. */
+struct settings *settings_for_account(struct settings *settings, struct span identity,
+                                      struct span account);
+
 struct settings *settings_ref(struct settings *settings);
 void settings_unref(struct settings *settings);
 

@@ -48,6 +48,9 @@ struct upstream_hooks {
     /* A list_changed or resources/updated notification came, before any client hears it. */
     void (*on_change)(void *context, struct span method);
     void *context;
+
+    /* Somebody else has signed in, or nobody is now: see upstream_account(). May be NULL. */
+    void (*on_account)(void *context);
 };
 
 struct upstream_request {

@@ -11,6 +11,7 @@
 #include "proxy/upstream/health.h"
 #include "proxy/upstream/input_bridge.h"
 #include "proxy/upstream/local.h"
+#include "proxy/upstream/oauth/oauth.h"
 
 #define ROOTS_CHANGED "notifications/roots/list_changed"
 
@@ -51,6 +52,24 @@ static void on_contact(void *context, const struct fault *fault)
     health_contact(health_of(context), context, fault);
 }
 
+/* The upstream's sessions belong to whoever opened them, so another account starts new ones. */
+static void on_login(void *context, bool is_another_account)
+{
+    struct upstream *upstream = context;
+    const struct upstream_hooks *hooks = &upstream->context.hooks;
+    if (upstream->context.stopping)
+        return;
+    if (is_another_account) {
+        if (hooks->on_account != NULL)
+            hooks->on_account(hooks->context);
+        struct fault fault = fault_of(FAULT_UNAVAILABLE, "the sign-in to the upstream has changed");
+        struct binding *binding;
+        LIST_FOREACH (binding, &upstream->bindings.all, entry)
+            connection_reset(&binding->conn, &fault);
+    }
+    connection_open(&upstream->bindings.home->conn);
+}
+
 static void on_idle(void *context)
 {
     struct upstream *upstream = context;
@@ -73,6 +92,7 @@ struct upstream *upstream_new(const struct upstream_config *config,
     calls_init(&upstream->calls, &upstream->bindings);
     if (is_valid) {
         upstream->context.hooks = *hooks;
+        upstream->context.oauth = oauth_new(&upstream->context, on_login, upstream);
         upstream_configure(upstream, config);
         bindings_open(&upstream->bindings);
         const struct connection *conn = &upstream->bindings.home->conn;
@@ -115,6 +135,7 @@ void upstream_free(struct upstream *upstream)
     bindings_free(&upstream->bindings);
     health_free(&upstream->health);
     timer_free(upstream->stop_timer);
+    oauth_free(upstream->context.oauth);
     upstream_context_free(&upstream->context);
     free(upstream);
 }
@@ -129,6 +150,7 @@ struct upstream_status upstream_status(const struct upstream *upstream)
     uint64_t restarts = 0;
     for (size_t i = 0; i < upstream->bindings.pool_size; i++)
         restarts += MAX(upstream->bindings.pool[i]->conn.openings, 1) - 1;
+    const struct oauth *oauth = upstream->context.oauth;
     return (struct upstream_status){
         .usable = health->usable,
         .transport = dialect != DIALECT_UNKNOWN ? dialects[dialect].transport->name : "",
@@ -136,10 +158,17 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .name = health->name.p,
         .problem = upstream->context.stopping ? "the proxy is shutting down" : problem,
         .last_output = buf_span(&upstream->context.last_output),
+        .sign_in = oauth != NULL ? oauth_problem(oauth) : "",
+        .needs_sign_in = oauth != NULL && oauth_needs_login(oauth),
         .restarts = restarts,
         .running = upstream->calls.admission.running,
         .queued = upstream->calls.admission.queued,
     };
+}
+
+struct span upstream_account(const struct upstream *upstream)
+{
+    return upstream->context.oauth != NULL ? oauth_account(upstream->context.oauth) : SPAN_NONE;
 }
 
 void upstream_announce_tools(struct upstream *upstream)

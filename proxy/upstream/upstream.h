@@ -53,10 +53,15 @@ struct upstream_status {
     const char *name;        /* the server's own; "" while unknown */
     const char *problem;     /* why it is not usable, without secrets; or "" */
     struct span last_output; /* the last lines on standard error of the last child that died */
+    const char *sign_in;     /* what is wrong with the OAuth sign-in and what to do, or "" */
+    bool needs_sign_in;      /* somebody has to run `login`, and `sign_in` has the command */
     uint64_t restarts, running, queued;
 };
 
 struct upstream_status upstream_status(const struct upstream *upstream);
+
+/* Stands for whoever is signed in with OAuth, whose answers are theirs alone. Empty if nobody. */
+struct span upstream_account(const struct upstream *upstream);
 
 /* Tells every session and subscription that the tool list changed. Runs their callbacks. */
 void upstream_announce_tools(struct upstream *upstream);

@@ -56,10 +56,11 @@ static json_t *describe_endpoints(const struct registry *registry)
 
 static json_t *describe_upstream(struct upstream_status s)
 {
-    return json_pack("{sb so so so so so so so}", "usable", s.usable, "name", text(s.name),
-                     "transport", text(s.transport), "revision", text(s.version), "problem",
-                     text(s.problem), "restarts", number(s.restarts), "running", number(s.running),
-                     "queued", number(s.queued));
+    return json_pack("{sb sb so so so so so so so so}", "usable", s.usable, "needs_sign_in",
+                     s.needs_sign_in, "sign_in", text(s.sign_in), "name", text(s.name), "transport",
+                     text(s.transport), "revision", text(s.version), "problem", text(s.problem),
+                     "restarts", number(s.restarts), "running", number(s.running), "queued",
+                     number(s.queued));
 }
 
 static json_t *describe_cache(struct store_usage u, bool off)

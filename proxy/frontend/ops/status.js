@@ -88,6 +88,7 @@ function showUpstream({ upstream, cache, watches }) {
   showHealth(upstream.usable ? 'hit' : 'bad', upstream.usable ? 'Upstream ready' : 'Upstream down');
   const problems = [
     !upstream.usable && `The upstream is not usable: ${upstream.problem || 'it is starting'}.`,
+    upstream.sign_in !== upstream.problem && upstream.sign_in && `OAuth: ${upstream.sign_in}.`,
     !upstream.healthy && 'The health check is failing, so stale answers are served and new ones are suspect.',
     ...watches.filter((watch) => watch.failing).map((watch) =>
       `The watch ${watch.name} ${watch.has_worked ? 'is failing' : 'has never succeeded'}: ${watch.error}`),

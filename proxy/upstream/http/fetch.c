@@ -6,6 +6,7 @@
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/client.h"
 #include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/bearer.h"
 
 enum { REDIRECTS_MAX = 5, DENIAL_BODY_MAX = 4096 };
 
@@ -21,6 +22,7 @@ struct fetch {
     struct timer *refusal; /* if it is not sent, because of a Retry-After */
     struct blob *identity;
     struct buf denial; /* the start of the body of a 401 or 403 */
+    struct bearer bearer;
     bool repeatable, too_large;
     unsigned sends; /* to the current URL */
     unsigned redirects;
@@ -32,6 +34,7 @@ static void fetch_free(struct fetch *fetch)
 {
     curl_easy_cleanup(fetch->transfer.easy);
     curl_slist_free_all(fetch->headers);
+    bearer_free(&fetch->bearer, fetch->upstream->oauth);
     blob_unref(fetch->body);
     timer_free(fetch->grace);
     timer_free(fetch->refusal);
@@ -89,6 +92,8 @@ static size_t on_header_line(char *line, size_t size, size_t count, void *contex
     fetch->status = status >= 200 ? (int)status : 0;
     if (fetch->status == 429 || fetch->status == 503)
         note_retry_after(fetch);
+    if (fetch->bearer.token != NULL && fetch->status / 100 == 2)
+        oauth_note_accepted(fetch->upstream->oauth, fetch->bearer.token);
     if (fetch->status != 0 && is_heard(fetch))
         fetch->handler->on_head(fetch->context, fetch, fetch->status);
     return size * count;
@@ -99,8 +104,11 @@ static size_t on_bytes(char *bytes, size_t size, size_t count, void *context)
     struct fetch *fetch = context;
     if (is_denial(fetch->status) && fetch->denial.n < DENIAL_BODY_MAX)
         buf_add_bytes(&fetch->denial, bytes, size * count);
-    fetch->too_large = is_heard(fetch) &&
-                       !fetch->handler->on_data(fetch->context, (struct span){bytes, size * count});
+    if (!is_heard(fetch))
+        return size * count;
+    struct span data =
+        bearer_filter(&fetch->bearer, fetch->upstream->oauth, (struct span){bytes, size * count});
+    fetch->too_large = data.n > 0 && !fetch->handler->on_data(fetch->context, data);
     return fetch->too_large ? 0 : size * count;
 }
 
@@ -140,6 +148,7 @@ static void quote_denial(struct fault *fault, const struct fetch *fetch)
         if (span_is_nocase(name, "authorization") || strings_contain(&config->header, header->data))
             redact_add_secret(&secrets, last);
     }
+    redact_add_secret(&secrets, blob_span(fetch->bearer.token));
     struct buf words = {0};
     redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX,
            &secrets);
@@ -191,12 +200,54 @@ static void finish(struct fetch *fetch, const struct fault *fault)
     fetch_free(fetch);
 }
 
+static void send_with_token(struct fetch *fetch)
+{
+    bearer_attach(&fetch->bearer, fetch->upstream->oauth, fetch->transfer.easy, fetch->headers);
+    fetch->status = 0;
+    fetch->sends = 0;
+    fetch->denial.n = 0;
+    http_start(fetch->upstream->http, &fetch->transfer);
+}
+
+static void on_token_awaited(struct oauth_waiter *waiter)
+{
+    struct fetch *fetch = CONTAINER_OF(waiter, struct fetch, bearer.waiter);
+    if (oauth_lacks_token(fetch->upstream->oauth)) {
+        struct fault fault = fault_of(FAULT_DENIED, "%s", oauth_problem(fetch->upstream->oauth));
+        finish(fetch, &fault);
+    } else {
+        send_with_token(fetch);
+    }
+}
+
+static void on_denial_handled(struct oauth_waiter *waiter)
+{
+    struct fetch *fetch = CONTAINER_OF(waiter, struct fetch, bearer.waiter);
+    struct oauth *oauth = fetch->upstream->oauth;
+    if (fetch->handler != NULL && bearer_should_retry(&fetch->bearer, oauth, fetch->status)) {
+        send_with_token(fetch);
+        return;
+    }
+    struct fault fault = fault_of_denial(fetch);
+    const char *problem = oauth_explain_denial(oauth, fetch->status, span_of(fault.challenge));
+    if (problem != NULL)
+        snprintf(fault.text, sizeof fault.text, "%s", problem);
+    finish(fetch, &fault);
+}
+
 static void on_done(struct transfer *transfer, CURLcode code)
 {
     struct fetch *fetch = CONTAINER_OF(transfer, struct fetch, transfer);
     struct fault fault;
     if (is_denial(fetch->status)) {
         fault = fault_of_denial(fetch);
+        struct bearer *bearer = &fetch->bearer;
+        if (fetch->upstream->oauth != NULL && fetch->handler != NULL) {
+            bearer->waiter.resume = on_denial_handled;
+            oauth_handle_denial(fetch->upstream->oauth, bearer->token, fetch->status,
+                                span_of(fault.challenge), !bearer->is_second_try, &bearer->waiter);
+            return;
+        }
     } else if (code != CURLE_OK) {
         fault = fault_of_transfer(fetch, code);
     } else if (is_redirect(fetch->status)) {
@@ -207,6 +258,9 @@ static void on_done(struct transfer *transfer, CURLcode code)
                          fetch->status, flaw);
         fault.http_status = fetch->status;
     } else {
+        struct span rest = bearer_filter_rest(&fetch->bearer);
+        if (rest.n > 0 && fetch->handler != NULL)
+            fetch->handler->on_data(fetch->context, rest);
         finish(fetch, NULL);
         return;
     }
@@ -274,7 +328,10 @@ static void send_or_refuse(struct fetch *fetch, const struct fetch_plan *plan)
         fetch->refusal = timer_new(fail_unsent, fetch);
         timer_start(fetch->refusal, 0);
     } else {
-        http_start(upstream->http, &fetch->transfer);
+        fetch->bearer.waiter.resume = on_token_awaited;
+        if (upstream->oauth == NULL ||
+            !oauth_wait_for_token(upstream->oauth, &fetch->bearer.waiter))
+            send_with_token(fetch);
     }
 }
 

@@ -1,6 +1,6 @@
 /*
- * One HTTP request to the upstream, with its fixed and forwarded headers. It follows redirects
- * within the origin, and is never sent twice unless that is harmless.
+ * One HTTP request to the upstream, with its fixed and forwarded headers and its OAuth token. It
+ * follows redirects within the origin, and is never sent twice unless that is harmless.
  */
 #pragma once
 

@@ -69,6 +69,42 @@ char *url_beneath(const char *base, const char *path)
     return result;
 }
 
+static char *parse_part(const char *text, CURLUPart which, unsigned flags)
+{
+    CURLU *url = parse(text);
+    char *part = url != NULL ? part_of(url, which, flags) : NULL;
+    curl_url_cleanup(url);
+    return part;
+}
+
+char *url_origin(const char *url)
+{
+    char *scheme = parse_part(url, CURLUPART_SCHEME, 0), *host = parse_part(url, CURLUPART_HOST, 0);
+    char *port = parse_part(url, CURLUPART_PORT, CURLU_NO_DEFAULT_PORT), *origin = NULL;
+    if (scheme != NULL && host != NULL)
+        origin = xformat("%s://%s%s%s", scheme, host, port ? ":" : "", port ? port : "");
+    free(scheme);
+    free(host);
+    free(port);
+    return origin;
+}
+
+char *url_path(const char *url)
+{
+    char *path = parse_part(url, CURLUPART_PATH, 0);
+    if (path != NULL && span_ends(span_of(path), "/"))
+        path[strlen(path) - 1] = '\0';
+    return path;
+}
+
+uint16_t url_port(const char *url)
+{
+    char *text = parse_part(url, CURLUPART_PORT, CURLU_DEFAULT_PORT);
+    uint16_t port = text != NULL ? (uint16_t)strtoul(text, NULL, 10) : 0;
+    free(text);
+    return port;
+}
+
 static bool is_loopback(const char *host)
 {
     struct in_addr address;
@@ -77,6 +113,14 @@ static bool is_loopback(const char *host)
     const char *last_dot = strrchr(host, '.');
     return strcasecmp(last_dot != NULL ? last_dot + 1 : host, "localhost") == 0 ||
            strcmp(host, "[::1]") == 0;
+}
+
+bool url_is_loopback(const char *url)
+{
+    char *host = parse_part(url, CURLUPART_HOST, 0);
+    bool is_local = host != NULL && is_loopback(host);
+    free(host);
+    return is_local;
 }
 
 bool url_examine(const char *url, struct url_facts *facts)

@@ -16,6 +16,28 @@ static struct strings copy_strings(const struct strings *list)
     return copy;
 }
 
+static struct oauth_config copy_oauth(const struct oauth_config *oauth)
+{
+    return (struct oauth_config){.grant = oauth->grant,
+                                 .client_id = copy_string(oauth->client_id),
+                                 .client_secret = copy_string(oauth->client_secret),
+                                 .scope = copy_strings(&oauth->scope),
+                                 .issuer = copy_string(oauth->issuer),
+                                 .token_file = copy_string(oauth->token_file),
+                                 .login_command = copy_string(oauth->login_command),
+                                 .is_configured = oauth->is_configured};
+}
+
+static void free_oauth(struct oauth_config *oauth)
+{
+    free(oauth->client_id);
+    free(oauth->client_secret);
+    strings_free(&oauth->scope);
+    free(oauth->issuer);
+    free(oauth->token_file);
+    free(oauth->login_command);
+}
+
 bool upstream_context_init(struct upstream_context *upstream, const struct upstream_config *config,
                            struct buf *why)
 {
@@ -30,6 +52,7 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     upstream->config.header = copy_strings(&config->header);
     upstream->config.forward_header = copy_strings(&config->forward_header);
     upstream->config.secrets = copy_strings(&config->secrets);
+    upstream->config.oauth = copy_oauth(&config->oauth);
     upstream->config.url = copy_string(config->url);
     upstream->config.directory = copy_string(config->directory);
     upstream->config.ca_file = copy_string(config->ca_file);
@@ -52,6 +75,7 @@ void upstream_context_free(struct upstream_context *upstream)
     strings_free(&upstream->config.forward_header);
     strings_free(&upstream->config.secrets);
     buf_free(&upstream->last_output);
+    free_oauth(&upstream->config.oauth);
     free(upstream->config.url);
     free(upstream->config.directory);
     free(upstream->config.ca_file);

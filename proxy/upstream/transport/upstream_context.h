@@ -22,6 +22,7 @@ struct upstream_context {
     struct upstream_config config; /* a copy of its own */
     struct upstream_hooks hooks;
     struct http *http;     /* NULL for a child */
+    struct oauth *oauth;   /* NULL unless the upstream may use OAuth; upstream.c owns it */
     enum dialect known[2]; /* what last worked, by the era that was preferred */
     struct pauses pauses;
     struct throttle diagnostics; /* the child's standard error, and log messages for nobody */

@@ -1,0 +1,237 @@
+/* `login` and `logout`: OAuth's authorization code flow with PKCE, and forgetting its tokens. */
+#include <curl/curl.h>
+#include <err.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "proxy/commands/commands.h"
+#include "proxy/commands/redirect_listener.h"
+#include "proxy/core/settings.h"
+#include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/oauth_http.h"
+#include "proxy/upstream/oauth/renewal.h"
+
+/* 32 bytes in base64url. */
+struct nonce {
+    char text[sodium_base64_ENCODED_LEN(32, sodium_base64_VARIANT_URLSAFE_NO_PADDING)];
+};
+
+static struct nonce encode(const unsigned char bytes[32])
+{
+    struct nonce nonce;
+    sodium_bin2base64(nonce.text, sizeof nonce.text, bytes, 32,
+                      sodium_base64_VARIANT_URLSAFE_NO_PADDING);
+    return nonce;
+}
+
+static struct nonce random_nonce(void)
+{
+    unsigned char bytes[32];
+    randombytes_buf(bytes, sizeof bytes);
+    return encode(bytes);
+}
+
+static struct nonce pkce_challenge(const struct nonce *verifier)
+{
+    unsigned char digest[crypto_hash_sha256_BYTES];
+    crypto_hash_sha256(digest, (const unsigned char *)verifier->text, strlen(verifier->text));
+    return encode(digest);
+}
+
+static void print_address(const struct sign_in *sign_in, const char *endpoint,
+                          const char *redirect_uri, const char *state, struct nonce challenge)
+{
+    struct buf query = {0};
+    form_add(&query, "response_type", "code");
+    form_add(&query, "client_id", sign_in->client_id);
+    form_add(&query, "redirect_uri", redirect_uri);
+    form_add(&query, "scope", sign_in->scope);
+    /* Without this, an OpenID Connect server ignores offline_access and gives no refresh token. */
+    if (span_contains(span_of(sign_in->scope), "offline_access"))
+        form_add(&query, "prompt", "consent");
+    form_add(&query, "resource", sign_in->resource);
+    form_add(&query, "state", state);
+    form_add(&query, "code_challenge", challenge.text);
+    form_add(&query, "code_challenge_method", "S256");
+    fputs("Open this address in a browser, and sign in:\n\n", stderr);
+    printf("%s%c%s\n", endpoint, strchr(endpoint, '?') != NULL ? '&' : '?', buf_string(&query));
+    fflush(stdout);
+    fputs("\nIf the browser is on another machine, it ends on a page that cannot be loaded.\n"
+          "Paste that page's address here, and press Enter.\n",
+          stderr);
+    buf_free(&query);
+}
+
+static bool check_code_flow(const json_t *server, struct buf *why)
+{
+    if (oauth_member(server, "authorization_endpoint") == NULL)
+        buf_add_string(why, "the authorization server signs no people in (for a service, set "
+                            "grant = client_credentials in [oauth])");
+    else if (!oauth_lists(server, "code_challenge_methods_supported", "S256"))
+        buf_add_string(why, "the authorization server does not declare PKCE with S256, without "
+                            "which MCP forbids signing in");
+    return why->n == 0;
+}
+
+static bool authorize(struct sign_in *sign_in, const json_t *server,
+                      const struct upstream_config *config, struct buf *why)
+{
+    struct redirect_listener listener;
+    struct buf answer = {0};
+    bool good =
+        redirect_listen(&listener, config->oauth.redirect_uri, why) &&
+        (sign_in->client_id != NULL || grant_register(sign_in, server, listener.uri, config, why));
+    if (good) {
+        struct nonce state = random_nonce(), verifier = random_nonce();
+        print_address(sign_in, oauth_member(server, "authorization_endpoint"), listener.uri,
+                      state.text, pkce_challenge(&verifier));
+        good = redirect_await(&listener, state.text, server, &answer);
+        if (good)
+            good = grant_by_code(sign_in, buf_string(&answer), verifier.text, listener.uri, config,
+                                 why) == GRANT_ISSUED;
+        else
+            buf_add(why, buf_span(&answer));
+    }
+    buf_free(&answer);
+    redirect_close(&listener);
+    return good;
+}
+
+/* With NULL, only finds out whether the file can be written. */
+static bool store(const struct sign_in *sign_in, const char *path, struct buf *why)
+{
+    int lock = sign_in_lock(path, why);
+    bool good = lock >= 0 && (sign_in == NULL || sign_in_save(sign_in, path, why));
+    if (lock >= 0)
+        close(lock);
+    return good;
+}
+
+/* Replaces `sign_in`, which holds the previous one or {0}. */
+static bool sign_in_person(struct sign_in *sign_in, const struct upstream_config *config,
+                           struct buf *why)
+{
+    struct discovery discovery;
+    struct sign_in fresh = {0};
+    bool good = discover(&discovery, config, why) && check_code_flow(discovery.server, why) &&
+                grant_prepare(&fresh, sign_in, &discovery, config, why) &&
+                authorize(&fresh, discovery.server, config, why);
+    sign_in_free(sign_in);
+    *sign_in = fresh;
+    discovery_free(&discovery);
+    return good;
+}
+
+/* A file that holds something else is not overwritten, since token_file may be a slip. */
+static bool login(const struct upstream_config *config, struct buf *why)
+{
+    const char *path = config->oauth.token_file;
+    struct sign_in sign_in;
+    if (!sign_in_load(&sign_in, config, why)) {
+        buf_add_string(why, " (remove it, or choose another with token_file)");
+        return false;
+    }
+    if (!span_starts_nocase(span_of(config->url), "https:") && !url_is_loopback(config->url))
+        warnx("the upstream's url is not HTTPS, so its token will cross the network in plain text");
+    bool good = store(NULL, path, why) &&
+                (config->oauth.grant == OAUTH_BY_LOGIN
+                     ? sign_in_person(&sign_in, config, why)
+                     : grant_by_client_credentials(&sign_in, config, why) == GRANT_ISSUED) &&
+                store(&sign_in, path, why);
+    if (good)
+        fprintf(stderr, "Signed in with %s. The tokens are in %s.\n", sign_in.issuer, path);
+    if (good && config->oauth.grant == OAUTH_BY_LOGIN && !sign_in.refresh_token &&
+        sign_in.expires_ms)
+        log_warning("the server gave no refresh token, so this sign-in ends in %" PRId64 " s",
+                    (sign_in.expires_ms - sign_in.issued_ms) / 1000);
+    sign_in_free(&sign_in);
+    return good;
+}
+
+static void revoke_tokens(const struct sign_in *sign_in, const struct upstream_config *config)
+{
+    struct buf why = {0};
+    if (sign_in->revocation_endpoint != NULL && !grant_revoke(sign_in, config, &why))
+        log_warning("the tokens stay valid until they expire: %s", buf_string(&why));
+    buf_free(&why);
+}
+
+static bool logout(const struct upstream_config *config, struct buf *why)
+{
+    const char *path = config->oauth.token_file;
+    if (access(path, F_OK) != 0 && errno == ENOENT) {
+        fputs("Not signed in.\n", stderr);
+        return true;
+    }
+    int lock = sign_in_lock(path, why);
+    if (lock < 0)
+        return false;
+    struct sign_in sign_in;
+    bool good = sign_in_load(&sign_in, config, why);
+    if (good && unlink(path) != 0) {
+        buf_printf(why, "cannot remove %s: %s", path, strerror(errno));
+        good = false;
+    }
+    close(lock);
+    if (good) {
+        revoke_tokens(&sign_in, config);
+        fputs("Signed out.\n", stderr);
+    }
+    sign_in_free(&sign_in);
+    return good;
+}
+
+/* Why OAuth does not apply to this upstream, or NULL. */
+static const char *usage_problem(const struct config *config)
+{
+    const struct upstream_config *upstream = &config->upstream;
+    const struct strings *skipped = &config->skipped_keys;
+    if (strings_contain(skipped, "url") || strings_contain(skipped, "client_secret") ||
+        strings_contain(skipped, "client_secret_file"))
+        return "needs the url and the client's secret, and one of them is missing here";
+    if (upstream->url == NULL)
+        return "needs an upstream with a url: give --url URL, or -c FILE with url in [upstream]";
+    if (url_port(upstream->url) == 0)
+        return "needs a well-formed url (try https://example.com/mcp)";
+    if (upstream->oauth.token_file == NULL)
+        return "does not apply: header, forward_header or the url already sets Authorization";
+    return NULL;
+}
+
+static int run(const struct arguments *arguments, const char *name,
+               bool (*action)(const struct upstream_config *config, struct buf *why))
+{
+    struct buf why = {0};
+    struct settings *settings = settings_load(&arguments->flags, &why);
+    const char *problem = settings != NULL ? usage_problem(settings->config) : NULL;
+    int status = EXIT_USAGE;
+    if (settings == NULL) {
+        fputs(buf_string(&why), stderr);
+    } else if (problem != NULL) {
+        warnx("%s %s", name, problem);
+    } else {
+        signal(SIGPIPE, SIG_IGN);
+        curl_global_init(CURL_GLOBAL_DEFAULT);
+        status = action(&settings->config->upstream, &why) ? EXIT_SUCCESS : EXIT_FAILURE;
+        curl_global_cleanup();
+        if (status != EXIT_SUCCESS)
+            log_error("%s failed: %s", name, buf_string(&why));
+    }
+    settings_unref(settings);
+    buf_free(&why);
+    return status;
+}
+
+int command_login(const struct arguments *arguments)
+{
+    return run(arguments, "login", login);
+}
+
+int command_logout(const struct arguments *arguments)
+{
+    return run(arguments, "logout", logout);
+}

@@ -1,0 +1,276 @@
+#include "proxy/upstream/oauth/grant.h"
+
+#include <curl/curl.h>
+
+#include "config/redact.h"
+#include "proxy/upstream/oauth/oauth_http.h"
+#include "proxy/upstream/oauth/oauth_parse.h"
+
+#define METHODS "token_endpoint_auth_methods_supported"
+#define BY_BASIC "client_secret_basic"
+#define BY_POST "client_secret_post"
+#define BY_NOTHING "none"
+
+/* How to present a secret. A server that lists no methods takes Basic (RFC 8414). */
+static const char *secret_method(const json_t *server)
+{
+    bool wants_post =
+        oauth_lists(server, METHODS, BY_POST) && !oauth_lists(server, METHODS, BY_BASIC);
+    return wants_post ? BY_POST : BY_BASIC;
+}
+
+/* A client id that is a URL names a metadata document, and so works with any server. */
+static bool is_metadata_document(const struct oauth_config *oauth)
+{
+    return span_starts(span_of(oauth->client_id), "https://") && oauth->client_secret == NULL;
+}
+
+static bool should_register(const struct oauth_config *oauth, const json_t *server)
+{
+    return oauth->client_id == NULL ||
+           (is_metadata_document(oauth) && oauth_member(server, "registration_endpoint") != NULL &&
+            !json_is_true(json_object_get(server, "client_id_metadata_document_supported")));
+}
+
+/* The upstream names the server, so it could have a configured secret sent to one of its own. */
+static bool check_same_issuer(const struct sign_in *previous, const char *issuer,
+                              const struct oauth_config *oauth, struct buf *why)
+{
+    if (oauth->client_id == NULL || oauth->issuer != NULL || is_metadata_document(oauth) ||
+        !span_is(span_of(previous->client_id), oauth->client_id) ||
+        strcmp(previous->issuer, issuer) == 0)
+        return true;
+    buf_printf(why,
+               "client_id belongs to %s, and the upstream now names the authorization server %s "
+               "(if that is right, set issuer in [oauth] to it)",
+               previous->issuer, issuer);
+    return false;
+}
+
+bool grant_prepare(struct sign_in *out, const struct sign_in *previous,
+                   const struct discovery *discovery, const struct upstream_config *config,
+                   struct buf *why)
+{
+    const struct oauth_config *oauth = &config->oauth;
+    const json_t *server = discovery->server;
+    *out = (struct sign_in){.url = xstrdup(config->url), .resource = xstrdup(discovery->resource)};
+    sign_in_set(&out->issuer, oauth_member(server, "issuer"));
+    sign_in_set(&out->token_endpoint, oauth_member(server, "token_endpoint"));
+    sign_in_set(&out->revocation_endpoint, oauth_member(server, "revocation_endpoint"));
+    if (!should_register(oauth, server)) {
+        sign_in_set(&out->client_id, oauth->client_id);
+        sign_in_set(&out->auth_method,
+                    oauth->client_secret != NULL ? secret_method(server) : BY_NOTHING);
+    }
+
+    /* A configured scope is a limit. Otherwise a step-up keeps what was granted before. */
+    for (size_t i = 0; i < oauth->scope.count; i++)
+        oauth_scope_add(&out->scope, oauth->scope.items[i]);
+    if (oauth->scope.count == 0) {
+        oauth_scope_add(&out->scope, discovery->scope);
+        if (oauth->grant == OAUTH_BY_LOGIN && span_is(span_of(previous->issuer), out->issuer)) {
+            oauth_scope_add(&out->scope, previous->scope);
+            oauth_scope_add(&out->scope, previous->wanted_scope);
+        }
+    }
+    /* Alone, offline_access would take the place of the server's default scope. */
+    if (oauth->grant == OAUTH_BY_LOGIN && out->scope != NULL &&
+        oauth_lists(server, "scopes_supported", "offline_access"))
+        oauth_scope_add(&out->scope, "offline_access");
+    return check_same_issuer(previous, out->issuer, oauth, why);
+}
+
+/* The server's own words may quote the request, so `secrets` are blanked in them. */
+static void describe_refusal(struct buf *why, const char *what,
+                             const struct oauth_response *response, const struct strings *secrets)
+{
+    enum { QUOTED_MAX = 160 };
+    static const char *const members[] = {"error", "error_description"};
+    buf_printf(why, "the authorization server refused %s with HTTP status %d", what,
+               response->status);
+    for (size_t i = 0; i < COUNT(members); i++) {
+        struct span text = span_of(oauth_member(response->json, members[i]));
+        bool is_cut = text.n > QUOTED_MAX;
+        buf_add_string(why, text.n > 0 ? ": " : "");
+        redact(why, (struct span){text.p, is_cut ? QUOTED_MAX : text.n}, is_cut, secrets);
+    }
+}
+
+static bool take_client(struct sign_in *sign_in, const struct oauth_response *response,
+                        const char *asked_method, struct buf *why)
+{
+    const json_t *client = response->json;
+    if (response->status >= 300 || oauth_member(client, "client_id") == NULL) {
+        describe_refusal(why, "to register a client", response, &(struct strings){0});
+        buf_add_string(why, " (register one yourself, and set client_id in [oauth])");
+        return false;
+    }
+    const char *method = oauth_member(client, "token_endpoint_auth_method");
+    sign_in_set(&sign_in->client_id, oauth_member(client, "client_id"));
+    sign_in_set(&sign_in->client_secret, oauth_member(client, "client_secret"));
+    sign_in_set(&sign_in->auth_method, method != NULL ? method : asked_method);
+    return true;
+}
+
+bool grant_register(struct sign_in *sign_in, const json_t *server, const char *redirect_uri,
+                    const struct upstream_config *config, struct buf *why)
+{
+    static const char *const headers[] = {"Accept: application/json",
+                                          "Content-Type: application/json", NULL};
+    const char *endpoint = oauth_member(server, "registration_endpoint");
+    if (endpoint == NULL) {
+        buf_printf(why,
+                   "%s does not let clients register themselves: register one there, and set "
+                   "client_id in [oauth]",
+                   sign_in->issuer);
+        return false;
+    }
+    const char *method =
+        oauth_lists(server, METHODS, BY_NOTHING) ? BY_NOTHING : secret_method(server);
+    json_t *client =
+        json_pack("{ss ss s[s] s[ss] s[s] ss ss*}", "client_name", "ergo-mcp-proxy",
+                  "application_type", "native", "redirect_uris", redirect_uri, "grant_types",
+                  "authorization_code", "refresh_token", "response_types", "code",
+                  "token_endpoint_auth_method", method, "scope", sign_in->scope);
+    char *body = json_dumps(client, JSON_COMPACT);
+    struct oauth_response response;
+    bool good =
+        oauth_http(config, &(struct oauth_request){endpoint, body, headers}, &response, why) &&
+        take_client(sign_in, &response, method, why);
+    oauth_response_free(&response);
+    free(body);
+    json_decref(client);
+    return good;
+}
+
+static const char *secret_of(const struct sign_in *sign_in, const struct oauth_config *oauth)
+{
+    if (sign_in->client_secret != NULL)
+        return sign_in->client_secret;
+    return span_is(span_of(oauth->client_id), sign_in->client_id) ? oauth->client_secret : NULL;
+}
+
+/* Sends the form as the client, and frees it. Only GRANT_ISSUED comes with status 200. */
+static enum grant_outcome post_form(struct oauth_response *response, const char *endpoint,
+                                    struct buf *form, const char *what,
+                                    const struct sign_in *sign_in,
+                                    const struct upstream_config *config, struct buf *why)
+{
+    static const char *const headers[] = {"Accept: application/json", NULL};
+    const char *secret = secret_of(sign_in, &config->oauth);
+    char *user = NULL, *password = NULL;
+    if (secret != NULL && strcmp(sign_in->auth_method, BY_BASIC) == 0) {
+        user = curl_easy_escape(NULL, sign_in->client_id, 0); /* RFC 6749, section 2.3.1 */
+        password = curl_easy_escape(NULL, secret, 0);
+    } else if (strcmp(sign_in->auth_method, BY_POST) == 0) {
+        form_add(form, "client_secret", secret);
+    }
+    form_add(form, "client_id", sign_in->client_id);
+    struct oauth_request request = {endpoint, buf_string(form), headers, user, password};
+    bool answered = oauth_http(config, &request, response, why);
+    curl_free(user);
+    curl_free(password);
+    buf_free(form);
+    if (!answered)
+        return GRANT_FAILED;
+    const char *error = oauth_member(response->json, "error"); /* some send it with status 200 */
+    if (response->status == 200 && error == NULL)
+        return GRANT_ISSUED;
+
+    struct strings secrets = {0};
+    redact_add_secret(&secrets, span_of(secret));
+    redact_add_secret(&secrets, span_of(sign_in->access_token));
+    redact_add_secret(&secrets, span_of(sign_in->refresh_token));
+    describe_refusal(why, what, response, &secrets);
+    strings_free(&secrets);
+    bool is_final = error != NULL && response->status <= 403 &&
+                    strcmp(error, "temporarily_unavailable") != 0 &&
+                    strcmp(error, "server_error") != 0;
+    return is_final ? GRANT_REFUSED : GRANT_FAILED;
+}
+
+static enum grant_outcome request_tokens(struct sign_in *sign_in, struct buf *form,
+                                         const char *what, const struct upstream_config *config,
+                                         struct buf *why)
+{
+    form_add(form, "resource", sign_in->resource);
+    struct oauth_response response;
+    enum grant_outcome outcome =
+        post_form(&response, sign_in->token_endpoint, form, what, sign_in, config, why);
+    if (outcome == GRANT_ISSUED &&
+        !oauth_take_tokens(sign_in, response.json, sign_in_now_ms(), why))
+        outcome = GRANT_FAILED;
+    oauth_response_free(&response);
+    return outcome;
+}
+
+enum grant_outcome grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
+                                 const char *redirect_uri, const struct upstream_config *config,
+                                 struct buf *why)
+{
+    struct buf form = {0};
+    form_add(&form, "grant_type", "authorization_code");
+    form_add(&form, "code", code);
+    form_add(&form, "code_verifier", verifier);
+    form_add(&form, "redirect_uri", redirect_uri);
+    enum grant_outcome outcome = request_tokens(sign_in, &form, "the code", config, why);
+    if (outcome == GRANT_ISSUED)
+        sign_in->account = oauth_account_of(sign_in);
+    return outcome;
+}
+
+enum grant_outcome grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
+                                    struct buf *why)
+{
+    struct buf form = {0};
+    form_add(&form, "grant_type", "refresh_token");
+    form_add(&form, "refresh_token", sign_in->refresh_token);
+    return request_tokens(sign_in, &form, "the refresh token", config, why);
+}
+
+char *grant_client_account(const struct upstream_config *config)
+{
+    struct buf account = {0};
+    buf_printf(&account, GRANT_CLIENT_PREFIX "%s", config->oauth.client_id);
+    for (size_t i = 0; i < config->oauth.scope.count; i++)
+        buf_printf(&account, "\n%s", config->oauth.scope.items[i]);
+    return buf_take(&account);
+}
+
+enum grant_outcome grant_by_client_credentials(struct sign_in *sign_in,
+                                               const struct upstream_config *config,
+                                               struct buf *why)
+{
+    struct discovery discovery;
+    struct sign_in fresh = {0};
+    enum grant_outcome outcome = GRANT_FAILED;
+    if (discover(&discovery, config, why) &&
+        grant_prepare(&fresh, sign_in, &discovery, config, why)) {
+        struct buf form = {0};
+        form_add(&form, "grant_type", "client_credentials");
+        form_add(&form, "scope", fresh.scope);
+        outcome = request_tokens(&fresh, &form, "the client credentials", config, why);
+    }
+    if (outcome == GRANT_ISSUED) {
+        sign_in_free(sign_in);
+        *sign_in = sign_in_copy(&fresh);
+        sign_in->account = grant_client_account(config);
+    }
+    sign_in_free(&fresh);
+    discovery_free(&discovery);
+    return outcome;
+}
+
+bool grant_revoke(const struct sign_in *sign_in, const struct upstream_config *config,
+                  struct buf *why)
+{
+    bool has_refresh = sign_in->refresh_token != NULL; /* which takes its access tokens along */
+    struct buf form = {0};
+    form_add(&form, "token", has_refresh ? sign_in->refresh_token : sign_in->access_token);
+    form_add(&form, "token_type_hint", has_refresh ? "refresh_token" : "access_token");
+    struct oauth_response response;
+    enum grant_outcome outcome = post_form(&response, sign_in->revocation_endpoint, &form,
+                                           "to revoke the token", sign_in, config, why);
+    oauth_response_free(&response);
+    return outcome == GRANT_ISSUED;
+}
