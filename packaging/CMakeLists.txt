@@ -8,7 +8,8 @@ configure_file(ergo-mcp-proxy.1.in ergo-mcp-proxy.1 @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ergo-mcp-proxy.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 
 # The example is not under doc/, which slim systems leave out.
-install(FILES ../proxy.conf.example DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
+install(FILES ../proxy.conf.example ../proxy.older-ergo.conf.example
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
 install(FILES ../README.md TYPE DOC)
 install(FILES ../LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY ../docs TYPE DOC)
