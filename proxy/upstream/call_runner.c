@@ -31,7 +31,8 @@ static void send_call(struct upstream_call *call)
 {
     struct connection *conn = &call->binding->conn;
     struct buf capabilities = {0}, params = {0};
-    struct outgoing_request request = {call->method, call->params, call->input_schema};
+    struct outgoing_request request = {call->method, call->params, call->input_schema,
+                                       .arguments = blob_span(call->arguments)};
     if (rpc_client_era(&conn->rpc) == ERA_MODERN)
         request.client = client_of(call, &capabilities);
     else if (severity_of(call->caller.log_level) != SEVERITY_NONE)

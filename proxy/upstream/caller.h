@@ -61,6 +61,10 @@ struct upstream_request {
     bool urgent;              /* the proxy's own: does not wait for max_concurrent */
     uint64_t
         deadline_ms; /* by loop_now_ms(), or 0: it is refused if it cannot be answered by then */
+
+    /* NULL, or compact JSON to send in place of params.arguments. Large arguments come this way,
+     * so that the loop thread neither parses nor walks them. */
+    struct blob *arguments;
 };
 
 struct upstream_reply {

@@ -11,6 +11,8 @@ void call_adopt(struct upstream_call *call, const struct upstream_request *reque
     call->input_schema =
         span_contains(request->input_schema, "x-mcp-header") ? request->input_schema : SPAN_NONE;
     buf_free(&call->bytes);
+    blob_unref(call->arguments);
+    call->arguments = blob_ref(request->arguments);
     caller_copy(&call->bytes, &call->caller,
                 (struct span *[]){&call->method, &call->params, &call->input_schema}, 3);
     if (call->caller.session != NULL)
@@ -70,6 +72,7 @@ void upstream_call_free(struct upstream_call *call)
     buf_free(&call->input.members);
     buf_free(&call->input.responses);
     buf_free(&call->bytes);
+    blob_unref(call->arguments);
     free(call);
 }
 

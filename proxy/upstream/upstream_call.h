@@ -52,6 +52,7 @@ struct upstream_call {
     struct caller caller; /* its session is referenced, and all spans are in `bytes` */
     struct span method, params, input_schema;
     struct buf bytes;
+    struct blob *arguments; /* a reference, as in struct upstream_request */
     bool urgent;
     struct recipient recipient;
     void (*on_reply)(void *context, const struct upstream_reply *reply);

@@ -42,7 +42,7 @@ static void add_meta(struct buf *out, enum era era, uint64_t id, struct span met
 }
 
 void compose_request(struct buf *out, enum era era, uint64_t id, struct span method,
-                     struct span params, const struct client_meta *client)
+                     struct span params, struct span arguments, const struct client_meta *client)
 {
     buf_add_string(out, "{\"jsonrpc\":\"2.0\"");
     if (id != 0) {
@@ -53,7 +53,9 @@ void compose_request(struct buf *out, enum era era, uint64_t id, struct span met
     js_quote(out, method);
     if (params.n > 0 || era == ERA_MODERN) {
         js_add_member(out, "params", SPAN("{"));
-        js_add_members(out, params, (const char *const[]){"_meta", NULL});
+        js_add_members(out, params,
+                       (const char *const[]){"_meta", arguments.n > 0 ? "arguments" : NULL, NULL});
+        js_add_member(out, "arguments", arguments);
         add_meta(out, era, id, js_get(params, "_meta"), client);
         buf_add_char(out, '}');
     }

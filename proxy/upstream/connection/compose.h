@@ -9,9 +9,10 @@ struct client_meta {
 };
 
 /* `method` is plain text and `params` compact. Without an id it is a notification. A progress
- * token in `params` is replaced by the id. */
+ * token in `params` is replaced by the id, and its arguments by `arguments` if those are present.
+ */
 void compose_request(struct buf *out, enum era era, uint64_t id, struct span method,
-                     struct span params, const struct client_meta *client);
+                     struct span params, struct span arguments, const struct client_meta *client);
 
 void compose_initialize_params(struct buf *out, struct span version,
                                const struct client_meta *client);

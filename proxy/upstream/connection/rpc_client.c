@@ -57,10 +57,10 @@ static void send_request(struct rpc_client *rpc, uint64_t id,
 {
     struct buf text = {0};
     compose_request(&text, rpc_client_era(rpc), id, request->method, request->params,
-                    &request->client);
+                    request->arguments, &request->client);
     transmit(rpc, &text,
              (struct outgoing){NULL, id, request->method, request->params, request->input_schema,
-                               request->ordered, request->repeatable});
+                               request->ordered, request->repeatable, request->arguments});
 }
 
 void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,

@@ -25,6 +25,7 @@ struct outgoing_request {
     struct span params, input_schema; /* compact, or absent */
     struct client_meta client;        /* for a modern upstream */
     bool ordered, repeatable;         /* as in struct outgoing */
+    struct span arguments;            /* likewise */
 };
 
 struct rpc_client {

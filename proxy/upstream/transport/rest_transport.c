@@ -19,7 +19,7 @@ struct job {
     struct rest *rest;
     uint64_t id;
     enum task task;
-    struct blob *params; /* of a call that is not posted yet */
+    struct blob *params, *arguments; /* of a call that is not posted yet */
     struct fetch *fetch;
     int status;
     bool is_call;
@@ -48,6 +48,7 @@ static void job_free(struct job *job)
     fetch_abandon(job->fetch, 0);
     timer_free(job->poll);
     blob_unref(job->params);
+    blob_unref(job->arguments);
     buf_free(&job->body);
     free(job);
 }
@@ -118,13 +119,12 @@ static void on_called(void *context, const struct fault *fault)
 }
 
 /* Only the document names paths, so a tool's name cannot steer a request anywhere else. */
-static bool post_call(struct job *job, struct span params)
+static bool post_call(struct job *job, struct span params, struct span arguments)
 {
     static const struct fetch_handler handler = {on_head, on_data, on_called};
     const char *path = operations_path(&job->rest->operations, js_get(params, "name"));
     if (path == NULL)
         return false;
-    struct span arguments = js_get(params, "arguments");
     struct blob *body = blob_copy(js_type(arguments) == JS_OBJECT ? arguments : SPAN("{}"));
     request(job, path, body, &handler);
     blob_unref(body);
@@ -163,7 +163,7 @@ static void go_on_listening(struct job *job)
 static void call_or_refuse(struct job *job)
 {
     struct buf scratch = {0};
-    if (!post_call(job, job->params->bytes))
+    if (!post_call(job, job->params->bytes, job->arguments->bytes))
         refuse(job->rest, job->id, RPC_INVALID_PARAMS, "Unknown tool",
                js_text(js_get(job->params->bytes, "name"), &scratch));
     buf_free(&scratch);
@@ -219,9 +219,10 @@ static void rest_send(struct transport *transport, const struct outgoing *messag
     struct job *job = xmalloc(sizeof *job);
     *job = (struct job){.rest = rest, .id = message->id, .task = (enum task)task};
     LIST_INSERT_HEAD(&rest->jobs, job, entry);
-    if (job->task == TASK_CALL && post_call(job, message->params))
+    if (job->task == TASK_CALL && post_call(job, message->params, outgoing_arguments(message)))
         return;
     job->params = blob_copy(message->params);
+    job->arguments = blob_copy(outgoing_arguments(message));
     fetch_document(job);
 }
 

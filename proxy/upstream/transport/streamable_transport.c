@@ -62,8 +62,7 @@ static void add_mcp_headers(struct buf *out, const struct outgoing *message)
     add_mcp_header(out, "Mcp-", SPAN("Method"), buf_span(&method));
     add_mcp_header(out, "Mcp-", SPAN("Name"), mcp_header_name(message->method, message->params));
     if (message->input_schema.n > 0)
-        mcp_header_each_param(message->input_schema, js_get(message->params, "arguments"),
-                              add_param, out);
+        mcp_header_each_param(message->input_schema, outgoing_arguments(message), add_param, out);
     buf_free(&method);
 }
 

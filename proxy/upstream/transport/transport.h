@@ -16,7 +16,14 @@ struct outgoing {
 
     bool ordered;    /* later messages may not overtake it */
     bool repeatable; /* running it twice does no harm */
+
+    struct span arguments; /* if present, `text` has these in place of those in `params` */
 };
+
+static inline struct span outgoing_arguments(const struct outgoing *message)
+{
+    return message->arguments.n > 0 ? message->arguments : js_get(message->params, "arguments");
+}
 
 struct transport {
     const struct transport_type *type;
