@@ -52,6 +52,7 @@ struct served {
     int64_t ttl_ms;         /* what is left of its ttl; negative once it is stale */
     int denial;             /* the upstream's 401 or 403 to the caller's own Authorization, or 0 */
     struct span challenge;  /* its WWW-Authenticate */
+    unsigned retry_after_s; /* of the 429 or 503 that the call met, or 0 */
 };
 
 struct call {

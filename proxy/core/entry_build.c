@@ -8,11 +8,14 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
     struct buf members = {0};
     struct original original = {reply->text, reply->kind == REPLY_BODY ? reply->status : 0};
 
+    /* These statuses say more than the code of a JSON-RPC error that came with them. */
+    bool is_overload = reply->status == 429 || reply->status == 503;
+
     /* Even an untouched result is normalized: to recognize a failure, and for REST's envelope. */
     source.untouched = policy->rule.normalize == NORMALIZE_OFF;
     if (reply->kind == REPLY_RESULT)
         normalize_result(&normalized, reply->text, &policy->normalize);
-    else if (reply->kind == REPLY_BODY)
+    else if (reply->kind == REPLY_BODY || is_overload)
         normalize_body(&normalized, reply->text, reply->status, &policy->normalize);
     else
         normalize_rpc_error(&normalized, reply->text);

@@ -152,6 +152,15 @@ static bool on_server_request(void *context, uint64_t id, struct span method, st
            f->leader->listener->on_server_request(f->leader->context, id, method, params);
 }
 
+static void on_reply(void *context, const struct upstream_reply *reply)
+{
+    struct flight *f = context;
+    struct call *call;
+    TAILQ_FOREACH (call, &f->waiters, link)
+        call->served.retry_after_s = reply->retry_after_s;
+    flight_on_reply(f, reply);
+}
+
 /* A client must be able to connect and list while slow tools fill max_concurrent, so a tool list
  * may exceed it if it is the only one. */
 static bool may_skip_queue(const struct flight *f, const struct call *call)
@@ -179,10 +188,11 @@ static void ask_upstream(struct flight *f, const struct call *call)
         .params = call->params.n > 0 ? call->params : buf_span(&params),
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
         .urgent = may_skip_queue(f, call),
+        .deadline_ms = call->deadline_ms != UINT64_MAX ? call->deadline_ms : 0,
     };
     f->policy->stats->upstream_calls += !f->is_ours;
     flight_invalidate(f);
-    f->upstream = upstream_call(f->flights->upstream, &request, &listener, flight_on_reply, f);
+    f->upstream = upstream_call(f->flights->upstream, &request, &listener, on_reply, f);
     buf_free(&params);
 }
 
@@ -252,10 +262,12 @@ static void lead(struct flight *f, struct call *call)
         ask_upstream(f, call);
 }
 
-/* A server at a URL may have a session for each of ours, with lists and resources of its own. */
+/* Each session may have a child, or a session at a URL, with lists and resources of its own. */
 static struct flight_key key_of_call(const struct call *call, struct generations generations)
 {
-    bool is_by_session = !call_is_tool(call) && call->policy->settings->config->upstream.url;
+    const struct upstream_config *config = &call->policy->settings->config->upstream;
+    bool is_by_session =
+        !call_is_tool(call) && (config->url != NULL || config->processes == PROCESSES_PER_SESSION);
     return (struct flight_key){call->key, generations, is_by_session ? call->caller.session : NULL};
 }
 

@@ -65,6 +65,8 @@ void frontend_add_headers(struct exchange *x, const struct served *served)
         buf_add_uint(out, served->age_ms / 1000);
     }
     buf_add(out, SPAN("\r\n"));
+    if (served->retry_after_s > 0 && !outcome_is_from_cache(served->outcome))
+        buf_printf(out, "Retry-After: %u\r\n", served->retry_after_s);
     if (served->challenge.n > 0)
         http_add_header(x, "WWW-Authenticate", served->challenge);
 }

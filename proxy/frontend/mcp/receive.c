@@ -177,8 +177,9 @@ void receive_close(struct channel *channel)
     for (struct mcp_request *r; (r = LIST_FIRST(&channel->requests)) != NULL;) {
         LIST_REMOVE(r, channel_link);
         r->channel = NULL;
-        /* Before 2026-07-28, a dropped connection is no cancellation. */
-        if (channel->end != NULL || r->era == ERA_MODERN)
+        /* Before 2026-07-28, a dropped connection is no cancellation. But tasks/result has no
+         * timeout and does no work, so nothing is lost if it ends: the task goes on. */
+        if (channel->end != NULL || r->era == ERA_MODERN || span_is(r->method, "tasks/result"))
             request_cancel(r);
     }
     if (channel->end != NULL)

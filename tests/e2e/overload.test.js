@@ -1,0 +1,159 @@
+// An upstream that is too slow, hangs, or asks for a pause. tests/unit/upstream has the decisions.
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { test } from 'node:test';
+import {
+  eventually,
+  HOLD,
+  httpUpstream,
+  legacyClient,
+  restClient,
+  restUpstream,
+  rpc,
+  run,
+  send,
+  sseUpstream,
+  startProxy,
+  stdioUpstream,
+  tempDir,
+} from './support/index.js';
+
+const times = (count, make) => Promise.all(Array.from({ length: count }, (_, n) => make(n)));
+
+test('what a blocking server could not answer in time is not sent: 503, or stale', async (t) => {
+  let line = Promise.resolve();
+  const work = () => (line = line.then(() => new Promise((done) => setTimeout(done, 50, '1'))));
+  const upstream = await stdioUpstream(t, { tools: { work } });
+  const config = '[endpoint work]\ntimeout = 2s\nttl = 1ms\nstale_if_error = 1h\n';
+  const proxy = await startProxy(t, { upstream, config });
+  const rest = restClient(proxy);
+  await rest.call('work', { n: 'stored' });
+
+  const burst = Array.from({ length: 150 }, (_, n) => rest.call('work', { n }));
+  await proxy.settle(...burst);
+  const again = await rest.call('work', { n: 'stored' });
+  assert.deepEqual([again.status, again.headers['retry-after']], [200, undefined]);
+
+  const sent = () => new Set(upstream.calls('work').map(({ args }) => args.n));
+  const replies = await Promise.all(burst);
+  const refused = [...replies.entries()].filter(([, { status }]) => status === 503);
+  assert.ok(refused.length >= 80, `${refused.length} were refused`);
+  for (const [n, { headers, envelope }] of refused) {
+    assert.ok(!sent().has(n));
+    assert.ok(Number(headers['retry-after']) >= 1);
+    assert.match(envelope.error.message, /not sent/);
+  }
+});
+
+test('a cached tool that hangs holds a bounded number of connections', async (t) => {
+  let open = 0;
+  const hang = ({ channel }) => {
+    open++;
+    channel.closed.then(() => open--);
+    return HOLD;
+  };
+  const upstream = await httpUpstream(t, { era: 'modern', tools: { hang, height: '7' } });
+  const config = '[endpoint hang]\nttl = 1h\ntimeout = 50ms\n';
+  const proxy = await startProxy(t, { upstream, config, wrapper: ['prlimit', '--nofile=128'] });
+  const rest = restClient(proxy);
+  for (let round = 0; upstream.calls('hang').length < 140; round++)
+    await times(8, (n) => rest.call('hang', { round, n }));
+  await eventually(() => open <= 128 / 8);
+  assert.equal((await rest.call('height')).envelope.data, 7);
+});
+
+test('pending tasks/result hold no slots, and end when their clients leave', async (t) => {
+  const methods = { 'tasks/result': HOLD, 'tasks/cancel': { taskId: 't', status: 'cancelled' } };
+  const start = { task: { taskId: 't', status: 'working' } };
+  const upstream = await stdioUpstream(t, { methods, tools: { start, slow: HOLD } });
+  const config = '[upstream]\nmax_concurrent = 1\nforward_cancel = on\n';
+  const client = await legacyClient(await startProxy(t, { upstream, config }));
+  await client.request('tools/call', { name: 'start', task: {} });
+  const waits = [0, 1, 2].map((n) => client.request('tasks/result', { taskId: 't' }, { meta: { progressToken: n } }));
+  // A stream shows at once that its client has left.
+  await times(3, async () => (await upstream.held('tasks/result')).progress(1));
+  await times(3, (n) => waits[n].head);
+
+  const slow = client.call('slow');
+  const running = await upstream.held('slow');
+  assert.equal((await client.request('tasks/cancel', { taskId: 't' })).result.status, 'cancelled');
+  running.answer('1');
+  await slow;
+
+  for (const wait of waits) wait.abort();
+  await times(3, () => upstream.next('notifications/cancelled'));
+});
+
+const REFUSALS = [
+  ['Streamable HTTP', httpUpstream, 429, () => '60', () => 'Slow down.'],
+  ['HTTP+SSE', sseUpstream, 503, () => '60', () => ''],
+  ['REST', restUpstream, 503, () => new Date(Date.now() + 60_000).toUTCString(), () => '{}'],
+  ...[429, 503].map((status) => [
+    'a JSON-RPC error',
+    httpUpstream,
+    status,
+    () => '60',
+    (body) => rpc({ id: JSON.parse(body).id, error: { code: -32000, message: 'Not now.' } }),
+  ]),
+];
+
+for (const [name, serve, status, retryAfter, text] of REFUSALS) {
+  test(`${name}: ${status} stays so, and Retry-After is passed on and obeyed`, async (t) => {
+    let refusals = 0;
+    const intercept = (request, response, body) => {
+      if (request.headers['x-user'] !== 'a' || !body.includes('limited')) return false;
+      refusals++;
+      return response.writeHead(status, { 'retry-after': retryAfter() }).end(text(body));
+    };
+    const upstream = await serve(t, { tools: { height: '7' }, intercept });
+    const proxy = await startProxy(t, { upstream, config: '[upstream]\nforward_header = x-user\n' });
+    const call = (user) =>
+      restClient(proxy, { headers: { 'x-user': user } }).call('height', { why: 'limited' });
+    for (const reply of [await call('a'), await call('a')]) {
+      assert.deepEqual([reply.status, reply.envelope.error.code], [status, status]);
+      const seconds = Number(reply.headers['retry-after']);
+      assert.ok(seconds > 40 && seconds <= 60, `Retry-After: ${seconds}`);
+    }
+    assert.equal(refusals, 1);
+    assert.equal((await call('b')).envelope.data, 7);
+  });
+}
+
+test('calls go on once Retry-After has passed', async (t) => {
+  let refusals = 0;
+  const intercept = (request, response, body) =>
+    body.includes('tools/call') &&
+    refusals++ === 0 &&
+    response.writeHead(429, { 'retry-after': '1' }).end();
+  const upstream = await httpUpstream(t, { tools: { height: '7' }, intercept });
+  const rest = restClient(await startProxy(t, { upstream }));
+  assert.equal((await rest.call('height')).status, 429);
+  await eventually(async () => (await rest.call('height')).status === 200);
+});
+
+// It never returns for this one name, so nothing is ever looked up.
+const HANGING_RESOLVER = `#include <string.h>
+#include <unistd.h>
+int getaddrinfo(const char *name, const char *service, const void *hints, void *result) {
+  (void)service, (void)hints, (void)result;
+  write(2, "resolving\\n", 10);
+  while (strcmp(name, "upstream.invalid") == 0) pause();
+  return -2;
+}`;
+
+test('a lookup that hangs does not block the loop when it is given up', async (t) => {
+  const dir = tempDir(t);
+  const [source, library] = [join(dir, 'resolver.c'), join(dir, 'resolver.so')];
+  writeFileSync(source, HANGING_RESOLVER);
+  assert.equal((await run(['cc', '-shared', '-fPIC', '-o', library, source])).status, 0);
+  const proxy = await startProxy(t, {
+    config: '[upstream]\nurl = http://upstream.invalid/mcp\n',
+    env: { LD_PRELOAD: library, ASAN_OPTIONS: 'verify_asan_link_order=0', no_proxy: '*' },
+    listen: `unix:${join(dir, 'proxy.sock')}`,
+    ready: false,
+  });
+  await proxy.log.next(/^resolving/);
+  await proxy.log.next(/^resolving/); // The first was given up for the next dialect.
+  assert.equal((await send(proxy, { method: 'GET', path: '/healthz' })).status, 200);
+});
