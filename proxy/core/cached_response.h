@@ -12,6 +12,7 @@
 #include "cache/original.h"
 #include "normalize/view/view.h"
 #include "proxy/core/cursor.h"
+#include "proxy/core/selector.h"
 
 /* All that makes one view of an answer differ from another. */
 struct view_options {
@@ -66,6 +67,8 @@ struct view_request {
     const struct key *cursor_key;    /* NULL if the answer is not stored */
     bool includes_answer;            /* so that further views can be made from the response */
     struct span position;            /* absent, or the position from which a cursor reads on */
+    struct selector selector;        /* only selector_render() applies it */
+    struct span selected, hint;      /* as in struct render_options */
     const struct original *original; /* to be kept in the response; or NULL */
 };
 

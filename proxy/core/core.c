@@ -1,8 +1,8 @@
 #include "proxy/core/core.h"
 
 #include "base/log.h"
+#include "proxy/core/built_in_tools.h"
 #include "proxy/core/invalidation.h"
-#include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -105,7 +105,7 @@ struct core *core_new(struct settings *settings)
     open_cache(core, &config->cache);
     core->started_ms = loop_now_ms();
     registry_init(&core->registry, settings);
-    registry_add_built_in(&core->registry, READ_MORE, read_more_definition);
+    built_in_tools_register(&core->registry);
     pipeline_init(&core->pipeline, &core->registry, &core->cache, core->upstream);
     core->pipeline.awaits_watches = true;
 

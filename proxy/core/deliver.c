@@ -40,6 +40,19 @@ struct view_options deliver_view(const struct call *call)
     return view;
 }
 
+/* A failure is passed on as it is. "@" asks for the whole, in spite of the endpoint's query. */
+struct selector deliver_selector(const struct call *call, const struct cached_response *response)
+{
+    struct span own = call->options.query;
+    bool is_ours = call->origin == ORIGIN_PROXY;
+    struct span text = own.n > 0 || is_ours ? own : span_of(call->policy->rule.query);
+    if (text.n == 0 || span_is(text, "@") || response->answer.code != 0 || call->options.raw ||
+        !call_is_tool(call))
+        return (struct selector){SELECT_NOTHING};
+    enum selector_kind kind = own.n > 0 ? SELECT_QUERY : SELECT_STANDING;
+    return (struct selector){is_ours ? SELECT_WATCHED : kind, text};
+}
+
 /* Finishing */
 
 static void log_call(const struct call *call, int code, uint64_t took_us)
@@ -223,8 +236,8 @@ static bool wait_if_joined(struct pending_delivery *pending)
 }
 
 /* The request borrows `cursor_key`. */
-static struct view_request request_of(const struct call *call, const struct delivery *delivery,
-                                      struct key *cursor_key)
+static struct view_request request_of(const struct call *call, const struct cached_response *source,
+                                      const struct delivery *delivery, struct key *cursor_key)
 {
     const struct settings *settings = call->policy->settings;
     if (delivery->store != NULL)
@@ -236,13 +249,15 @@ static struct view_request request_of(const struct call *call, const struct deli
         .counter = &settings->counter,
         .cursor_key = delivery->store != NULL ? cursor_key : NULL,
         .position = delivery->position,
+        .selector = delivery->position.n > 0 ? delivery->selector : deliver_selector(call, source),
     };
 }
 
 bool deliver_needs_render(const struct call *call, const struct cached_response *response,
                           const struct delivery *delivery)
 {
-    if (delivery->position.n > 0 || delivery->view.raw)
+    if (delivery->position.n > 0 || delivery->view.raw ||
+        deliver_selector(call, response).kind != SELECT_NOTHING)
         return true;
     return call_is_tool(call) && !is_sent_untouched(call, response) &&
            (!cached_response_has_view(response, delivery->view) ||
@@ -253,7 +268,7 @@ bool deliver_shared_view(struct call *call, const struct cached_response *head,
                          const struct delivery *delivery)
 {
     struct key cursor_key;
-    struct view_request how = request_of(call, delivery, &cursor_key);
+    struct view_request how = request_of(call, head, delivery, &cursor_key);
     struct pending_delivery *pending = pending_new(call, delivery);
     const struct cached_response *view =
         view_job_share(call->responses, head, &how, &pending->waiter);
@@ -268,7 +283,7 @@ static void start_work(struct call *call, struct view_source source,
     struct pending_delivery *pending = pending_new(call, delivery);
     if (deliver_needs_render(call, source.response, delivery)) {
         struct key cursor_key;
-        struct view_request how = request_of(call, delivery, &cursor_key);
+        struct view_request how = request_of(call, source.response, delivery, &cursor_key);
         view_job_start(call->responses, source, &how, call->policy, &pending->waiter);
     } else {
         entry_copy_await(call->responses, source.stored, &pending->waiter);

@@ -15,6 +15,7 @@ struct delivery {
     uint64_t age_ms;
     int64_t ttl_ms;
     struct span endpoint, position; /* when a cursor reads on; else absent */
+    struct selector selector;       /* what the call does with that cursor */
 
     /* May be NULL. Goes on with the call if deliver_stored() finds the entry damaged or gone. */
     void (*on_unreadable)(struct call *call, void *context);
@@ -24,6 +25,9 @@ struct delivery {
 /* The endpoint's own view, and that view with the caller's options applied. */
 struct view_options deliver_default_view(const struct policy *policy);
 struct view_options deliver_view(const struct call *call);
+
+/* The caller's or else the endpoint's query over this response, if there is one to run. */
+struct selector deliver_selector(const struct call *call, const struct cached_response *response);
 
 /* Whether the caller wants another view than the one that the response holds. */
 bool deliver_needs_render(const struct call *call, const struct cached_response *response,

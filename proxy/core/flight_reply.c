@@ -62,8 +62,9 @@ static void answer_all(struct flight *f, bool is_stored)
         answer(f, call, is_stored);
 }
 
-/* Whether the caller has to wait for the write: because its view may be cut, and a cursor is only
- * given for what has been stored, or so that a fallback exists once a client has seen a list. */
+/* Whether the caller has to wait for the write: because its view may be cut or selected, and a
+ * cursor is only given for what has been stored, or so that a fallback exists once a client has
+ * seen a list. */
 static bool needs_store(const struct flight *f, const struct call *call)
 {
     if (!call_is_tool(call))
@@ -71,6 +72,9 @@ static bool needs_store(const struct flight *f, const struct call *call)
     struct view_options view = view_for(f, call);
     if (call->cache_use == CACHE_NO_STORE)
         return false;
+    enum selector_kind selects = deliver_selector(call, &f->response).kind;
+    if (!f->is_unfinished && (selects == SELECT_QUERY || selects == SELECT_STANDING))
+        return true;
     if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
         return false;
     return !f->is_unfinished && view.max_tokens > 0 &&

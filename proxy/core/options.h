@@ -10,11 +10,12 @@ struct call_options {
     enum model model;
     uint64_t max_tokens;
     enum view_format format;
-    bool raw; /* the format is the upstream's own */
+    bool raw;          /* the format is the upstream's own */
+    struct span query; /* borrowed; or absent */
     bool refresh;
 };
 
-/* Sets model_type, max_tokens, format or refresh from plain text. If it cannot, `why` gains the
- * reason. */
+/* Sets model_type, max_tokens, format, query or refresh from plain text, which for a query must
+ * last as long as the options. If it cannot, `why` gains the reason. */
 bool call_option_set(struct call_options *options, struct span name, struct span value,
                      struct buf *why);

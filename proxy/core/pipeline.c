@@ -1,11 +1,11 @@
 #include "proxy/core/pipeline.h"
 
 #include "cache/clock.h"
+#include "proxy/core/built_in_tools.h"
 #include "proxy/core/cached_fetch.h"
 #include "proxy/core/call_key.h"
 #include "proxy/core/invalidation.h"
 #include "proxy/core/key_context.h"
-#include "proxy/core/read_more.h"
 #include "proxy/loop/timer.h"
 
 enum { NAME_MAX_BYTES = 1024 };
@@ -44,7 +44,7 @@ static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
 
 static void run_built_in(struct call *call)
 {
-    read_more_serve(call->pipeline->flights.cache, call->pipeline->registry, call);
+    built_in_tools_serve(call->pipeline->flights.cache, call->pipeline->registry, call);
 }
 
 static void run_fetch(struct call *call)
@@ -71,6 +71,8 @@ static void run_tool_call(struct call *call)
         startup_queue_add(&p->queue, call);
     } else if (call->prepare != NULL && !call->prepare(call, endpoint)) {
         call->state = CALL_ANSWERED;
+    } else if (call->options.raw && call->options.query.n > 0) {
+        deliver_refusal(call, 400, "the option query cannot go with format = raw");
     } else {
         call_key_make(call, is_built_in ? run_built_in : run_fetch);
     }

@@ -1,21 +1,5 @@
 #include "proxy/core/read_more.h"
 
-#define DESCRIPTION                                                                                \
-    "Read more of a result that was cut short. When a result has meta.is_truncated set to true, "  \
-    "meta.omitted lists each array, object or string that was cut: its path in data, how much "    \
-    "was shown, the total, and a cursor. Call this tool with the cursor of the part that you "     \
-    "need. Its data is the next run of that part, to be appended to what you have; if that is "    \
-    "cut too, its own meta.omitted has the next cursor. It reads the stored result and never "     \
-    "runs the original tool again. If it fails with code 410, the result is gone: call the "       \
-    "original tool."
-
-const char read_more_definition[] =
-    "{\"name\":\"" READ_MORE "\",\"description\":\"" DESCRIPTION "\","
-    "\"inputSchema\":{\"type\":\"object\",\"properties\":{\"cursor\":{\"type\":\"string\","
-    "\"description\":\"A cursor from meta.omitted, exactly as it was given.\"}},"
-    "\"required\":[\"cursor\"]},"
-    "\"annotations\":{\"readOnlyHint\":true,\"idempotentHint\":true,\"openWorldHint\":false}}";
-
 /* The view is that of the cut, unless this call has options of its own. */
 static struct view_options view_of(const struct call *call, const struct cursor *cursor)
 {
@@ -36,12 +20,13 @@ static bool is_hidden(const struct registry *registry, struct span name)
 }
 
 static void serve_cursor(struct cache *cache, const struct registry *registry, struct call *call,
-                         const struct cursor *cursor)
+                         const struct cursor *cursor, const struct selector *selector)
 {
     struct delivery delivery = {.outcome = OUTCOME_HIT,
                                 .view = view_of(call, cursor),
                                 .store = cache->store,
-                                .position = cursor->position};
+                                .position = cursor->position,
+                                .selector = *selector};
     struct found found;
     store_read_begin(cache->store);
     bool is_found = lookup_id(&found, cache->store, cursor->answer_id) &&
@@ -56,14 +41,15 @@ static void serve_cursor(struct cache *cache, const struct registry *registry, s
     store_read_end(cache->store);
 }
 
-void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call)
+void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call,
+                     const struct selector *selector)
 {
     struct buf text = {0}, bytes = {0};
     struct cursor cursor;
     struct key key =
         signing_key(cache->store, call->policy->settings->config, "cursor", call->caller.headers);
     if (cursor_read(&cursor, &key, js_text(js_get(call->arguments, "cursor"), &text), &bytes))
-        serve_cursor(cache, registry, call, &cursor);
+        serve_cursor(cache, registry, call, &cursor, selector);
     else
         deliver_failure(call, 400,
                         SPAN("the argument \"cursor\" must be a cursor from meta.omitted, exactly "

@@ -1,10 +1,8 @@
-/* The tool that we add, with which a model reads the rest of an answer that was cut to a budget. */
+/* Serves a call that has the argument `cursor` from the stored answer that the cursor names. */
 #pragma once
 
 #include "proxy/core/lookup.h"
 
-#define READ_MORE "proxy_read_more"
-
-extern const char read_more_definition[];
-
-void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call);
+/* With SELECT_NOTHING, the call gets the next page. */
+void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call,
+                     const struct selector *selector);

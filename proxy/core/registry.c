@@ -107,11 +107,21 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
 static void present_tool(struct buf *out, const struct endpoint *e)
 {
     /* A client would validate the envelope against the schema of the original result. */
-    bool keeps_schema = e->policy->rule.normalize == NORMALIZE_OFF;
+    const struct rule *rule = &e->policy->rule;
+    bool selects = rule->query != NULL && strcmp(rule->query, "@") != 0;
+    bool keeps_schema = rule->normalize == NORMALIZE_OFF && !selects;
+    const char *left_out[3] = {0}, **next = left_out;
+    if (!keeps_schema)
+        *next++ = "outputSchema";
+    if (rule->description != NULL)
+        *next = "description";
     js_comma(out);
     buf_add_char(out, '{');
-    js_add_members(out, e->definition->bytes,
-                   keeps_schema ? NULL : (const char *[]){"outputSchema", NULL});
+    js_add_members(out, e->definition->bytes, left_out);
+    if (rule->description != NULL) {
+        buf_add_string(out, ",\"description\":");
+        js_quote(out, span_of(rule->description));
+    }
     buf_add_char(out, '}');
 }
 

@@ -42,7 +42,7 @@ void registry_free(struct registry *registry);
 /* Gives everything the policy of the new settings. True if clients now see another tool list. */
 bool registry_configure(struct registry *registry, struct settings *settings);
 
-/* Adds one of our own tools. Those are listed whenever any endpoint has a budget. */
+/* Adds one of our own tools. Those are listed whenever any endpoint has a budget or a query. */
 void registry_add_built_in(struct registry *registry, const char *name, const char *definition);
 
 /* Takes in an array of tools. If it is the whole list, all other tools count as dropped. */

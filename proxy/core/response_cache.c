@@ -130,6 +130,8 @@ void response_cache_free(struct response_cache *cache)
 {
     for (struct response_item *item, *next = TAILQ_FIRST(&cache->by_use); (item = next) != NULL;) {
         next = TAILQ_NEXT(item, link);
+        if (item->job != NULL)
+            item->job->free(item->job);
         drop(item);
     }
     table_free(&cache->by_key);
@@ -320,6 +322,13 @@ static void on_made(void *context)
         response_cache_run(job);
         return;
     }
+    if (job->hold == NULL || item->response.owner == NULL || !job->hold(job, &item->response))
+        response_cache_publish(job);
+}
+
+void response_cache_publish(struct response_job *job)
+{
+    struct response_item *item = job->item;
     memory_release(charge_of(job));
     bool is_kept = job->is_kept && item->response.owner != NULL;
     job->free(job);
@@ -339,5 +348,6 @@ static void on_made(void *context)
 
 void response_cache_run(struct response_job *job)
 {
+    cached_response_free(&job->item->response);
     work_run(job->cost, make, on_made, job->item);
 }

@@ -47,6 +47,11 @@ struct response_job {
     void (*make)(struct response_job *job, struct cached_response *out);
     void (*free)(struct response_job *job);
 
+    /* May be NULL. Runs on the loop once the response is made. If it returns true, nobody gets the
+     * response until the job calls response_cache_publish(), or response_cache_run() for another.
+     */
+    bool (*hold)(struct response_job *job, const struct cached_response *response);
+
     /* The cache sets these. Unless `dir` is NULL, `make` puts the response in a file there. */
     const char *dir;
     struct response_item *item;
@@ -54,7 +59,7 @@ struct response_job {
 
 void response_cache_init(struct response_cache *cache, struct store *store, const char *dir);
 
-/* No job may be left. Call it before the store is closed. */
+/* No job may be left in the pool. Call it before the store is closed. */
 void response_cache_free(struct response_cache *cache);
 
 /* The finished response, or NULL. It is valid until the next call to the cache. */
@@ -78,3 +83,5 @@ bool response_cache_add(struct response_cache *cache, struct span key, struct re
 
 /* Runs an added job, once it has its input. It is skipped if all its waiters have left by then. */
 void response_cache_run(struct response_job *job);
+
+void response_cache_publish(struct response_job *job);

@@ -146,6 +146,7 @@ static void poll_now(void *context)
     watch->started_ms = loop_now_ms();
     watch->covers = watch->watches->pipeline->flights.health.last_number;
     watch->call = (struct call){
+        .options.query = span_of(watch->config->query),
         .origin = ORIGIN_PROXY,
         .cache_use = CACHE_BYPASS,
         .name = span_of(watch->config->endpoint),

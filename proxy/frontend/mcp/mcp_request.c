@@ -27,6 +27,7 @@ static void finish(struct mcp_request *r, struct rope *response, struct response
     buf_free(&r->refusal.data);
     buf_free(&r->method_text);
     buf_free(&r->name_text);
+    buf_free(&r->query_text);
     free(r);
 }
 
@@ -155,15 +156,18 @@ static bool check_param_headers(struct call *call, const struct endpoint *endpoi
     return r->refusal.code == 0;
 }
 
-static bool read_options(struct call_options *options, struct span object, struct buf *why)
+static bool read_options(struct mcp_request *r, struct span object, struct buf *why)
 {
     if (object.n > 0 && js_type(object) != JS_OBJECT)
         buf_add_string(why, META_OPTIONS " must be an object");
     struct buf name = {0}, text = {0};
-    for (struct js_walk w = js_members(object); why->n == 0 && js_next(&w);)
+    for (struct js_walk w = js_members(object); why->n == 0 && js_next(&w);) {
+        struct buf *scratch = js_is(w.name, "query") ? &r->query_text : &text;
         if (js_type(w.value) != JS_NULL)
-            call_option_set(options, js_text(w.name, &name),
-                            js_type(w.value) == JS_STRING ? js_text(w.value, &text) : w.value, why);
+            call_option_set(&r->call.options, js_text(w.name, &name),
+                            js_type(w.value) == JS_STRING ? js_text(w.value, scratch) : w.value,
+                            why);
+    }
     buf_free(&name);
     buf_free(&text);
     return why->n == 0;
@@ -319,7 +323,7 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
         if (js_type(params[i]) > JS_NULL && r->call.cache_use != CACHE_NO_STORE)
             r->call.cache_use = CACHE_BYPASS;
     struct buf why = {0};
-    if (!read_options(&r->call.options, meta->options, &why)) {
+    if (!read_options(r, meta->options, &why)) {
         fail(r, 200, RPC_INVALID_PARAMS, buf_span(&why));
     } else if (span_is(r->method, "tools/call")) {
         start_tool_call(r, params);

@@ -11,7 +11,7 @@ struct mcp_request {
     struct blob *message, *identity; /* references; the spans below point into the message */
     struct span id, progress_token;
     struct span method; /* plain text */
-    struct buf method_text, name_text;
+    struct buf method_text, name_text, query_text;
     enum era era;
     bool is_subscription, is_initialize;
 

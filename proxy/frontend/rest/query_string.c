@@ -22,7 +22,7 @@ static bool is_utf8(struct span text)
 static bool is_option(struct span name)
 {
     return span_is(name, "_model_type") || span_is(name, "_max_tokens") ||
-           span_is(name, "_format") || span_is(name, "_refresh");
+           span_is(name, "_format") || span_is(name, "_query") || span_is(name, "_refresh");
 }
 
 static size_t count_parameters(struct span sent)
@@ -132,7 +132,7 @@ static bool write_member(struct query_string *query, struct parameter *first, st
     struct argument argument = schema_argument(schema, first->name);
     if (!argument.declared && span_starts(first->name, "_")) {
         buf_printf(why,
-                   "\"%.*s\" is no option (there are _model_type, _max_tokens, _format and "
+                   "\"%.*s\" is no option (there are _model_type, _max_tokens, _format, _query and "
                    "_refresh)",
                    SPAN_ARG(first->name));
         return false;

@@ -1,0 +1,76 @@
+#include "proxy/core/result_write.h"
+
+#include "proxy/loop/timer.h"
+
+enum { RESULT_WAIT_MS = 2000 };
+
+struct result_write {
+    struct blob *owner; /* a reference to the entry's parts */
+    char *endpoint;
+    struct timer *timer;
+    void (*done)(void *context, bool is_stored); /* NULL once it has run */
+    void *context;
+};
+
+/* The entry's spans are no longer valid when this returns. */
+static bool find(struct store *store, uint64_t id, struct entry *entry)
+{
+    store_read_begin(store);
+    bool is_found = store_find_id(store, id, entry);
+    store_read_end(store);
+    return is_found;
+}
+
+bool result_is_stored(struct store *store, const struct cached_response *result)
+{
+    struct entry entry;
+    return find(store, result->id, &entry);
+}
+
+static void notify(struct result_write *p, bool is_stored)
+{
+    void (*done)(void *context, bool is_stored) = p->done;
+    p->done = NULL;
+    if (done != NULL)
+        done(p->context, is_stored);
+}
+
+static void on_timeout(void *context)
+{
+    notify(context, false);
+}
+
+static void on_stored(void *context, bool is_stored)
+{
+    struct result_write *p = context;
+    notify(p, is_stored);
+    timer_free(p->timer);
+    blob_unref(p->owner);
+    free(p->endpoint);
+    free(p);
+}
+
+struct result_write *result_write_start(struct store *store, const struct cached_response *result,
+                                        uint64_t source_id, struct span endpoint,
+                                        void (*done)(void *context, bool is_stored), void *context)
+{
+    struct entry source;
+    if (!find(store, source_id, &source))
+        return NULL;
+    struct result_write *p = xmalloc(sizeof *p);
+    *p = (struct result_write){blob_ref(result->owner), span_dup(endpoint),
+                               timer_new(on_timeout, p), done, context};
+    struct entry entry = {.id = result->id,
+                          .stored = source.stored,
+                          .keep_ms = source.keep_ms,
+                          .endpoint = span_of(p->endpoint)};
+    cached_response_to_entry(result, &entry);
+    timer_start(p->timer, RESULT_WAIT_MS);
+    store_put(store, NULL, &entry, on_stored, p);
+    return p;
+}
+
+void result_write_detach(struct result_write *write)
+{
+    write->done = NULL;
+}
