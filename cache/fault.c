@@ -123,6 +123,11 @@ void fault_protect(struct span bytes)
     protected_end = MAX(protected_end, start + bytes.n);
 }
 
+bool fault_replaced_page(void)
+{
+    return page_was_replaced;
+}
+
 bool fault_unprotect(void)
 {
     bool intact = !page_was_replaced;

@@ -42,5 +42,7 @@ int fault_guard(int (*work)(void *context), void *context);
  * missing page with zeros. All the spans given meanwhile must lie in one map. */
 void fault_protect(struct span bytes);
 
+bool fault_replaced_page(void);
+
 /* Returns false if any page was replaced. */
 bool fault_unprotect(void);

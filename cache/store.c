@@ -131,6 +131,12 @@ void store_read_begin(struct store *store)
     guarded(store, take_snapshot, store);
 }
 
+bool store_read_is_intact(const struct store *store)
+{
+    assert(store->depth > 0);
+    return !fault_replaced_page();
+}
+
 bool store_read_end(struct store *store)
 {
     assert(store->depth > 0);

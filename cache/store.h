@@ -41,6 +41,9 @@ const uint8_t *store_secret(const struct store *store);
 void store_read_begin(struct store *store);
 bool store_read_end(struct store *store);
 
+/* The same, so far: ask it after copying from an entry, before the copy is used. */
+bool store_read_is_intact(const struct store *store);
+
 /* By key, an entry of any age is found: freshness_at() judges it. By id, none past keep_ms. */
 bool store_find(struct store *store, const struct key *key, struct entry *entry);
 bool store_find_id(struct store *store, uint64_t id, struct entry *entry);

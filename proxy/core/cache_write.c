@@ -30,6 +30,7 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
         .serve_ms = serve_ms,
         .keep_ms = serve_ms + (policy->method == NULL ? CURSOR_GRACE_MS : 0),
         .endpoint = span_of(policy->name),
+        .tags = {write->tags, write->tags_size},
         .next_purge = write->next_purge,
     };
     cached_response_to_entry(response, &entry);
@@ -67,6 +68,15 @@ static const char *predict_failure(const struct cache_write *write, struct store
     return frame_size(&frame) > usage.max_size / 2 ? "too-large" : NULL;
 }
 
+static void note_tags(struct cache_write *write, struct store *store, const struct policy *policy)
+{
+    struct buf note = {0};
+    policy_note_tags(policy, store, &note);
+    write->tags_size = note.n <= sizeof write->tags ? note.n : 0;
+    memcpy(write->tags, note.p, write->tags_size);
+    buf_free(&note);
+}
+
 void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
                         const struct cached_response *response)
 {
@@ -79,6 +89,8 @@ void cache_write_decide(struct cache_write *write, struct store *store, const st
         write->not_stored = find_refusal(write, store, policy, response, now);
         write->by_key = write->not_stored == NULL;
     }
+    if (write->by_key && policy->method == NULL)
+        note_tags(write, store, policy);
     if (write->by_key)
         write->not_stored = predict_failure(write, store, policy, response);
     if (write->as_fallback && lookup_key(&old, store, policy, &write->fallback_key, now))

@@ -13,7 +13,9 @@ struct cache_write {
     struct generations generations; /* as they were when the upstream was asked */
     uint64_t next_purge;            /* likewise */
     struct moment asked, answered;
-    const char *not_stored; /* why it will not be found by key, as in struct served; or NULL */
+    const char *not_stored;      /* why it will not be found by key, as in struct served; or NULL */
+    char tags[16 * TAG_ID_SIZE]; /* for the entry; left empty if they do not fit */
+    size_t tags_size;
 };
 
 /* Turns off `by_key` and `as_fallback` where this response must not or need not be stored, and
@@ -21,7 +23,7 @@ struct cache_write {
 void cache_write_decide(struct cache_write *write, struct store *store, const struct policy *policy,
                         const struct cached_response *response);
 
-/* The response and the policy must live until `done`, which runs once, later. */
+/* The write, the response and the policy must live until `done`, which runs once, later. */
 void cache_write_start(const struct cache_write *write, struct store *store,
                        const struct policy *policy, const struct cached_response *response,
                        void (*done)(void *context, bool stored), void *context);

@@ -87,7 +87,7 @@ static bool deliver_own_copy(struct store *store, const struct found *found, str
             !entry_part(store, &found->entry, i, &response.parts[i]))
             return false;
     cached_response_copy(&response, all_parts == ENTRY_PARTS || !call_wants_envelope(call));
-    bool is_whole = !is_tool || cached_response_read(&response);
+    bool is_whole = store_read_is_intact(store) && (!is_tool || cached_response_read(&response));
     if (is_whole)
         deliver(call, &response, delivery);
     cached_response_free(&response);

@@ -130,3 +130,14 @@ struct generations policy_generations(const struct policy *policy, struct store 
     store_read_end(store);
     return generations;
 }
+
+void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note)
+{
+    store_note_tags(store, note, &policy->write_tag, 1);
+    store_note_tags(store, note, &policy->upstream_tag, 1);
+    if (policy->is_unlisted) {
+        struct key shared = policy_write_tag(policy->settings->config, "");
+        store_note_tags(store, note, &shared, 1);
+    }
+    store_note_tags(store, note, policy->watch_tags, policy->rule.invalidate_on.count);
+}

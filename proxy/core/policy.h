@@ -39,6 +39,9 @@ struct lifetimes policy_lifetimes(const struct policy *policy,
 /* The generations of its tags now. An entry that was stored under others has been invalidated. */
 struct generations policy_generations(const struct policy *policy, struct store *store);
 
+/* Adds the same tags to a note for store_is_invalidated(). */
+void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note);
+
 /* The tags that `invalidates` and a watch invalidate. All unlisted tools also have that of "". */
 struct key policy_write_tag(const struct config *config, const char *endpoint);
 struct key policy_watch_tag(const struct config *config, const struct watch_config *watch);

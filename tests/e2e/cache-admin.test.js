@@ -57,6 +57,8 @@ test('cache show prints the state, the envelope and the original', async (t) => 
     return shown.state;
   };
   assert.equal(await stateOf(await store('get_brief')), 'stale');
+  await call('set_a');
+  assert.deepEqual([await stateOf(keys[0]), await stateOf(keys[2])], ['invalidated', 'fresh']);
 });
 
 test('cache purge --key removes one entry, and no mistake passes in silence', async (t) => {

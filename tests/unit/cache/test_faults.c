@@ -174,9 +174,11 @@ static void read_while_truncated(struct fixture *f)
     struct span part = SPAN_NONE;
     store_read_begin(f->store);
     assert_true(store_find(f->store, &key, &entry) && entry_part(f->store, &entry, 0, &part));
+    assert_true(store_read_is_intact(f->store));
     assert_int_equal(truncate(path_of(f, "data.mdb"), 0), 0);
     static const char zeros[SIZE];
     assert_true(span_equal(part, (struct span){zeros, SIZE}));
+    assert_false(store_read_is_intact(f->store));
     assert_false(store_read_end(f->store));
     assert_false(has(f, 1));
     assert_true(put(f, 2, 100) && has(f, 2));
