@@ -6,7 +6,6 @@ find_package(LLHTTP REQUIRED)
 foreach(part loop rpc upstream core http frontend/mcp frontend)
   add_subdirectory(${part})
 endforeach()
-target_link_libraries(proxy_pipeline PUBLIC query)
 
 add_executable(ergo-mcp-proxy
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/main.c commands/cmd_normalize.c

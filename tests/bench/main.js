@@ -7,6 +7,7 @@ import { crowd } from './crowd.js';
 import { latency, memory } from './large.js';
 import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
+import { query } from './query.js';
 import { chart, table } from './report.js';
 import { store } from './store.js';
 import { hits, pass, spread } from './throughput.js';
@@ -14,7 +15,7 @@ import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, crowd };
+const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, query, crowd };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
@@ -31,6 +32,7 @@ Prints a Markdown table of these sections, or of all:
   latency  the p99 of hits while large answers are normalized and stored
   pass     the CPU time of an uncached call, beside npm's mcp-proxy
   memory   at rest, for idle connections and for large answers
+  query    the CPU time and memory of a sum over 32 MB, beside jq
   crowd    peak memory with 300 stalled clients, and hits during one large request
 
   --rounds N   take the median of N rounds (5)
