@@ -3,7 +3,7 @@
 // It starts the proxy with URL as its upstream and plays a user's side of the scenario against the
 // proxy. The suite's server therefore talks to the proxy alone, and that is the client it judges.
 import assert from 'node:assert/strict';
-import { legacyClient, modernClient, MODERN, scoped, startProxy } from '../e2e/support/index.js';
+import { legacyClient, modernClient, MODERN, restClient, scoped, startProxy } from '../e2e/support/index.js';
 
 const {
   MCP_CONFORMANCE_SCENARIO: name,
@@ -19,14 +19,19 @@ async function succeed(pending) {
   return result;
 }
 
+async function callOverRest(proxy, tool, args) {
+  const { status, text } = await restClient(proxy).call(tool, args);
+  assert.equal(status, 200, text);
+}
+
+const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value)]));
+
+const argsFor = ({ inputSchema: { properties = {} } }) =>
+  mapValues(properties, ({ type }) => (type === 'string' ? 'text' : 2));
+
 async function callEveryTool(client) {
-  for (const tool of await client.listTools()) {
-    const args = Object.entries(tool.inputSchema.properties ?? {}).map(([key, { type }]) => [
-      key,
-      type === 'string' ? 'text' : 2,
-    ]);
-    await succeed(client.call(tool.name, Object.fromEntries(args)));
-  }
+  for (const tool of await client.listTools()) await succeed(client.call(tool.name, argsFor(tool)));
 }
 
 // Calls a tool that asks for input, and fills in its form with fill(schema).
@@ -38,9 +43,6 @@ async function callAndFill(client, tool, fill) {
   await succeed(call);
 }
 
-const defaultsOf = ({ properties }) =>
-  Object.fromEntries(Object.entries(properties).map(([key, field]) => [key, field.default]));
-
 // Each gets a client of the revision under test, and the proxy.
 const scenarios = {
   initialize: (client) => client.listTools(),
@@ -48,7 +50,6 @@ const scenarios = {
   'sse-retry': callEveryTool,
   'request-metadata': (client) => client.listTools(),
   'json-schema-ref-no-deref': (client) => client.listTools(),
-  'http-invalid-tool-headers': callEveryTool,
 
   async 'elicitation-sep1034-client-defaults'(client) {
     const stream = client.listen();
@@ -56,16 +57,19 @@ const scenarios = {
     const call = client.call('test_client_elicitation_defaults', {});
     const isQuestion = (message) => message.method === 'elicitation/create';
     const question = await Promise.any([call, stream].map((s) => s.events.expect(isQuestion)));
-    const content = defaultsOf(question.params.requestedSchema);
+    const content = mapValues(question.params.requestedSchema.properties, (field) => field.default);
     await client.respond(question.id, { action: 'accept', content });
     await succeed(call);
     stream.abort();
   },
 
-  // A 2025-11-25 client sends no Mcp-Param headers, so the proxy has to derive them all.
+  // These two call over REST, which has no Mcp-Param headers, so the proxy has to derive them all.
   async 'http-custom-headers'(_, proxy) {
-    const client = await legacyClient(proxy);
-    for (const call of context.toolCalls) await succeed(client.call(call.name, call.arguments));
+    for (const call of context.toolCalls) await callOverRest(proxy, call.name, call.arguments);
+  },
+
+  async 'http-invalid-tool-headers'(client, proxy) {
+    for (const tool of await client.listTools()) await callOverRest(proxy, tool.name, argsFor(tool));
   },
 
   async 'http-standard-headers'(client) {
