@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000 };
+enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000, BRIEF_SESSIONS_MAX = 4 };
 
 static void become_usable(struct health *health)
 {
@@ -44,6 +44,8 @@ static void describe(struct health *health, const struct connection *conn)
 
 void health_opened(struct health *health, const struct binding *binding)
 {
+    if (connection_is_forgetful(&health->bindings->home->conn))
+        return;
     if (binding != health->bindings->home) {
         health_contact(health, binding, NULL);
         return;
@@ -55,7 +57,9 @@ void health_opened(struct health *health, const struct binding *binding)
         struct fault fault = fault_of(FAULT_UNAVAILABLE, "the upstream has been replaced");
         bindings_reset_others(health->bindings, &fault);
     }
-    become_usable(health);
+    /* The hook reads the tool list again, which could use up one brief session after another. */
+    if (!health->usable || conn->brief_sessions < BRIEF_SESSIONS_MAX)
+        become_usable(health);
 }
 
 /* The home binding has no forwarded headers, so an upstream that needs them refuses it. */

@@ -1,5 +1,7 @@
 #include "proxy/upstream/subscriptions.h"
 
+#include <sys/param.h>
+
 enum { TOPICS_MAX = 16384, ASKING_MAX = 16, BACKOFF_MAX_MS = 5000 };
 
 const struct list_change list_changes[3] = {
@@ -144,7 +146,9 @@ static void on_stream_end(struct pending_request *pending, const struct outcome 
             settle_asked(subs, SPAN_NONE, outcome->reply.text);
     } else {
         subs->outdated |= was_opening;
-        subs->not_before_ms = loop_now_ms() + backoff_failed(&subs->backoff, BACKOFF_MAX_MS);
+        uint64_t backoff_ms = backoff_failed(&subs->backoff, BACKOFF_MAX_MS);
+        uint64_t asked_ms = outcome->fault != NULL ? outcome->fault->reconnect_ms : 0;
+        subs->not_before_ms = loop_now_ms() + MAX(backoff_ms, asked_ms);
         subscriptions_sync(subs);
     }
     subs->on_progress(subs);

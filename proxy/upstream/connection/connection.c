@@ -1,10 +1,11 @@
 #include "proxy/upstream/connection/connection.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "proxy/upstream/connection/dialect.h"
 
-enum { CHILD_BACKOFF_MAX_MS = 10 * 1000, HTTP_BACKOFF_MAX_MS = 5 * 1000 };
+enum { CHILD_BACKOFF_MAX_MS = 10 * 1000, HTTP_BACKOFF_MAX_MS = 5 * 1000, BRIEF_SESSION_MS = 5 * 1000 };
 
 static void set_fault(struct connection *conn, const struct fault *fault)
 {
@@ -40,7 +41,8 @@ static void go_down(struct connection *conn, struct fault fault)
     set_fault(conn, &fault);
     uint64_t max_ms =
         upstream_is_child(conn->upstream) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
-    timer_start(conn->retry, backoff_failed(&conn->backoff, max_ms));
+    uint64_t backoff_ms = backoff_failed(&conn->backoff, max_ms);
+    timer_start(conn->retry, MAX(backoff_ms, fault.reconnect_ms));
     conn->hooks->on_down(conn->context, &fault);
     fail_pending(conn, last_id, &fault);
 }
@@ -121,6 +123,7 @@ static void on_handshake(struct rpc_client *rpc, struct blob *description,
     conn->description = description;
     conn->state = CONNECTION_OPEN;
     conn->openings++;
+    conn->has_answered = false;
     set_fault(conn, NULL);
     backoff_worked(&conn->backoff);
     dialect_remember(conn->upstream, conn->params.preferred, conn->dialect,
@@ -147,15 +150,37 @@ static void renew_session(struct connection *conn, struct pending_request *rejec
     fail_pending(conn, last_lost, fault);
 }
 
+static void on_session_lost(struct connection *conn, uint64_t id, const struct fault *fault)
+{
+    bool was_brief = loop_now_ms() - conn->backoff.up_since_ms < BRIEF_SESSION_MS;
+    conn->brief_sessions = was_brief ? conn->brief_sessions + 1 : 0;
+    conn->useless_sessions += was_brief && !conn->has_answered;
+    if (connection_is_forgetful(conn))
+        go_down(conn, fault_of(FAULT_FORGOTTEN,
+                               "the upstream has forgotten the session each time that one was opened; if "
+                               "it is several servers, each session has to stay with one of them"));
+    else
+        renew_session(conn, rpc_client_take(&conn->rpc, id, false), fault);
+}
+
 static void on_request_ended(struct connection *conn, uint64_t id, const struct fault *fault)
 {
     if (conn->state == CONNECTION_OPEN && fault->kind == FAULT_UNREACHABLE)
         conn->hooks->on_contact(conn->context, fault);
-    struct pending_request *pending = rpc_client_take(&conn->rpc, id, false);
     if (conn->state == CONNECTION_OPEN && fault->ends_session)
-        renew_session(conn, pending, fault);
+        on_session_lost(conn, id, fault);
     else
-        pending_fail(pending, fault);
+        pending_fail(rpc_client_take(&conn->rpc, id, false), fault);
+}
+
+static void note_contact(struct connection *conn, const struct arrival *arrival)
+{
+    if (arrival->message.kind == RPC_RESPONSE) {
+        conn->has_answered = true;
+        conn->useless_sessions = 0;
+    }
+    if (!connection_is_forgetful(conn))
+        conn->hooks->on_contact(conn->context, NULL);
 }
 
 static void on_arrival(void *context, const struct arrival *arrival)
@@ -165,7 +190,7 @@ static void on_arrival(void *context, const struct arrival *arrival)
     case ARRIVED_MESSAGE:
     case ARRIVED_BODY:
         if (conn->state == CONNECTION_OPEN && arrival->status < 500)
-            conn->hooks->on_contact(conn->context, NULL);
+            note_contact(conn, arrival);
         if (conn->rpc.transport != NULL)
             rpc_client_receive(&conn->rpc, arrival);
         break;

@@ -44,6 +44,11 @@ struct connection {
     uint64_t openings;        /* the upstream knows nothing of an earlier opening */
     struct fault *fault;      /* why it is down; while it is opening, what has failed so far */
 
+    /* Sessions in a row that the upstream forgot within seconds, and those of them in which it had
+     * answered nothing. */
+    unsigned brief_sessions, useless_sessions;
+    bool has_answered; /* in this opening */
+
     bool has_failed; /* it has been down at some time */
     bool is_asleep;  /* only connection_open() opens it; its owner may set this before the first */
 
@@ -74,6 +79,13 @@ void connection_sleep(struct connection *conn);
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */
 void connection_close(struct connection *conn);
 void connection_free(struct connection *conn);
+
+/* Whether the upstream forgets sessions before it answers in them. An opening then proves nothing. */
+static inline bool connection_is_forgetful(const struct connection *conn)
+{
+    return conn->useless_sessions >= 2;
+}
+
 static inline bool connection_speaks(const struct connection *conn, enum era era)
 {
     return conn->state == CONNECTION_OPEN && rpc_client_era(&conn->rpc) == era;

@@ -27,6 +27,7 @@ struct handshake {
     bool is_guess;
     struct pending_request probe, initialize;
     bool sent[2];            /* by era */
+    bool has_probed_again;
     bool was_unread;         /* at the last look */
     struct blob *discovered; /* the probe's result, while initialize is outstanding */
     uint64_t started_ms, timeout_ms;
@@ -114,14 +115,30 @@ static struct span result_in(const struct outcome *outcome)
     return outcome->reply.kind == REPLY_RESULT ? outcome->reply.text : SPAN_NONE;
 }
 
+static bool lists_modern(struct span versions)
+{
+    for (struct js_walk w = js_elements(versions); js_next(&w);)
+        if (js_is(w.value, MCP_MODERN))
+            return true;
+    return false;
+}
+
+/* The specification has a client try again with a version that such an error offers. */
+static bool offers_modern(const struct outcome *outcome)
+{
+    struct span error = outcome->reply.text;
+    return outcome->reply.kind == REPLY_ERROR && rpc_error_code(error) == RPC_UNSUPPORTED_VERSION &&
+           lists_modern(js_get(js_get(error, "data"), "supported"));
+}
+
 static void on_probed(struct pending_request *pending, const struct outcome *outcome)
 {
     struct handshake *handshake = CONTAINER_OF(pending, struct handshake, probe);
     struct span result = result_in(outcome);
-    bool is_modern = false;
-    for (struct js_walk w = js_elements(js_get(result, "supportedVersions")); js_next(&w);)
-        is_modern |= js_is(w.value, MCP_MODERN);
-    if (!is_modern) {
+    if (offers_modern(outcome) && !handshake->has_probed_again && handshake->initialize.id == 0) {
+        handshake->has_probed_again = true;
+        send_opening(handshake, ERA_MODERN);
+    } else if (!lists_modern(js_get(result, "supportedVersions"))) {
         on_era_failed(handshake, ERA_LEGACY, outcome);
     } else if (handshake->initialize.id == 0) {
         succeed(handshake, ERA_MODERN, SPAN(MCP_MODERN), result);
@@ -201,6 +218,7 @@ void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_
     handshake->dialect = dialect;
     handshake->is_guess = is_guess;
     handshake->sent[ERA_LEGACY] = handshake->sent[ERA_MODERN] = handshake->was_unread = false;
+    handshake->has_probed_again = false;
     handshake->started_ms = loop_now_ms();
     timer_start(handshake->timer, SILENCE_MS);
     send_opening(handshake, dialects[handshake->dialect].first);

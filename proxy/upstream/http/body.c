@@ -1,10 +1,18 @@
 #include "proxy/upstream/http/body.h"
 
+#include <sys/param.h>
+
 #include "proxy/loop/work.h"
 
 static void on_message(void *context, struct buf *text)
 {
     struct body *body = context;
+    if (body->intercept != NULL && text->n > 0) {
+        bool is_taken = body->intercept(body, buf_span(text));
+        body->intercept = NULL;
+        if (is_taken)
+            return;
+    }
     inbox_add_text(body->inbox, body->request, body->status, text);
 }
 
@@ -82,4 +90,10 @@ void body_free(struct body *body)
     buf_free(&body->whole);
     events_free(&body->events);
     lines_free(&body->lines);
+}
+
+uint64_t body_reconnect_ms(const struct body *body)
+{
+    enum { RECONNECT_MAX_MS = 60 * 60 * 1000 };
+    return MIN(body->events.retry_ms, RECONNECT_MAX_MS);
 }

@@ -11,6 +11,9 @@ struct body {
     size_t limit;
     void (*on_endpoint)(struct body *body, struct span url); /* of HTTP+SSE; may be NULL */
 
+    /* May be NULL. Sees the first message of the body, and returns true to keep it from the inbox. */
+    bool (*intercept)(struct body *body, struct span text);
+
     /* Others may read these. */
     int status;
     enum { BODY_WHOLE, BODY_LINES, BODY_EVENTS } framing;
@@ -27,6 +30,9 @@ void body_begin(struct body *body, int status, struct span content_type);
 bool body_feed(struct body *body, struct span bytes);
 void body_end(struct body *body);
 void body_free(struct body *body);
+
+/* How long the server wants us to wait before we open this stream again, up to an hour; or 0. */
+uint64_t body_reconnect_ms(const struct body *body);
 
 static inline bool body_is_success(const struct body *body)
 {

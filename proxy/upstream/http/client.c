@@ -159,6 +159,10 @@ void http_prepare(struct http *http, struct transfer *transfer)
      * detached thread frees its own memory. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 
+    /* With this option libcurl decodes whatever encoding comes. We ask for none, because a server's
+     * compression would hold back the events of a stream. */
+    curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "identity");
+
     /* With a connection for each call, one that breaks takes no other call with it. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 

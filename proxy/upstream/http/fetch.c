@@ -5,6 +5,7 @@
 #include "config/redact.h"
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/client.h"
+#include "proxy/upstream/http/cookie_jar.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/oauth/bearer.h"
 
@@ -18,6 +19,7 @@ struct fetch {
     char *url;
     struct curl_slist *headers;
     struct blob *body;
+    struct cookie_jar *cookies;
     struct timer *grace;
     struct timer *refusal; /* if it is not sent, because of a Retry-After */
     struct blob *identity;
@@ -33,6 +35,7 @@ struct fetch {
 static void fetch_free(struct fetch *fetch)
 {
     curl_easy_cleanup(fetch->transfer.easy);
+    cookie_jar_unref(fetch->cookies);
     curl_slist_free_all(fetch->headers);
     bearer_free(&fetch->bearer, fetch->upstream->oauth);
     blob_unref(fetch->body);
@@ -129,6 +132,8 @@ static struct fault fault_of_transfer(const struct fetch *fetch, CURLcode code)
         return fault_of(FAULT_UNREACHABLE, "cannot reach the upstream: %s", cause);
     if (code == CURLE_ABORTED_BY_CALLBACK)
         return fault_of(FAULT_UNAVAILABLE, "the upstream closed the connection without answering");
+    if (code == CURLE_BAD_CONTENT_ENCODING)
+        return fault_of(FAULT_BAD, "cannot decode the upstream's Content-Encoding: %s", cause);
     if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
         return fault_of(FAULT_BAD, "the upstream's answer is not HTTP: %s", cause);
     return fault_of(FAULT_UNAVAILABLE, "lost the connection to the upstream: %s", cause);
@@ -157,6 +162,20 @@ static void quote_denial(struct fault *fault, const struct fetch *fetch)
     strings_free(&secrets);
 }
 
+/* Joins all WWW-Authenticate headers into one list, which HTTP defines to mean the same. */
+static void join_challenges(const struct fetch *fetch, char *list, size_t size)
+{
+    struct curl_header *header;
+    for (size_t i = 0, used = 0; curl_easy_header(fetch->transfer.easy, "WWW-Authenticate", i,
+                                                  CURLH_HEADER, -1, &header) == CURLHE_OK;
+         i++) {
+        struct span value = span_trim(span_of(header->value));
+        if (value.n > 0 && used + strlen(", ") + value.n < size)
+            used += (size_t)snprintf(list + used, size - used, "%s%.*s", used > 0 ? ", " : "",
+                                     SPAN_ARG(value));
+    }
+}
+
 static struct fault fault_of_denial(struct fetch *fetch)
 {
     struct fault fault =
@@ -165,8 +184,7 @@ static struct fault fault_of_denial(struct fetch *fetch)
                  "[upstream] key header, or pass on the client's with forward_header",
                  fetch->status);
     fault.http_status = fetch->status;
-    snprintf(fault.challenge, sizeof fault.challenge, "%.*s",
-             SPAN_ARG(fetch_header(fetch, "WWW-Authenticate")));
+    join_challenges(fetch, fault.challenge, sizeof fault.challenge);
     quote_denial(&fault, fetch);
     return fault;
 }
@@ -277,6 +295,16 @@ bool headers_contain(struct span headers, struct span name)
     return false;
 }
 
+/* A request may have only one Cookie header, so libcurl has to join a given one with the jar's. */
+static void add_line(struct fetch *fetch, const char *line)
+{
+    if (span_starts_nocase(span_of(line), "Cookie:"))
+        curl_easy_setopt(fetch->transfer.easy, CURLOPT_COOKIE,
+                         span_trim(span_of(line + strlen("Cookie:"))).p);
+    else
+        fetch->headers = curl_slist_append(fetch->headers, line);
+}
+
 static void add_headers(struct fetch *fetch, struct span headers)
 {
     struct buf text = {0};
@@ -286,7 +314,7 @@ static void add_headers(struct fetch *fetch, struct span headers)
         buf_add(&text, line);
         if (line.n > 0 && memchr(line.p, ':', line.n) == &line.p[line.n - 1])
             text.p[line.n - 1] = ';'; /* libcurl's spelling of an empty value */
-        fetch->headers = curl_slist_append(fetch->headers, buf_string(&text));
+        add_line(fetch, buf_string(&text));
     }
     buf_free(&text);
 }
@@ -298,7 +326,7 @@ static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
     for (size_t i = 0; i < fixed->count; i++) {
         struct span line = span_of(fixed->items[i]);
         if (!headers_contain(plan->identity, span_cut(&line, ':')))
-            fetch->headers = curl_slist_append(fetch->headers, fixed->items[i]);
+            add_line(fetch, fixed->items[i]);
     }
     add_headers(fetch, plan->identity);
     add_headers(fetch, plan->headers);
@@ -347,6 +375,7 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
         .url = xstrdup(plan->url),
         .body = blob_ref(plan->body),
         .identity = blob_copy(plan->identity),
+        .cookies = cookie_jar_ref(plan->cookies),
         .repeatable = plan->repeatable,
     };
     http_prepare(upstream->http, &fetch->transfer);
@@ -365,6 +394,8 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)plan->body->bytes.n);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, plan->body->bytes.p);
     }
+    if (fetch->cookies != NULL)
+        cookie_jar_attach(fetch->cookies, easy);
     set_headers(fetch, plan);
     upstream_context_hold(upstream);
     send_or_refuse(fetch, plan);

@@ -16,6 +16,7 @@ struct fetch_plan {
     struct blob *body;             /* JSON, or NULL */
     uint64_t timeout_ms;           /* or 0 */
     bool repeatable;
+    struct cookie_jar *cookies; /* or NULL */
     bool obeys_pause; /* it fails unsent while a Retry-After of the upstream's lasts */
 };
 

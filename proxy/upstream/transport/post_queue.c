@@ -39,6 +39,7 @@ void queued_post_start(struct queued_post *post, const char *url)
         .identity = post->queue->identity,
         .headers = buf_span(&post->headers),
         .body = post->text,
+        .cookies = post->queue->cookies,
         .repeatable = post->repeatable || post->text == NULL,
         .obeys_pause = post->id != 0 && post->resume == NULL && !post->ordered,
     };
@@ -125,5 +126,6 @@ void post_queue_free(struct post_queue *queue)
         next = TAILQ_NEXT(post, entry);
         discard(post, post->id == 0 && post->text != NULL ? POST_GRACE_MS : 0);
     }
+    cookie_jar_unref(queue->cookies);
     free(queue->url);
 }

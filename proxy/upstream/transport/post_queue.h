@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/upstream/http/body.h"
+#include "proxy/upstream/http/cookie_jar.h"
 #include "proxy/upstream/http/fetch.h"
 #include "proxy/upstream/transport/transport.h"
 
@@ -33,6 +34,8 @@ struct post_queue {
                     struct fetch *fetch); /* as in fetch_handler; may be NULL */
     void (*on_done)(struct queued_post *post,
                     const struct fault *fault); /* frees or restarts the post */
+
+    struct cookie_jar *cookies; /* a reference; NULL unless there is a session */
 
     /* Private; the owner only initializes the list. */
     TAILQ_HEAD(, queued_post) posts;

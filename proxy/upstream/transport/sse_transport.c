@@ -48,22 +48,22 @@ static struct fault why_stream_ended(const struct body *body)
     return fault_of(FAULT_UNAVAILABLE, "the upstream ended its event stream");
 }
 
-static struct fault why_refused(const struct body *body)
-{
-    if (body->status != 404)
-        return fault_of_status(body->status, buf_span(&body->whole));
-    struct fault fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
-    fault.ends_session = true;
-    return fault;
-}
-
 static void on_done(struct queued_post *post, const struct fault *fault)
 {
     struct inbox *inbox = post->queue->inbox;
-    if (post->text == NULL)
-        inbox_add_closed(inbox, fault != NULL ? *fault : why_stream_ended(&post->body));
-    else if (fault != NULL || !body_is_success(&post->body))
-        inbox_add_end(inbox, post->id, fault != NULL ? *fault : why_refused(&post->body));
+    const struct body *body = &post->body;
+    if (post->text == NULL) {
+        struct fault end = fault != NULL ? *fault : why_stream_ended(body);
+        end.reconnect_ms = body_reconnect_ms(body);
+        inbox_add_closed(inbox, end);
+    } else if (fault != NULL) {
+        inbox_add_end(inbox, post->id, *fault);
+    } else if (body->status == 404 ||
+               (body_is_success(body) && reports_lost_session(buf_span(&body->whole)))) {
+        inbox_add_end(inbox, post->id, fault_forgotten(true));
+    } else if (!body_is_success(body)) {
+        inbox_add_end(inbox, post->id, fault_of_status(body->status, buf_span(&body->whole)));
+    }
     queued_post_free(post, 0);
 }
 
@@ -96,6 +96,7 @@ static struct transport *sse_open(struct upstream_context *upstream, struct span
     struct sse *self = xcalloc(1, sizeof *self);
     self->queue =
         (struct post_queue){{&sse_transport}, upstream, identity, inbox, NULL, on_head, on_done};
+    self->queue.cookies = cookie_jar_new();
     self->flush = timer_new(flush, &self->queue);
     TAILQ_INIT(&self->queue.posts);
     struct queued_post *stream = add(self, &(struct outgoing){0}, "text/event-stream");

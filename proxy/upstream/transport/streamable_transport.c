@@ -1,5 +1,7 @@
 /* Streamable HTTP in both eras: with sessions, GET and resumption, or with MCP headers. */
 #include <ctype.h>
+#include <stdio.h>
+#include <sys/param.h>
 
 #include "proxy/loop/timer.h"
 #include "proxy/rpc/mcp_headers.h"
@@ -7,7 +9,7 @@
 
 #define ACCEPT "Accept: application/json, text/event-stream\r\n"
 
-enum { RESUME_MIN_MS = 100, RESUME_MAX_MS = 30 * 1000 };
+enum { RESUME_MIN_MS = 100 };
 
 struct streamable {
     struct post_queue queue;
@@ -66,6 +68,32 @@ static void add_mcp_headers(struct buf *out, const struct outgoing *message)
     buf_free(&method);
 }
 
+/* A GET that has never worked says nothing of the session, and neither does one that resumes. */
+static bool can_tell_of_session(const struct streamable *self, const struct queued_post *post)
+{
+    return post->session != 0 &&
+           (post->text != NULL || (post->resume == NULL && self->has_streamed));
+}
+
+static struct fault forget_session(struct streamable *self, const struct queued_post *post)
+{
+    struct fault fault = fault_forgotten(post->session == self->session && !self->forgotten);
+    self->forgotten |= fault.ends_session;
+    return fault;
+}
+
+static bool intercept_lost_session(struct body *body, struct span text)
+{
+    struct queued_post *post = CONTAINER_OF(body, struct queued_post, body);
+    struct streamable *self = streamable_of(&post->queue->transport);
+    if (post->is_initialize || !can_tell_of_session(self, post) || !reports_lost_session(text))
+        return false;
+    struct fault fault = forget_session(self, post);
+    snprintf(fault.excerpt, sizeof fault.excerpt, "%.*s", SPAN_ARG(span_trim(text)));
+    inbox_add_end(body->inbox, post->id, fault);
+    return true;
+}
+
 static void streamable_send(struct transport *transport, const struct outgoing *message)
 {
     struct streamable *self = streamable_of(transport);
@@ -74,6 +102,8 @@ static void streamable_send(struct transport *transport, const struct outgoing *
         free(self->session_id);
         self->session_id = NULL;
         self->session++;
+        cookie_jar_unref(self->queue.cookies);
+        self->queue.cookies = cookie_jar_new();
         self->forgotten = self->has_streamed = false;
     }
     struct buf headers = {0};
@@ -84,6 +114,7 @@ static void streamable_send(struct transport *transport, const struct outgoing *
     if (post == NULL)
         return;
     post->is_initialize = is_initialize;
+    post->body.intercept = intercept_lost_session;
     post->session = self->session_id != NULL ? self->session : 0;
     post_queue_flush(&self->queue);
 }
@@ -124,12 +155,11 @@ static void on_head(struct queued_post *post, struct fetch *fetch)
 
 /* The specification says 404. Older SDKs say 400, and name the session in words of their own. */
 static bool is_session_unknown(const struct streamable *self, const struct queued_post *post,
-                               const char *excerpt, const struct rpc_message *response)
+                               const struct rpc_message *response)
 {
     bool was_read = post->id != 0 && issued_id(response->id) == post->id;
-    bool names_it =
-        strcasestr(excerpt, "session") != NULL || strstr(excerpt, "not initialized") != NULL;
-    if (post->session == 0 || (post->text == NULL && (post->resume != NULL || !self->has_streamed)))
+    bool names_it = names_session(buf_span(&post->body.whole));
+    if (!can_tell_of_session(self, post))
         return false;
     if (post->body.status == 404)
         return names_it || !was_read;
@@ -138,14 +168,11 @@ static bool is_session_unknown(const struct streamable *self, const struct queue
 
 static struct fault fault_of_refusal(struct streamable *self, struct queued_post *post)
 {
-    const char *excerpt = buf_string(&post->body.whole); /* first, since it may move the bytes */
     struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
     struct rpc_message response = rpc_read(json);
     struct fault fault = fault_of_status(post->body.status, buf_span(&post->body.whole));
-    if (is_session_unknown(self, post, excerpt, &response)) {
-        fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
-        fault.ends_session = post->session == self->session && !self->forgotten;
-        self->forgotten |= fault.ends_session;
+    if (is_session_unknown(self, post, &response)) {
+        fault = forget_session(self, post);
     } else if (post->id != 0 && post->text != NULL && js_type(response.error) == JS_OBJECT &&
                response.kind == RPC_RESPONSE) {
         inbox_add_text(self->queue.inbox, post->id, post->body.status, &post->body.whole);
@@ -166,18 +193,16 @@ static void resume(void *context)
 
 /* If the response was among the events, the connection ends the post before this timer does
  * anything. */
-static bool resume_later(struct streamable *self, struct queued_post *post, bool was_cut)
+static bool resume_later(struct streamable *self, struct queued_post *post)
 {
     const struct body *body = &post->body;
     if (self->queue.transport.era != ERA_LEGACY || !body_is_success(body) ||
         body->framing != BODY_EVENTS || !is_visible(buf_span(&body->events.last_id)) ||
         (post->session != 0 && post->session != self->session))
         return false;
-    uint64_t delay = was_cut ? 0 : body->events.retry_ms;
     if (post->resume == NULL)
         post->resume = timer_new(resume, post);
-    delay = delay < RESUME_MAX_MS ? delay : RESUME_MAX_MS;
-    timer_start(post->resume, delay > RESUME_MIN_MS ? delay : RESUME_MIN_MS);
+    timer_start(post->resume, MAX(body_reconnect_ms(body), RESUME_MIN_MS));
     return true;
 }
 
@@ -187,7 +212,7 @@ static void on_done(struct queued_post *post, const struct fault *fault)
     struct streamable *self = streamable_of(&post->queue->transport);
     if (fault == NULL)
         body_end(&post->body);
-    if (resume_later(self, post, fault != NULL))
+    if (resume_later(self, post))
         return;
     struct fault end;
     if (fault != NULL)
@@ -198,6 +223,7 @@ static void on_done(struct queued_post *post, const struct fault *fault)
         end =
             fault_of(FAULT_BAD, "the upstream's reply (HTTP status %d) holds no JSON-RPC response",
                      post->body.status);
+    end.reconnect_ms = body_reconnect_ms(&post->body);
     inbox_add_end(self->queue.inbox, post->id, end);
     queued_post_free(post, 0);
 }
@@ -214,7 +240,7 @@ static void delete_session(struct streamable *self)
     struct buf headers = {0};
     add_common_headers(&headers, self);
     struct fetch_plan plan = {"DELETE", self->queue.url, self->queue.identity, buf_span(&headers),
-                              .repeatable = true};
+                              .repeatable = true, .cookies = self->queue.cookies};
     fetch_abandon(fetch_start(self->queue.upstream, &plan, NULL, NULL), POST_GRACE_MS);
     buf_free(&headers);
 }
