@@ -7,5 +7,5 @@ add_library(proxy_upstream STATIC
   connection/compose.c connection/dialect.c connection/rpc_client.c connection/handshake.c connection/connection.c
   transport/child.c transport/transport_error.c transport/inbox.c transport/openapi_import.c transport/post_queue.c
   transport/process.c transport/rest_transport.c transport/upstream_context.c transport/sse_transport.c transport/streamable_transport.c
-  transport/retry_after.c transport/throttle.c)
+  transport/retry_after.c transport/throttle.c transport/salvage.c)
 target_link_libraries(proxy_upstream PUBLIC config proxy_loop proxy_rpc PkgConfig::CURL PkgConfig::JANSSON PRIVATE PkgConfig::SODIUM PkgConfig::XXHASH)

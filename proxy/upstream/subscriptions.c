@@ -159,6 +159,7 @@ bool subscriptions_observe(struct subscriptions *subs, struct pending_request *o
 {
     if (subs->opening != NULL && origin == &subs->opening->pending) {
         close_stream(subs, &subs->live);
+        origin->is_idle_stream = true;
         subs->live = subs->opening;
         subs->opening = NULL;
         backoff_worked(&subs->backoff);

@@ -191,8 +191,9 @@ static void on_arrival(void *context, const struct arrival *arrival)
     case ARRIVED_BODY:
         if (conn->state == CONNECTION_OPEN && arrival->status < 500)
             note_contact(conn, arrival);
-        if (conn->rpc.transport != NULL)
-            rpc_client_receive(&conn->rpc, arrival);
+        if (conn->rpc.transport != NULL && !rpc_client_receive(&conn->rpc, arrival))
+            throttle_log(&conn->upstream->stray_errors, arrival->message.error,
+                         arrival->message.error.n);
         break;
     case ARRIVED_NOISE:
         throttle_log(&conn->upstream->noise, arrival->text->bytes, arrival->text->bytes.n);

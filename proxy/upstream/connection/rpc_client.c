@@ -1,6 +1,11 @@
 #include "proxy/upstream/connection/rpc_client.h"
 
 #include <assert.h>
+#include <xxhash.h>
+
+#include "proxy/loop/timer.h"
+
+enum { READ_WITHIN_MS = 1000 }; /* by an upstream that has nothing else to do */
 
 static struct span id_bytes(const uint64_t *id)
 {
@@ -13,13 +18,33 @@ static struct pending_request *find(const struct rpc_client *rpc, uint64_t id)
     return node != NULL ? CONTAINER_OF(node, struct pending_request, node) : NULL;
 }
 
+/* How many requests await a response, counted up to two; and the last of those. */
+static size_t count_in_flight(const struct rpc_client *rpc, uint64_t *id)
+{
+    size_t count = 0;
+    const struct pending_request *pending;
+    TAILQ_FOREACH (pending, &rpc->pending, entry) {
+        if (pending->is_idle_stream)
+            continue;
+        *id = pending->id;
+        if (++count == 2)
+            break;
+    }
+    return count;
+}
+
 /* Ids are never used twice, so nothing from an earlier opening can answer a later request. */
 static uint64_t begin(struct rpc_client *rpc, struct pending_request *pending)
 {
+    uint64_t id;
+    if (rpc->unread.count > 0 && loop_now_ms() - rpc->unread.sent_ms > READ_WITHIN_MS &&
+        count_in_flight(rpc, &id) == 0)
+        rpc->unread.count = 0;
     rpc->last_id++;
     if (pending != NULL) {
         assert(pending->id == 0);
         pending->id = rpc->last_id;
+        pending->is_idle_stream = false;
         table_add(&rpc->ids, &pending->node, id_bytes(&pending->id));
         TAILQ_INSERT_TAIL(&rpc->pending, pending, entry);
     }
@@ -71,7 +96,16 @@ void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
 
 void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification)
 {
+    rpc->unread.count++;
+    rpc->unread.after_id = rpc->last_id;
+    rpc->unread.sent_ms = loop_now_ms();
     send_request(rpc, 0, notification);
+}
+
+static uint64_t response_hash(struct span id, struct span result, struct span error)
+{
+    struct span value = result.n > 0 ? result : error;
+    return XXH3_64bits_withSeed(value.p, value.n, issued_id(id));
 }
 
 void rpc_client_respond(struct rpc_client *rpc, struct span id, struct span result,
@@ -79,6 +113,8 @@ void rpc_client_respond(struct rpc_client *rpc, struct span id, struct span resu
 {
     struct buf text = {0};
     compose_response(&text, id, result, error);
+    rpc->response_hashes[rpc->response_count++ % COUNT(rpc->response_hashes)] =
+        response_hash(id, result, error);
     transmit(rpc, &text, (struct outgoing){.repeatable = true});
 }
 
@@ -115,7 +151,27 @@ static void answer(struct rpc_client *rpc, uint64_t id, const struct outcome *ou
         pending->on_end(pending, outcome);
 }
 
-static void receive_response(struct rpc_client *rpc, const struct arrival *arrival)
+/* Each side numbers its own requests, so a logged response of ours may look like one to us. */
+static bool is_echo(const struct rpc_client *rpc, const struct rpc_message *response)
+{
+    uint64_t hash = response_hash(response->id, response->result, response->error);
+    for (size_t i = 0; i < COUNT(rpc->response_hashes); i++)
+        if (rpc->response_hashes[i] == hash)
+            return true;
+    return false;
+}
+
+/* The request that an error without an id must be about, or 0 if there is any doubt. */
+static uint64_t only_suspect(struct rpc_client *rpc)
+{
+    uint64_t id = 0;
+    if (rpc->unread.count == 0)
+        return count_in_flight(rpc, &id) == 1 ? id : 0;
+    rpc->unread.count--;
+    return 0;
+}
+
+static bool receive_response(struct rpc_client *rpc, const struct arrival *arrival)
 {
     const struct rpc_message *response = &arrival->message;
     bool is_error = js_type(response->error) == JS_OBJECT;
@@ -124,16 +180,21 @@ static void receive_response(struct rpc_client *rpc, const struct arrival *arriv
     uint64_t id = is_error && arrival->status >= 400 ? 0 : issued_id(response->id);
     if (id == 0 && is_error)
         id = arrival->request;
+    if (id == 0 && is_error && js_type(response->id) <= JS_NULL && !rpc_client_has_streams(rpc))
+        id = only_suspect(rpc);
+    if (id > rpc->unread.after_id)
+        rpc->unread.count = 0;
 
     if (!is_error && js_type(response->result) != JS_OBJECT) {
         struct fault fault = fault_of(FAULT_BAD, "the upstream's result is not a JSON object");
         pending_fail(rpc_client_take(rpc, id, true), &fault);
-        return;
+        return true;
     }
     struct upstream_reply reply = {is_error ? REPLY_ERROR : REPLY_RESULT,
                                    is_error ? response->error : response->result, arrival->text,
                                    is_error ? arrival->status : 0};
     answer(rpc, id, &(struct outcome){reply, .needs_input = !is_error && arrival->needs_input});
+    return !is_error || (id != 0 && id <= rpc->last_id);
 }
 
 void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arrival)
@@ -178,14 +239,15 @@ static void receive_unasked(struct rpc_client *rpc, const struct arrival *arriva
         rpc->on_message(rpc->context, origin, message);
 }
 
-void rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival)
+bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival)
 {
     if (arrival->kind == ARRIVED_BODY)
         answer(
             rpc, arrival->request,
             &(struct outcome){{REPLY_BODY, arrival->text->bytes, arrival->text, arrival->status}});
-    else if (arrival->message.kind == RPC_RESPONSE)
-        receive_response(rpc, arrival);
-    else
+    else if (arrival->message.kind != RPC_RESPONSE)
         receive_unasked(rpc, arrival);
+    else if (!arrival->is_salvaged || !is_echo(rpc, &arrival->message))
+        return receive_response(rpc, arrival);
+    return true;
 }

@@ -16,6 +16,7 @@ struct pending_request {
     void (*on_end)(struct pending_request *pending, const struct outcome *outcome);
     struct upstream_call *call; /* that it belongs to; NULL if it is our own */
     uint64_t id;                /* 0 unless it is outstanding */
+    bool is_idle_stream; /* a subscription that has been acknowledged */
     struct table_node node;
     TAILQ_ENTRY(pending_request) entry;
 };
@@ -35,14 +36,24 @@ struct rpc_client {
     uint64_t last_id;
     struct table ids;
     TAILQ_HEAD(, pending_request) pending; /* oldest first */
+
+    /* Notifications that the upstream may not have read yet. Some servers answer those they do not
+     * know with an error that has no id. */
+    struct {
+        unsigned count;
+        uint64_t after_id, sent_ms; /* of the latest */
+    } unread;
+
+    uint64_t response_hashes[8]; /* of our latest responses, to recognize them in the upstream's log */
+    size_t response_count;
 };
 
 /* Removes the request `id` and returns it, if it is outstanding. */
 struct pending_request *rpc_client_take(struct rpc_client *rpc, uint64_t id, bool answered);
 void pending_fail(struct pending_request *pending, const struct fault *fault); /* accepts NULL */
 
-/* For an ARRIVED_MESSAGE or an ARRIVED_BODY. */
-void rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);
+/* For an ARRIVED_MESSAGE or an ARRIVED_BODY. False for an error that names no request of ours. */
+bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);
 
 /* If this noise was meant as an error response, its request need not wait for another. */
 void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arrival);

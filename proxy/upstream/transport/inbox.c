@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
+#include "proxy/upstream/transport/salvage.h"
 
 struct inbox_item {
     TAILQ_ENTRY(inbox_item) entry;
@@ -10,11 +11,13 @@ struct inbox_item {
     bool parsing;
     struct buf raw;
     struct arrival arrival;
+    struct blob *salvaged; /* a batch of the messages that shared a line with the noise; or NULL */
 };
 
 static void item_free(struct inbox_item *item)
 {
     blob_unref(item->arrival.text);
+    blob_unref(item->salvaged);
     free(item->arrival.fault);
     free(item);
 }
@@ -24,6 +27,19 @@ static void read_message(struct arrival *arrival, struct span value)
     arrival->message = rpc_read(value);
     arrival->kind = arrival->message.kind == RPC_INVALID ? ARRIVED_NOISE : ARRIVED_MESSAGE;
     arrival->needs_input = js_is(js_get(arrival->message.result, "resultType"), "input_required");
+}
+
+/* A child that prints without a newline runs its text into the next message. */
+static void salvage(struct inbox_item *item)
+{
+    struct buf batch = {0};
+    struct blob *line = item->arrival.text;
+    struct span noise = salvage_messages(line->bytes, &batch);
+    if (batch.n == 0)
+        return;
+    item->salvaged = blob_take(&batch);
+    item->arrival.text = blob_copy(noise);
+    blob_unref(line);
 }
 
 static void parse(void *context)
@@ -37,6 +53,8 @@ static void parse(void *context)
     buf_free(is_json ? &item->raw : &compact);
     if (is_json)
         read_message(&item->arrival, item->arrival.text->bytes);
+    else if (item->arrival.status == 0)
+        salvage(item);
 }
 
 static void on_parsed(void *context)
@@ -50,17 +68,32 @@ static void on_parsed(void *context)
 }
 
 /* Revision 2025-03-26 lets a server send several messages in one array. */
-static bool deliver_batch(struct inbox *inbox, struct arrival arrival)
+static bool is_batch(const struct arrival *arrival)
 {
-    struct span text = blob_span(arrival.text);
-    if (arrival.kind != ARRIVED_NOISE || !span_starts(text, "[{\"") ||
-        js_parse(text, JS_ANY_DEPTH, NULL).error != JS_OK)
-        return false;
-    for (struct js_walk w = js_elements(text); js_next(&w);) {
+    struct span text = blob_span(arrival->text);
+    return arrival->kind == ARRIVED_NOISE && span_starts(text, "[{\"") &&
+           js_parse(text, JS_ANY_DEPTH, NULL).error == JS_OK;
+}
+
+static void deliver_batch(struct inbox *inbox, struct arrival arrival)
+{
+    for (struct js_walk w = js_elements(arrival.text->bytes); js_next(&w);) {
         read_message(&arrival, w.value);
         inbox->deliver(inbox->context, &arrival);
     }
-    return true;
+}
+
+static void deliver_item(struct inbox *inbox, const struct inbox_item *item)
+{
+    if (item->salvaged != NULL) {
+        if (item->arrival.text->bytes.n > 0)
+            inbox->deliver(inbox->context, &item->arrival);
+        deliver_batch(inbox, (struct arrival){.text = item->salvaged, .is_salvaged = true});
+    } else if (is_batch(&item->arrival)) {
+        deliver_batch(inbox, item->arrival);
+    } else {
+        inbox->deliver(inbox->context, &item->arrival);
+    }
 }
 
 static void deliver_all(void *context)
@@ -70,8 +103,7 @@ static void deliver_all(void *context)
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
     while ((item = TAILQ_FIRST(&inbox->items)) != NULL && !item->parsing) {
         TAILQ_REMOVE(&inbox->items, item, entry);
-        if (!deliver_batch(inbox, item->arrival))
-            inbox->deliver(inbox->context, &item->arrival);
+        deliver_item(inbox, item);
         item_free(item);
     }
 }

@@ -44,6 +44,7 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     *upstream = (struct upstream_context){
         .config = *config,
         .diagnostics = {LEVEL_INFO, "upstream", &upstream->config.secrets},
+        .stray_errors = {LEVEL_WARNING, "the upstream sent an error that names no request", &upstream->config.secrets},
         .noise = {LEVEL_WARNING, "skipped upstream output that is no message",
                   &upstream->config.secrets},
     };
@@ -69,6 +70,7 @@ void upstream_context_free(struct upstream_context *upstream)
     http_free(upstream->http);
     throttle_free(&upstream->diagnostics);
     throttle_free(&upstream->noise);
+    throttle_free(&upstream->stray_errors);
     strings_free(&upstream->config.command);
     strings_free(&upstream->config.environment);
     strings_free(&upstream->config.header);
