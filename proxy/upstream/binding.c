@@ -63,6 +63,7 @@ static void binding_free(void *context)
     connection_free(&binding->conn);
     subscriber_leave(&binding->for_cache);
     subscriptions_free(&binding->subs);
+    task_owners_free(&binding->tasks);
     timer_free(binding->expiry);
     timer_free(binding->idle);
     pace_free(binding->pace);
@@ -83,6 +84,7 @@ static struct binding *binding_new(struct bindings *set, struct buf *bytes,
                                 .expiry = timer_new(binding_free, binding)};
     TAILQ_INIT(&binding->calls);
     TAILQ_INIT(&binding->requests);
+    task_owners_init(&binding->tasks);
     LIST_INSERT_HEAD(&set->all, binding, entry);
     connection_init(&binding->conn, set->upstream, params, set->hooks, binding);
     subscriptions_init(&binding->subs, &binding->conn, !is_private, set->on_subscriptions);

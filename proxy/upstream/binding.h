@@ -9,6 +9,7 @@
 #include "proxy/upstream/pace.h"
 #include "proxy/upstream/roots.h"
 #include "proxy/upstream/subscriptions.h"
+#include "proxy/upstream/task_owner.h"
 
 struct bindings {
     struct upstream_context *upstream;
@@ -46,6 +47,7 @@ struct binding {
     TAILQ_HEAD(, upstream_call) calls; /* oldest first */
     TAILQ_HEAD(, server_request) requests;
     size_t request_count;
+    struct task_owners tasks;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
     struct roots roots;          /* of a pool, the primary binding has them */
@@ -75,6 +77,12 @@ static inline struct binding *binding_primary(struct binding *binding)
 static inline bool binding_is_own_child(const struct binding *binding)
 {
     return binding->is_private && upstream_is_child(binding->set->upstream);
+}
+
+/* Whether no second client can ever use it. */
+static inline bool binding_has_one_client(const struct binding *binding)
+{
+    return binding->is_private || binding->set->upstream->config.has_one_client;
 }
 
 /* Each gives a reference. The caller's spans must be compact. */

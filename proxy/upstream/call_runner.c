@@ -8,6 +8,7 @@
 #include "proxy/upstream/input_bridge.h"
 #include "proxy/upstream/local.h"
 #include "proxy/upstream/pool.h"
+#include "proxy/upstream/result_filter.h"
 
 /* How long a cancelled call is taken to be running, if the upstream was told and if it was not. */
 enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000 };
@@ -97,7 +98,7 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
         call_reply_fault(call, fault);
     } else if (outcome->needs_input && call->caller.era == ERA_LEGACY) {
         input_retry_begin(call, outcome->reply.text);
-    } else if (!local_rewrite(call, &outcome->reply)) {
+    } else if (!local_rewrite(call, &outcome->reply) && !result_filter(call, outcome)) {
         call_set_reply(call, &outcome->reply);
         if (!is_suspended) /* at once, so that it precedes whatever the upstream said next */
             upstream_call_finish(call);
@@ -290,5 +291,6 @@ void calls_free(struct upstream_calls *calls)
         upstream_call_free(call);
     }
     table_free(&calls->suspended);
+    paging_free(&calls->paging);
     timer_free(calls->review);
 }

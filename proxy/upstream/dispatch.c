@@ -27,11 +27,12 @@ static struct upstream_session *only_session(const struct binding *binding)
 
 /* Any call that may be running can be the cause, also one that nobody waits for. Polls and lists
  * are not suspected, or they would make every message ambiguous. */
-static struct addressee infer_addressee(struct binding *binding)
+static struct addressee infer_addressee(struct binding *binding, bool is_about_new_task)
 {
     struct upstream_call *call, *suspect = NULL;
     TAILQ_FOREACH (call, &binding->calls, binding_entry) {
-        if (!call_may_run(call) || call->urgent)
+        if (!call_may_run(call) || call->urgent ||
+            (is_about_new_task && js_get(call->params, "task").n == 0))
             continue;
         if (suspect != NULL && suspect->client != call->client)
             return (struct addressee){.is_ambiguous = true};
@@ -44,13 +45,40 @@ static struct addressee infer_addressee(struct binding *binding)
     return (struct addressee){suspect, suspect->caller.session};
 }
 
-static struct addressee addressee_of(struct binding *binding, const struct pending_request *origin)
+/* A client that waits in tasks/result hears of its task there, since it may have no other stream. */
+static struct addressee addressee_of_task(struct binding *binding, const struct task_owner *task)
 {
+    struct upstream_call *call;
+    TAILQ_FOREACH (call, &binding->calls, binding_entry)
+        if (call_may_run(call) && call->recipient.state == RECIPIENT_WAITING &&
+            span_is(call->method, "tasks/result") &&
+            task_owner_by_id(&binding->tasks, js_get(call->params, "taskId")) == task)
+            return (struct addressee){call, call->caller.session};
+    return (struct addressee){.session = task->session, .is_ambiguous = task->session == NULL};
+}
+
+static struct span task_id_in(const struct rpc_message *message)
+{
+    if (js_is(message->method, "notifications/tasks/status"))
+        return js_get(message->params, "taskId");
+    struct span meta = js_get(message->params, "_meta");
+    return js_get(js_get(meta, "io.modelcontextprotocol/related-task"), "taskId");
+}
+
+static struct addressee addressee_of(struct binding *binding, const struct pending_request *origin,
+                                     const struct rpc_message *message)
+{
+    struct span task_id = task_id_in(message);
+    const struct task_owner *task = task_owner_by_id(&binding->tasks, task_id);
+    if (task != NULL && (origin == NULL || origin->call == NULL ||
+                         origin->call->caller.session != task->session))
+        return addressee_of_task(binding, task);
     if (origin != NULL && origin->call != NULL)
         return (struct addressee){origin->call, origin->call->caller.session};
     if (origin != NULL && session_is_listening(binding->owner))
         return (struct addressee){.session = binding->owner};
-    return infer_addressee(binding);
+    /* A server may speak of a task before it has answered the call that starts it. */
+    return infer_addressee(binding, task_id.n > 0 && !binding_has_one_client(binding));
 }
 
 /* Requests */
@@ -86,7 +114,7 @@ static bool can_answer(struct addressee to, const struct rpc_message *request)
 static void dispatch_request(struct binding *binding, const struct pending_request *origin,
                              const struct rpc_message *message)
 {
-    struct addressee to = addressee_of(binding, origin);
+    struct addressee to = addressee_of(binding, origin, message);
     mark_involved(binding, origin, !can_answer(to, message));
     struct server_request *request =
         server_request_new(binding, message->id, call_of(to), to.session);
@@ -156,10 +184,30 @@ static void dispatch_other(struct binding *binding, struct addressee to,
         subscriptions_broadcast(&binding_primary(binding)->subs, message->method, message->params);
 }
 
+/* Nobody further on still knows the client's token, so it is put in here. */
+static void dispatch_task_progress(struct binding *binding, const struct rpc_message *progress)
+{
+    const struct task_owner *task =
+        task_owner_by_token(&binding->tasks, issued_id(js_get(progress->params, "progressToken")));
+    if (task == NULL || task->progress_token.n == 0)
+        return;
+    struct buf params = {0};
+    buf_add_char(&params, '{');
+    js_add_member(&params, "progressToken", buf_span(&task->progress_token));
+    js_add_members(&params, progress->params, (const char *[]){"progressToken", NULL});
+    buf_add_char(&params, '}');
+    struct addressee to = {.session = task->session};
+    if (!session_is_listening(task->session))
+        to = addressee_of_task(binding, task);
+    if (to.session == task->session)
+        recipient_notify(call_of(to), to.session, progress->method, buf_span(&params));
+    buf_free(&params);
+}
+
 static void dispatch_progress(const struct pending_request *origin,
                               const struct rpc_message *progress)
 {
-    const struct upstream_call *call = origin != NULL ? origin->call : NULL;
+    const struct upstream_call *call = origin->call;
     if (call != NULL && call->recipient.listener != NULL &&
         js_get(js_get(call->params, "_meta"), "progressToken").n > 0)
         call->recipient.listener->on_notification(call->recipient.context, progress->method,
@@ -173,6 +221,8 @@ void dispatch(void *context, struct pending_request *origin, const struct rpc_me
         return;
     if (message->kind == RPC_REQUEST)
         dispatch_request(binding, origin, message);
+    else if (js_is(message->method, "notifications/progress") && origin == NULL)
+        dispatch_task_progress(binding, message);
     else if (js_is(message->method, "notifications/progress"))
         dispatch_progress(origin, message);
     else if (js_is(message->method, "notifications/cancelled"))
@@ -180,7 +230,7 @@ void dispatch(void *context, struct pending_request *origin, const struct rpc_me
     else if (is_change(message->method))
         dispatch_change(binding, origin, message);
     else if (js_is(message->method, "notifications/message"))
-        dispatch_log(binding, addressee_of(binding, origin), message);
+        dispatch_log(binding, addressee_of(binding, origin, message), message);
     else
-        dispatch_other(binding, addressee_of(binding, origin), message);
+        dispatch_other(binding, addressee_of(binding, origin, message), message);
 }

@@ -7,7 +7,7 @@
 #include "proxy/upstream/capabilities.h"
 
 /* A result with a state and no question asks to be called again, which is done after a pause. */
-enum { RETRIES_MAX = 16, QUESTIONS_MAX = 64, PAUSE_MS = 100 };
+enum { RETRIES_MAX = 16, QUESTIONS_MAX = 64, PAUSE_MS = 100, URL_PAUSE_MS = 1000 };
 
 static void count_down(struct upstream_call *call, uint64_t pause_ms)
 {
@@ -40,6 +40,19 @@ static void on_input(struct recipient *to, struct span key, struct span result, 
     count_down(call, 0);
 }
 
+/* 2025-11-25 requires an elicitationId in URL mode, and 2026-07-28 has none. */
+static struct span with_elicitation_id(struct span params, struct buf *scratch)
+{
+    uint8_t random[16];
+    char id[2 * sizeof random + 1];
+    randombytes_buf(random, sizeof random);
+    buf_printf(scratch, "{\"elicitationId\":\"%s\"",
+               sodium_bin2hex(id, sizeof id, random, sizeof random));
+    js_add_members(scratch, params, NULL);
+    buf_add_char(scratch, '}');
+    return buf_span(scratch);
+}
+
 static void put_question(struct upstream_call *call, struct span key, struct span question)
 {
     struct span method = js_get(question, "method"), params = js_get(question, "params");
@@ -47,11 +60,18 @@ static void put_question(struct upstream_call *call, struct span key, struct spa
         server_request_new(call->binding, key, &call->recipient, call->caller.session);
     request->on_input = on_input;
     call->input.unanswered++;
+    struct buf scratch = {0};
+    if (js_is(method, "elicitation/create") && js_is(js_get(params, "mode"), "url")) {
+        call->input.has_opened_url = true;
+        if (js_get(params, "elicitationId").n == 0)
+            params = with_elicitation_id(params, &scratch);
+    }
     if (js_type(method) != JS_STRING || (params.n > 0 && js_type(params) != JS_OBJECT))
         server_request_refuse(request, RPC_INTERNAL_ERROR,
                               "the upstream's request for input is malformed");
     else
         server_request_forward(request, method, params);
+    buf_free(&scratch);
 }
 
 void input_retry_begin(struct upstream_call *call, struct span result)
@@ -60,7 +80,11 @@ void input_retry_begin(struct upstream_call *call, struct span result)
     size_t count = 0;
     for (struct js_walk w = js_members(requests); js_next(&w);)
         count++;
-    if (++call->input.retries > RETRIES_MAX || count > QUESTIONS_MAX) {
+    /* A person takes a while at a URL, so only the call's timeout ends that wait. */
+    bool awaits_person = count == 0 && call->input.has_opened_url &&
+                         call->recipient.state == RECIPIENT_WAITING;
+    call->input.retries += !awaits_person;
+    if (call->input.retries > RETRIES_MAX || count > QUESTIONS_MAX) {
         struct fault fault = fault_of(FAULT_BAD, "the upstream asks for input without end");
         call_reply_fault(call, &fault);
         return;
@@ -74,7 +98,8 @@ void input_retry_begin(struct upstream_call *call, struct span result)
     for (struct js_walk w = js_members(requests);
          call->input.state == INPUT_COLLECTING && js_next(&w);)
         put_question(call, w.name, w.value);
-    count_down(call, count > 0 ? 0 : PAUSE_MS);
+    uint64_t pause_ms = awaits_person ? URL_PAUSE_MS : PAUSE_MS;
+    count_down(call, count > 0 ? 0 : pause_ms);
 }
 
 struct span input_retry_params(const struct upstream_call *call, struct buf *scratch)

@@ -230,6 +230,16 @@ static bool has_expired_state(const struct upstream_call *call)
     return call->caller.era == ERA_MODERN && js_get(call->params, "requestState").n > 0;
 }
 
+/* A server with a connection for each client would not know that task either. */
+static bool is_about_anothers_task(const struct upstream_call *call)
+{
+    if (!span_starts(call->method, "tasks/") || binding_has_one_client(call->binding))
+        return false;
+    const struct task_owner *owner =
+        task_owner_by_id(&call->binding->tasks, js_get(call->params, "taskId"));
+    return owner != NULL && owner->session != NULL && owner->session != call->caller.session;
+}
+
 bool local_serve(struct upstream_call *call)
 {
     const struct connection *conn = &call->binding->conn;
@@ -242,6 +252,8 @@ bool local_serve(struct upstream_call *call)
         describe(call, conn->description->bytes, ERA_LEGACY);
     else if (is_legacy && has_expired_state(call))
         call_reply_error(call, RPC_INVALID_PARAMS, "requestState is not valid, or has expired");
+    else if (is_about_anothers_task(call))
+        call_reply_error(call, RPC_INVALID_PARAMS, "this session has no task with that taskId");
     else if (!is_legacy && from_legacy && span_is(method, "ping"))
         reply_empty(call);
     else

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "proxy/upstream/admission.h"
+#include "proxy/upstream/paging.h"
 #include "proxy/upstream/server_request.h"
 
 enum request_state {
@@ -29,6 +30,7 @@ struct input_bridge {
     bool asked, may_have_asked; /* as in struct upstream_reply */
 
     unsigned retries;
+    bool has_opened_url; /* the client was sent an elicitation in URL mode */
     size_t unanswered;
     struct buf members, responses; /* the next request's requestState and inputResponses */
     call_step *resend, *give_up;   /* once the client has answered, or has failed to retry */
@@ -43,6 +45,7 @@ struct upstream_calls {
     struct timer *review; /* of the queue, while it is not empty */
     LIST_HEAD(, upstream_call) all;
     struct table suspended; /* by requestState */
+    struct paging paging;
 };
 
 struct upstream_call {

@@ -54,8 +54,10 @@ void upstream_session_unref(struct upstream_session *session)
 {
     if (session == NULL || --session->references > 0)
         return;
-    if (session->binding != NULL)
+    if (session->binding != NULL) {
+        task_owners_end_session(&session->binding->tasks, session);
         binding_unref(session->binding);
+    }
     buf_free(&session->bytes);
     free(session);
 }

@@ -193,7 +193,7 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
     struct upstream_reply reply = {is_error ? REPLY_ERROR : REPLY_RESULT,
                                    is_error ? response->error : response->result, arrival->text,
                                    is_error ? arrival->status : 0};
-    answer(rpc, id, &(struct outcome){reply, .needs_input = !is_error && arrival->needs_input});
+    answer(rpc, id, &(struct outcome){reply, .needs_input = !is_error && arrival->needs_input, .id = id});
     return !is_error || (id != 0 && id <= rpc->last_id);
 }
 
@@ -235,7 +235,8 @@ static void receive_unasked(struct rpc_client *rpc, const struct arrival *arriva
     }
     uint64_t id = origin_of(arrival);
     struct pending_request *origin = find(rpc, id);
-    if (origin != NULL || id == 0)
+    /* The progress of a task goes on after its request has ended. */
+    if (origin != NULL || id == 0 || js_is(message->method, "notifications/progress"))
         rpc->on_message(rpc->context, origin, message);
 }
 

@@ -9,6 +9,7 @@ struct outcome {
     struct upstream_reply reply; /* a failure has only its kind, and `fault` */
     const struct fault *fault;
     bool needs_input; /* the result is input_required */
+    uint64_t id; /* of a request that has a response; it was also its progress token */
 };
 
 /* A request that awaits its response. It lives inside its owner. */

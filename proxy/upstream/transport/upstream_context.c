@@ -45,6 +45,7 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
         .config = *config,
         .diagnostics = {LEVEL_INFO, "upstream", &upstream->config.secrets},
         .stray_errors = {LEVEL_WARNING, "the upstream sent an error that names no request", &upstream->config.secrets},
+        .invalid_tools = {LEVEL_WARNING, "left a tool out of the list", &upstream->config.secrets},
         .noise = {LEVEL_WARNING, "skipped upstream output that is no message",
                   &upstream->config.secrets},
     };
@@ -70,6 +71,7 @@ void upstream_context_free(struct upstream_context *upstream)
     http_free(upstream->http);
     throttle_free(&upstream->diagnostics);
     throttle_free(&upstream->noise);
+    throttle_free(&upstream->invalid_tools);
     throttle_free(&upstream->stray_errors);
     strings_free(&upstream->config.command);
     strings_free(&upstream->config.environment);

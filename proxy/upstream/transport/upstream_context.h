@@ -27,6 +27,7 @@ struct upstream_context {
     struct pauses pauses;
     struct throttle diagnostics; /* the child's standard error, and log messages for nobody */
     struct throttle noise;       /* output that is no message */
+    struct throttle invalid_tools;
     struct throttle stray_errors; /* responses that belong to no request that we can tell */
     struct buf last_output;      /* see struct upstream_status */
 
