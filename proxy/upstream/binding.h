@@ -11,10 +11,13 @@
 #include "proxy/upstream/subscriptions.h"
 #include "proxy/upstream/task_owner.h"
 
+struct binding;
+
 struct bindings {
     struct upstream_context *upstream;
     const struct connection_hooks *hooks;                 /* each gets the binding as its context */
     void (*on_subscriptions)(struct subscriptions *subs); /* their `on_progress` */
+    void (*on_tool_called)(struct binding *binding, const struct fault *fault);
     struct binding *home;                                 /* the proxy's own, always open */
     struct binding **pool; /* the home binding, and one for each further child of `processes` */
     size_t pool_size;

@@ -87,6 +87,8 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
     /* The time that a person took to answer, or a server to refuse, says nothing of its pace. */
     pace_leave(&call->ticket.timing,
                fault == NULL && !call->input.asked && outcome->reply.status < 429, loop_now_ms());
+    if (span_is(call->method, "tools/call") && (fault != NULL || outcome->reply.status < 500))
+        call->binding->set->on_tool_called(call->binding, fault);
     if (outcome->needs_input)
         pool_expect_retry(call, outcome->reply.text);
     if (call->state == REQUEST_ABANDONED) {

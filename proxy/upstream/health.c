@@ -4,8 +4,14 @@
 
 enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000, BRIEF_SESSIONS_MAX = 4 };
 
+/* A bridge shows its list to anyone, so after a denied call only a call proves it usable. That
+ * doubt ends after a while, since a proxy that is not ready may be sent no calls. */
+enum { DENIALS_MAX = 3, DENIED_MS = 60 * 1000 };
+
 static void become_usable(struct health *health)
 {
+    if (loop_now_ms() < health->denied_until_ms)
+        return;
     health->usable = true;
     health->problem[0] = '\0';
     const struct upstream_hooks *hooks = &health->bindings->upstream->hooks;
@@ -106,6 +112,24 @@ void health_contact(struct health *health, const struct binding *binding, const 
     if (!health->usable) {
         connection_open(&health->bindings->home->conn);
         become_usable(health);
+    }
+}
+
+/* A 403 may be about one tool, so it counts only while no call works, or when several come. */
+void health_tool_called(struct health *health, const struct binding *binding,
+                        const struct fault *fault)
+{
+    if (fault == NULL) {
+        health->has_served = true;
+        health->denials = 0;
+        health->denied_until_ms = 0;
+        if (!health->usable)
+            health_contact(health, binding, NULL);
+    } else if (fault->kind == FAULT_DENIED && !wants_identity(health, fault) &&
+               (++health->denials >= DENIALS_MAX || !health->has_served ||
+                fault->http_status == 401)) {
+        health->denied_until_ms = loop_now_ms() + DENIED_MS;
+        become_unusable(health, fault);
     }
 }
 

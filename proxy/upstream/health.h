@@ -11,6 +11,10 @@ struct health {
     char version[24], problem[512];
     struct pending_request heartbeat;
     struct timer *timer;
+
+    bool has_served; /* a tool call has been answered */
+    unsigned denials; /* of tool calls, in a row */
+    uint64_t denied_until_ms;
 };
 
 void health_init(struct health *health, struct bindings *bindings);
@@ -22,3 +26,7 @@ void health_down(struct health *health, const struct binding *binding, const str
 /* Any connection has heard from the upstream (NULL), or could not reach it. */
 void health_contact(struct health *health, const struct binding *binding,
                     const struct fault *fault);
+
+/* A tool call got an answer (NULL), or ended with this fault. */
+void health_tool_called(struct health *health, const struct binding *binding,
+                        const struct fault *fault);

@@ -70,6 +70,11 @@ static void on_login(void *context, bool is_another_account)
     connection_open(&upstream->bindings.home->conn);
 }
 
+static void on_tool_called(struct binding *binding, const struct fault *fault)
+{
+    health_tool_called(health_of(binding), binding, fault);
+}
+
 static void on_idle(void *context)
 {
     struct upstream *upstream = context;
@@ -85,7 +90,7 @@ struct upstream *upstream_new(const struct upstream_config *config,
     static const struct connection_hooks events = {on_open, on_down, on_contact, dispatch};
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     upstream->stop_timer = timer_new(on_idle, upstream);
-    upstream->bindings = (struct bindings){&upstream->context, &events, local_on_subscriptions};
+    upstream->bindings = (struct bindings){&upstream->context, &events, local_on_subscriptions, on_tool_called};
     TAILQ_INIT(&upstream->bindings.unused);
     health_init(&upstream->health, &upstream->bindings);
     bool is_valid = upstream_context_init(&upstream->context, config, why);

@@ -171,6 +171,7 @@ static void add_tool(struct operations *operations, struct reader *reader, struc
         return;
     }
     strings_add(&operations->names, name);
+    operations->secured += !js_is_empty(js_get(operation, "security"));
     strings_add(&operations->paths, span_dup(path));
 
     struct buf *out = &operations->tools;
@@ -196,6 +197,32 @@ static void describe(struct buf *out, struct span info)
     buf_add_string(out, "}}}");
 }
 
+/* The root of `mcpo --config` links to each of its servers as [NAME](/NAME/docs). */
+static void add_linked_servers(struct buf *out, struct span description)
+{
+    while (description.n > 0) {
+        span_cut(&description, '(');
+        struct span target = span_cut(&description, ')');
+        if (target.n > strlen("/docs") && target.p[0] == '/' && span_ends(target, "/docs"))
+            buf_printf(out, "%s%.*s", out->n > 0 ? ", " : "", (int)(target.n - strlen("/docs")),
+                       target.p);
+    }
+}
+
+static void explain_no_tools(struct buf *out, struct span info, struct buf *scratch)
+{
+    struct buf servers = {0};
+    add_linked_servers(&servers, js_text(js_get(info, "description"), scratch));
+    buf_add_string(out, "the upstream's openapi.json has no POST operation, so there are no tools; ");
+    if (servers.n > 0)
+        buf_printf(out, "this is the root of mcpo --config, so add one of these to url: %s",
+                   buf_string(&servers));
+    else
+        buf_add_string(out, "with mcpo --config, url has to end in the name of a server, and that "
+                            "server has to have started");
+    buf_free(&servers);
+}
+
 static void read_document(struct operations *operations, struct span document, size_t limit)
 {
     struct reader reader = {0};
@@ -206,6 +233,8 @@ static void read_document(struct operations *operations, struct span document, s
          operations->tools.n <= limit && js_next(&w);)
         add_tool(operations, &reader, w.name, js_get(w.value, "post"));
     buf_add_string(&operations->tools, "]}");
+    if (operations->names.count == 0)
+        explain_no_tools(&operations->hint, js_get(document, "info"), &reader.scratch);
 
     for (size_t i = 0; i < reader.model_count; i++)
         table_remove(&reader.by_name, &reader.models[i].node);
@@ -242,6 +271,7 @@ void operations_free(struct operations *operations)
 {
     buf_free(&operations->discovery);
     buf_free(&operations->tools);
+    buf_free(&operations->hint);
     strings_free(&operations->names);
     strings_free(&operations->paths);
 }

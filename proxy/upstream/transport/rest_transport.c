@@ -131,6 +131,20 @@ static bool post_call(struct job *job, struct span params, struct span arguments
     return true;
 }
 
+static void warn_of_mistakes(const struct rest *rest, struct operations *operations)
+{
+    const struct upstream_config *config = &rest->upstream->config;
+    bool has_credentials = config->header.count > 0 || config->forward_header.count > 0 ||
+                           strchr(config->url, '@') != NULL;
+    if (rest->identity.n > 0)
+        return;
+    if (operations->names.count == 0)
+        log_warning("%s", buf_string(&operations->hint));
+    else if (operations->secured == operations->names.count && !has_credentials)
+        log_warning("the upstream's openapi.json says that its tools need a key; set it in "
+                    "[upstream], as in: header = Authorization: Bearer KEY");
+}
+
 static bool take_document(struct rest *rest, struct buf *document)
 {
     if (document->n > 0 && span_equal(buf_span(document), buf_span(&rest->document)))
@@ -141,6 +155,7 @@ static bool take_document(struct rest *rest, struct buf *document)
     if (rest->document.n > 0 &&
         !span_equal(buf_span(&operations.tools), buf_span(&rest->operations.tools)))
         inbox_add_notification(rest->inbox, 0, "\"notifications/tools/list_changed\"");
+    warn_of_mistakes(rest, &operations);
     operations_free(&rest->operations);
     buf_free(&rest->document);
     rest->operations = operations;
