@@ -207,5 +207,6 @@ void bindings_free(struct bindings *set)
     }
     table_free(&set->shared);
     pace_free(set->pace);
+    buf_free(&set->declared);
     free(set->pool);
 }

@@ -18,9 +18,10 @@ struct bindings {
     const struct connection_hooks *hooks;                 /* each gets the binding as its context */
     void (*on_subscriptions)(struct subscriptions *subs); /* their `on_progress` */
     void (*on_tool_called)(struct binding *binding, const struct fault *fault);
-    struct binding *home;                                 /* the proxy's own, always open */
+    struct binding *home;  /* the proxy's own, always open */
     struct binding **pool; /* the home binding, and one for each further child of `processes` */
     size_t pool_size;
+    struct buf declared; /* with --stdio, the capabilities of the client, once it has spoken */
     struct retry_hint {
         uint32_t hash;           /* of a requestState */
         struct binding *binding; /* in the pool, which issued it */

@@ -3,7 +3,8 @@
 
 #include "proxy/rpc/message.h"
 
-/* What a child is offered. Roots only if it has one client: a server asks once, for everyone. */
+/* What a child is offered. Roots only if it has one client: a server asks once, for everyone. That
+ * client's own capabilities replace these once they are known (sole_client.h). */
 #define CHILD_CAPABILITIES "{\"sampling\":{},\"elicitation\":{}}"
 #define OWN_CHILD_CAPABILITIES                                                                     \
     "{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}"

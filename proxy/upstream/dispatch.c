@@ -45,7 +45,8 @@ static struct addressee infer_addressee(struct binding *binding, bool is_about_n
     return (struct addressee){suspect, suspect->caller.session};
 }
 
-/* A client that waits in tasks/result hears of its task there, since it may have no other stream. */
+/* A client that waits in tasks/result hears of its task there, since it may have no other stream.
+ */
 static struct addressee addressee_of_task(struct binding *binding, const struct task_owner *task)
 {
     struct upstream_call *call;
@@ -70,8 +71,8 @@ static struct addressee addressee_of(struct binding *binding, const struct pendi
 {
     struct span task_id = task_id_in(message);
     const struct task_owner *task = task_owner_by_id(&binding->tasks, task_id);
-    if (task != NULL && (origin == NULL || origin->call == NULL ||
-                         origin->call->caller.session != task->session))
+    if (task != NULL &&
+        (origin == NULL || origin->call == NULL || origin->call->caller.session != task->session))
         return addressee_of_task(binding, task);
     if (origin != NULL && origin->call != NULL)
         return (struct addressee){origin->call, origin->call->caller.session};

@@ -12,7 +12,7 @@ struct health {
     struct pending_request heartbeat;
     struct timer *timer;
 
-    bool has_served; /* a tool call has been answered */
+    bool has_served;  /* a tool call has been answered */
     unsigned denials; /* of tool calls, in a row */
     uint64_t denied_until_ms;
 };

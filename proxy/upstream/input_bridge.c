@@ -81,8 +81,8 @@ void input_retry_begin(struct upstream_call *call, struct span result)
     for (struct js_walk w = js_members(requests); js_next(&w);)
         count++;
     /* A person takes a while at a URL, so only the call's timeout ends that wait. */
-    bool awaits_person = count == 0 && call->input.has_opened_url &&
-                         call->recipient.state == RECIPIENT_WAITING;
+    bool awaits_person =
+        count == 0 && call->input.has_opened_url && call->recipient.state == RECIPIENT_WAITING;
     call->input.retries += !awaits_person;
     if (call->input.retries > RETRIES_MAX || count > QUESTIONS_MAX) {
         struct fault fault = fault_of(FAULT_BAD, "the upstream asks for input without end");

@@ -8,7 +8,8 @@ enum {
     REMEMBERED = 1024,
     PAGES_MAX = 10000,
 
-    /* Pages in a row with nothing new. A filter may leave many empty; a repeat is harder to explain. */
+    /* Pages in a row with nothing new. A filter may leave many empty; a repeat is harder to
+       explain. */
     FRUITLESS_MAX = 100,
     REPEATS_MAX = 3,
 
@@ -26,8 +27,9 @@ struct page {
 static const char *items_member(struct span method)
 {
     static const char *const lists[][2] = {
-        {"tools/list", "tools"}, {"prompts/list", "prompts"}, {"resources/list", "resources"},
-        {"resources/templates/list", "resourceTemplates"}, {"tasks/list", "tasks"},
+        {"tools/list", "tools"},         {"prompts/list", "prompts"},
+        {"resources/list", "resources"}, {"resources/templates/list", "resourceTemplates"},
+        {"tasks/list", "tasks"},
     };
     for (size_t i = 0; i < COUNT(lists); i++)
         if (span_is(method, lists[i][0]))

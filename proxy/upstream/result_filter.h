@@ -3,6 +3,6 @@
 
 #include "proxy/upstream/upstream_call.h"
 
-/* Sees every result, and notes the tasks that begin. If it has to change this one, it sets the call's
- * reply and returns true. */
+/* Sees every result, and notes the tasks that begin. If it has to change this one, it sets the
+ * call's reply and returns true. */
 bool result_filter(struct upstream_call *call, const struct outcome *outcome);

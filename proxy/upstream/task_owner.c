@@ -24,7 +24,8 @@ void task_owners_init(struct task_owners *owners)
 
 void task_owners_free(struct task_owners *owners)
 {
-    for (struct task_owner *owner = TAILQ_FIRST(&owners->by_age), *next; owner != NULL; owner = next) {
+    for (struct task_owner *owner = TAILQ_FIRST(&owners->by_age), *next; owner != NULL;
+         owner = next) {
         next = TAILQ_NEXT(owner, entry);
         forget(owners, owner);
     }

@@ -12,6 +12,7 @@
 #include "proxy/upstream/input_bridge.h"
 #include "proxy/upstream/local.h"
 #include "proxy/upstream/oauth/oauth.h"
+#include "proxy/upstream/sole_client.h"
 
 #define ROOTS_CHANGED "notifications/roots/list_changed"
 
@@ -90,7 +91,8 @@ struct upstream *upstream_new(const struct upstream_config *config,
     static const struct connection_hooks events = {on_open, on_down, on_contact, dispatch};
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     upstream->stop_timer = timer_new(on_idle, upstream);
-    upstream->bindings = (struct bindings){&upstream->context, &events, local_on_subscriptions, on_tool_called};
+    upstream->bindings =
+        (struct bindings){&upstream->context, &events, local_on_subscriptions, on_tool_called};
     TAILQ_INIT(&upstream->bindings.unused);
     health_init(&upstream->health, &upstream->bindings);
     bool is_valid = upstream_context_init(&upstream->context, config, why);
@@ -258,6 +260,7 @@ struct upstream_session *upstream_session_new(struct upstream *upstream,
         .references = 1,
     };
     caller_copy(&session->bytes, &session->caller, (struct span *[]){&session->version}, 1);
+    sole_client_declare(&upstream->calls, &session->caller);
     return session;
 }
 
@@ -340,6 +343,8 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
               const struct upstream_listener *listener,
               void (*on_reply)(void *context, const struct upstream_reply *reply), void *context)
 {
+    if (request->caller->era == ERA_MODERN)
+        sole_client_declare(&upstream->calls, request->caller);
     struct upstream_call *suspended = input_suspend_find(&upstream->calls, request);
     struct upstream_call *call =
         suspended ? suspended : upstream_call_new(&upstream->calls, request);

@@ -5,7 +5,11 @@
 
 #include "proxy/upstream/connection/dialect.h"
 
-enum { CHILD_BACKOFF_MAX_MS = 10 * 1000, HTTP_BACKOFF_MAX_MS = 5 * 1000, BRIEF_SESSION_MS = 5 * 1000 };
+enum {
+    CHILD_BACKOFF_MAX_MS = 10 * 1000,
+    HTTP_BACKOFF_MAX_MS = 5 * 1000,
+    BRIEF_SESSION_MS = 5 * 1000
+};
 
 static void set_fault(struct connection *conn, const struct fault *fault)
 {
@@ -24,12 +28,17 @@ static void drop_transport(struct connection *conn)
 }
 
 /* Their owners may reconnect and send new requests, so only those up to `last_id` fail. */
+static void end_pending(struct connection *conn, uint64_t last_id, const struct fault *fault)
+{
+    struct pending_request *pending;
+    while ((pending = TAILQ_FIRST(&conn->rpc.pending)) != NULL && pending->id <= last_id)
+        pending_fail(rpc_client_take(&conn->rpc, pending->id, false), fault);
+}
+
 static void fail_pending(struct connection *conn, uint64_t last_id, const struct fault *fault)
 {
     struct fault loss = fault_of(FAULT_UNAVAILABLE, "%s", fault->text); /* they may have run */
-    struct pending_request *pending;
-    while ((pending = TAILQ_FIRST(&conn->rpc.pending)) != NULL && pending->id <= last_id)
-        pending_fail(rpc_client_take(&conn->rpc, pending->id, false), &loss);
+    end_pending(conn, last_id, &loss);
 }
 
 static void go_down(struct connection *conn, struct fault fault)
@@ -156,9 +165,10 @@ static void on_session_lost(struct connection *conn, uint64_t id, const struct f
     conn->brief_sessions = was_brief ? conn->brief_sessions + 1 : 0;
     conn->useless_sessions += was_brief && !conn->has_answered;
     if (connection_is_forgetful(conn))
-        go_down(conn, fault_of(FAULT_FORGOTTEN,
-                               "the upstream has forgotten the session each time that one was opened; if "
-                               "it is several servers, each session has to stay with one of them"));
+        go_down(conn,
+                fault_of(FAULT_FORGOTTEN,
+                         "the upstream has forgotten the session each time that one was opened; if "
+                         "it is several servers, each session has to stay with one of them"));
     else
         renew_session(conn, rpc_client_take(&conn->rpc, id, false), fault);
 }
@@ -272,6 +282,24 @@ void connection_sleep(struct connection *conn)
     conn->state = CONNECTION_IDLE;
     conn->is_asleep = true;
     fail_pending(conn, conn->rpc.last_id, &fault);
+}
+
+bool connection_declare(struct connection *conn, struct span capabilities, bool is_news)
+{
+    bool was_told =
+        connection_speaks(conn, ERA_LEGACY) ||
+        (conn->state == CONNECTION_OPENING && handshake_has_initialized(conn->handshake));
+    conn->params.client.capabilities = capabilities;
+    if (!was_told || !is_news)
+        return false;
+    log_debug("starting the child again, to tell it the client's capabilities");
+    struct fault fault = fault_forgotten(false);
+    uint64_t last_id = conn->rpc.last_id;
+    drop_gently(conn);
+    begin_opening(conn);
+    try_next_dialect(conn);
+    end_pending(conn, last_id, &fault);
+    return true;
 }
 
 void connection_close(struct connection *conn)

@@ -1,7 +1,7 @@
 /*
  * One MCP conversation with the upstream. It finds a dialect that works, performs the handshake and
- * reconnects after a loss. Only connection_reset() and connection_sleep() call back at once. No
- * callback may free it.
+ * reconnects after a loss. Only connection_reset(), connection_sleep() and connection_declare()
+ * call back at once. No callback may free it.
  */
 #pragma once
 
@@ -76,11 +76,17 @@ void connection_reset(struct connection *conn, const struct fault *fault);
 /* Closes it until connection_open(). Pending requests fail at once. */
 void connection_sleep(struct connection *conn);
 
+/* Sets the capabilities for `initialize`, which must outlive the connection. If that has been sent
+ * already and they are news, it opens anew and returns true. Pending requests then fail at once as
+ * FAULT_FORGOTTEN, so they must all be harmless to send again. */
+bool connection_declare(struct connection *conn, struct span capabilities, bool is_news);
+
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */
 void connection_close(struct connection *conn);
 void connection_free(struct connection *conn);
 
-/* Whether the upstream forgets sessions before it answers in them. An opening then proves nothing. */
+/* Whether the upstream forgets sessions before it answers in them. An opening then proves nothing.
+ */
 static inline bool connection_is_forgetful(const struct connection *conn)
 {
     return conn->useless_sessions >= 2;

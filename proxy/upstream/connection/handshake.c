@@ -26,7 +26,7 @@ struct handshake {
     enum dialect dialect;
     bool is_guess;
     struct pending_request probe, initialize;
-    bool sent[2];            /* by era */
+    bool sent[2]; /* by era */
     bool has_probed_again;
     bool was_unread;         /* at the last look */
     struct blob *discovered; /* the probe's result, while initialize is outstanding */
@@ -222,6 +222,11 @@ void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_
     handshake->started_ms = loop_now_ms();
     timer_start(handshake->timer, SILENCE_MS);
     send_opening(handshake, dialects[handshake->dialect].first);
+}
+
+bool handshake_has_initialized(const struct handshake *handshake)
+{
+    return handshake->sent[ERA_LEGACY];
 }
 
 void handshake_stop(struct handshake *handshake)

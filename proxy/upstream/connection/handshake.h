@@ -21,5 +21,9 @@ struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_p
 
 /* A dialect that `is_guess` gets only a part of the time allowed. */
 void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_guess);
+
+/* Whether `initialize` has been sent since the start. */
+bool handshake_has_initialized(const struct handshake *handshake);
+
 void handshake_stop(struct handshake *handshake);
 void handshake_free(struct handshake *handshake);

@@ -9,7 +9,7 @@ struct outcome {
     struct upstream_reply reply; /* a failure has only its kind, and `fault` */
     const struct fault *fault;
     bool needs_input; /* the result is input_required */
-    uint64_t id; /* of a request that has a response; it was also its progress token */
+    uint64_t id;      /* of a request that has a response; it was also its progress token */
 };
 
 /* A request that awaits its response. It lives inside its owner. */
@@ -17,7 +17,7 @@ struct pending_request {
     void (*on_end)(struct pending_request *pending, const struct outcome *outcome);
     struct upstream_call *call; /* that it belongs to; NULL if it is our own */
     uint64_t id;                /* 0 unless it is outstanding */
-    bool is_idle_stream; /* a subscription that has been acknowledged */
+    bool is_idle_stream;        /* a subscription that has been acknowledged */
     struct table_node node;
     TAILQ_ENTRY(pending_request) entry;
 };
@@ -45,7 +45,8 @@ struct rpc_client {
         uint64_t after_id, sent_ms; /* of the latest */
     } unread;
 
-    uint64_t response_hashes[8]; /* of our latest responses, to recognize them in the upstream's log */
+    uint64_t
+        response_hashes[8]; /* of our latest responses, to recognize them in the upstream's log */
     size_t response_count;
 };
 

@@ -17,7 +17,7 @@ struct fetch_plan {
     uint64_t timeout_ms;           /* or 0 */
     bool repeatable;
     struct cookie_jar *cookies; /* or NULL */
-    bool obeys_pause; /* it fails unsent while a Retry-After of the upstream's lasts */
+    bool obeys_pause;           /* it fails unsent while a Retry-After of the upstream's lasts */
 };
 
 /* The first two run inside libcurl, so they may neither start nor end a fetch. */

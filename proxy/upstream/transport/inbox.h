@@ -23,7 +23,7 @@ struct arrival {
     struct blob *text;
     struct rpc_message message; /* compact, within `text` */
     bool needs_input;           /* it is an input_required result */
-    bool is_salvaged; /* it shared its line with other text */
+    bool is_salvaged;           /* it shared its line with other text */
     int status;                 /* of the HTTP response, or 0 */
     struct fault *fault;
 };

@@ -213,7 +213,8 @@ static void explain_no_tools(struct buf *out, struct span info, struct buf *scra
 {
     struct buf servers = {0};
     add_linked_servers(&servers, js_text(js_get(info, "description"), scratch));
-    buf_add_string(out, "the upstream's openapi.json has no POST operation, so there are no tools; ");
+    buf_add_string(out,
+                   "the upstream's openapi.json has no POST operation, so there are no tools; ");
     if (servers.n > 0)
         buf_printf(out, "this is the root of mcpo --config, so add one of these to url: %s",
                    buf_string(&servers));

@@ -7,8 +7,8 @@
 struct operations {
     struct buf discovery, tools; /* the results of server/discover and tools/list */
     struct strings names, paths; /* of each tool */
-    size_t secured; /* how many of them name a security scheme */
-    struct buf hint; /* for people, if there are none */
+    size_t secured;              /* how many of them name a security scheme */
+    struct buf hint;             /* for people, if there are none */
 };
 
 /* Each POST operation is a tool. False, with nothing to free, if `text` is no such document or the

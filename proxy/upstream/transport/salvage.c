@@ -8,9 +8,16 @@ enum { TRAILING_MAX = 16 };
 static bool is_servers_message(struct span value)
 {
     static const char *const methods[] = {
-        "\"sampling/", "\"elicitation/", "\"roots/list\"", "\"notifications/progress\"",
-        "\"notifications/message\"", "\"notifications/tools/", "\"notifications/prompts/",
-        "\"notifications/resources/", "\"notifications/tasks/", "\"notifications/subscriptions/",
+        "\"sampling/",
+        "\"elicitation/",
+        "\"roots/list\"",
+        "\"notifications/progress\"",
+        "\"notifications/message\"",
+        "\"notifications/tools/",
+        "\"notifications/prompts/",
+        "\"notifications/resources/",
+        "\"notifications/tasks/",
+        "\"notifications/subscriptions/",
     };
     struct rpc_message message = rpc_read(value);
     for (size_t i = 0; message.kind != RPC_INVALID && i < COUNT(methods); i++)

@@ -3,6 +3,6 @@
 
 #include "base/buf.h"
 
-/* Writes the messages at either end of `line` to `batch`, as a compact JSON array, if there are any.
- * Returns the text between them. */
+/* Writes the messages at either end of `line` to `batch`, as a compact JSON array, if there are
+ * any. Returns the text between them. */
 struct span salvage_messages(struct span line, struct buf *batch);

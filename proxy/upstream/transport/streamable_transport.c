@@ -239,8 +239,9 @@ static void delete_session(struct streamable *self)
 {
     struct buf headers = {0};
     add_common_headers(&headers, self);
-    struct fetch_plan plan = {"DELETE", self->queue.url, self->queue.identity, buf_span(&headers),
-                              .repeatable = true, .cookies = self->queue.cookies};
+    struct fetch_plan plan = {
+        "DELETE",           self->queue.url,    self->queue.identity,
+        buf_span(&headers), .repeatable = true, .cookies = self->queue.cookies};
     fetch_abandon(fetch_start(self->queue.upstream, &plan, NULL, NULL), POST_GRACE_MS);
     buf_free(&headers);
 }

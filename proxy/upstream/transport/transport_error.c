@@ -45,13 +45,14 @@ struct fault fault_forgotten(bool ends_session)
 bool names_session(struct span text)
 {
     char *string = span_dup(text);
-    bool does = strcasestr(string, "session") != NULL || strcasestr(string, "not initialized") != NULL;
+    bool does =
+        strcasestr(string, "session") != NULL || strcasestr(string, "not initialized") != NULL;
     free(string);
     return does;
 }
 
-/* Each of the three signs has other meanings too, so it takes two. A tool's own error may well speak
- * of a session, but it has the request's id and another code. */
+/* Each of the three signs has other meanings too, so it takes two. A tool's own error may well
+ * speak of a session, but it has the request's id and another code. */
 bool reports_lost_session(struct span text)
 {
     enum { REPORT_MAX_BYTES = 4096 };

@@ -18,7 +18,7 @@ struct fault {
     enum fault_kind kind;
     int http_status;        /* or 0 */
     unsigned retry_after_s; /* when the proxy itself refuses a call; or 0 */
-    uint64_t reconnect_ms; /* the `retry:` of an event stream that has ended; or 0 */
+    uint64_t reconnect_ms;  /* the `retry:` of an event stream that has ended; or 0 */
     bool ends_session;      /* the first FAULT_FORGOTTEN of the current session */
     char text[512];         /* for people */
     char challenge[4096];   /* every WWW-Authenticate */

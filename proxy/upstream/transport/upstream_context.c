@@ -44,7 +44,8 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     *upstream = (struct upstream_context){
         .config = *config,
         .diagnostics = {LEVEL_INFO, "upstream", &upstream->config.secrets},
-        .stray_errors = {LEVEL_WARNING, "the upstream sent an error that names no request", &upstream->config.secrets},
+        .stray_errors = {LEVEL_WARNING, "the upstream sent an error that names no request",
+                         &upstream->config.secrets},
         .invalid_tools = {LEVEL_WARNING, "left a tool out of the list", &upstream->config.secrets},
         .noise = {LEVEL_WARNING, "skipped upstream output that is no message",
                   &upstream->config.secrets},

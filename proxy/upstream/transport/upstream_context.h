@@ -29,7 +29,7 @@ struct upstream_context {
     struct throttle noise;       /* output that is no message */
     struct throttle invalid_tools;
     struct throttle stray_errors; /* responses that belong to no request that we can tell */
-    struct buf last_output;      /* see struct upstream_status */
+    struct buf last_output;       /* see struct upstream_status */
 
     bool stopping;
     size_t busy;           /* processes, transfers and calls that a stop has to wait for */
