@@ -9,13 +9,14 @@ import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { query } from './query.js';
 import { chart, table } from './report.js';
+import { overload, pool } from './slow.js';
 import { store } from './store.js';
 import { hits, pass, spread } from './throughput.js';
 import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, query, crowd };
+const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, query, crowd, pool, overload };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
@@ -34,6 +35,8 @@ Prints a Markdown table of these sections, or of all:
   memory   at rest, for idle connections and for large answers
   query    the CPU time and memory of a sum over 32 MB, beside jq
   crowd    peak memory with 300 stalled clients, and hits during one large request
+  pool     four blocking children, beside one
+  overload how much a slow child still answers when it is offered too much
 
   --rounds N   take the median of N rounds (5)
   --seconds N  of each server in each round (2)

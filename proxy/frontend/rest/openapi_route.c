@@ -51,6 +51,8 @@ static void refuse(struct job *job, const struct upstream_reply *failure)
         buf_add(&why, failure->text);
     else if (failure->kind == REPLY_ERROR)
         buf_add(&why, js_text(js_get(failure->text, "message"), &scratch));
+    if (failure->retry_after_s > 0)
+        buf_printf(&job->x->headers, "Retry-After: %u\r\n", failure->retry_after_s);
     if (failure->challenge.n > 0)
         http_add_header(job->x, "WWW-Authenticate", failure->challenge);
     rest_refuse(job->core, job->x, unanswered ? failure->status : 502, buf_string(&why));
