@@ -91,7 +91,7 @@ function recordedQuestions(recordings) {
 function generatedQuestions() {
   const table = documentData({ key: 1, rows: 3000 });
   const { box_id: id, height } = table.boxes[2345];
-  const lines = table.boxes.map(
+  const lines = documentData({ rows: 3080 }).boxes.map(
     (box, i) => `[${box.height}] ${i === 2345 ? 'WARN' : 'INFO'} applied ${box.box_id.slice(0, 16)} in ${i % 97} ms, ok.`,
   );
   const log = lines.join('\n');
