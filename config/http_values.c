@@ -31,7 +31,8 @@ static const char *const own_headers[] = {
 };
 
 static const char *const own_routes[] = {
-    "", "/mcp", "/sse", "/messages", "/openapi.json", "/healthz", "/readyz", "/metrics", "/status", "/-/cache",
+    "",         "/mcp",    "/sse",     "/messages", "/openapi.json",
+    "/healthz", "/readyz", "/metrics", "/status",   "/-/cache",
 };
 
 static char *lower_dup(struct span text)
