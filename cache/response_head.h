@@ -19,7 +19,8 @@ enum {
     HEAD_STALE = 1 << 5,
     HEAD_COMPACT = 1 << 6,
     HEAD_PACKED = 1 << 7,
-    HEAD_FLAGS_END = 1 << 8,
+    HEAD_HOLDS_RESOURCES = 1 << 8,
+    HEAD_FLAGS_END = 1 << 9,
 };
 
 /* Every member is a uint64_t. PART_ANSWER holds the blocks, meta.upstream and meta.text, and then
@@ -30,6 +31,7 @@ struct response_head {
     uint64_t tokens, minimum, max_tokens, model, vocabularies;
     uint64_t members_size, blocks_size, upstream_size, text_size, payload_size, payload_at;
     uint64_t original_size, original_status;
+    uint64_t layout_size; /* meta.layout, which comes between meta.text and the payload */
 };
 
 void response_head_write(struct buf *out, const struct response_head *head);

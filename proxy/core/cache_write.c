@@ -45,6 +45,8 @@ static const char *find_refusal(const struct cache_write *write, struct store *s
     struct found old;
     if (policy_lifetimes(policy, response).ttl_ms == 0)
         return response->answer.code != 0 ? "failure" : "no-ttl";
+    if (response->no_store)
+        return "may-be-failure";
     if (memcmp(&now, &write->generations, sizeof now) != 0)
         return "invalidated";
     if (store_was_purged(store, write->next_purge, &write->key, span_of(policy->name)))

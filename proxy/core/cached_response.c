@@ -6,6 +6,7 @@
 #include "cache/freshness.h"
 #include "cache/response_head.h"
 #include "normalize/normalize.h"
+#include "normalize/view/blocks.h"
 #include "json/json.h"
 
 #define CONTENT_OPENING "\"content\":[{\"type\":\"text\",\"text\":"
@@ -49,6 +50,7 @@ static bool read_answer(struct cached_response *r, const struct response_head *h
            (take(&r->answer.blocks, &rest, head->blocks_size) &&
             take(&r->answer.upstream, &rest, head->upstream_size) &&
             take(&r->answer.text, &rest, head->text_size) &&
+            take(&r->answer.layout, &rest, head->layout_size) &&
             (head->payload_at != 0 || take(&r->answer.payload, &rest, head->payload_size)));
 }
 
@@ -67,6 +69,7 @@ bool cached_response_read(struct cached_response *r)
     r->untouched = head.flags & HEAD_UNTOUCHED;
     r->has_blocks = head.blocks_size > 0;
     r->no_cache = head.flags & HEAD_NO_CACHE;
+    r->holds_resources = head.flags & HEAD_HOLDS_RESOURCES;
     r->is_packed = head.flags & HEAD_PACKED;
     r->original_size = head.original_size;
     r->original_status = (int)head.original_status;
@@ -160,13 +163,14 @@ static struct response_head head_of(const struct cached_response *r, const struc
         .id = r->id,
         .timestamp_ms = r->timestamp_ms,
         .execution_time_ms = r->execution_time_ms,
-        .tokens = view->tokens,
+        .tokens = view->tokens + view->resource_tokens,
         .minimum = view->minimum,
         .max_tokens = wanted.max_tokens,
         .members_size = r->members.n,
         .blocks_size = r->answer.blocks.n,
         .upstream_size = r->answer.upstream.n,
         .text_size = r->answer.text.n,
+        .layout_size = r->answer.layout.n,
         .payload_size = r->answer.payload.n,
         .payload_at = view->payload_at,
         .original_size = r->original_size,
@@ -177,6 +181,7 @@ static struct response_head head_of(const struct cached_response *r, const struc
         .vocabularies = wanted.vocabularies,
         .flags = (uint64_t)(r->untouched * HEAD_UNTOUCHED | r->is_packed * HEAD_PACKED |
                             r->no_cache * HEAD_NO_CACHE | view->truncated * HEAD_TRUNCATED |
+                            view->holds_resources * HEAD_HOLDS_RESOURCES |
                             (wanted.format == VIEW_MARKDOWN) * HEAD_MARKDOWN |
                             (wanted.format == VIEW_COMPACT) * HEAD_COMPACT |
                             wanted.with_blocks * HEAD_WITH_BLOCKS | wanted.stale * HEAD_STALE),
@@ -190,6 +195,7 @@ static void write_content(struct buf *out, const struct cached_response *r, stru
         return;
     buf_add(out, r->members.n > 0 ? SPAN("," CONTENT_OPENING) : SPAN(CONTENT_OPENING));
     js_quote(out, envelope);
+    js_add_member(out, "annotations", layout_shared_annotations(r->answer.layout));
     buf_add_char(out, '}');
 }
 
@@ -214,6 +220,7 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         buf_add(out, r->answer.blocks);
         buf_add(out, r->answer.upstream);
         buf_add(out, r->answer.text);
+        buf_add(out, r->answer.layout);
         buf_add(out, view->payload_at == 0 ? r->answer.payload : SPAN_NONE);
         break;
     case PART_ORIGINAL: /* it depends on the others: see add_original() */
@@ -336,7 +343,7 @@ static void render_envelope(struct cached_response *out, const struct cached_res
     kept.original_size = how->original != NULL ? how->original->bytes.n : 0;
     kept.original_status = how->original != NULL ? how->original->status : 0;
     kept.is_packed = how->original != NULL && !kept.untouched && kept.members.n == 0 &&
-                     !view.truncated && view.minimum == 0 &&
+                     kept.answer.layout.n == 0 && !view.truncated && view.minimum == 0 &&
                      view.text.n + kept.answer.blocks.n + kept.meta.n <= PACK_UP_TO &&
                      abbreviation_is_possible(buf_span(&view.text));
     lay_out(out, &kept, &view, how);
@@ -403,6 +410,11 @@ void cached_response_copy(struct cached_response *r, bool with_content)
     }
     buf_free(&expanded);
     cached_response_own(r, blob_take(&bytes));
+}
+
+bool cached_response_sends_block(const struct cached_response *r, struct span block)
+{
+    return !r->holds_resources || block_text(block).n == 0;
 }
 
 bool cached_response_has_view(const struct cached_response *r, struct view_options wanted)

@@ -44,8 +44,10 @@ struct cached_response {
     struct answer answer;
     struct span meta;    /* the upstream's `_meta`, or absent */
     struct span members; /* the result's members that we do not write ourselves, without braces */
-    bool untouched;      /* normalize = off: `members` is all of the result but its `_meta` */
+    bool untouched;      /* `members` is all of the result but its `_meta` */
     bool has_blocks, no_cache;
+    bool no_store;          /* see struct normalized; only a new response has it */
+    bool holds_resources;   /* the envelope has the text resources, which then do not follow it */
     bool is_packed;         /* its entry lacks PART_CONTENT, and has PART_ENVELOPE abbreviated */
     uint64_t original_size; /* before it was compressed */
     int original_status;
@@ -69,6 +71,7 @@ struct view_request {
     struct span position;            /* absent, or the position from which a cursor reads on */
     struct selector selector;        /* only selector_render() applies it */
     struct span selected, hint;      /* as in struct render_options */
+    bool cuts_untouched;             /* it is for untouched_render() */
     const struct original *original; /* to be kept in the response; or NULL */
 };
 
@@ -101,6 +104,9 @@ void cached_response_copy(struct cached_response *response, bool with_content);
 
 /* Appends the original. The response must have all its parts. False if it has no original. */
 bool cached_response_original(const struct cached_response *response, struct buf *out);
+
+/* Whether one of the answer's blocks is sent after the envelope over MCP. */
+bool cached_response_sends_block(const struct cached_response *response, struct span block);
 
 /* Whether the response's own view is the one wanted. */
 bool cached_response_has_view(const struct cached_response *response, struct view_options view);

@@ -12,7 +12,7 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
     bool is_overload = reply->status == 429 || reply->status == 503;
 
     /* Even an untouched result is normalized: to recognize a failure, and for REST's envelope. */
-    source.untouched = policy->rule.normalize == NORMALIZE_OFF;
+    source.untouched = policy_is_untouched(policy);
     if (reply->kind == REPLY_RESULT)
         normalize_result(&normalized, reply->text, &policy->normalize);
     else if (reply->kind == REPLY_BODY || is_overload)
@@ -31,6 +31,7 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
     if (how->view.raw || policy->rule.ttl_ms > 0 || policy->rule.not_found_ttl_ms > 0)
         first.original = &original;
     cached_response_render(response, &source, &first);
+    response->no_store = normalized.no_store;
     buf_free(&members);
     normalized_free(&normalized);
 }

@@ -1,5 +1,7 @@
 #include "proxy/core/policy.h"
 
+#include "json/json.h"
+
 struct key policy_write_tag(const struct config *config, const char *endpoint)
 {
     return KEY_OF(SPAN("write mark"), config_identity(config), span_of(endpoint));
@@ -19,10 +21,11 @@ static void add_list(struct buf *out, const struct strings *list)
 }
 
 /* Lifetimes and budgets are left out: they apply to what is already stored. */
-static struct key salt_of(const struct config *config, struct span name, const struct rule *rule)
+static struct key salt_of(const struct config *config, struct span name, const struct rule *rule,
+                          enum result_mode mode)
 {
     struct buf settings = {0};
-    buf_printf(&settings, "%d %d\n", (int)rule->normalize, (int)rule->detect_errors);
+    buf_printf(&settings, "%d %d\n", (int)mode, (int)rule->detect_errors);
     add_list(&settings, &rule->error_match);
     add_list(&settings, &rule->no_cache_match);
     add_list(&settings, &rule->key_ignore);
@@ -41,6 +44,34 @@ static struct key *watch_tags_of(const struct config *config, const struct strin
     return tags;
 }
 
+static enum result_mode mode_of(const struct rule *rule, struct tool_traits tool)
+{
+    if (rule->normalize == NORMALIZE_OFF)
+        return RESULT_UNTOUCHED;
+    if (rule->normalize == NORMALIZE_WRAP)
+        return RESULT_WRAPPED;
+    bool is_auto = rule->normalize == NORMALIZE_AUTO;
+    if (tool.is_app && (is_auto || !rule->normalize_is_specific))
+        return tool.is_app_only ? RESULT_UNTOUCHED : RESULT_UNTOUCHED_IN_BUDGET;
+    return is_auto && (tool.typed || tool.reads_files) ? RESULT_UNTOUCHED_IN_BUDGET
+                                                       : RESULT_ENVELOPE;
+}
+
+static void set_mode(struct policy *policy, struct span name)
+{
+    policy->mode = mode_of(&policy->rule, policy->normalize.tool);
+    policy->normalize.verbatim = policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
+    policy->salt = salt_of(policy->settings->config, name, &policy->rule, policy->mode);
+}
+
+void policy_fit_tool(struct policy *policy, struct blob *definition)
+{
+    policy->definition = blob_ref(definition);
+    policy->output_schema = js_get(definition->bytes, "outputSchema");
+    policy->normalize.tool = tool_traits_of(definition->bytes);
+    set_mode(policy, span_of(policy->name));
+}
+
 static struct policy *allocate(struct settings *settings, struct span name, struct stats *stats)
 {
     struct policy *policy = xmalloc(sizeof *policy);
@@ -56,7 +87,7 @@ struct policy *policy_new(struct settings *settings, struct span name, unsigned 
     struct policy *policy = allocate(settings, name, stats);
     rule_resolve(&policy->rule, config, policy->name, hints);
     settings_compile_rules(&policy->normalize, &policy->rule);
-    policy->salt = salt_of(config, name, &policy->rule);
+    set_mode(policy, name);
     policy->write_tag = policy_write_tag(config, policy->name);
     policy->watch_tags = watch_tags_of(config, &policy->rule.invalidate_on);
     return policy;
@@ -98,6 +129,7 @@ void policy_unref(struct policy *policy)
     rule_free(&policy->rule);
     settings_unref(policy->settings);
     free(policy->watch_tags);
+    blob_unref(policy->definition);
     free(policy->name);
     free(policy);
 }

@@ -10,6 +10,14 @@
 #include "proxy/core/settings.h"
 #include "proxy/core/stats.h"
 
+/* What `normalize` comes to for one tool. These numbers are part of the cache key. */
+enum result_mode {
+    RESULT_ENVELOPE,
+    RESULT_WRAPPED,
+    RESULT_UNTOUCHED,
+    RESULT_UNTOUCHED_IN_BUDGET, /* see untouched.h */
+};
+
 struct policy {
     unsigned references;
     char *name;                  /* the tool's; "" for a method */
@@ -17,7 +25,10 @@ struct policy {
     struct settings *settings;   /* a reference */
     struct stats *stats;         /* the loop thread's; they outlive every policy */
     struct rule rule;
+    enum result_mode mode;
     struct normalize_rules normalize;
+    struct blob *definition;   /* a reference to the tool as it is listed, or NULL */
+    struct span output_schema; /* within it, or absent */
     struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
     struct key write_tag, *watch_tags;
     struct key upstream_tag; /* that all entries of this upstream have */
@@ -29,6 +40,16 @@ struct policy *policy_new(struct settings *settings, struct span name, unsigned 
                           struct stats *stats);
 struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
                                      struct stats *stats);
+
+/* Completes a new policy with what the tool's definition says of its results. */
+void policy_fit_tool(struct policy *policy, struct blob *definition);
+
+/* Whether MCP clients get the tool's own results and outputSchema, and not the envelope. */
+static inline bool policy_is_untouched(const struct policy *policy)
+{
+    return policy->mode == RESULT_UNTOUCHED || policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
+}
+
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */
 

@@ -32,6 +32,8 @@ static void renew_policy(struct registry *registry, struct endpoint *e)
                            e->built_in ? HINT_UNLISTED : e->hints, &e->stats);
     if (e->built_in)
         e->listed = rule_any_budget(registry->settings->config);
+    else
+        policy_fit_tool(e->policy, e->definition);
 }
 
 static void define(struct endpoint *e, struct span tool)
@@ -109,7 +111,7 @@ static void present_tool(struct buf *out, const struct endpoint *e)
     /* A client would validate the envelope against the schema of the original result. */
     const struct rule *rule = &e->policy->rule;
     bool selects = rule->query != NULL && strcmp(rule->query, "@") != 0;
-    bool keeps_schema = rule->normalize == NORMALIZE_OFF && !selects;
+    bool keeps_schema = policy_is_untouched(e->policy) && !selects;
     const char *left_out[3] = {0}, **next = left_out;
     if (!keeps_schema)
         *next++ = "outputSchema";

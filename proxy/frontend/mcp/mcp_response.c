@@ -103,6 +103,18 @@ static void add_token(struct buf *out, struct span opening, const char *token)
     buf_add_string(out, token);
 }
 
+/* Ends a result whose text resources a budget has moved into the envelope. */
+static void write_other_blocks(struct rope *out, const struct cached_response *response)
+{
+    for (struct js_walk w = js_elements(response->answer.blocks); js_next(&w);) {
+        if (cached_response_sends_block(response, w.value)) {
+            buf_add_char(&out->text, ',');
+            buf_add(&out->text, w.value);
+        }
+    }
+    buf_add(&out->text, SPAN("]}}"));
+}
+
 /* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                 const struct served *served, struct span task)
@@ -144,6 +156,8 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
         rope_refer(out, response->parts[PART_ENVELOPE], response->owner);
     } else if (response->untouched) {
         buf_add(text, SPAN("}}"));
+    } else if (response->holds_resources) {
+        write_other_blocks(out, response);
     } else if (response->has_blocks) {
         buf_add_char(text, ',');
         rope_refer(out, span_after(response->answer.blocks, 1), response->owner);
