@@ -39,11 +39,13 @@ static int by_key(const void *left, const void *right, void *context)
 {
     const struct sorting *s = context;
     const struct sort_key *a = left, *b = right;
+    if (a->rank != b->rank && evaluation_spend(s->e, 1))
+        return a->rank < b->rank ? -1 : 1;
     int order = 0;
-    if (s->numbers && evaluation_spend(s->e, 1 + ((size_t)a->n + b->n) / 32))
-        order = number_compare(s->e, key_span(a), key_span(b));
-    else if (!s->numbers && evaluation_spend(s->e, 1 + MIN(a->n, b->n) / 128))
+    if (evaluation_spend(s->e, 1 + MIN(a->n, b->n) / 128))
         order = text_compare(key_span(a), key_span(b));
+    if (s->numbers && order != 0 && evaluation_read(s->e, (size_t)a->n + b->n))
+        order = number_compare(s->e, key_span(a), key_span(b));
     return order != 0 ? order : (a->index > b->index) - (a->index < b->index);
 }
 
@@ -58,6 +60,8 @@ const struct sort_key *compare_sort(struct evaluation *e, const struct value *va
         struct value value = values[i * stride];
         struct span key = sorting.numbers ? value_json(value) : value_text(e, value);
         keys[i] = (struct sort_key){key.p, (uint32_t)key.n, (uint32_t)i};
+        if (sorting.numbers && evaluation_read(e, key.n))
+            keys[i].rank = number_rank(e, key);
     }
     qsort_r(keys, count, sizeof *keys, by_key, &sorting);
     return evaluation_failed(e) ? NULL : keys;

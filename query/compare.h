@@ -12,6 +12,7 @@ int compare_order(struct evaluation *e, struct value a, struct value b);
 struct sort_key {
     const char *bytes; /* a number's JSON, or a string's text */
     uint32_t n, index;
+    int64_t rank; /* of a number: it settles most comparisons */
 };
 
 /* Sorts every `stride`th of the values, which are all numbers or all strings, and keeps the order

@@ -107,6 +107,16 @@ static void write_mismatch(struct buf *out, const struct misses *misses, const s
         buf_add_string(out, "; write a number as `1`, or convert a string with to_number()");
 }
 
+static const char *operator_name(const struct node *node)
+{
+    static const char *const names[] = {[NODE_INDEX] = "the index",
+                                        [NODE_PROJECTION] = "[*]",
+                                        [NODE_VALUES] = "*",
+                                        [NODE_FLATTEN] = "[]",
+                                        [NODE_SLICE] = "the slice"};
+    return node->condition != NULL ? "the filter" : names[node->kind];
+}
+
 static void write_miss(struct buf *out, const struct misses *misses, const struct node *node)
 {
     struct span text = node->token.text;
@@ -114,7 +124,8 @@ static void write_miss(struct buf *out, const struct misses *misses, const struc
     if (node->kind == NODE_FIELD)
         buf_printf(out, "No member %.*s at position %zu", SPAN_ARG(text), node->token.position);
     else
-        buf_printf(out, "Nothing for %.*s at position %zu", SPAN_ARG(text), node->token.position);
+        buf_printf(out, "Nothing for %s at position %zu", operator_name(node),
+                   node->token.position);
     buf_printf(out, ": the value there is %s", value_type_phrase(misses->type));
     if (misses->type == JS_ARRAY) {
         buf_printf(out, " of %zu", misses->length);

@@ -82,6 +82,19 @@ int number_compare(struct evaluation *e, struct span a, struct span b)
     return 0;
 }
 
+int64_t number_rank(struct evaluation *e, struct span json)
+{
+    enum { RANK_EXPONENT_MAX = 400, RANK_DIGITS = 16 };
+    struct number n = number_read(e, json);
+    int64_t sign = normalize(&n);
+    if (n.exponent <= -RANK_EXPONENT_MAX || n.exponent > RANK_EXPONENT_MAX)
+        return sign * (n.exponent < 0 ? 1 : INT64_MAX);
+    int64_t rank = n.exponent + RANK_EXPONENT_MAX;
+    for (size_t i = 0; i < RANK_DIGITS; i++)
+        rank = rank * 10 + digit_at(&n, i);
+    return sign * rank;
+}
+
 bool number_to_integer(struct evaluation *e, struct span json, int64_t *integer)
 {
     struct number n = number_read(e, json);

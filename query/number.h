@@ -20,5 +20,8 @@ struct number number_read(struct evaluation *e, struct span json);
 /* Below, at or above zero, as strcmp(). */
 int number_compare(struct evaluation *e, struct span a, struct span b);
 
+/* An integer that sorts as the number does, except that close numbers may get the same one. */
+int64_t number_rank(struct evaluation *e, struct span json);
+
 /* False if the number has a fraction. One beyond 18 digits becomes the largest with 18. */
 bool number_to_integer(struct evaluation *e, struct span json, int64_t *integer);

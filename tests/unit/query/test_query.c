@@ -115,6 +115,8 @@ UNIT(numbers_are_exact)
         {"`9007199254740993` > `9007199254740992`", "true"},
         {"[`100` == `1e2`, `0.01` == `10E-3`, `-0` == `0e5`]", "[true,true,true]"},
         {"sort(`[1e999999, 0.5, -1e-9, -2, 1e-999999, 0]`)", "[-2,-1e-9,0,1e-999999,0.5,1e999999]"},
+        {"sort(`[10000000000000000002, 1e401, 1.0, 10000000000000000001, 9e399, 1, -1e401]`)",
+         "[-1e401,1.0,1,10000000000000000001,10000000000000000002,9e399,1e401]"},
         {"`1e30` + `1e-3`", "1000000000000000000000000000000.001"},
         {"[`1` / `1024`, `1e-30` / `4e-20`]", "[0.0009765625,0.000000000025]"},
         {"[`2` / `3`, `-200` / `3`]", "[0.6666666666666666,-66.6666666666666666]"},
@@ -197,8 +199,9 @@ UNIT(hints_name_what_exists)
                "No member a at position 1: the value there is an array of 1 (try [*].a), whose "
                "elements have \"a\".");
     check_hint("{\"a\": 1}", "[*].a",
-               "Nothing for [ at position 1: the value there is an object with \"a\".");
-    check_hint("[1, 2]", "[2]", "Nothing for [ at position 1: the value there is an array of 2.");
+               "Nothing for [*] at position 1: the value there is an object with \"a\".");
+    check_hint("[1, 2]", "[2]",
+               "Nothing for the index at position 1: the value there is an array of 2.");
     check_hint("[{\"a\": \"b\"}]", "[?a == \"b\"]",
                "No member \"b\" at position 8: the value there is an object with \"a\". A string "
                "goes in single quotes.");
