@@ -14,7 +14,7 @@
 #include "base/buf.h"
 #include "base/utf8.h"
 
-/* Validating: scan.c */
+/* Validating: validate.c */
 
 #define JS_DEPTH_MAX 512
 
