@@ -91,7 +91,7 @@ enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 /* The settings of one endpoint. See rule.h. */
 struct rule {
     uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
-    uint64_t read_ttl_ms, max_tokens;
+    uint64_t read_ttl_ms, keep_warm, max_tokens;
     enum writes_mode writes;
     enum scope scope; /* never SCOPE_AUTO once the rule is resolved */
     enum normalize_mode normalize;

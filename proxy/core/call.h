@@ -13,9 +13,10 @@
 
 enum call_origin {
     ORIGIN_MCP,
-    ORIGIN_TASK,  /* the result of an MCP task, which the upstream has already given */
-    ORIGIN_REST,  /* is sent the envelope alone */
-    ORIGIN_PROXY, /* a watch's poll or our own tool list: never cut, and not counted */
+    ORIGIN_TASK,      /* the result of an MCP task, which the upstream has already given */
+    ORIGIN_REST,      /* is sent the envelope alone */
+    ORIGIN_PROXY,     /* a watch's poll or our own tool list: never cut, and not counted */
+    ORIGIN_KEEP_WARM, /* a refresh that no caller asked for: like theirs, but not counted as one */
 };
 
 enum cache_use {

@@ -114,6 +114,7 @@ struct core *core_new(struct settings *settings)
         invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
     registry_loader_start(&core->loader, &core->pipeline, report_status, core);
     watches_start(&core->watches, &core->pipeline, settings);
+    keep_warm_start(&core->keep_warm, &core->pipeline);
     return core;
 }
 
@@ -151,6 +152,7 @@ void core_stop(struct core *core)
     core->pipeline.is_stopping = true;
     watches_stop(&core->watches);
     health_check_report(&core->pipeline.flights.health, UINT64_MAX, false);
+    keep_warm_stop(&core->keep_warm);
     registry_loader_stop(&core->loader);
     upstream_stop(core->upstream, on_upstream_stopped, core);
     pipeline_wake(&core->pipeline);

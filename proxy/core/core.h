@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "proxy/core/keep_warm.h"
 #include "proxy/core/registry_loader.h"
 #include "proxy/core/watch.h"
 
@@ -15,6 +16,7 @@ struct core {
     struct pipeline pipeline;
     struct registry_loader loader;
     struct watches watches;
+    struct keep_warm keep_warm;
     uint64_t started_ms; /* loop time */
     bool has_been_usable;
 

@@ -99,7 +99,7 @@ static void finish(struct call *call, enum outcome outcome, int code)
         call->served.detail = call->served.response != NULL && call->response.view.stale
                                   ? "stale-if-error"
                                   : "stale-while-revalidate";
-    if (call_is_tool(call) && call->origin != ORIGIN_PROXY)
+    if (call_is_tool(call) && call->origin != ORIGIN_PROXY && call->origin != ORIGIN_KEEP_WARM)
         count(call, code);
 }
 

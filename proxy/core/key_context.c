@@ -18,8 +18,9 @@ static void add_meta(struct call *call, const char *name)
 
 /* Each of these changes the key only where it applies, so that other keys are still those of the
  * entries that earlier versions stored. */
-void key_context_add(struct call *call, struct upstream *upstream)
+bool key_context_add(struct call *call, struct upstream *upstream)
 {
+    const struct key plain = call->key;
     const struct rule *rule = &call->policy->rule;
     if (rule->key_meta.count == 0)
         add_meta(call, DEFAULT_KEY_META);
@@ -37,4 +38,5 @@ void key_context_add(struct call *call, struct upstream *upstream)
         call->cache_use = CACHE_BYPASS;
         call->served.detail = "no-session";
     }
+    return memcmp(&plain, &call->key, sizeof plain) != 0;
 }

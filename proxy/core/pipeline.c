@@ -49,8 +49,12 @@ static void run_built_in(struct call *call)
 
 static void run_fetch(struct call *call)
 {
-    key_context_add(call, call->pipeline->flights.upstream);
-    cached_fetch(&call->pipeline->flights, call);
+    struct pipeline *p = call->pipeline;
+    bool has_context = key_context_add(call, p->flights.upstream);
+    if (call->policy->rule.keep_warm > 0 && p->on_demand != NULL && !has_context &&
+        call->cache_use < CACHE_BYPASS && call->origin != ORIGIN_KEEP_WARM)
+        p->on_demand(p->demand_context, call);
+    cached_fetch(&p->flights, call);
 }
 
 static void run_tool_call(struct call *call)

@@ -18,6 +18,10 @@ struct pipeline {
     bool (*find_tools)(void *context, const struct caller *caller, bool is_listed);
     void *context;
 
+    /* May be NULL. Hears of each call to an endpoint with keep_warm that we could make again. */
+    void (*on_demand)(void *context, const struct call *call);
+    void *demand_context;
+
     struct timer *roots_timer; /* wakes the calls that wait for new roots to take effect */
 
     bool awaits_watches; /* calls that depend on a watch have to wait for its first poll */

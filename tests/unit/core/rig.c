@@ -127,6 +127,7 @@ struct rig *rig_start(const char *config)
     pipeline_init(&rig->pipeline, &rig->registry, &rig->cache, &rig->upstream);
     registry_loader_start(&rig->loader, &rig->pipeline, on_loaded, NULL);
     watches_start(&rig->watches, &rig->pipeline, settings);
+    keep_warm_start(&rig->keep_warm, &rig->pipeline);
     settings_unref(settings);
     return rig;
 }
@@ -165,6 +166,7 @@ static int remove_file(const char *path, const struct stat *status, int type, st
 void rig_free(struct rig *rig)
 {
     watches_stop(&rig->watches);
+    keep_warm_stop(&rig->keep_warm);
     registry_loader_stop(&rig->loader);
     for (rig_settle(rig); rig->upstream.count > 0; rig_settle(rig))
         fake_failure(&rig->upstream, 0, 503);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proxy/core/keep_warm.h"
 #include "proxy/core/registry_loader.h"
 #include "proxy/core/watch.h"
 #include "tests/unit/core/fake_loop.h"
@@ -18,6 +19,7 @@ struct rig {
     struct pipeline pipeline;
     struct registry_loader loader;
     struct watches watches;
+    struct keep_warm keep_warm;
 };
 
 /* A caller. It ends its call as soon as it is answered, and keeps what the answer said. */
