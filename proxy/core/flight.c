@@ -114,6 +114,8 @@ static void wait_for(struct flight *f, struct call *call)
     if (f->state != FLIGHT_ASKING && f->state != FLIGHT_OVERDUE)
         return;
     f->deadline_ms = MAX(f->deadline_ms, call->deadline_ms);
+    if (f->upstream != NULL && f->deadline_ms != UINT64_MAX)
+        upstream_set_deadline(f->upstream, f->deadline_ms);
     if (call->deadline_ms < f->timer_ms)
         wake_at(f, call->deadline_ms);
 }

@@ -1,6 +1,7 @@
 #include "proxy/upstream/call_runner.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -112,6 +113,9 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
 static void refuse(struct upstream_call *call, struct fault fault, uint64_t retry_after_ms)
 {
     fault.retry_after_s = (unsigned)MAX((retry_after_ms + 999) / 1000, 1);
+    size_t used = strlen(fault.text); /* a model sees the message, and no header */
+    snprintf(fault.text + used, sizeof fault.text - used, "; try again in %u s",
+             fault.retry_after_s);
     call_reply_fault(call, &fault);
 }
 

@@ -362,6 +362,11 @@ void upstream_cancel(struct upstream_call *call)
     upstream_call_cancel(call);
 }
 
+void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
+{
+    call->ticket.timing.deadline_ms = deadline_ms;
+}
+
 bool upstream_let_linger(struct upstream_call *call)
 {
     if (call->ticket.state == TICKET_QUEUED || call->state == REQUEST_CONNECTING)

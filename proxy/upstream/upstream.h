@@ -112,6 +112,9 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
  * any callback but that call's own on_reply. */
 void upstream_cancel(struct upstream_call *call);
 
+/* Moves the request's `deadline_ms`, so that the queue keeps the call for one who came later. */
+void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms);
+
 /* Nobody waits any more, but a late reply is welcome: the call stops counting towards
  * max_concurrent. False, with nothing changed, if it has not been sent yet. Of too many such
  * calls, the oldest fails. */

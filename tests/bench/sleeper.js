@@ -14,7 +14,9 @@ const results = {
     capabilities: { tools: {} },
     serverInfo: { name: 'sleeper', version: '1.0.0' },
   },
-  'tools/list': { tools: ['work', 'runs'].map((name) => ({ name, inputSchema: { type: 'object' } })) },
+  'tools/list': {
+    tools: ['work', 'runs'].map((name) => ({ name, inputSchema: { type: 'object' } })),
+  },
 };
 
 onLines(process.stdin, async (line) => {

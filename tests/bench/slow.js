@@ -13,7 +13,9 @@ const times = (count, make) => Promise.all(Array.from({ length: count }, make));
 const withSleeper = ({ processes = 1, flags = [] }, body) =>
   scoped(async (t) => {
     const upstream = nodeUpstream(repoPath('tests/bench/sleeper.js'), ...flags);
-    const config = `[upstream]\nprocesses = ${processes}\n[endpoint work]\ntimeout = ${TIMEOUT_MS}ms\n`;
+    const config = `[upstream]\nprocesses = ${processes}
+[endpoint work]
+timeout = ${TIMEOUT_MS}ms\n`;
     const rest = restClient(await startProxy(t, { upstream, config }));
     return body(async (ms = WORK_MS) => {
       const start = performance.now();

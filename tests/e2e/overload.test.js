@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   eventually,
   HOLD,
@@ -46,6 +47,23 @@ test('what a blocking server could not answer in time is not sent: 503, or stale
   }
 });
 
+test('a queued call is kept for a joiner, after its first caller has timed out', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { slow: HOLD, height: '7' } });
+  const config = '[upstream]\nmax_concurrent = 1\n[endpoint height]\nttl = 1h\ntimeout = 2s\n';
+  const proxy = await startProxy(t, { upstream, config });
+  const rest = restClient(proxy);
+  const slow = rest.call('slow');
+  const running = await upstream.held();
+  const first = rest.call('height');
+  await proxy.settle(first);
+  await sleep(1000); // The two deadlines have to differ.
+  const joiner = rest.call('height');
+  assert.equal((await first).status, 504);
+  running.answer('1');
+  assert.equal((await joiner).envelope.data, 7);
+  await slow;
+});
+
 test('a cached tool that hangs holds a bounded number of connections', async (t) => {
   let open = 0;
   const hang = ({ channel }) => {
@@ -70,7 +88,9 @@ test('pending tasks/result hold no slots, and end when their clients leave', asy
   const config = '[upstream]\nmax_concurrent = 1\nforward_cancel = on\n';
   const client = await legacyClient(await startProxy(t, { upstream, config }));
   await client.request('tools/call', { name: 'start', task: {} });
-  const waits = [0, 1, 2].map((n) => client.request('tasks/result', { taskId: 't' }, { meta: { progressToken: n } }));
+  const waits = [0, 1, 2].map((progressToken) =>
+    client.request('tasks/result', { taskId: 't' }, { meta: { progressToken } }),
+  );
   // A stream shows at once that its client has left.
   await times(3, async () => (await upstream.held('tasks/result')).progress(1));
   await times(3, (n) => waits[n].head);
@@ -107,7 +127,8 @@ for (const [name, serve, status, retryAfter, text] of REFUSALS) {
       return response.writeHead(status, { 'retry-after': retryAfter() }).end(text(body));
     };
     const upstream = await serve(t, { tools: { height: '7' }, intercept });
-    const proxy = await startProxy(t, { upstream, config: '[upstream]\nforward_header = x-user\n' });
+    const config = '[upstream]\nforward_header = x-user\n';
+    const proxy = await startProxy(t, { upstream, config });
     const call = (user) =>
       restClient(proxy, { headers: { 'x-user': user } }).call('height', { why: 'limited' });
     for (const reply of [await call('a'), await call('a')]) {

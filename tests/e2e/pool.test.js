@@ -102,7 +102,7 @@ async function startPerSession(t, more = '') {
   return { upstream, proxy: await startProxy(t, { upstream, config }) };
 }
 
-test("each session has a child with its client's capabilities; other callers share one", async (t) => {
+test("each session has a child with its capabilities; other callers share one", async (t) => {
   const { upstream, proxy } = await startPerSession(t);
   const declared = [{ roots: {} }, { roots: {}, extensions: { 'example.org/ui': {} } }];
   const clients = [];
@@ -112,7 +112,8 @@ test("each session has a child with its client's capabilities; other callers sha
   assert.equal(pids[2], pids[3]);
   const hello = (pid) =>
     upstream.received.items.find((m) => m.method === 'initialize' && m.channel.pid === pid);
-  assert.deepEqual([hello(pids[0]).params.capabilities, hello(pids[1]).params.capabilities], declared);
+  for (const [n, capabilities] of declared.entries())
+    assert.deepEqual(hello(pids[n]).params.capabilities, capabilities);
 
   const calls = clients.map((client, n) => client.call('slow', { n }));
   const requests = await times(2, () => upstream.held());
@@ -134,12 +135,13 @@ test('beyond max_processes a session is refused, until another ends', async (t) 
   const { error } = (await second.call('pid')).envelope;
   assert.deepEqual([error.code, /max_processes/.test(error.message)], [503, true]);
 
-  await send(proxy, { method: 'DELETE', path: '/mcp', headers: { 'mcp-session-id': first.session } });
+  const headers = { 'mcp-session-id': first.session };
+  await send(proxy, { method: 'DELETE', path: '/mcp', headers });
   await eventually(() => !isRunning(pid));
   assert.ok(isRunning(await pidOf(second)));
 });
 
-test("an idle session's child stops, even with a stream open, and starts again on demand", async (t) => {
+test("an idle session's child stops, even with a stream open, and starts on demand", async (t) => {
   const { upstream, proxy } = await startPerSession(t, 'process_idle_timeout = 50ms\n');
   const client = await legacyClient(proxy);
   const stream = client.listen();
@@ -152,7 +154,7 @@ test("an idle session's child stops, even with a stream open, and starts again o
   stream.abort();
 });
 
-test('no descendant of a child outlives SIGKILL, and none inherits the raised file limit', async (t) => {
+test('no descendant outlives SIGKILL, and none inherits the raised file limit', async (t) => {
   const { argv } = await stdioUpstream(t, { tools });
   const file = join(tempDir(t), 'facts');
   const script = 'sleep 600 & echo $$ $! $(ulimit -Sn) > "$0"; "$@"; wait';

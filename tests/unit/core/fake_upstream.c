@@ -40,6 +40,11 @@ void upstream_cancel(struct upstream_call *call)
     forget(call);
 }
 
+void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
+{
+    (void)call, (void)deadline_ms;
+}
+
 bool upstream_let_linger(struct upstream_call *call)
 {
     (void)call;
