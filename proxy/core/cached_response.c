@@ -16,7 +16,7 @@
 /* A small entry is packed: it is stored without PART_CONTENT, which quotes the envelope, and with
  * the envelope abbreviated. Undoing that costs a hit little, and LMDB then fits four or five
  * entries on a page instead of two. */
-enum { PACK_UP_TO = 1024 };
+enum { PACK_UP_TO = 1024, PACK_ANSWER_UP_TO = 4 * PACK_UP_TO };
 
 /* Reading */
 
@@ -261,6 +261,15 @@ bool cached_response_original(const struct cached_response *r, struct buf *out)
                                r->original_size);
 }
 
+/* Within a message of ours, a result must be strict JSON on one line. */
+static void make_compact(struct buf *json)
+{
+    struct buf compact = {0};
+    js_parse(buf_span(json), JS_LENIENT | JS_ANY_DEPTH, &compact);
+    buf_free(json);
+    *json = compact;
+}
+
 /* A caller that takes only an envelope gets the original in its place. An MCP client gets the
  * original's members, as it does those of an untouched result. */
 static bool render_raw(struct cached_response *out, const struct cached_response *source,
@@ -285,6 +294,8 @@ static bool render_raw(struct cached_response *out, const struct cached_response
         out->envelope = out->owner->bytes;
         return true;
     }
+    if (source->original_status == 0)
+        make_compact(&bytes);
     struct original original = {buf_span(&bytes), source->original_status};
     struct span meta = original_write_members(&members, original, true);
     size_t members_size = members.n;
@@ -345,6 +356,7 @@ static void render_envelope(struct cached_response *out, const struct cached_res
     kept.is_packed = how->original != NULL && !kept.untouched && kept.members.n == 0 &&
                      kept.answer.layout.n == 0 && !view.truncated && view.minimum == 0 &&
                      view.text.n + kept.answer.blocks.n + kept.meta.n <= PACK_UP_TO &&
+ kept.answer.payload.n + kept.answer.text.n <= PACK_ANSWER_UP_TO &&
                      abbreviation_is_possible(buf_span(&view.text));
     lay_out(out, &kept, &view, how);
     buf_free(&view.text);

@@ -27,6 +27,8 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
 
     /* A raw view is made from the kept original, also for the caller that fetched it. */
     struct view_request first = *how;
+    if (reply->as_sent.n > 0)
+        original.bytes = reply->as_sent;
     first.view.raw = false;
     if (how->view.raw || policy->rule.ttl_ms > 0 || policy->rule.not_found_ttl_ms > 0)
         first.original = &original;

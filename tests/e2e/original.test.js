@@ -18,10 +18,10 @@ const CONFIG = '[endpoint *]\nttl = 1h\n';
 const OVER_REST = { query: '_format=raw' };
 const OVER_MCP = { options: { format: 'raw' } };
 
-// Escapes and numbers that any re-encoding would change.
+// Spacing, escapes and numbers that any re-encoding would change.
 const resultWith = (text) =>
-  `{"content":[{"type":"text","text":${JSON.stringify(text)}}],"_meta":{"x":"\\u00e9"},` +
-  '"extra":[1.10,123456789012345678901234567890]}';
+  `{ "content" : [{"type":"text", "text":${JSON.stringify(text)}}],\t"_meta":{"x":"\\u00e9"}, ` +
+  '"extra": [1.10, 123456789012345678901234567890] }';
 const rows = (count) =>
   JSON.stringify(
     Array.from({ length: count }, (_, n) => ({ n, id: randomBytes(32).toString('hex') })),

@@ -48,13 +48,21 @@ static void parse(void *context)
     struct span raw = span_skip_bom(buf_span(&item->raw));
     struct buf compact = {0};
     buf_room(&compact, raw.n);
-    bool is_json = js_parse(raw, JS_LENIENT | JS_ANY_DEPTH, &compact).error == JS_OK;
+    struct js_scan scan = js_parse(raw, JS_LENIENT | JS_ANY_DEPTH, &compact);
+    bool is_json = scan.error == JS_OK;
+    size_t size = compact.n;
+    /* The common SDKs send compact JSON, so this second copy is seldom needed. */
+    if (is_json && !span_equal(scan.value, buf_span(&compact)))
+        buf_add(&compact, js_get(scan.value, "result"));
     item->arrival.text = blob_take(is_json ? &compact : &item->raw);
     buf_free(is_json ? &item->raw : &compact);
-    if (is_json)
-        read_message(&item->arrival, item->arrival.text->bytes);
-    else if (item->arrival.status == 0)
+    if (is_json) {
+        struct span text = item->arrival.text->bytes;
+        read_message(&item->arrival, (struct span){text.p, size});
+        item->arrival.as_sent = text.n > size ? span_after(text, size) : SPAN_NONE;
+    } else if (item->arrival.status == 0) {
         salvage(item);
+    }
 }
 
 static void on_parsed(void *context)
