@@ -356,7 +356,7 @@ static void render_envelope(struct cached_response *out, const struct cached_res
     kept.is_packed = how->original != NULL && !kept.untouched && kept.members.n == 0 &&
                      kept.answer.layout.n == 0 && !view.truncated && view.minimum == 0 &&
                      view.text.n + kept.answer.blocks.n + kept.meta.n <= PACK_UP_TO &&
- kept.answer.payload.n + kept.answer.text.n <= PACK_ANSWER_UP_TO &&
+                     kept.answer.payload.n + kept.answer.text.n <= PACK_ANSWER_UP_TO &&
                      abbreviation_is_possible(buf_span(&view.text));
     lay_out(out, &kept, &view, how);
     buf_free(&view.text);

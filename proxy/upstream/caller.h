@@ -80,7 +80,7 @@ struct upstream_reply {
     int status;
     struct span challenge;  /* WWW-Authenticate, with a 401 or 403 */
     unsigned retry_after_s; /* with a 429 or 503 of any kind; 0 if it is not known */
-    struct span as_sent; /* a result before it was made compact and strict; absent if the same */
+    struct span as_sent;    /* a result before it was made compact and strict; absent if the same */
     bool asked;             /* the upstream asked for input on the way, answered or not */
     bool may_have_asked; /* it was refused input, for this call or for another that ran beside it */
 };

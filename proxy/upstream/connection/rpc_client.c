@@ -192,7 +192,8 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
     }
     struct upstream_reply reply = {is_error ? REPLY_ERROR : REPLY_RESULT,
                                    is_error ? response->error : response->result, arrival->text,
-                                   is_error ? arrival->status : 0, .as_sent = is_error ? SPAN_NONE : arrival->as_sent};
+                                   is_error ? arrival->status : 0,
+                                   .as_sent = is_error ? SPAN_NONE : arrival->as_sent};
     answer(rpc, id,
            &(struct outcome){reply, .needs_input = !is_error && arrival->needs_input, .id = id});
     return !is_error || (id != 0 && id <= rpc->last_id);

@@ -23,9 +23,9 @@ struct arrival {
     struct blob *text;
     struct rpc_message message; /* compact, within `text` */
     struct span as_sent; /* its result before that, within `text`; absent if it is the same */
-    bool needs_input;           /* it is an input_required result */
-    bool is_salvaged;           /* it shared its line with other text */
-    int status;                 /* of the HTTP response, or 0 */
+    bool needs_input;    /* it is an input_required result */
+    bool is_salvaged;    /* it shared its line with other text */
+    int status;          /* of the HTTP response, or 0 */
     struct fault *fault;
 };
 
