@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "proxy/core/untouched.h"
 #include "proxy/core/view_job.h"
 #include "proxy/loop/timer.h"
 
@@ -17,7 +18,7 @@ struct pending_delivery {
 struct view_options deliver_default_view(const struct policy *policy)
 {
     struct view_options view = view_options_plain(&policy->settings->counter);
-    view.max_tokens = policy->rule.normalize == NORMALIZE_OFF ? 0 : policy->rule.max_tokens;
+    view.max_tokens = policy->mode == RESULT_UNTOUCHED ? 0 : policy->rule.max_tokens;
     view.format = (enum view_format)policy->rule.format;
     return view;
 }
@@ -103,13 +104,20 @@ static void finish(struct call *call, enum outcome outcome, int code)
         count(call, code);
 }
 
+/* A client would validate our own failure's envelope against the schema that the tool keeps. */
+static bool has_own_schema(const struct policy *policy)
+{
+    return policy_is_untouched(policy) && policy->output_schema.n > 0;
+}
+
 static void set_response(struct call *call, const struct cached_response *response)
 {
     call->response = *response;
     blob_ref(response->owner);
     call->served.response = &call->response;
     call->served.structured = call->policy->rule.structured_content && !response->has_blocks &&
-                              response->view.format == VIEW_JSON && !response->untouched;
+                              response->view.format == VIEW_JSON && !response->untouched &&
+                              !(response->answer.code != 0 && has_own_schema(call->policy));
 }
 
 static void set_passed(struct call *call, const struct upstream_reply *reply)
@@ -175,6 +183,14 @@ void deliver_refusal(struct call *call, int code, const char *format, ...)
 static bool is_sent_untouched(const struct call *call, const struct cached_response *response)
 {
     return response->untouched && !call_wants_envelope(call);
+}
+
+bool deliver_may_cut_untouched(const struct call *call, const struct cached_response *response,
+                               struct view_options view)
+{
+    return is_sent_untouched(call, response) && call->policy->mode == RESULT_UNTOUCHED_IN_BUDGET &&
+           !untouched_is_known_to_fit(response, view) &&
+           deliver_selector(call, response).kind == SELECT_NOTHING;
 }
 
 static void finish_with_view(struct call *call, const struct cached_response *view,
@@ -249,6 +265,8 @@ static struct view_request request_of(const struct call *call, const struct cach
         .counter = &settings->counter,
         .cursor_key = delivery->store != NULL ? cursor_key : NULL,
         .position = delivery->position,
+        .cuts_untouched =
+            delivery->position.n == 0 && deliver_may_cut_untouched(call, source, delivery->view),
         .selector = delivery->position.n > 0 ? delivery->selector : deliver_selector(call, source),
     };
 }
@@ -257,6 +275,7 @@ bool deliver_needs_render(const struct call *call, const struct cached_response 
                           const struct delivery *delivery)
 {
     if (delivery->position.n > 0 || delivery->view.raw ||
+        deliver_may_cut_untouched(call, response, delivery->view) ||
         deliver_selector(call, response).kind != SELECT_NOTHING)
         return true;
     return call_is_tool(call) && !is_sent_untouched(call, response) &&

@@ -58,3 +58,8 @@ PRINTF(3) void deliver_refusal(struct call *call, int code, const char *format, 
 
 /* Stops waiting for the view or copy that is being made for the call. */
 void deliver_cancel(struct call *call);
+
+/* Whether the response goes to the caller untouched, but may have to be cut to the view's budget.
+ */
+bool deliver_may_cut_untouched(const struct call *call, const struct cached_response *response,
+                               struct view_options view);

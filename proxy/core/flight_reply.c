@@ -76,7 +76,7 @@ static bool needs_store(const struct flight *f, const struct call *call)
     if (!f->is_unfinished && (selects == SELECT_QUERY || selects == SELECT_STANDING))
         return true;
     if (!call_wants_envelope(call) && (f->response.untouched || f->reply.owner != NULL))
-        return false;
+        return f->reply.owner == NULL && deliver_may_cut_untouched(call, &f->response, view);
     return !f->is_unfinished && view.max_tokens > 0 &&
            (f->response.truncated || !cached_response_has_view(&f->response, view));
 }

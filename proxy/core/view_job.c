@@ -4,6 +4,7 @@
 
 #include "proxy/core/result_write.h"
 #include "proxy/core/selector_view.h"
+#include "proxy/core/untouched.h"
 #include "proxy/loop/work.h"
 
 /* About the most that a response takes for each token of its budget. It holds the text twice. */
@@ -43,6 +44,7 @@ static void write_key(struct buf *key, uint64_t id, const struct view_request *h
         how->cursor_key != NULL,
         how->endpoint.n,
         how->position.n,
+        how->cuts_untouched,
         how->selector.kind,
         how->selector.context,
         how->selector.offset,
@@ -82,7 +84,11 @@ const struct cached_response *view_job_share(struct response_cache *cache,
 static void render(struct response_job *base, struct cached_response *out)
 {
     struct view_job *job = CONTAINER_OF(base, struct view_job, job);
-    if (job->source.owner != NULL)
+    if (job->source.owner == NULL)
+        return;
+    if (job->how.cuts_untouched)
+        untouched_render(out, &job->source, &job->how, job->policy);
+    else
         selector_render(out, &job->source, &job->how);
 }
 
