@@ -244,3 +244,18 @@ test('a watch with a query sees only that member', async (t) => {
   assert.equal(await outcomeAfter({ tip: 3 }), 'hit');
   await proxy.log.next(/^warning: watch tip failed: .*No member height.*tip/);
 });
+
+test('the cursor of an untouched result that was cut takes a query too', async (t) => {
+  const typed = { content: [{ type: 'text', text: JSON.stringify(LEDGER) }], structuredContent: LEDGER };
+  const definitions = { typed: { outputSchema: { type: 'object', required: ['height'] } } };
+  const config = '[endpoint *]\nnormalize = auto\nmax_tokens = 1000';
+  const { client, call } = await stage(t, config, { typed }, { definitions });
+  const { result } = await client.call('typed');
+  assert.equal(result.structuredContent.height, 7);
+  const [, cursor] = /cursor\W+([\w-]{30,})/.exec(JSON.stringify(result));
+  assert.equal((await call('proxy_query', { cursor, query: SUM })).data, 1498500);
+  const found = await call('proxy_query', { cursor, grep: 'owner 999' });
+  assert.equal(found.data, 'rows[999].owner:1:owner 999');
+  const owners = await call('typed', {}, { query: 'rows[*].owner' });
+  assert.equal((await readAll(call, owners, 1000)).length, ROWS.length);
+});
