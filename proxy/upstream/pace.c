@@ -229,17 +229,18 @@ static void weigh_evidence(const struct paced_call *call, double latency_ms, uin
     uint64_t load = call->ahead + 1;
     bool has_doubled = tool->reference_load > 0 && load >= 2 * tool->reference_load;
     bool has_grown = latency_ms >= MAX(1.5 * tool->reference_ms, tool->reference_ms + NOISE_MS);
+    /* A single call ahead may have been nearly done, so then no growth shows nothing. */
+    has_doubled &= has_grown || load > 2;
     uint64_t slack = call->ahead / 4;
     bool is_in_order = pace->answered <= call->number + slack &&
                        pace->departures - call->departures + slack >= call->ahead;
     if (has_doubled && has_grown && is_in_order) {
         tool->has_shown_backlog = true;
         pace->evidence += pace->evidence < EVIDENCE_MAX;
-        pace->is_confirmed =
-            (pace->is_confirmed && pace->evidence > 1) ||
-            (pace->evidence >= EVIDENCE_ENOUGH && MAX(load, pace->outstanding) >= CONFIRMING_LOAD);
+        pace->is_confirmed |= MAX(load, pace->outstanding) >= CONFIRMING_LOAD;
+        pace->is_confirmed &= pace->evidence >= EVIDENCE_ENOUGH;
         pace->suspect_until_ms = now_ms + (uint64_t)(2 * latency_ms);
-    } else if (has_doubled && latency_ms > NOISE_MS) {
+    } else if (has_doubled && latency_ms > NOISE_MS && load > pace->width) {
         pace->evidence -= pace->evidence > 0;
         pace->suspect_until_ms = 0;
         if (latency_ms < 1.25 * tool->fastest_ms)
@@ -312,13 +313,24 @@ void pace_overdue(struct paced_call *call, uint64_t now_ms)
     call->state = PACED_OVERDUE;
     if (call->deadline_ms == 0 || now_ms < call->deadline_ms)
         return;
+    struct pace *pace = call->pace;
     struct tool_pace *tool = call->tool;
+    double waited_ms = between(call->sent_ms, now_ms);
     tool->timeouts++;
-    call->pace->is_confirmed |= call->pace->evidence >= EVIDENCE_ENOUGH;
+    if (call->number < pace->answered)
+        return;
+    /* Earlier calls were answered while it waited, and no later one: it timed out in a backlog. */
+    bool line_moved = pace->answer_ms > call->sent_ms;
+    if (line_moved && tool->samples > 0 && tool->overtakes == 0 &&
+        waited_ms >= 1.5 * tool->fastest_ms) {
+        tool->has_shown_backlog = true;
+        pace->evidence += pace->evidence < EVIDENCE_MAX;
+    }
+    pace->is_confirmed |= pace->evidence >= EVIDENCE_ENOUGH;
     /* If it is cancelled, no answer will come to show that the upstream has slowed down. */
-    double at_least_ms = between(call->sent_ms, now_ms) / (double)(call->ahead + 1);
-    if (call->number > call->pace->answered)
-        tool->cost_ms = MAX(tool->cost_ms, MIN(2 * tool->cost_ms, 2 * at_least_ms));
+    if (!line_moved)
+        tool->cost_ms =
+            MAX(tool->cost_ms, 2 * MIN(tool->cost_ms, waited_ms / (double)(call->ahead + 1)));
 }
 
 void pace_leave(struct paced_call *call, bool is_answered, uint64_t now_ms)

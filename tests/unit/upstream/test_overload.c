@@ -171,6 +171,18 @@ UNIT(an_overloaded_server_stays_useful)
     }
 }
 
+UNIT(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts)
+{
+    static const struct load loads[] = {{300}, {300, 100}, {500}, {1000}};
+    for (size_t i = 0; i < COUNT(loads); i++) {
+        for (size_t variant = 0; variant < 8; variant++) {
+            begin(variant & 1 ? 4 : 1, 2000);
+            world.cancels = variant & 2;
+            assert_useful(loads[i], variant & 4 ? 5 : 1.5, 30000);
+        }
+    }
+}
+
 UNIT(the_default_timeout_is_kept_too)
 {
     begin(1, 50000);
@@ -260,6 +272,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_overloaded_server_stays_useful),
+        cmocka_unit_test(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts),
         cmocka_unit_test(the_default_timeout_is_kept_too),
         cmocka_unit_test(a_change_of_pace_is_followed),
         cmocka_unit_test(of_a_first_burst_the_surplus_is_refused_quickly_and_never_run),
