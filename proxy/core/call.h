@@ -89,6 +89,8 @@ struct call {
     struct response_cache *responses;
     struct policy *policy; /* a reference */
     struct key key;
+    struct blob
+        *large_arguments; /* a reference to them as compact JSON, or NULL if they are small */
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
     bool has_awaited_tools;

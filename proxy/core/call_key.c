@@ -11,13 +11,13 @@ struct key_job {
     struct blob *copy; /* of those two, for the pool: the call may end first */
 
     struct key key;
+    struct buf compact; /* the arguments, as the upstream is sent them */
     bool has_key;
     struct buf repeated; /* the name that came twice, if there is no key */
 };
 
-static void hash(void *context)
+static void hash(struct key_job *job)
 {
-    struct key_job *job = context;
     const struct strings *ignored = &job->policy->rule.key_ignore;
     struct buf canonical = {0};
     job->has_key =
@@ -25,6 +25,14 @@ static void hash(void *context)
     if (job->has_key)
         job->key = KEY_OF(key_span(&job->policy->salt), job->identity, buf_span(&canonical));
     buf_free(&canonical);
+}
+
+static void hash_and_compact(void *context)
+{
+    struct key_job *job = context;
+    hash(job);
+    buf_room(&job->compact, job->arguments.n);
+    js_parse(job->arguments, JS_STRICT, &job->compact);
 }
 
 static void go_on(const struct key_job *job)
@@ -42,10 +50,12 @@ static void on_hashed(void *context)
     struct key_job *job = context;
     if (job->call != NULL) {
         job->call->state = CALL_RUNNING;
+        job->call->large_arguments = blob_take(&job->compact);
         go_on(job);
         call_notify(job->call);
     }
     buf_free(&job->repeated);
+    buf_free(&job->compact);
     blob_unref(job->copy);
     policy_unref(job->policy);
     free(job);
@@ -67,7 +77,7 @@ static void hash_in_pool(const struct key_job *borrowing)
 
     job->call->state = CALL_HASHING;
     job->call->hashing = job;
-    work_run(job->arguments.n, hash, on_hashed, job);
+    work_run(job->arguments.n, hash_and_compact, on_hashed, job);
 }
 
 void call_key_make(struct call *call, void (*next)(struct call *call))

@@ -5,8 +5,8 @@
 
 /*
  * Sets the call's key and runs `next`, or refuses a call whose arguments repeat a name. Large
- * arguments are hashed in the worker pool: the call is then CALL_HASHING when this returns, and its
- * owner is notified if `next` answers it.
+ * arguments are hashed and compacted in the worker pool: the call is then CALL_HASHING when this
+ * returns, and its owner is notified if `next` answers it.
  */
 void call_key_make(struct call *call, void (*next)(struct call *call));
 

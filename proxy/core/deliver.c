@@ -145,6 +145,8 @@ void deliver_upstream_failure(struct call *call, const struct upstream_reply *fa
     copy->owner = blob_take(&bytes);
     copy->text.p = copy->owner->bytes.p;
     call->served.challenge = copy->challenge = span_after(copy->owner->bytes, copy->text.n);
+    if (failure->retry_after_s > 0)
+        call->served.retry_after_s = failure->retry_after_s;
     call->served.denial = copy->status == 401 || copy->status == 403 ? copy->status : 0;
     if (call_is_tool(call)) {
         struct cached_response response;
@@ -162,8 +164,8 @@ void deliver_upstream_failure(struct call *call, const struct upstream_reply *fa
 
 void deliver_failure(struct call *call, int code, struct span message)
 {
-    deliver_upstream_failure(call,
-                             &(struct upstream_reply){REPLY_FAILURE, message, .status = code});
+    deliver_upstream_failure(call, &(struct upstream_reply){REPLY_FAILURE, message, .status = code,
+                                                            .retry_after_s = code == 503});
 }
 
 void deliver_refusal(struct call *call, int code, const char *format, ...)

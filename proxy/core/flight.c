@@ -173,21 +173,36 @@ static bool may_skip_queue(const struct flight *f, const struct call *call)
             upstream_status(f->flights->upstream).running >= limit);
 }
 
+/* Large arguments travel beside the params, which then have {} in their place. */
+static struct span params_of(const struct call *call, struct buf *scratch)
+{
+    struct span params = call->params, arguments = call->arguments;
+    if (call_is_tool(call) && params.n == 0) {
+        bool are_inline = arguments.n > 0 && call->large_arguments == NULL;
+        buf_add_string(scratch, "{\"name\":");
+        js_quote(scratch, call->name);
+        js_add_member(scratch, "arguments", are_inline ? arguments : SPAN("{}"));
+        buf_add_char(scratch, '}');
+        return buf_span(scratch);
+    }
+    if (call->large_arguments == NULL || (uintptr_t)arguments.p - (uintptr_t)params.p >= params.n)
+        return params;
+    buf_add(scratch, span_between(params.p, arguments.p));
+    buf_add_string(scratch, "{}");
+    buf_add(scratch, span_between(arguments.p + arguments.n, params.p + params.n));
+    return buf_span(scratch);
+}
+
 static void ask_upstream(struct flight *f, const struct call *call)
 {
     static const struct upstream_listener listener = {on_notification, on_server_request};
     const struct endpoint *endpoint = registry_find(f->flights->registry, call->name);
     struct buf params = {0};
-    if (call_is_tool(call) && call->params.n == 0) {
-        buf_add_string(&params, "{\"name\":");
-        js_quote(&params, call->name);
-        js_add_member(&params, "arguments", call->arguments.n > 0 ? call->arguments : SPAN("{}"));
-        buf_add_char(&params, '}');
-    }
     struct upstream_request request = {
         .caller = &call->caller,
         .method = call_is_tool(call) ? SPAN("tools/call") : call->method,
-        .params = call->params.n > 0 ? call->params : buf_span(&params),
+        .params = params_of(call, &params),
+        .arguments = call->large_arguments,
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
         .urgent = may_skip_queue(f, call),
         .deadline_ms = call->deadline_ms != UINT64_MAX ? call->deadline_ms : 0,

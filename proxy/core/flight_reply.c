@@ -113,7 +113,7 @@ static void drop_reply(struct flight *f)
                           ? SPAN("The tool has run, but its answer was dropped: the proxy holds "
                                  "as much for its clients as max_memory allows")
                           : SPAN(MEMORY_REFUSAL);
-    fail_all(f, &(struct upstream_reply){REPLY_FAILURE, why, .status = 503});
+    fail_all(f, &(struct upstream_reply){REPLY_FAILURE, why, .status = 503, .retry_after_s = 1});
 }
 
 static void on_stored(void *context, bool is_stored)

@@ -4,7 +4,7 @@
 #include "proxy/core/flight_state.h"
 
 /* Takes the upstream's reply. The flight frees itself once it has dealt with it. */
-void flight_on_reply(void *flight, const struct upstream_reply *reply);
+void flight_on_reply(void *context, const struct upstream_reply *reply);
 
 /* Answers a call that is no longer a waiter: with a stale answer if that is allowed, else with the
  * failure. */

@@ -130,6 +130,7 @@ void call_end(struct call *call)
     invalidation_stop_awaiting(call);
     cached_response_free(&call->response);
     blob_unref(call->reply.owner);
+    blob_unref(call->large_arguments);
     policy_unref(call->policy);
 }
 

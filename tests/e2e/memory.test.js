@@ -7,10 +7,13 @@ import {
   defer,
   eventually,
   HOLD,
+  httpUpstream,
   legacyClient,
   modernClient,
+  raw,
   rawSocket,
   restClient,
+  restUpstream,
   rpc,
   send,
   splitReply,
@@ -80,7 +83,7 @@ test('uncached answers that nobody reads fill max_memory, and no more', async (t
   while (requests.length < 9) requests.push(await upstream.held());
   for (const request of requests) request.answer(textOf(6 * MB));
 
-  assert.equal((await last).status, 503);
+  assertRefused(await last);
   assert.match((await last).json.error.message, /tool has run/);
   assert.equal((await rest.call('small')).status, 200);
   await eventually(async () => (await held(proxy)) < 32 * MB);
@@ -149,4 +152,15 @@ test('large requests are answered like small ones', async (t) => {
     pending.abort();
   }
   assert.equal((await rest.call('size', { a })).envelope.data, a.length);
+});
+
+test('large arguments reach each kind of upstream whole, with their digits', async (t) => {
+  const args = `{"n":18446744073709551617,"s":"${'x'.repeat(100_000)}"}`;
+  const spaced = args.replace(',', ',\n ');
+  const tools = { echo: (request) => `${request.raw.includes(args)}` };
+  for (const start of [stdioUpstream, httpUpstream, restUpstream]) {
+    const proxy = await startProxy(t, { upstream: await start(t, { tools }) });
+    assert.equal((await restClient(proxy).call('echo', spaced)).envelope.data, true);
+    assert.equal((await modernClient(proxy).call('echo', raw(spaced))).envelope.data, true);
+  }
 });
