@@ -61,6 +61,10 @@ static struct builtin_pattern error_opening = {
     ") | \\h with \\b | [.!]? " LINE_END ")"
     "  | (?: access | permission ) \\h denied (?: [.!]? " LINE_END " | \\h - | : \\h*+ (?! \\d ) )"
     "  | (?-i: E (?: NOENT | ACCES | PERM | CONN[A-Z]+ | TIMEDOUT | NOTFOUND ) ) :"
+    "  | (?: \\#+ \\h [❌⛔🚫] \\h* | (?<= [❌⛔🚫] | [❌⛔🚫] \\h | [❌⛔🚫] \\h \\*\\* ) )"
+    "    (?: \\pL+ \\h ){0,3} error \\** (?: : \\**+ \\h*+ (?! " NO_VALUE ") | " LINE_END ")"
+    "  | error \\h code : \\h [45]\\d\\d \\h - | [\\w.-]+ (?: \\h \\w+ )? : \\h (?-i: error ) : "
+    "\\h \\pL"
     "  | unknown \\h tool \\h* :"
     "  | traceback \\h \\(most"
     ")"};
