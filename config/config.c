@@ -1,5 +1,6 @@
 #include "config/config.h"
 
+#include "config/client_section.h"
 #include "config/crosscheck.h"
 #include "config/environment.h"
 #include "config/file.h"
@@ -89,6 +90,7 @@ static void read_file(struct loader *loader, const char *name, struct span text)
     loader->input.base_dir = NULL;
     free(dir);
     crosscheck_file(loader);
+    client_sections_check(loader);
 }
 
 struct config *config_parse(struct span text, const struct config_flags *flags,
@@ -148,6 +150,10 @@ void config_free(struct config *config)
         free(config->watches[i].name);
         section_free(IN_WATCH, &config->watches[i]);
     }
+    for (size_t i = 0; i < config->client_count; i++) {
+        free(config->clients[i].name);
+        section_free(IN_CLIENT, &config->clients[i]);
+    }
     for (size_t i = 0; i < config->section_count; i++) {
         strings_free(&config->sections[i].names);
         section_free(IN_ENDPOINT, &config->sections[i].rule);
@@ -157,6 +163,7 @@ void config_free(struct config *config)
     strings_free(&config->skipped_keys);
     strings_free(&config->warnings);
     free(config->watches);
+    free(config->clients);
     free(config->sections);
     free(config->file);
     free(config);

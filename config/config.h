@@ -27,6 +27,12 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
 
 void config_free(struct config *config);
 
+/* Whether requests have to show a key. */
+static inline bool config_needs_key(const struct config *config)
+{
+    return config->server.api_key != NULL || config->client_count > 0;
+}
+
 static inline struct span config_identity(const struct config *config)
 {
     return (struct span){(const char *)config->cache.identity, sizeof config->cache.identity};

@@ -12,13 +12,15 @@
 #define TOKENS(key, field)                                                                         \
     .section = IN_TOKENS, .name = (key), offsetof(struct config, tokens.field)
 #define WATCH(key, field) .section = IN_WATCH, .name = (key), offsetof(struct watch_config, field)
+#define CLIENT(key, field)                                                                         \
+    .section = IN_CLIENT, .name = (key), offsetof(struct client_config, field)
 #define ENDPOINT(key, field) .section = IN_ENDPOINT, .name = (key), offsetof(struct rule, field)
 
 #define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
 #define OF_URL (KEY_RESTART | KEY_FOR_URL)
 
-const char *const section_names[] = {"server", "upstream", "oauth",   "cache",
-                                     "tokens", "watch",    "endpoint"};
+const char *const section_names[] = {"server", "upstream", "oauth",  "cache",
+                                     "tokens", "watch",    "client", "endpoint"};
 
 const struct config_key config_keys[] = {
     {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
@@ -106,6 +108,17 @@ const struct config_key config_keys[] = {
     {ENDPOINT("description", description), &TYPE_TEXT},
     {ENDPOINT("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
     {ENDPOINT("hide", hide), &TYPE_SWITCH, "off"},
+
+    /* These come last, since key_find() has to give the other sections' keys of the same names. */
+    {CLIENT("api_key", api_keys), &TYPE_TEXTS, NULL, KEY_SECRET | KEY_REPEATS},
+    {CLIENT("api_key_file", api_key_files), &TYPE_FILES, NULL, KEY_SECRET_FILE | KEY_REPEATS},
+    {CLIENT("allow", allow), &TYPE_NAMES, NULL, KEY_REPEATS},
+    {CLIENT("rate", rate), &TYPE_RATE},
+    {CLIENT("upstream_rate", upstream_rate), &TYPE_RATE},
+    {CLIENT("format", format), &TYPE_FORMAT},
+    {CLIENT("max_tokens", max_tokens), &TYPE_COUNT},
+    {CLIENT("model_type", model_type), &TYPE_MODEL},
+    {CLIENT("admin", admin), &TYPE_SWITCH, "off"},
     {NULL},
 };
 static_assert(COUNT(config_keys) <= CONFIG_KEYS_MAX, "raise CONFIG_KEYS_MAX");

@@ -3,7 +3,16 @@
 
 #include "config/value.h"
 
-enum section_kind { IN_SERVER, IN_UPSTREAM, IN_OAUTH, IN_CACHE, IN_TOKENS, IN_WATCH, IN_ENDPOINT };
+enum section_kind {
+    IN_SERVER,
+    IN_UPSTREAM,
+    IN_OAUTH,
+    IN_CACHE,
+    IN_TOKENS,
+    IN_WATCH,
+    IN_CLIENT,
+    IN_ENDPOINT
+};
 enum { SECTION_KINDS = IN_ENDPOINT + 1, CONFIG_KEYS_MAX = 128 };
 
 enum key_flags {
@@ -19,7 +28,8 @@ enum key_flags {
 
 struct config_key {
     const char *name;
-    size_t offset; /* in struct watch_config, struct rule, or else struct config */
+    size_t offset; /* in struct watch_config, struct client_config, struct rule, or else struct
+                      config */
     const struct value_type *type;
     const char *default_text; /* the default as written in a file; NULL if none, or computed */
     unsigned flags;

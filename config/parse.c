@@ -1,5 +1,6 @@
 #include "config/parse.h"
 
+#include "config/client_section.h"
 #include "config/environment.h"
 #include "config/expand.h"
 #include "config/ini.h"
@@ -14,13 +15,14 @@ struct parser {
     void *object; /* the struct that the section fills; NULL after a bad header, to skip its keys */
 };
 
-/* The child gets nothing that [server] or [oauth] reads, nor the log what [upstream] reads. */
+/* The child gets nothing that [server], [oauth] or [client] reads, nor the log what [upstream]
+ * reads. */
 static void record_variables(struct parser *p, const struct strings *names)
 {
     struct loader *loader = p->loader;
     for (size_t i = 0; i < names->count; i++) {
         const char *name = names->items[i];
-        if (p->kind == IN_SERVER || p->kind == IN_OAUTH)
+        if (p->kind == IN_SERVER || p->kind == IN_OAUTH || p->kind == IN_CLIENT)
             strings_add(&loader->server_variables, xstrdup(name));
         else if (p->kind == IN_UPSTREAM && !environment_is_basic(name))
             redact_add_secret(&loader->config->upstream.secrets,
@@ -126,6 +128,8 @@ static void close_section(struct parser *p)
         loader_fail(p->loader, p->section_line,
                     "[watch %s] has no endpoint to poll (add \"endpoint = TOOL\")",
                     ((struct watch_config *)p->object)->name);
+    if (p->object != NULL && p->kind == IN_CLIENT)
+        client_section_close(p->loader, p->object, p->section_line);
     for (EACH_KEY(key))
         if (key->section >= IN_WATCH)
             p->loader->lines[key_index(key)] = 0;
@@ -157,6 +161,12 @@ static const char *open_object(struct parser *p, struct strings *names)
         return "has an empty name";
     if (p->kind == IN_WATCH)
         return open_watch(p, names);
+    if (p->kind == IN_CLIENT) {
+        if (names->count != 1 || has_control(span_of(names->items[0])))
+            return "takes one name, as in [client chat]";
+        p->object = client_section_open(p->loader, names->items[0]);
+        return p->object != NULL ? NULL : "repeats the name of an earlier client (give it another)";
+    }
     if (p->kind == IN_ENDPOINT) {
         if (names->count == 0)
             return "needs names or globs, as in [endpoint get_*] or [endpoint *]";

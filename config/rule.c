@@ -198,6 +198,9 @@ const char *rule_endpoint_at(const struct config *config, struct span path)
 
 bool rule_any_budget(const struct config *config)
 {
+    for (size_t i = 0; i < config->client_count; i++)
+        if (config->clients[i].max_tokens > 0)
+            return true;
     for (size_t i = 0; i < config->section_count; i++)
         if (config->sections[i].rule.max_tokens > 0 || config->sections[i].rule.query != NULL)
             return true;

@@ -85,6 +85,18 @@ struct watch_config {
     bool health;
 };
 
+struct client_config {
+    char *name;
+    unsigned line;
+    struct strings api_keys; /* from api_key and api_key_file */
+    struct strings api_key_files;
+    struct strings allow; /* empty: all */
+    char *rate, *upstream_rate, *model_type;
+    uint64_t max_tokens;
+    enum output_format format;
+    bool has_max_tokens, has_format, admin;
+};
+
 enum writes_mode { WRITES_AUTO, WRITES_ON, WRITES_OFF };
 enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 
@@ -119,6 +131,8 @@ struct config {
     struct tokens_config tokens;
     struct watch_config *watches;
     size_t watch_count;
+    struct client_config *clients;
+    size_t client_count;
     struct section *sections; /* the [endpoint] sections, which rule_resolve() merges */
     size_t section_count;
     struct strings skipped_keys; /* those whose secrets were optional, and missing */

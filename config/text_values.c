@@ -1,4 +1,5 @@
 /* The types of value.h that are kept as text and have nothing to do with HTTP. */
+#include "base/rate.h"
 #include "config/value.h"
 
 static char *read_any(struct value_input *input)
@@ -24,6 +25,14 @@ static char *read_variable(struct value_input *input)
     struct span name = span_cut(&value, '=');
     if (name.n == input->text.n || !is_made_of(name, "_.-"))
         return input_refuse(input, "is not NAME=VALUE, with no blank before the \"=\"");
+    return span_dup(input->text);
+}
+
+static char *read_rate(struct value_input *input)
+{
+    struct rate rate;
+    if (!rate_read(&rate, input->text))
+        return input_refuse(input, "is not a rate (try 100/s, 5/m, 1000/h or 5000/d)");
     return span_dup(input->text);
 }
 
@@ -76,6 +85,9 @@ static char *read_query(struct value_input *input)
 }
 
 const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line};
+const struct value_type TYPE_TEXTS = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_line};
+const struct value_type TYPE_FILES = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_file_name};
+const struct value_type TYPE_RATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_rate};
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
 const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
 const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read_any};

@@ -73,7 +73,7 @@ static void log_warnings(const struct service *s)
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
     if (s->router.server != NULL && http_server_is_exposed(s->router.server) &&
-        config->server.api_key == NULL)
+        !config_needs_key(config))
         log_warning("listening beyond loopback without an api_key: anyone who can reach this "
                     "address can call the upstream's tools");
 }
@@ -138,7 +138,7 @@ static bool would_forward_key(const struct core *core, const struct config *load
 {
     const struct strings *forwarded = &core->launched->config->upstream.forward_header;
     for (size_t i = 0; i < forwarded->count; i++)
-        if (loaded->server.api_key != NULL && strcmp(forwarded->items[i], "authorization") == 0)
+        if (config_needs_key(loaded) && strcmp(forwarded->items[i], "authorization") == 0)
             return true;
     return false;
 }
@@ -152,6 +152,8 @@ static void apply(struct service *s, struct settings *settings)
     buf_free(&names);
     memory_set_limit(settings->config->server.max_memory);
     core_reconfigure(s->router.core, settings);
+    if (s->router.server != NULL)
+        mcp_end_revoked(s->router.mcp);
     if (s->router.server != NULL)
         http_server_configure(s->router.server, settings->config);
     log_warnings(s);

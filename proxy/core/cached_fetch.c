@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 
+#include "proxy/core/rate_limit.h"
 #include "proxy/loop/timer.h"
 
 enum { FALLBACK_AFTER_MS = 5000 };
@@ -89,7 +90,8 @@ void cached_fetch(struct flights *flights, struct call *call)
     if (rule->ttl_ms == 0 && call->cache_use < CACHE_BYPASS)
         stats_note_uncached(call->policy->stats, &call->key);
     if ((rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0) || call->cache_use >= CACHE_BYPASS) {
-        flight_alone(flights, call);
+        if (rate_limit_admit(call, LIMIT_UPSTREAM_CALLS))
+            flight_alone(flights, call);
         return;
     }
     struct store *store = flights->cache->store;

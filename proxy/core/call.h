@@ -61,6 +61,7 @@ struct call {
     enum call_origin origin;
     enum cache_use cache_use;
     struct caller caller;
+    struct client *client; /* NULL if the caller has no name */
     struct span method;    /* plain text; absent for a tool call */
     struct span name;      /* of the tool, as plain text */
     struct span arguments; /* a valid JSON object no deeper than CALL_DEPTH_MAX, or absent */

@@ -104,6 +104,7 @@ struct core *core_new(struct settings *settings)
     core->settings = settings = with_identity(core, settings);
     open_cache(core, &config->cache);
     core->started_ms = loop_now_ms();
+    clients_init(&core->clients, settings);
     registry_init(&core->registry, settings);
     built_in_tools_register(&core->registry);
     pipeline_init(&core->pipeline, &core->registry, &core->cache, core->upstream);
@@ -127,6 +128,7 @@ void core_reconfigure(struct core *core, struct settings *settings)
     settings_unref(core->settings);
     core->settings = settings;
     bool has_other_tools = registry_configure(&core->registry, settings);
+    has_other_tools |= clients_configure(&core->clients, settings);
     upstream_configure(core->upstream, &config->upstream);
     store_set_max_size(core->cache.store, config->cache.max_size);
     watches_start(&core->watches, &core->pipeline, settings);
@@ -169,6 +171,7 @@ void core_free(struct core *core)
     pipeline_free(&core->pipeline);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
+    clients_free(&core->clients);
     registry_free(&core->registry);
     settings_unref(core->settings);
     settings_unref(core->launched);

@@ -13,6 +13,7 @@ struct core {
     struct cache cache;
     struct upstream *upstream;
     struct registry registry;
+    struct clients clients;
     struct pipeline pipeline;
     struct registry_loader loader;
     struct watches watches;

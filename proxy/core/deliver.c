@@ -23,15 +23,24 @@ struct view_options deliver_default_view(const struct policy *policy)
     return view;
 }
 
+static void apply_options(struct view_options *view, const struct call_options *options)
+{
+    if (options->has_model)
+        view->model = options->model;
+    if (options->has_max_tokens)
+        view->max_tokens = options->max_tokens;
+    if (options->has_format)
+        view->format = options->format;
+}
+
 struct view_options deliver_view(const struct call *call)
 {
     struct view_options view = deliver_default_view(call->policy);
-    if (call->options.has_model)
-        view.model = call->options.model;
-    if (call->options.has_max_tokens || call->origin == ORIGIN_PROXY)
-        view.max_tokens = call->options.max_tokens;
-    if (call->options.has_format)
-        view.format = call->options.format;
+    if (call->origin == ORIGIN_PROXY)
+        view.max_tokens = 0;
+    if (call->client != NULL)
+        apply_options(&view, &call->client->defaults);
+    apply_options(&view, &call->options);
     view.raw = call->options.raw && call_is_tool(call);
     if (view.raw) {
         view.max_tokens = 0;
@@ -69,6 +78,11 @@ static void log_call(const struct call *call, int code, uint64_t took_us)
         buf_printf(&line, " detail=%s", served->detail);
     if (served->not_stored != NULL)
         buf_printf(&line, " not_stored=%s", served->not_stored);
+    if (call->client != NULL) {
+        struct span name = span_of(call->client->name);
+        buf_add_string(&line, " client=");
+        (strpbrk(name.p, " =\"\\") != NULL ? js_quote : buf_add)(&line, name);
+    }
     log_access("endpoint=%s", buf_string(&line));
     buf_free(&line);
 }
@@ -85,6 +99,11 @@ static void count(const struct call *call, int code)
         if (served->response->execution_time_ms > took_us / 1000 &&
             served->outcome != OUTCOME_MISS && served->outcome != OUTCOME_BYPASS)
             stats->saved_ms += served->response->execution_time_ms - took_us / 1000;
+    }
+    if (call->client != NULL) {
+        call->client->calls[served->outcome]++;
+        call->client->failures += code != 0;
+        call->client->tokens += served->response != NULL ? served->response->tokens : 0;
     }
     if (call->policy->settings->config->server.access_log)
         log_call(call, code, took_us);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "proxy/core/flight_reply.h"
+#include "proxy/core/rate_limit.h"
 #include "proxy/loop/timer.h"
 
 enum {
@@ -327,6 +328,8 @@ void flight_share(struct flights *flights, struct call *call, struct generations
         wait_for(f, call);
         return;
     }
+    if (!rate_limit_admit(call, LIMIT_UPSTREAM_CALLS))
+        return;
     if (f != NULL)
         flight_unpublish(f);
     call->outcome = call->policy->rule.ttl_ms > 0 ? OUTCOME_MISS : OUTCOME_BYPASS;
@@ -339,6 +342,8 @@ void flight_refresh(struct flights *flights, const struct call *call,
     struct flight_key key = key_of_call(call, generations);
     struct flight *f = find(flights, &key);
     if (f != NULL && (f->state != FLIGHT_OVERDUE || is_worth_joining(f, call)))
+        return;
+    if (!rate_limit_take(call, LIMIT_UPSTREAM_CALLS))
         return;
     if (f != NULL)
         flight_unpublish(f);

@@ -3,7 +3,8 @@
 
 #include "proxy/core/flight_state.h"
 
-/* Takes the upstream's reply. The flight frees itself once it has dealt with it. */
+/* Takes the upstream's reply; `context` is the flight. The flight frees itself once it has dealt
+ * with it. */
 void flight_on_reply(void *context, const struct upstream_reply *reply);
 
 /* Answers a call that is no longer a waiter: with a stale answer if that is allowed, else with the

@@ -6,6 +6,7 @@
 #include "proxy/core/call_key.h"
 #include "proxy/core/invalidation.h"
 #include "proxy/core/key_context.h"
+#include "proxy/core/rate_limit.h"
 #include "proxy/loop/timer.h"
 
 enum { NAME_MAX_BYTES = 1024 };
@@ -71,13 +72,16 @@ static void run_tool_call(struct call *call)
         deliver_refusal(call, 404, "Unknown tool: a name has at most 1024 bytes, and no NUL");
     } else if (call->policy->rule.hide && !is_built_in && call->origin != ORIGIN_PROXY) {
         deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
+    } else if (!is_built_in && !client_may_call(call->client, call->name)) {
+        client_log_refusal(call->client, "it may not call %s", call->policy->name);
+        deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
     } else if (has_to_wait(call, endpoint)) {
         startup_queue_add(&p->queue, call);
     } else if (call->prepare != NULL && !call->prepare(call, endpoint)) {
         call->state = CALL_ANSWERED;
     } else if (call->options.raw && call->options.query.n > 0) {
         deliver_refusal(call, 400, "the option query cannot go with format = raw");
-    } else {
+    } else if (rate_limit_admit(call, LIMIT_CALLS)) {
         call_key_make(call, is_built_in ? run_built_in : run_fetch);
     }
 }
@@ -90,12 +94,14 @@ static void run_request(struct call *call)
     if (call->policy->rule.ttl_ms > 0)
         call->key = method_key(call->policy->settings->config, &call->caller, call->method,
                                call->params, false);
-    run_fetch(call);
+    if (rate_limit_admit(call, LIMIT_CALLS))
+        run_fetch(call);
 }
 
 bool call_start(struct pipeline *pipeline, struct call *call)
 {
     call->pipeline = pipeline;
+    call->caller.client_id = call->client != NULL ? call->client->id : 0;
     call->responses = &pipeline->flights.cache->responses;
     call->outcome = OUTCOME_BYPASS;
     call->started_us = clock_now_us();

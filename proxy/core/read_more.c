@@ -30,7 +30,8 @@ static void serve_cursor(struct cache *cache, const struct registry *registry, s
     struct found found;
     store_read_begin(cache->store);
     bool is_found = lookup_id(&found, cache->store, cursor->answer_id) &&
-                    !is_hidden(registry, found.entry.endpoint);
+                    !is_hidden(registry, found.entry.endpoint) &&
+                    client_may_call(call->client, found.entry.endpoint);
     if (is_found) {
         delivery.endpoint = found.entry.endpoint;
         delivery.age_ms = found.freshness.age_ms;

@@ -127,8 +127,8 @@ static void present_tool(struct buf *out, const struct endpoint *e)
     buf_add_char(out, '}');
 }
 
-void registry_present(struct registry *registry, struct buf *out, struct span tools,
-                      bool is_last_page)
+void registry_present(struct registry *registry, const struct client *client, struct buf *out,
+                      struct span tools, bool is_last_page)
 {
     struct buf scratch = {0};
     const struct endpoint *e;
@@ -136,7 +136,8 @@ void registry_present(struct registry *registry, struct buf *out, struct span to
     buf_add_char(out, '[');
     for (struct js_walk w = js_elements(tools); js_next(&w);) {
         e = registry_find(registry, js_text(js_get(w.value, "name"), &scratch));
-        if (e != NULL && !e->built_in && !e->policy->rule.hide)
+        if (e != NULL && !e->built_in && !e->policy->rule.hide &&
+            client_may_call(client, span_of(e->name)))
             present_tool(out, e);
     }
     for (e = TAILQ_FIRST(&registry->endpoints); e != NULL && e->built_in; e = TAILQ_NEXT(e, link))

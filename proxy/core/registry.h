@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "base/table.h"
+#include "proxy/core/client.h"
 #include "proxy/core/policy.h"
 
 /* A tool. It lives as long as the process, so that its statistics do. */
@@ -54,6 +55,6 @@ struct endpoint *registry_find(const struct registry *registry, struct span name
 struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
                                         const struct caller *caller);
 
-/* Writes an array of tools as clients see it. Ours are added to the last page. */
-void registry_present(struct registry *registry, struct buf *out, struct span tools,
-                      bool is_last_page);
+/* Writes an array of tools as this client sees it. Ours are added to the last page. */
+void registry_present(struct registry *registry, const struct client *client, struct buf *out,
+                      struct span tools, bool is_last_page);

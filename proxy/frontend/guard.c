@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <sodium.h>
 
 enum host_kind { HOST_NAME, HOST_ADDRESS, HOST_LOOPBACK };
 
@@ -67,13 +66,6 @@ struct span guard_bearer_key(struct span authorization)
 {
     struct span scheme = span_cut(&authorization, ' ');
     return span_is_nocase(scheme, "Bearer") ? span_trim(authorization) : SPAN_NONE;
-}
-
-bool guard_key_matches(struct span given, struct span key)
-{
-    /* A key of the wrong length is compared with itself, so that it takes as long. */
-    bool same_length = given.n == key.n;
-    return sodium_memcmp(given.p, same_length ? key.p : given.p, given.n) == 0 && same_length;
 }
 
 static bool is_sign_of_page_or_relay(const struct http_field *field)

@@ -13,8 +13,5 @@ bool guard_allows_origin(const struct server_config *config, struct span origin)
 /* The key in an Authorization header; absent if that has another scheme, or is absent itself. */
 struct span guard_bearer_key(struct span authorization);
 
-/* Takes a time that depends on the length of `given` alone. */
-bool guard_key_matches(struct span given, struct span key);
-
 /* False if the request bears a sign that a browser page made it, or that a relay passed it on. */
 bool guard_is_direct(const struct http_request *request, bool is_local_socket);

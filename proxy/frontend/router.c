@@ -13,9 +13,27 @@ static bool speaks_mcp(enum route route)
     return route == ROUTE_MCP || route == ROUTE_SSE || route == ROUTE_MESSAGES;
 }
 
-static bool is_health(enum route route)
+enum access { ACCESS_ANYONE, ACCESS_CLIENT, ACCESS_ADMIN };
+
+/* There is no default, so that the compiler asks about each new route. */
+static enum access access_of(enum route route)
 {
-    return route == ROUTE_HEALTH || route == ROUTE_READY;
+    switch (route) {
+    case ROUTE_HEALTH:
+    case ROUTE_READY:
+        return ACCESS_ANYONE;
+    case ROUTE_MCP:
+    case ROUTE_SSE:
+    case ROUTE_MESSAGES:
+    case ROUTE_OPENAPI:
+    case ROUTE_ENDPOINT:
+        return ACCESS_CLIENT;
+    case ROUTE_METRICS:
+    case ROUTE_STATUS:
+    case ROUTE_CACHE:
+        break;
+    }
+    return ACCESS_ADMIN;
 }
 
 static void refuse(const struct router *router, struct exchange *x, int status, const char *why)
@@ -61,15 +79,19 @@ static bool admit_host(struct router *router, struct exchange *x)
     return false;
 }
 
-static bool admit_key(struct router *router, struct exchange *x)
+static bool admit_key(struct router *router, struct exchange *x, enum access access)
 {
-    const char *key = router->core->settings->config->server.api_key;
-    if (key == NULL)
-        return true;
+    const struct clients *clients = &router->core->clients;
+    if (access == ACCESS_ANYONE || clients_admit(clients, x->credential)) {
+        const struct client *client = client_of(x->credential);
+        if (access != ACCESS_ADMIN || client_is_admin(client))
+            return true;
+        client_log_refusal(client, "it has no admin = on");
+        refuse(router, x, 403, "This route is for clients that have admin = on");
+        return false;
+    }
     struct span given = guard_bearer_key(http_field(&x->request, "Authorization"));
-    if (given.n > 0 && guard_key_matches(given, span_of(key)))
-        return true;
-
+    client_log_refusal(NULL, "%s", given.n > 0 ? "its key is not valid" : "it has no key");
     http_add_header(x, "WWW-Authenticate",
                     given.n > 0 ? SPAN(CHALLENGE ", error=\"invalid_token\"") : SPAN(CHALLENGE));
     if (route_of(x->request.path) == ROUTE_STATUS &&
@@ -86,14 +108,18 @@ static bool admit(void *context, struct exchange *x)
 {
     struct router *router = context;
     x->request.path = route_without_base(router->core->settings->config, x->request.path);
-    bool is_open = is_health(route_of(x->request.path));
-    if (!admit_origin(router, x) || (!is_open && !admit_host(router, x)))
+    enum access access = access_of(route_of(x->request.path));
+    if (!admit_origin(router, x) || (access != ACCESS_ANYONE && !admit_host(router, x)))
         return false;
     if (cors_is_preflight(x)) { /* which browsers send without the key */
         cors_answer_preflight(x);
         return false;
     }
-    return is_open || admit_key(router, x);
+    const struct clients *clients = &router->core->clients;
+    if (clients->needs_key)
+        x->credential = clients_authenticate(
+            clients, guard_bearer_key(http_field(&x->request, "Authorization")));
+    return admit_key(router, x, access);
 }
 
 static struct ops ops_of(const struct router *router)
@@ -105,7 +131,7 @@ static struct ops ops_of(const struct router *router)
 /* It shows every caller's answers, so without an api_key it is for this machine's operator only. */
 static void serve_cache(struct router *router, struct exchange *x)
 {
-    if (router->core->settings->config->server.api_key != NULL ||
+    if (router->core->clients.needs_key ||
         (http_peer_is_local(x) && guard_is_direct(&x->request, x->is_local_socket)))
         ops_serve_cache(router->core, x);
     else
@@ -118,6 +144,8 @@ static void serve(void *context, struct exchange *x)
 {
     struct router *router = context;
     enum route route = route_of(x->request.path);
+    if (!admit_key(router, x, access_of(route))) /* again: a reload may have come before the body */
+        return;
     if (route != ROUTE_ENDPOINT && route != ROUTE_CACHE && !speaks_mcp(route) && !rest_is_read(x)) {
         http_add_header(x, "Allow", SPAN("GET, HEAD"));
         refuse(router, x, 405,

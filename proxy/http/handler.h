@@ -8,6 +8,8 @@ struct exchange {
     void (*on_abort)(void *context);
     void *context;
 
+    const struct credential *credential; /* the handler's: the key that the request showed */
+
     /* Set by http_on_silence(). */
     void (*on_silence)(struct exchange *x);
 

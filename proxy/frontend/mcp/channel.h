@@ -28,9 +28,10 @@ struct channel {
     void (*end)(struct channel *channel);
 
     struct mcp *mcp;
-    struct session *session;         /* a reference, or NULL */
-    struct blob *identity;           /* a reference to the forwarded headers, or NULL */
-    const struct http_request *http; /* whose headers must agree with the message, or NULL */
+    struct session *session;             /* a reference, or NULL */
+    struct blob *identity;               /* a reference to the forwarded headers, or NULL */
+    const struct http_request *http;     /* whose headers must agree with the message, or NULL */
+    const struct credential *credential; /* the key that opened it, or NULL */
     enum cache_use cache_use;
     bool needs_response; /* it cannot end without one, so a cancelled request gets an error */
     bool had_request;

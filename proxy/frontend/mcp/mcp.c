@@ -56,6 +56,24 @@ void mcp_drain(struct mcp *mcp)
     }
 }
 
+void mcp_end_revoked(struct mcp *mcp)
+{
+    const struct clients *clients = &mcp->core->clients;
+    for (struct channel *c = LIST_FIRST(&mcp->streams), *next; c != NULL; c = next) {
+        next = LIST_NEXT(c, link);
+        if (!clients_admit(clients, c->credential))
+            c->end(c);
+    }
+    for (struct mcp_request *r = LIST_FIRST(&mcp->requests), *next; r != NULL; r = next) {
+        next = LIST_NEXT(r, link);
+        const struct client *client = client_of(r->credential);
+        if (r->is_subscription && !clients_admit(clients, r->credential))
+            request_end_subscription(r);
+        else if (client != NULL && client->config == NULL)
+            request_cancel(r);
+    }
+}
+
 bool mcp_is_idle(const struct mcp *mcp)
 {
     return LIST_EMPTY(&mcp->requests);

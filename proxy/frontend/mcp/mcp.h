@@ -25,6 +25,9 @@ size_t mcp_sessions(const struct mcp *mcp);
 /* Ends subscriptions, and each stream that no request needs any more. */
 void mcp_drain(struct mcp *mcp);
 
+/* After a reload: ends the streams of keys that are gone, and all requests of clients that are. */
+void mcp_end_revoked(struct mcp *mcp);
+
 /* Whether no request is under way. */
 bool mcp_is_idle(const struct mcp *mcp);
 

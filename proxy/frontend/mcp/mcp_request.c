@@ -110,6 +110,7 @@ static const struct upstream_listener listener = {on_notification, on_server_req
 
 static void start(struct mcp_request *r, void (*done)(struct call *call))
 {
+    r->call.client = client_of(r->credential);
     r->call.listener = &listener;
     r->call.context = r;
     r->call.done = done;
@@ -142,7 +143,7 @@ static void on_tool_answered(struct call *call)
             status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
                                                           served->passed->text));
     } else {
-        tasks_add(&r->mcp->tasks, call->name, served->passed->text);
+        tasks_add(&r->mcp->tasks, call->client, call->name, served->passed->text);
         response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
     }
     finish(r, &response, info);
@@ -278,8 +279,8 @@ static bool open_session(struct mcp_request *r, struct span params)
     if (!revision_find(requested, &revision) || revision == REV_2026_07_28)
         revision = REV_2025_11_25;
     struct session *session =
-        session_new(r->mcp, blob_span(r->identity), revision, js_get(params, "capabilities"),
-                    js_get(params, "clientInfo"));
+        session_new(r->mcp, client_of(r->credential), blob_span(r->identity), revision,
+                    js_get(params, "capabilities"), js_get(params, "clientInfo"));
     if (session == NULL) {
         fail(r, 503, RPC_INTERNAL_ERROR, SPAN("more sessions are in use than max_sessions allows"));
         return false;
@@ -331,6 +332,8 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
         struct rope response = {0};
         response_write_result(&response, r->id, SPAN("{}"));
         finish(r, &response, (struct response_info){.status = 200});
+    } else if (!tasks_allow(&r->mcp->tasks, client_of(r->credential), r->method, all_params)) {
+        fail(r, 200, RPC_INVALID_PARAMS, SPAN("this client has no such task"));
     } else {
         start_passthrough(r);
     }
@@ -351,6 +354,7 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
     struct mcp_request *r = xmalloc(sizeof *r);
     *r = (struct mcp_request){.mcp = channel->mcp,
                               .channel = channel,
+                              .credential = channel->credential,
                               .batch = batch,
                               .message = blob_ref(text),
                               .identity = blob_ref(channel->identity),

@@ -5,10 +5,11 @@
 
 struct mcp_request {
     struct mcp *mcp;
-    struct channel *channel;         /* NULL once it has closed */
-    struct session *session;         /* a reference, or NULL */
-    struct batch *batch;             /* that it is part of, or NULL */
-    struct blob *message, *identity; /* references; the spans below point into the message */
+    struct channel *channel;             /* NULL once it has closed */
+    struct session *session;             /* a reference, or NULL */
+    const struct credential *credential; /* as its channel has it */
+    struct batch *batch;                 /* that it is part of, or NULL */
+    struct blob *message, *identity;     /* references; the spans below point into the message */
     struct span id, progress_token;
     struct span method; /* plain text */
     struct buf method_text, name_text, query_text;

@@ -224,8 +224,7 @@ static void write_cache_hints(struct buf *out, const struct call *call, struct s
 {
     int64_t ttl_ms = 0;
     js_to_int(ttl, &ttl_ms);
-    bool is_public =
-        js_is(scope, "public") && call->policy->settings->config->server.api_key == NULL;
+    bool is_public = js_is(scope, "public") && !config_needs_key(call->policy->settings->config);
     js_comma(out);
     buf_add_string(out, "\"ttlMs\":");
     buf_add_uint(out, ttl_ms > 0 && (uint64_t)ttl_ms > call->served.age_ms
@@ -260,8 +259,9 @@ static void write_tools(struct buf *out, const struct call *call, struct span re
     struct buf tools = {0};
     js_comma(out);
     buf_add_string(out, "\"tools\":");
-    registry_present(call->pipeline->registry, call->caller.era == ERA_LEGACY ? &tools : out,
-                     js_get(result, "tools"), method_next_cursor(result).n == 0);
+    registry_present(call->pipeline->registry, call->client,
+                     call->caller.era == ERA_LEGACY ? &tools : out, js_get(result, "tools"),
+                     method_next_cursor(result).n == 0);
     if (tools.n > 0)
         legacy_write_tools(out, buf_span(&tools));
     buf_free(&tools);

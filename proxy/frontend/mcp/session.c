@@ -90,14 +90,15 @@ static bool make_room(struct mcp *mcp)
     return mcp->sessions.count < limit;
 }
 
-static struct session *session_add(struct mcp *mcp, struct span id, struct span identity,
-                                   struct span claims)
+static struct session *session_add(struct mcp *mcp, const struct client *client, struct span id,
+                                   struct span identity, struct span claims)
 {
     static const struct upstream_listener listener = {on_notification, on_server_request};
     if (!make_room(mcp))
         return NULL;
     struct session *s = xcalloc(1, sizeof *s);
     s->mcp = mcp;
+    s->client = client;
     s->references = 1;
     s->id = span_dup(id);
     buf_add(&s->key, id);
@@ -115,27 +116,29 @@ static struct session *session_add(struct mcp *mcp, struct span id, struct span 
     return s;
 }
 
-/* The key ignores the identity, since a client's token may be renewed during its session. */
-static struct key session_key(const struct mcp *mcp)
+/* The key is the named client's own. It ignores the forwarded headers, since a token in them may be
+ * renewed during the session. */
+static struct key session_key(const struct mcp *mcp, const struct client *client)
 {
-    return signing_key(mcp->core->cache.store, mcp->core->settings->config, "session", SPAN_NONE);
+    return signing_key(mcp->core->cache.store, mcp->core->settings->config, "session",
+                       span_of(client != NULL ? client->name : NULL));
 }
 
-struct session *session_new(struct mcp *mcp, struct span identity, enum revision revision,
-                            struct span capabilities, struct span info)
+struct session *session_new(struct mcp *mcp, const struct client *client, struct span identity,
+                            enum revision revision, struct span capabilities, struct span info)
 {
     struct buf claims = {0}, id = {0};
-    struct key key = session_key(mcp);
+    struct key key = session_key(mcp, client);
     write_claims(&claims, revision, capabilities, info);
     signed_token_write(&id, &key, buf_span(&claims));
-    struct session *s = session_add(mcp, buf_span(&id), identity, buf_span(&claims));
+    struct session *s = session_add(mcp, client, buf_span(&id), identity, buf_span(&claims));
     buf_free(&claims);
     buf_free(&id);
     return s;
 }
 
-struct session *session_find(struct mcp *mcp, struct span id, struct span identity,
-                             bool *is_unknown)
+struct session *session_find(struct mcp *mcp, const struct client *client, struct span id,
+                             struct span identity, bool *is_unknown)
 {
     struct buf scratch = {0};
     if (identity.n > 0) {
@@ -145,13 +148,13 @@ struct session *session_find(struct mcp *mcp, struct span id, struct span identi
     struct table_node *node = table_find(&mcp->sessions, identity.n > 0 ? buf_span(&scratch) : id);
     struct session *s = node != NULL ? CONTAINER_OF(node, struct session, node) : NULL;
     if (s != NULL) {
-        *is_unknown = s->is_deleted || !span_is(id, s->id);
+        *is_unknown = s->is_deleted || s->client != client || !span_is(id, s->id);
         s = *is_unknown ? NULL : session_ref(s);
     } else {
-        struct key key = session_key(mcp);
+        struct key key = session_key(mcp, client);
         struct span claims = signed_token_read(&key, id, &scratch);
         *is_unknown = claims.n <= NONCE_BYTES;
-        s = *is_unknown ? NULL : session_add(mcp, id, identity, claims);
+        s = *is_unknown ? NULL : session_add(mcp, client, id, identity, claims);
     }
     buf_free(&scratch);
     return s;

@@ -13,6 +13,7 @@ struct session {
     unsigned references; /* of channels and requests; without any, it may be forgotten */
     bool is_deleted;     /* by its client; it is remembered only to be refused */
 
+    const struct client *client; /* that opened it; NULL if that has no name */
     char *id;
     struct buf key;    /* the id and the identity, so that no two identities share a session */
     struct buf claims; /* what the id carries */
@@ -28,12 +29,12 @@ struct session {
 };
 
 /* These two return a reference, or NULL if max_sessions are all in use. */
-struct session *session_new(struct mcp *mcp, struct span identity, enum revision revision,
-                            struct span capabilities, struct span info);
+struct session *session_new(struct mcp *mcp, const struct client *client, struct span identity,
+                            enum revision revision, struct span capabilities, struct span info);
 
-/* Also NULL, with `is_unknown` set, if the id is none of ours or was deleted. */
-struct session *session_find(struct mcp *mcp, struct span id, struct span identity,
-                             bool *is_unknown);
+/* Also NULL, with `is_unknown` set, if the id is not this client's or was deleted. */
+struct session *session_find(struct mcp *mcp, const struct client *client, struct span id,
+                             struct span identity, bool *is_unknown);
 
 struct session *session_ref(struct session *session); /* both accept NULL */
 void session_unref(struct session *session);

@@ -38,7 +38,8 @@ void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
     rope_free(&endpoint);
 }
 
-/* The stream's calls carry its forwarded headers, so nobody else may post to it. */
+/* The stream's calls carry its forwarded headers and its client's rights, so nobody else may post
+ * to it. */
 static struct stream *stream_of(struct mcp *mcp, const struct exchange *x)
 {
     struct table_node *node = NULL;
@@ -53,7 +54,8 @@ static struct stream *stream_of(struct mcp *mcp, const struct exchange *x)
     struct blob *identity = channel_identity(mcp, x);
     bool is_same = span_equal(blob_span(identity), blob_span(stream->channel.identity));
     blob_unref(identity);
-    return is_same ? stream : NULL;
+    return is_same && client_of(x->credential) == client_of(stream->channel.credential) ? stream
+                                                                                        : NULL;
 }
 
 void mcp_serve_messages(struct mcp *mcp, struct exchange *x)

@@ -40,6 +40,7 @@ struct stream *stream_open(struct mcp *mcp, struct exchange *x)
                                        .finish = finish,
                                        .end = end,
                                        .mcp = mcp,
+                                       .credential = x->credential,
                                        .identity = channel_identity(mcp, x)};
     channel_open(&stream->channel);
     x->on_abort = stream_free;

@@ -100,7 +100,7 @@ static bool find_session(struct session **session, struct mcp *mcp, struct excha
     *session = NULL;
     if (id.n == 0 || is_modern(x))
         return true;
-    *session = session_find(mcp, id, blob_span(identity), &is_unknown);
+    *session = session_find(mcp, client_of(x->credential), id, blob_span(identity), &is_unknown);
     if (*session == NULL && is_unknown)
         mcp_refuse(x, 404, "there is no such session; send initialize without Mcp-Session-Id");
     else if (*session == NULL)
@@ -127,6 +127,7 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
                                             .session = session_ref(session),
                                             .identity = blob_ref(identity),
                                             .http = &x->request,
+                                            .credential = x->credential,
                                             .needs_response = !takes_events,
                                             .cache_use = frontend_cache_use(x)}};
     x->on_abort = post_free;

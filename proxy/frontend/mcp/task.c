@@ -6,6 +6,7 @@ enum { TASKS_MAX = 4096, ID_MAX_BYTES = 1024 };
 
 struct task {
     struct buf id, tool;
+    const struct client *client;
     struct table_node node;
     STAILQ_ENTRY(task) link;
 };
@@ -41,7 +42,8 @@ static struct task *find(const struct tasks *tasks, struct span id)
     return node != NULL ? CONTAINER_OF(node, struct task, node) : NULL;
 }
 
-void tasks_add(struct tasks *tasks, struct span tool, struct span result)
+void tasks_add(struct tasks *tasks, const struct client *client, struct span tool,
+               struct span result)
 {
     struct span nested = js_get(result, "task"); /* as 2025-11-25 has it */
     struct span id = js_get(nested.p != NULL ? nested : result, "taskId");
@@ -56,8 +58,41 @@ void tasks_add(struct tasks *tasks, struct span tool, struct span result)
         table_add(&tasks->by_id, &task->node, buf_span(&task->id));
         STAILQ_INSERT_TAIL(&tasks->by_age, task, link);
     }
+    task->client = client;
     task->tool.n = 0;
     buf_add(&task->tool, tool);
+}
+
+static bool is_its_own(const struct tasks *tasks, const struct client *client, struct span id)
+{
+    const struct task *task = find(tasks, id);
+    if (task == NULL)
+        return !client_is_restricted(client);
+    return task->client == client && client_may_call(client, buf_span(&task->tool));
+}
+
+/* Every member of a name is checked, since the upstream may read another of two than we would. */
+static bool names_only_its_own(const struct tasks *tasks, const struct client *client,
+                               struct span object)
+{
+    for (struct js_walk w = js_members(object); js_next(&w);) {
+        if ((js_is(w.name, "taskId") && !is_its_own(tasks, client, w.value)) ||
+            (js_is(w.name, "notifications") && !names_only_its_own(tasks, client, w.value)))
+            return false;
+        for (struct js_walk id = js_elements(js_is(w.name, "taskIds") ? w.value : SPAN_NONE);
+             js_next(&id);)
+            if (!is_its_own(tasks, client, id.value))
+                return false;
+    }
+    return true;
+}
+
+bool tasks_allow(const struct tasks *tasks, const struct client *client, struct span method,
+                 struct span params)
+{
+    return client == NULL ||
+           (!span_starts(method, "tasks/") && !span_is(method, "subscriptions/listen")) ||
+           names_only_its_own(tasks, client, params);
 }
 
 bool tasks_find_tool(const struct tasks *tasks, struct span params, struct buf *tool)

@@ -141,6 +141,37 @@ static void write_watches(struct buf *out, const struct watches *watches)
     buf_free(&label);
 }
 
+static void write_clients(struct buf *out, const struct clients *clients)
+{
+    static const struct family families[] = {
+        {"client_calls_total", "counter", "Tool calls of a named client."},
+        {"client_failures_total", "counter", "Those that were answered with a failure.",
+         .offset = offsetof(struct client, failures)},
+        {"client_tokens_total", "counter", "Tokens in the envelopes that it was sent.",
+         .offset = offsetof(struct client, tokens)},
+        {"client_rate_limited_total", "counter", "Its calls that were beyond a rate.",
+         .offset = offsetof(struct client, limited)},
+    };
+    struct buf label = {0};
+    for (const struct family *f = families; clients->count > 0 && f < families + COUNT(families);
+         f++) {
+        write_heading(out, f);
+        const struct client *client;
+        STAILQ_FOREACH(client, &clients->all, link)
+        {
+            const char *labels = label_of(&label, "client", client->name);
+            for (enum outcome outcome = 0; f->offset == 0 && outcome < OUTCOME_COUNT; outcome++) {
+                open_sample(out, f, "", labels, outcome);
+                buf_printf(out, "} %" PRIu64 "\n", client->calls[outcome]);
+            }
+            if (f->offset != 0)
+                buf_printf(out, PREFIX "%s{%s} %" PRIu64 "\n", f->name, labels,
+                           *(const uint64_t *)((const char *)client + f->offset));
+        }
+    }
+    buf_free(&label);
+}
+
 static void write_totals(struct buf *out, struct ops ops)
 {
     struct core *core = ops.core;
@@ -182,6 +213,7 @@ void ops_serve_metrics(struct ops ops, struct exchange *x)
 {
     struct buf out = {0};
     write_totals(&out, ops);
+    write_clients(&out, &ops.core->clients);
     write_watches(&out, &ops.core->watches);
     write_endpoints(&out, &ops.core->registry);
     http_reply_text(x, 200, "text/plain; version=0.0.4; charset=utf-8", buf_span(&out));

@@ -83,6 +83,24 @@ static json_t *describe_watches(const struct watches *watches)
     return rows;
 }
 
+static json_t *describe_clients(const struct clients *clients)
+{
+    json_t *rows = json_array();
+    const struct client *client;
+    STAILQ_FOREACH(client, &clients->all, link)
+    {
+        json_t *calls = json_object();
+        for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+            json_object_set_new(calls, outcome_name(outcome), number(client->calls[outcome]));
+        json_array_append_new(rows, json_pack("{so sb so so so so}", "name", text(client->name),
+                                              "revoked", client->config == NULL, "calls", calls,
+                                              "failures", number(client->failures), "tokens",
+                                              number(client->tokens), "limited",
+                                              number(client->limited)));
+    }
+    return rows;
+}
+
 static int append(const char *bytes, size_t n, void *out)
 {
     buf_add_bytes(out, bytes, n);
@@ -100,6 +118,7 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
                   describe_cache(store_usage(core->cache.store), core->settings->config->cache.off),
                   "endpoints", describe_endpoints(&core->registry), "unlisted",
                   describe_stats(&core->registry.unlisted));
+    json_object_set_new(snapshot, "clients", describe_clients(&core->clients));
     json_object_set_new(snapshot, "watches", describe_watches(&core->watches));
     json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
                         json_boolean(!core->pipeline.flights.health.is_failing));

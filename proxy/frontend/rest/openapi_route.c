@@ -71,7 +71,7 @@ static void on_listed(struct listing *listing, struct span tools,
     }
     const char *name = upstream_status(job->core->upstream).name;
     buf_add_string(&job->title, name[0] != '\0' ? name : "ergo-mcp-proxy");
-    registry_present(&job->core->registry, &job->tools, tools, true);
+    registry_present(&job->core->registry, client_of(job->x->credential), &job->tools, tools, true);
     job->settings = settings_ref(job->core->settings);
     work_run(job->tools.n, write_document, on_written, job);
 }

@@ -154,7 +154,7 @@ void spec_write(struct buf *out, const struct config *config, struct span prefix
         add_tool(&s, w.value);
     buf_add_string(out, "},\"components\":{\"schemas\":");
     components_write(&s.components, out);
-    if (config->server.api_key != NULL)
+    if (config_needs_key(config))
         buf_add_string(out,
                        ",\"securitySchemes\":{\"key\":{\"type\":\"http\",\"scheme\":\"bearer\"}}"
                        "},\"security\":[{\"key\":[]}]}");

@@ -163,6 +163,7 @@ void rest_serve(struct core *core, struct exchange *x)
     route_read_endpoint(&r->name, core->settings->config, x->request.path);
     frontend_write_identity(&r->identity, core, x);
     r->call.name = buf_span(&r->name);
+    r->call.client = client_of(x->credential);
     r->call.caller.headers = buf_span(&r->identity);
     x->on_abort = on_abort;
     x->context = r;

@@ -1,0 +1,13 @@
+/* What a [client] section needs beyond the table of keys. */
+#pragma once
+
+#include "config/loader.h"
+
+/* Appends a client, and returns the struct that its keys fill; NULL if the name is taken. */
+struct client_config *client_section_open(struct loader *loader, const char *name);
+
+/* After its last key: reads its key files, and checks that its keys are its own. */
+void client_section_close(struct loader *loader, struct client_config *client, unsigned line);
+
+/* After the whole file: checks the clients' keys against [server] and [upstream]. */
+void client_sections_check(struct loader *loader);
