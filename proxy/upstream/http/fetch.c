@@ -4,8 +4,8 @@
 
 #include "config/redact.h"
 #include "proxy/loop/timer.h"
-#include "proxy/upstream/http/client.h"
 #include "proxy/upstream/http/cookie_jar.h"
+#include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/oauth/bearer.h"
 

@@ -1,7 +1,7 @@
 #include "proxy/upstream/transport/upstream_context.h"
 
 #include "proxy/loop/timer.h"
-#include "proxy/upstream/http/client.h"
+#include "proxy/upstream/http/http_client.h"
 
 static char *copy_string(const char *string)
 {

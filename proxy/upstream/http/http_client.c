@@ -1,4 +1,4 @@
-#include "proxy/upstream/http/client.h"
+#include "proxy/upstream/http/http_client.h"
 
 #include <errno.h>
 #include <unistd.h>
