@@ -94,7 +94,7 @@ struct call {
         *large_arguments; /* a reference to them as compact JSON, or NULL if they are small */
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
-    bool has_awaited_tools;
+    bool has_awaited_tools, has_retried;
     struct key_job *hashing;          /* with CALL_HASHING */
     struct flight *flight;            /* with CALL_IN_FLIGHT */
     struct pending_delivery *pending; /* with CALL_RENDERING */

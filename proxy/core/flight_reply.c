@@ -34,9 +34,20 @@ static struct view_options view_for(const struct flight *f, const struct call *c
     return view;
 }
 
+/* The Mcp-Param headers come from the tool's schema, which must have changed. The tool has not run. */
+static bool needs_new_list(const struct flight *f, const struct call *call)
+{
+    return f->reply.kind == REPLY_ERROR && call_is_tool(call) && !call->has_retried &&
+           rpc_error_code(f->reply.text) == RPC_HEADER_MISMATCH;
+}
+
 static void answer(struct flight *f, struct call *call, bool is_stored)
 {
     int code = f->response.answer.code;
+    if (needs_new_list(f, call)) {
+        f->flights->retry_with_new_list(call);
+        return;
+    }
     call->served.not_stored = f->write.not_stored;
     if (f->verdict.kind != VERDICT_GOOD && lookup_deliver_stale(f->flights->cache, call))
         return;
@@ -148,9 +159,7 @@ static void build_response(void *context)
 
 static bool lacks_capability(const struct upstream_reply *reply)
 {
-    int64_t code;
-    return reply->kind == REPLY_ERROR && js_to_int(js_get(reply->text, "code"), &code) &&
-           code == RPC_MISSING_CAPABILITY;
+    return reply->kind == REPLY_ERROR && rpc_error_code(reply->text) == RPC_MISSING_CAPABILITY;
 }
 
 /* If so, the call may have left the queue with the next OAuth account's token. */

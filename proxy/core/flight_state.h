@@ -11,6 +11,9 @@ struct flights {
     const struct registry *registry;
     struct upstream *upstream;
 
+    /* Takes over a tool call that the upstream refused because our list is outdated. */
+    void (*retry_with_new_list)(struct call *call);
+
     /* Indexed by cache key and generations, so that a call made after an invalidation starts a
      * new flight. */
     struct table joinable;

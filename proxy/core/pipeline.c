@@ -81,7 +81,7 @@ static void run_tool_call(struct call *call)
         call->state = CALL_ANSWERED;
     } else if (call->options.raw && call->options.query.n > 0) {
         deliver_refusal(call, 400, "the option query cannot go with format = raw");
-    } else if (rate_limit_admit(call, LIMIT_CALLS)) {
+    } else if (call->has_retried || rate_limit_admit(call, LIMIT_CALLS)) {
         call_key_make(call, is_built_in ? run_built_in : run_fetch);
     }
 }
@@ -150,6 +150,19 @@ static void on_roots_applied(void *context)
     pipeline_wake(context);
 }
 
+static void retry_with_new_list(struct call *call)
+{
+    struct pipeline *p = call->pipeline;
+    if (p->is_stopping) {
+        deliver_failure(call, 503, SPAN("the proxy is shutting down"));
+        return;
+    }
+    call->has_retried = true;
+    call->prepare = NULL;
+    p->reload_tools(p->context, &call->caller);
+    startup_queue_add(&p->queue, call);
+}
+
 void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct cache *cache,
                    struct upstream *upstream)
 {
@@ -159,6 +172,7 @@ void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct 
     };
     pipeline->roots_timer = timer_new(on_roots_applied, pipeline);
     TAILQ_INIT(&pipeline->flights.health.waits);
+    pipeline->flights.retry_with_new_list = retry_with_new_list;
     startup_queue_init(&pipeline->queue);
 }
 

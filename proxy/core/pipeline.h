@@ -16,6 +16,9 @@ struct pipeline {
     /* Asked if a tool is not in the registry, or if this caller's own list may say more of it. True
      * if a new tool list is on its way; the call then waits for pipeline_wake(). */
     bool (*find_tools)(void *context, const struct caller *caller, bool is_listed);
+
+    /* Reads the tool list again, as this caller. pipeline_wake() follows. */
+    void (*reload_tools)(void *context, const struct caller *caller);
     void *context;
 
     /* May be NULL. Hears of each call to an endpoint with keep_warm that we could make again. */

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "base/log.h"
+#include "proxy/core/invalidation.h"
 #include "proxy/loop/timer.h"
 
 /* Calls to names that are in no list make us read it again at most this often. */
@@ -127,6 +128,15 @@ static bool find_tools(void *context, const struct caller *caller, bool is_liste
     return loader->is_loading;
 }
 
+static void reload_tools(void *context, const struct caller *caller)
+{
+    struct registry_loader *loader = context;
+    invalidate_methods(loader->pipeline->flights.cache->store, loader->pipeline->registry,
+                             SPAN("\"notifications/tools/list_changed\""));
+    if (!loader->is_loading)
+        load(loader, caller->headers);
+}
+
 void registry_loader_start(struct registry_loader *loader, struct pipeline *pipeline,
                            void (*on_loaded)(void *context), void *context)
 {
@@ -134,6 +144,7 @@ void registry_loader_start(struct registry_loader *loader, struct pipeline *pipe
                                        .listing = {ORIGIN_PROXY, on_listed}};
     randombytes_buf(loader->seed, sizeof loader->seed);
     pipeline->find_tools = find_tools;
+    pipeline->reload_tools = reload_tools;
     pipeline->context = loader;
     load(loader, SPAN_NONE);
 }

@@ -5,7 +5,10 @@ import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import {
   defer,
+  httpUpstream,
+  legacyClient,
   modernClient,
+  restClient,
   startProxy,
   stdioUpstream,
   textResult,
@@ -71,4 +74,28 @@ test('an older client gets objects where 2026-07-28 allows any JSON', async (t) 
     assert.equal(hit.outcome, 'hit');
     assert.deepEqual(hit.result.structuredContent, value);
   }
+});
+
+test('error -32020 refreshes the tool list, and the call is sent once more', async (t) => {
+  const mismatch = (call) => call.fail(-32020, 'Header mismatch', { status: 400 });
+  let header = 'mcp-param-region';
+  const upstream = await httpUpstream(t, {
+    era: 'modern',
+    tools: { query: (call) => call.headers[header] ?? mismatch(call), broken: mismatch },
+  });
+  const proxy = await startProxy(t, { upstream });
+  const annotate = (name) => {
+    header = `mcp-param-${name}`;
+    const region = { type: 'string', 'x-mcp-header': name };
+    upstream.definitions.query = { inputSchema: { type: 'object', properties: { region } } };
+  };
+  const client = await legacyClient(proxy);
+  for (const [name, caller] of Object.entries({ region: client, zone: restClient(proxy) })) {
+    annotate(name);
+    assert.equal((await caller.call('query', { region: 'west' })).envelope.data._text, 'west');
+  }
+  assert.equal(upstream.calls('query').length, 4);
+
+  assert.equal((await client.call('broken')).error.code, -32020);
+  assert.equal(upstream.calls('broken').length, 2);
 });
