@@ -34,7 +34,8 @@ static struct view_options view_for(const struct flight *f, const struct call *c
     return view;
 }
 
-/* The Mcp-Param headers come from the tool's schema, which must have changed. The tool has not run. */
+/* The Mcp-Param headers come from the tool's schema, which must have changed. The tool has not run.
+ */
 static bool needs_new_list(const struct flight *f, const struct call *call)
 {
     return f->reply.kind == REPLY_ERROR && call_is_tool(call) && !call->has_retried &&

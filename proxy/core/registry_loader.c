@@ -132,7 +132,7 @@ static void reload_tools(void *context, const struct caller *caller)
 {
     struct registry_loader *loader = context;
     invalidate_methods(loader->pipeline->flights.cache->store, loader->pipeline->registry,
-                             SPAN("\"notifications/tools/list_changed\""));
+                       SPAN("\"notifications/tools/list_changed\""));
     if (!loader->is_loading)
         load(loader, caller->headers);
 }

@@ -84,9 +84,9 @@ static void write_members(struct buf *out, const struct cutting *c,
         lacks_structure = !is_kept && !failed && c->policy->output_schema.n > 0;
         structured = is_kept ? buf_span(&shortened) : SPAN_NONE;
     }
+    js_add_member(out, "structuredContent", structured); /* first, as in original_write_members() */
     js_add_members(out, result, (const char *[]){"content", "structuredContent", "isError", NULL});
     js_add_member(out, "isError", failed || lacks_structure ? SPAN("true") : SPAN("false"));
-    js_add_member(out, "structuredContent", structured);
     buf_add_char(out, ',');
     buf_add(out, cut->parts[PART_CONTENT]);
     for (struct js_walk w = js_elements(cut->answer.blocks); js_next(&w);) {

@@ -99,3 +99,16 @@ test('error -32020 refreshes the tool list, and the call is sent once more', asy
   assert.equal((await client.call('broken')).error.code, -32020);
   assert.equal(upstream.calls('broken').length, 2);
 });
+
+test('an array that a budget has cut is an object for an older client too', async (t) => {
+  const structuredContent = Array.from({ length: 2000 }, (_, i) => i);
+  const upstream = await stdioUpstream(t, {
+    era: 'modern',
+    tools: { list: textResult(JSON.stringify(structuredContent), { structuredContent }) },
+    definitions: { list: { outputSchema: { type: 'array' } } },
+  });
+  const config = '[endpoint *]\nnormalize = auto\nmax_tokens = 600';
+  const client = await legacyClient(await startProxy(t, { upstream, config }));
+  const { result: shown } = (await client.call('list')).result.structuredContent;
+  assert.ok(shown.length > 0 && shown.length < structuredContent.length);
+});
