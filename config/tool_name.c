@@ -9,7 +9,7 @@
 
 static const char reading_verbs[] =
     " get list read search find fetch lookup describe show view inspect count browse retrieve"
-    " explain analyze analyse calculate compare estimate identify peek preview summarize ";
+    " explain analyze analyse calculate compare estimate identify peek preview summarize look ";
 
 /* These also count as the start or end of a longer word: `createrecord`, `bulkinsert`, `deletes`.
  */
@@ -27,39 +27,59 @@ static const char innocent_words[] =
     " creator creators writer writers sender senders ";
 
 static const char writing_verbs[] =
-    " abort accept ack acknowledge acquire activate adjust advance alter amend annotate apply"
-    " approve archive attach authenticate authorize back backup ban bind book boot bootstrap"
-    " broadcast build bump burn buy capture change charge checkin checkout choose claim clean"
-    " cleanup click clone close comment commit compact compile complete compose compress configure"
-    " confirm connect consume copy cp deactivate decline decr decrement del demote deny deposit"
-    " dequeue detach discard disconnect dismiss dispatch download drag draft duplicate emit empty"
-    " end enqueue enroll evict expire export extend fill finalize finish fire fix flush follow"
-    " forget fork forward freeze generate goto grant hide hover import incr increase decrease"
-    " increment ingest init initialize inject invalidate invite join launch leave like link load"
-    " lock login logout mark memorize merge migrate mint mkdir mount mutate mutation mv mute"
-    " navigate new next notify open order overwrite patch pause pay persist pick pin place play pop"
-    " press print promote provision prune pull purchase queue raise react rebase reboot record"
-    " redeem redo refresh refund reject release reload remember renew reorder repair reply reserve"
-    " resize resolve respond resume retry revert rm rmdir rollback rotate scale schedule scroll"
-    " seed select sell share shutdown sign signin signout signup skip snooze spawn split stage "
-    "stake"
-    " star start stash step store suspend swap switch sync tag take tap terminate think"
-    " sequentialthinking tick touch track trade train transfer transition trash trigger turn tweet"
-    " type unblock undo upgrade use vacuum vote wipe withdraw ";
+    " abandon abort accept ack acknowledge acquire activate adjust adopt advance airdrop"
+    " allocate allow alter amend annotate apply approve archive arm associate attach attack"
+    " authenticate authorize autoscale back backfill backup ban beep bid bind bisect book"
+    " bookmark boot bootstrap borrow bridge broadcast build bump burn buy capture cd change"
+    " charge chdir checkin checkout chmod choose chown claim clean cleanup click clone close"
+    " combine comment commit compact compile complete compose compress configure confirm connect"
+    " consolidate consume continue copy cordon cp craft dblclick deactivate deallocate debit dec"
+    " decline decr decrby decrease decrement decrypt deduct dedupe del delegate demote deny"
+    " deposit dequeue detach dig dim disarm discard disconnect dismiss dispatch dm doubleclick"
+    " download downvote draft drag drain draw duplicate eat embed emit empty emulate encrypt end"
+    " enlist enqueue enroll enter equip escalate evict expire export expose expunge extend"
+    " favorite fill finalize finish fire fix flush flushall flushdb focus follow forget fork"
+    " forward freeze fund generate getdel getset give go goto grant halt hdel hibernate hide"
+    " highlight hincrby hire hmset hotkey hover hset import inc incr incrby increase increment"
+    " ingest init initialize inject ins interrupt invalidate invite isolate join jump keydown"
+    " keypress keyup kick launch learn leave lend like link liquidate load lock login logout"
+    " lpop lpush lrem lset ltrim mark memorize merge migrate mint mitigate mk mkdir mkfile mount"
+    " mset mutate mutation mute mv navigate new next nominate notify off onboard open order"
+    " overwrite paint paste patch pause pay persist pick pin place play pop populate postpone"
+    " press print prioritize proceed produce promote propose protect provision prune pull"
+    " purchase quarantine queue quit raise react rebase reboot record redeem redo refresh refund"
+    " reindex reject release reload rem remediate remember remind renew reorder repair repay"
+    " reply reserve resize resolve respond resume retry revert rm rmdir rollback rollout rotate"
+    " rpop rpush rsvp sadd scaffold scale schedule scroll seed select sell sequentialthinking"
+    " settle share shuffle shutdown sign signin signout signup silence skip snooze spawn speak"
+    " spend split spop squash srem stage stake star start stash step store suppress suspend swap"
+    " swipe switch symlink sync tag taint take tap teach teardown teleport terminate think tick"
+    " topup touch track trade train transfer transition trash trigger turn tweet type unblock"
+    " uncheck undo unzip up upd upgrade upvote use vacuum visit void vote wake whitelist wipe"
+    " withdraw wrap xack xadd xdel zadd zincrby zrem ";
 
-/* Words that are mostly nouns, and so only count where a name opens with them: `block_user`. */
+/* These are mostly nouns, and so only count before an object, as the first word or after a
+ * product's name: `block_user`, `gmail_label_thread`. */
 static const char opening_verbs[] =
-    " block email flag index issue label log message note rate report ";
+    " alert block credit email flag group index input issue label log message note power rate"
+    " report watch zip ";
 
 static const char open_words[] =
-    " act action api ask bash batch call cli cmd code command curl cypher do eval evaluate exec"
-    " execute gql graphql handle http invoke javascript manage op operation perform powershell"
-    " process python query repl request rpc run script sh shell sql ssh terminal ";
+    " act action api ask bash batch browser call cli cmd code command computer curl cypher do"
+    " eval evaluate exec execute generic gql graphql handle http invoke javascript keyboard"
+    " manage management mouse op operation perform powershell process python query repl request"
+    " rpc run script sh shell sql ssh terminal ";
+
+/* A tool that has just the name of such a program runs any of its commands. */
+static const char programs[] = " aws az docker gcloud gh git helm kubectl npm psql terraform ";
+
+/* These are never nouns, so they open a name even after a product's: `github_get_commit`. */
+static const char pure_reading_verbs[] = " describe get retrieve ";
 
 /* After a verb of reading, these begin a second action, as in `get_or_create`. */
 static const char conjunctions[] = " and or then n else plus ";
 
-/* These are never nouns, so they write even as the second of two words: `list_add`. */
+/* These are never nouns, so they write even as the last word after one that may be: `list_add`. */
 static const char pure_verbs[] =
     " add append clear create delete destroy insert pop push remove rename replace ";
 
@@ -109,25 +129,50 @@ static void split(struct buf *words, const unsigned char *name)
     }
 }
 
-enum name_meaning tool_name_meaning(const char *name)
+static struct span first_of(struct span words)
 {
-    struct buf words = {0};
-    split(&words, (const unsigned char *)name);
-    struct span rest = buf_span(&words), first = span_cut(&rest, ' ');
-    bool opens_with_read = is_among(first, reading_verbs);
-    enum name_meaning meaning = opens_with_read ? NAME_READS : meaning_of(first);
-    if (first.n == 0)
-        meaning = NAME_OPEN;
-    else if (rest.n > 0 && (opens_with_read ? is_among(span_trim(rest), pure_verbs)
-                                            : is_among(first, opening_verbs)))
-        meaning = NAME_WRITES;
+    return span_cut(&words, ' ');
+}
 
-    for (bool counts = !opens_with_read; rest.n > 0 && meaning != NAME_WRITES;) {
+/* `rest` follows a verb of reading, and is its object up to any conjunction. */
+static enum name_meaning meaning_after_read(struct span verb, struct span rest)
+{
+    enum name_meaning meaning = NAME_READS;
+    bool counts = false;
+    for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
         struct span word = span_cut(&rest, ' ');
+        if (rest.n == 0 && (i == 0 || span_is(verb, "list")) && is_among(word, pure_verbs))
+            return NAME_WRITES;
         if (counts && meaning_of(word) != NAME_READS)
             meaning = meaning_of(word);
         counts |= is_among(word, conjunctions);
     }
+    return meaning;
+}
+
+static enum name_meaning meaning_of_words(struct span rest)
+{
+    if (rest.n == 0 || is_among(span_trim(rest), programs))
+        return NAME_OPEN;
+    enum name_meaning meaning = NAME_READS;
+    for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
+        struct span word = span_cut(&rest, ' ');
+        if (i < 2 && is_among(word, i == 0 ? reading_verbs : pure_reading_verbs))
+            return meaning_after_read(word, rest);
+        if (i < 2 && is_among(word, opening_verbs) && rest.n > 0 &&
+            !is_among(first_of(rest), reading_verbs))
+            return NAME_WRITES;
+        if (meaning_of(word) != NAME_READS)
+            meaning = meaning_of(word);
+    }
+    return meaning;
+}
+
+enum name_meaning tool_name_meaning(const char *name)
+{
+    struct buf words = {0};
+    split(&words, (const unsigned char *)name);
+    enum name_meaning meaning = meaning_of_words(buf_span(&words));
     buf_free(&words);
     return meaning;
 }
