@@ -18,7 +18,6 @@ struct health_wait {
 struct health_check {
     bool is_active;       /* some watch is a health check, and has worked or is yet to be tried */
     bool is_failing;      /* the last poll of one of them failed */
-    bool went_unchecked;  /* one that had never worked has failed */
     uint64_t failures;    /* polls that have failed */
     uint64_t last_number; /* of the newest wait */
     TAILQ_HEAD(, health_wait) waits;

@@ -50,6 +50,13 @@ static void update_health(struct watches *watches)
 
 /* Polling */
 
+/* It has a generation once the health check has failed without ever having worked. The store holds
+ * that, since the answers from that time outlive a restart. */
+static struct key unchecked_tag(const struct watch *watch)
+{
+    return KEY_OF(SPAN("unchecked mark"), key_span(&watch->tag));
+}
+
 static void note_failure(struct watch *watch, const struct cached_response *response)
 {
     struct buf scratch = {0};
@@ -64,18 +71,20 @@ static void note_failure(struct watch *watch, const struct cached_response *resp
                   "that %s works",
                   watch->config->name, watch->config->health ? " and checks no answer" : "",
                   watch->config->endpoint);
+    struct key unchecked = unchecked_tag(watch);
+    if (!watch->has_worked && !watch->has_polled && watch->config->health)
+        store_invalidate(store_of(watch->watches), &unchecked, NULL, NULL);
     watch->is_failing = true;
 }
 
 static void note_success(struct watch *watch, const struct cached_response *response)
 {
     struct store *store = store_of(watch->watches);
-    const struct health_check *check = &watch->watches->pipeline->flights.health;
-    struct key seen = KEY_OF(response->answer.payload);
+    struct key seen = KEY_OF(response->answer.payload), unchecked = unchecked_tag(watch);
     if (watch->is_failing)
         log_info("watch %s works again", watch->config->name);
     /* So the failures were an outage after all, and answers from that time went unchecked. */
-    if (check->went_unchecked && watch->config->health && !watch->has_worked)
+    if (!watch->has_worked && store_generation_gain(store, &unchecked) != 0)
         store_invalidate(store, &watch->call.policy->upstream_tag, NULL, NULL);
     if (store_observe(store, &watch->tag, &seen)) {
         log_debug("watch %s saw a change", watch->config->name);
@@ -121,7 +130,6 @@ static void on_polled(struct call *call)
     watch->is_polling = false;
     watch->has_polled = true;
 
-    check->went_unchecked |= watch->config->health && !watch->has_worked;
     if (checks_health(watch) && watch->is_failing) {
         check->failures++;
         check->is_failing = true;

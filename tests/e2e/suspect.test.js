@@ -77,6 +77,16 @@ test('a watch that has never succeeded checks nothing, and is loud', async (t) =
   assert.equal(await ask('token'), 'miss 10.9');
 });
 
+test('what was stored before its first success is dropped, also after a restart', async (t) => {
+  const { node, proxy, ask } = await chain(t, { isUp: false });
+  await proxy.log.next(/^error: watch tip has never succeeded/);
+  assert.deepEqual([await ask('token'), await ask('token')], ['miss 0', 'hit 0']);
+  node.isUp = true;
+  await proxy.restart();
+  await ask('balance');
+  assert.equal(await ask('token'), 'miss 10.9');
+});
+
 test('check --connect fails on a watch that fails', async (t) => {
   const file = join(tempDir(t), 'proxy.conf');
   writeFileSync(file, `[upstream]\ncommand = ${SAMPLE.command}\n[watch tip]\nendpoint = absent`);
@@ -100,14 +110,19 @@ test('an answer that matches no_cache_match is suspect', async (t) => {
   assert.equal(cold.result._meta['ergo-mcp-proxy/suspect'], cold.envelope.meta.suspect);
 });
 
-test("a gateway's HTML 404 is the upstream failing", async (t) => {
+test("a gateway's 404 is the upstream failing", async (t) => {
   const upstream = await restUpstream(t, { tools: { token: { id: 1 } } });
   const proxy = await startProxy(t, { upstream, config: '[endpoint *]\nttl = 1h\nnot_found_ttl = 1h' });
-  upstream.intercept = (request, response) => {
-    respond(response, 404, '<html><h1>404 Not Found</h1></html>', 'text/html');
-    return true;
-  };
-  assert.equal((await restClient(proxy).call('token')).status, 502);
+  for (const [body, type] of [
+    ['<html><h1>404 Not Found</h1></html>', 'text/html'],
+    ['404 page not found', 'text/plain'],
+  ]) {
+    upstream.intercept = (request, response) => {
+      respond(response, 404, body, type);
+      return true;
+    };
+    assert.equal((await restClient(proxy).call('token')).status, 502);
+  }
   upstream.intercept = undefined;
   assert.equal((await restClient(proxy).call('token')).status, 200);
 });

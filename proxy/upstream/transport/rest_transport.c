@@ -75,8 +75,10 @@ static void refuse(struct rest *rest, uint64_t id, int code, const char *why, st
 static void on_head(void *context, struct fetch *fetch, int status)
 {
     struct job *job = context;
-    /* A bridge quotes a tool's HTML as JSON, so a bare page is some gateway's. */
-    bool is_page = span_starts_nocase(fetch_header(fetch, "Content-Type"), "text/html");
+    /* A bridge says a tool's HTML and its "not found" in JSON, so anything else is a gateway's. */
+    struct span type = fetch_header(fetch, "Content-Type");
+    bool is_page =
+        span_starts_nocase(type, "text/html") || (status == 404 && !span_contains(type, "json"));
     bool says_upstream_failed = status == 429 || status > 502;
     bool is_denial = status == 401 || status == 403 || status == 413;
     job->status = is_page && job->is_call && !says_upstream_failed && !is_denial ? 502 : status;
