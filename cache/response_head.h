@@ -32,6 +32,7 @@ struct response_head {
     uint64_t members_size, blocks_size, upstream_size, text_size, payload_size, payload_at;
     uint64_t original_size, original_status;
     uint64_t layout_size; /* meta.layout, which comes between meta.text and the payload */
+    uint64_t original_tokens;
 };
 
 void response_head_write(struct buf *out, const struct response_head *head);

@@ -185,6 +185,16 @@ void rule_describe(struct buf *out, const struct rule *rule)
     }
 }
 
+bool rule_has_ttl_key(const struct config *config, const char *endpoint)
+{
+    size_t ttl = key_index(key_find(SPAN("ttl")));
+    for (size_t i = 0; i < config->section_count; i++)
+        if (config->sections[i].given[ttl] &&
+            best_match(&config->sections[i], endpoint).rank != RANK_NONE)
+            return true;
+    return false;
+}
+
 const char *rule_endpoint_at(const struct config *config, struct span path)
 {
     for (size_t i = 0; i < config->section_count; i++) {

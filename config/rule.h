@@ -26,6 +26,9 @@ static inline bool rule_invalidates(const struct rule *rule)
 /* Writes the keys that differ from their defaults, as "ttl 5m, invalidate_on tip", for people. */
 void rule_describe(struct buf *out, const struct rule *rule);
 
+/* Whether any section that covers the endpoint has the key `ttl`, even with the value 0. */
+bool rule_has_ttl_key(const struct config *config, const char *endpoint);
+
 bool rule_name_is_glob(const char *name);
 
 /* Whether a name or glob, as section headers and `invalidates` hold them, covers an endpoint. */

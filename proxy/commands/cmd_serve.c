@@ -179,7 +179,9 @@ static void reload(struct service *s)
     struct settings *settings = settings_load(&s->arguments->flags, &errors);
     if (settings != NULL && prepare_reload(s, settings->config, &errors)) {
         apply(s, settings);
+        s->router.core->refused_reload = (struct incident){0};
     } else {
+        incident_note(&s->router.core->refused_reload, span_trim(buf_span(&errors)));
         log_lines(LEVEL_ERROR, buf_span(&errors));
         log_error("not reloaded: the configuration stays as it was");
         if (settings != NULL)

@@ -73,6 +73,7 @@ bool cached_response_read(struct cached_response *r)
     r->is_packed = head.flags & HEAD_PACKED;
     r->original_size = head.original_size;
     r->original_status = (int)head.original_status;
+    r->original_tokens = head.original_tokens;
     r->view = (struct view_options){
         .max_tokens = head.max_tokens,
         .model = head.model,
@@ -175,6 +176,7 @@ static struct response_head head_of(const struct cached_response *r, const struc
         .payload_at = view->payload_at,
         .original_size = r->original_size,
         .original_status = (uint64_t)r->original_status,
+        .original_tokens = r->original_tokens,
         .code = (uint64_t)r->answer.code,
         .format = r->answer.format,
         .model = wanted.model,
@@ -322,7 +324,7 @@ static void lay_out(struct cached_response *out, const struct cached_response *r
         write_part(&bytes, (enum response_part)i, r, view);
         out->parts[i].n = bytes.n - start;
     }
-    out->is_format_1 = false;
+    out->is_format_1 = out->is_cut_untouched = false;
     out->is_packed = r->is_packed;
     if (how->original != NULL)
         add_original(out, &bytes, how->original->bytes);

@@ -51,6 +51,8 @@ struct cached_response {
     bool is_packed;         /* its entry lacks PART_CONTENT, and has PART_ENVELOPE abbreviated */
     uint64_t original_size; /* before it was compressed */
     int original_status;
+    uint64_t original_tokens; /* what the upstream's own answer costs a model; 0 if unknown */
+    bool is_cut_untouched;    /* untouched_render() had to cut it; never stored */
 
     struct view_options view;
     struct span envelope; /* JSON, Markdown, or in a raw view the original */

@@ -42,6 +42,7 @@ struct served {
     const struct cached_response *response;
     const struct upstream_reply *passed;
 
+    int code;            /* of the failure, or 0 */
     bool refused;        /* the response is a failure of ours that MCP calls invalid params */
     bool structured;     /* MCP is to send the envelope as structuredContent too */
     const char *suspect; /* why the answer may be wrong, or NULL */
@@ -111,6 +112,12 @@ TAILQ_HEAD(calls, call);
 static inline bool call_is_tool(const struct call *call)
 {
     return call->method.p == NULL;
+}
+
+/* Whether it is a client's tool call, which is what the statistics count. */
+static inline bool call_is_counted(const struct call *call)
+{
+    return call_is_tool(call) && call->origin != ORIGIN_PROXY && call->origin != ORIGIN_KEEP_WARM;
 }
 
 /* Whether its owner reads only the envelope, and none of an MCP result around it. */

@@ -20,6 +20,7 @@ struct core {
     struct keep_warm keep_warm;
     uint64_t started_ms; /* loop time */
     bool has_been_usable;
+    struct incident refused_reload; /* until a reload succeeds */
 
     /* May be NULL. Runs when the upstream's health changes, and when a tool list has been read. */
     void (*on_status)(void *context);

@@ -94,8 +94,11 @@ static void count(const struct call *call, int code)
     uint64_t took_us = clock_now_us() - call->started_us;
     histogram_add(&stats->calls[served->outcome], took_us);
     stats->failures += code != 0;
+    if (served->outcome == OUTCOME_STALE)
+        stats->stale_if_error += call->response.view.stale;
     if (served->response != NULL) {
         stats->tokens += served->response->tokens;
+        stats->original_tokens += served->response->original_tokens;
         if (served->response->execution_time_ms > took_us / 1000 &&
             served->outcome != OUTCOME_MISS && served->outcome != OUTCOME_BYPASS)
             stats->saved_ms += served->response->execution_time_ms - took_us / 1000;
@@ -113,13 +116,14 @@ static void finish(struct call *call, enum outcome outcome, int code)
 {
     call->state = CALL_ANSWERED;
     call->served.outcome = outcome;
+    call->served.code = code;
     if (outcome == OUTCOME_HIT)
         call->served.detail = NULL;
     else if (outcome == OUTCOME_STALE)
         call->served.detail = call->served.response != NULL && call->response.view.stale
                                   ? "stale-if-error"
                                   : "stale-while-revalidate";
-    if (call_is_tool(call) && call->origin != ORIGIN_PROXY && call->origin != ORIGIN_KEEP_WARM)
+    if (call_is_counted(call))
         count(call, code);
 }
 
@@ -173,6 +177,7 @@ void deliver_upstream_failure(struct call *call, const struct upstream_reply *fa
                                 (struct view_request){.endpoint = call->name,
                                                       .view = deliver_view(call),
                                                       .counter = &call->policy->settings->counter});
+        response.original_tokens = response.tokens; /* it saves nothing, and adds nothing */
         set_response(call, &response);
         cached_response_free(&response);
     } else {
@@ -183,6 +188,9 @@ void deliver_upstream_failure(struct call *call, const struct upstream_reply *fa
 
 void deliver_failure(struct call *call, int code, struct span message)
 {
+    /* While a tool is failing, the upstream's failure tells the operator more than ours. */
+    if (call_is_counted(call) && !call->policy->stats->is_failing)
+        stats_note_failure(call->policy->stats, code, message);
     deliver_upstream_failure(call, &(struct upstream_reply){REPLY_FAILURE, message, .status = code,
                                                             .retry_after_s = code == 503});
 }
@@ -214,6 +222,17 @@ bool deliver_may_cut_untouched(const struct call *call, const struct cached_resp
            deliver_selector(call, response).kind == SELECT_NOTHING;
 }
 
+/* What the caller would have been sent without us. A cursor reads on in an answer whose original
+ * has been counted already. */
+static uint64_t tokens_replaced(const struct call *call, const struct cached_response *view,
+                                const struct delivery *delivery)
+{
+    if (delivery->position.n > 0)
+        return 0;
+    bool is_the_original = is_sent_untouched(call, view) && !view->is_cut_untouched;
+    return is_the_original || view->original_tokens == 0 ? view->tokens : view->original_tokens;
+}
+
 static void finish_with_view(struct call *call, const struct cached_response *view,
                              const struct delivery *delivery)
 {
@@ -231,6 +250,7 @@ static void finish_with_view(struct call *call, const struct cached_response *vi
         set_response(call, view);
     else
         set_passed(call, &(struct upstream_reply){REPLY_RESULT, view->parts[0], view->owner});
+    call->response.original_tokens = tokens_replaced(call, view, delivery);
     call->served.suspect = delivery->view.suspect;
     call->served.age_ms = delivery->age_ms;
     call->served.ttl_ms = delivery->ttl_ms;

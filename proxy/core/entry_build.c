@@ -1,5 +1,7 @@
 #include "proxy/core/entry_build.h"
 
+#include "proxy/core/original_tokens.h"
+
 void entry_build(struct cached_response *response, const struct upstream_reply *reply,
                  const struct policy *policy, const struct view_request *how)
 {
@@ -24,6 +26,9 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
     source.answer = normalized.answer;
     source.no_cache = normalized.no_cache;
     source.members = buf_span(&members);
+    struct counter counter = *how->counter;
+    counter.model = how->view.model;
+    source.original_tokens = original_tokens(reply, &counter);
 
     /* A raw view is made from the kept original, also for the caller that fetched it. */
     struct view_request first = *how;

@@ -84,7 +84,7 @@ static void on_timer(void *context)
     }
     if (f->state == FLIGHT_ASKING && f->deadline_ms <= loop_now_ms()) {
         f->policy->stats->upstream_timeouts += !f->is_ours;
-        flight_count_failure(f);
+        flight_count_failure(f, 504, SPAN("the upstream did not answer within the timeout"));
         flight_invalidate(f);
     }
     f->is_timing_out = true;
@@ -209,6 +209,7 @@ static void ask_upstream(struct flight *f, const struct call *call)
         .deadline_ms = call->deadline_ms != UINT64_MAX ? call->deadline_ms : 0,
     };
     f->policy->stats->upstream_calls += !f->is_ours;
+    f->policy->stats->refreshes += f->leader == NULL || call->origin == ORIGIN_KEEP_WARM;
     flight_invalidate(f);
     f->upstream = upstream_call(f->flights->upstream, &request, &listener, on_reply, f);
     buf_free(&params);

@@ -10,13 +10,50 @@ enum { STORE_WAIT_MS = 2000, METHOD_STORE_WAIT_MS = 250 };
 
 enum { HEALTH_WAIT_MS = 5000 };
 
-/* Answering the waiters */
+/* Statistics */
 
-void flight_count_failure(struct flight *f)
+/* Other codes, such as 400 and 404, are what a working tool says to some arguments. */
+static bool shows_failing_tool(int code)
 {
-    f->policy->stats->upstream_failures += !f->is_ours && !f->has_failed;
+    return code_is_upstream_failure(code) || code == 401 || code == 403;
+}
+
+void flight_count_failure(struct flight *f, int code, struct span message)
+{
+    struct stats *stats = f->policy->stats;
+    if (!f->is_ours && !f->has_failed) {
+        stats->upstream_failures++;
+        stats->is_failing = shows_failing_tool(code);
+        stats_note_failure(stats, code, message);
+    }
     f->has_failed = true;
 }
+
+static void count_reply(struct flight *f, enum upstream_health health)
+{
+    struct stats *stats = f->policy->stats;
+    const struct answer *answer = &f->response.answer;
+    bool was_late = f->has_failed;
+    if (answer->code != 0) {
+        struct buf scratch = {0};
+        flight_count_failure(f, answer->code,
+                             js_text(js_get(answer->payload, "message"), &scratch));
+        buf_free(&scratch);
+    }
+    if (f->is_ours || shows_failing_tool(answer->code))
+        return;
+    if (f->verdict.kind == VERDICT_SUSPECT && health != HEALTH_UNCONFIRMED) {
+        stats->is_failing = true;
+        stats_note_failure(stats, answer->code, span_of(f->verdict.reason));
+        return;
+    }
+    stats->answers++;
+    stats->answer_ms += f->response.execution_time_ms;
+    if (!was_late)
+        stats->is_failing = false;
+}
+
+/* Answering the waiters */
 
 void flight_fail(struct flight *f, struct call *call, const struct upstream_reply *failure)
 {
@@ -104,7 +141,7 @@ void flight_answer_or_wait(struct flight *f, struct call *call)
 static void fail_all(struct flight *f, const struct upstream_reply *failure)
 {
     flight_unpublish(f);
-    flight_count_failure(f);
+    flight_count_failure(f, failure->status, failure->text);
     for (struct call *call; (call = flight_next_waiter(f)) != NULL; call_notify(call))
         flight_fail(f, call, failure);
     flight_free(f);
@@ -184,8 +221,7 @@ static void conclude(struct flight *f, enum upstream_health health)
 {
     struct store *store = f->flights->cache->store;
     f->verdict = verdict_of(&f->response, health);
-    if (f->response.answer.code != 0)
-        flight_count_failure(f);
+    count_reply(f, health);
     const char *refusal = refusal_of(f);
     if (refusal != NULL && f->write.by_key)
         f->write.not_stored = refusal;

@@ -18,4 +18,4 @@ void flight_answer_or_wait(struct flight *f, struct call *call);
 void flight_stop_waiting(struct flight *f);
 
 /* A flight that has timed out may fail again later, and is counted once. */
-void flight_count_failure(struct flight *f);
+void flight_count_failure(struct flight *f, int code, struct span message);

@@ -114,11 +114,27 @@ bool call_start(struct pipeline *pipeline, struct call *call)
     return call->state == CALL_ANSWERED;
 }
 
+/* A name that is in no list of ours may still be a tool for this caller, so only a failure counts,
+ * and only one that an outage or a limit does not explain. */
+static void note_if_unknown(const struct call *call)
+{
+    struct registry *registry = call->pipeline->registry;
+    int code = call->served.code;
+    if (!call_is_counted(call) || !registry->known || code == 429 || code == 503 || code == 504)
+        return;
+    const struct endpoint *endpoint = registry_find(registry, call->name);
+    if (endpoint == NULL || (!endpoint->listed && !endpoint->built_in))
+        stats_note_unknown(&registry->unknown, call->name);
+}
+
 void call_end(struct call *call)
 {
     switch (call->state) {
     case CALL_RUNNING:
+        break;
     case CALL_ANSWERED:
+        if (call->served.code != 0)
+            note_if_unknown(call);
         break;
     case CALL_QUEUED:
         startup_queue_remove(&call->pipeline->queue, call);

@@ -35,6 +35,7 @@ struct registry {
     struct policy *method_policies[METHOD_COUNT];
     struct stats unlisted;     /* of all other names together, so that callers cannot add rows */
     struct stats method_stats; /* not reported */
+    struct unknown_calls unknown;
 };
 
 void registry_init(struct registry *registry, struct settings *settings);

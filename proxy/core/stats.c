@@ -21,6 +21,25 @@ void histogram_add(struct histogram *histogram, uint64_t us)
     histogram->sum_us += us;
 }
 
+void stats_note_failure(struct stats *stats, int code, struct span message)
+{
+    stats->last_code = code;
+    incident_note(&stats->last_failure, message);
+}
+
+void stats_note_unknown(struct unknown_calls *unknown, struct span name)
+{
+    struct incident call;
+    incident_note(&call, name);
+    size_t replaced = 0;
+    while (replaced < COUNT(unknown->latest) - 1 &&
+           strcmp(unknown->latest[replaced].text, call.text) != 0)
+        replaced++;
+    memmove(unknown->latest + 1, unknown->latest, replaced * sizeof call);
+    unknown->latest[0] = call;
+    unknown->count++;
+}
+
 void stats_note_uncached(struct stats *stats, const struct key *key)
 {
     uint64_t print;

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/incident.h"
 #include "base/key.h"
 
 enum outcome { OUTCOME_HIT, OUTCOME_MISS, OUTCOME_JOINED, OUTCOME_STALE, OUTCOME_BYPASS };
@@ -30,10 +31,28 @@ struct stats {
     struct histogram calls[OUTCOME_COUNT]; /* from the call's arrival to its answer */
     uint64_t failures;                     /* calls that were answered with one */
     uint64_t tokens;                       /* of all envelopes sent */
+    uint64_t original_tokens;              /* what the upstream's own answers would have cost */
     uint64_t saved_ms;                     /* upstream time that callers did not wait for again */
     uint64_t upstream_calls, upstream_failures, upstream_timeouts;
     uint64_t repeats; /* uncached calls with the arguments of one of the last few */
     uint64_t recent[32];
+
+    uint64_t stale_if_error;     /* the stale answers that took the place of a failure */
+    uint64_t refreshes;          /* upstream calls for which no caller waited */
+    uint64_t answers, answer_ms; /* upstream calls in which the tool worked, and their time */
+    uint64_t is_failing;         /* 1 if it did not work in the last upstream call that ended */
+    int last_code;               /* of the last failure; 0 if that looked like an answer */
+    struct incident last_failure;
 };
+
+void stats_note_failure(struct stats *stats, int code, struct span message);
+
+/* Calls that failed, to tools that the upstream does not list. */
+struct unknown_calls {
+    uint64_t count;
+    struct incident latest[5]; /* different names, the newest first */
+};
+
+void stats_note_unknown(struct unknown_calls *unknown, struct span name);
 
 void stats_note_uncached(struct stats *stats, const struct key *key);

@@ -121,6 +121,7 @@ static void render_cut(struct cached_response *out, const struct cutting *c,
     how.view.max_tokens = 0; /* only `members` is sent of this response */
     cached_response_render(out, &source, &how);
     out->tokens = cut.tokens;
+    out->is_cut_untouched = true;
     cached_response_free(&cut);
     buf_free(&members);
 }

@@ -1,12 +1,15 @@
 #include "proxy/upstream/health.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000, BRIEF_SESSIONS_MAX = 4 };
 
 /* A bridge shows its list to anyone, so after a denied call only a call proves it usable. That
  * doubt ends after a while, since a proxy that is not ready may be sent no calls. */
 enum { DENIALS_MAX = 3, DENIED_MS = 60 * 1000 };
+
+enum { PING_AFTER_MS = 5000, PING_PATIENCE_MS = 2000 };
 
 static void become_usable(struct health *health)
 {
@@ -85,6 +88,9 @@ static bool has_open_child(const struct bindings *set)
 
 void health_down(struct health *health, const struct binding *binding, const struct fault *fault)
 {
+    if (binding->conn.openings > 0 && (binding->is_pooled || binding_is_own_child(binding)) &&
+        (health->usable || health->last_loss.at_ms == 0))
+        incident_note(&health->last_loss, span_of(fault->text));
     if (binding_is_own_child(binding) || (binding->is_pooled && has_open_child(binding->set))) {
         log_warning("one of the children is down: %s", fault->text);
         return;
@@ -164,20 +170,51 @@ static void on_heartbeat(struct pending_request *pending, const struct outcome *
         become_unusable(health, &fault);
 }
 
+static void ping(struct rpc_client *rpc, struct pending_request *pending)
+{
+    struct span method = rpc_client_era(rpc) == ERA_MODERN ? SPAN("server/discover") : SPAN("ping");
+    rpc_client_send(rpc, pending, &(struct outgoing_request){method, .repeatable = true});
+}
+
+/* A ping tells a child that is at work on a slow call, or has dropped a cancelled one, from a child
+ * that has stopped. That is only reported: a server that blocks during a call looks the same. */
+static void ping_silent_children(struct health *health)
+{
+    struct binding *binding;
+    LIST_FOREACH (binding, &health->bindings->all, entry) {
+        struct silence *silence = &binding->conn.rpc.silence;
+        if (binding->conn.state == CONNECTION_OPEN && silence->since_ms != 0 &&
+            silence->pinged_ms == 0 && loop_now_ms() - silence->since_ms >= PING_AFTER_MS) {
+            silence->pinged_ms = loop_now_ms();
+            ping(&binding->conn.rpc, NULL);
+        }
+    }
+}
+
+uint64_t health_frozen_ms(const struct health *health)
+{
+    uint64_t longest_ms = 0;
+    const struct binding *binding;
+    LIST_FOREACH (binding, &health->bindings->all, entry) {
+        const struct silence *silence = &binding->conn.rpc.silence;
+        if (binding->conn.state == CONNECTION_OPEN && silence->pinged_ms != 0 &&
+            loop_now_ms() - silence->pinged_ms >= PING_PATIENCE_MS)
+            longest_ms = MAX(longest_ms, loop_now_ms() - silence->since_ms);
+    }
+    return longest_ms;
+}
+
 /* An open stream shows an outage by breaking. A late answer shows nothing: servers block. */
 static void on_tick(void *context)
 {
     struct health *health = context;
     struct binding *home = health->bindings->home;
     timer_start(health->timer, health->usable ? HEARTBEAT_MS : HEARTBEAT_WHILE_DOWN_MS);
-    if (home->conn.state != CONNECTION_OPEN || health->heartbeat.id != 0 ||
-        (health->usable && home->subs.live != NULL) ||
-        upstream_is_child(health->bindings->upstream))
-        return;
-    struct span method =
-        rpc_client_era(&home->conn.rpc) == ERA_MODERN ? SPAN("server/discover") : SPAN("ping");
-    rpc_client_send(&home->conn.rpc, &health->heartbeat,
-                    &(struct outgoing_request){method, .repeatable = true});
+    if (upstream_is_child(health->bindings->upstream))
+        ping_silent_children(health);
+    else if (home->conn.state == CONNECTION_OPEN && health->heartbeat.id == 0 &&
+             (!health->usable || home->subs.live == NULL))
+        ping(&home->conn.rpc, &health->heartbeat);
 }
 
 void health_init(struct health *health, struct bindings *bindings)

@@ -1,6 +1,7 @@
 /* Whether the upstream is usable, judged by the home binding and by the fate of any call. */
 #pragma once
 
+#include "base/incident.h"
 #include "proxy/upstream/binding.h"
 
 struct health {
@@ -15,10 +16,14 @@ struct health {
     bool has_served;  /* a tool call has been answered */
     unsigned denials; /* of tool calls, in a row */
     uint64_t denied_until_ms;
+    struct incident last_loss; /* of a child or a shared connection that had been open */
 };
 
 void health_init(struct health *health, struct bindings *bindings);
 void health_free(struct health *health);
+
+/* For how long a child has been silent that answers neither a request nor a ping; else 0. */
+uint64_t health_frozen_ms(const struct health *health);
 
 void health_opened(struct health *health, const struct binding *binding);
 void health_down(struct health *health, const struct binding *binding, const struct fault *fault);

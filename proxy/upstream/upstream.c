@@ -168,6 +168,8 @@ struct upstream_status upstream_status(const struct upstream *upstream)
         .sign_in = oauth != NULL ? oauth_problem(oauth) : "",
         .needs_sign_in = oauth != NULL && oauth_needs_login(oauth),
         .restarts = restarts,
+        .frozen_ms = health_frozen_ms(health),
+        .last_loss = &health->last_loss,
         .running = upstream->calls.admission.running,
         .queued = upstream->calls.admission.queued,
     };

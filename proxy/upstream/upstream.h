@@ -21,6 +21,7 @@
  */
 #pragma once
 
+#include "base/incident.h"
 #include "config/config.h"
 #include "proxy/upstream/caller.h"
 
@@ -56,6 +57,8 @@ struct upstream_status {
     const char *sign_in;     /* what is wrong with the OAuth sign-in and what to do, or "" */
     bool needs_sign_in;      /* somebody has to run `login`, and `sign_in` has the command */
     uint64_t restarts, running, queued;
+    uint64_t frozen_ms; /* the silence of a child that answers neither a request nor a ping, or 0 */
+    const struct incident *last_loss; /* why a child last died, or the connection was last lost */
 };
 
 struct upstream_status upstream_status(const struct upstream *upstream);

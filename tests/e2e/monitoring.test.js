@@ -90,15 +90,16 @@ test('the status page', async (t) => {
   const upstream = await stdioUpstream(t, { tools: TOOLS });
   const proxy = await startProxy(t, { upstream, config: `${CONFIG}[server]\napi_key = sesame` });
   const rest = restClient(proxy, { headers: { authorization: 'Bearer sesame' } });
+  // MARKUP comes first: it is taken for a write, which would invalidate the stored height.
   await callAll(rest, [
+    MARKUP,
+    MARKUP,
     'height',
     'height',
     'height',
     'height',
     'balance',
     'balance',
-    MARKUP,
-    MARKUP,
   ]);
 
   const page = await openPage(t);
@@ -134,7 +135,7 @@ test('the status page', async (t) => {
   });
 
   await t.test('draws calls as they come', async () => {
-    await rest.call('height');
+    assert.match((await rest.call('height')).headers['cache-status'], /; hit;/);
     await page.locator('#chart .hit').first().waitFor();
     assert.equal((await cells('height'))[2], '80%');
   });

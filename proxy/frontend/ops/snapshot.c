@@ -20,6 +20,13 @@ static json_t *number(uint64_t value)
     return json_integer((json_int_t)value);
 }
 
+static json_t *describe_incident(const struct incident *incident)
+{
+    if (incident->at_ms == 0)
+        return json_null();
+    return json_pack("{so so}", "at_ms", number(incident->at_ms), "text", text(incident->text));
+}
+
 static json_t *describe_stats(const struct stats *stats)
 {
     json_t *calls = json_object();
@@ -27,9 +34,36 @@ static json_t *describe_stats(const struct stats *stats)
         json_object_set_new(calls, outcome_name(outcome),
                             json_pack("{so so}", "count", number(stats->calls[outcome].count),
                                       "total_us", number(stats->calls[outcome].sum_us)));
-    return json_pack("{so so so so so}", "calls", calls, "failures", number(stats->failures),
-                     "repeats", number(stats->repeats), "tokens", number(stats->tokens), "saved_ms",
-                     number(stats->saved_ms));
+    const struct {
+        const char *name;
+        uint64_t value;
+    } counts[] = {
+        {"failures", stats->failures},
+        {"repeats", stats->repeats},
+        {"tokens", stats->tokens},
+        {"original_tokens", stats->original_tokens},
+        {"saved_ms", stats->saved_ms},
+        {"upstream_failures", stats->upstream_failures},
+        {"stale_if_error", stats->stale_if_error},
+        {"refreshes", stats->refreshes},
+        {"answers", stats->answers},
+        {"answer_ms", stats->answer_ms},
+    };
+    json_t *row =
+        json_pack("{so sb si so}", "calls", calls, "failing", stats->is_failing != 0, "last_code",
+                  stats->last_code, "last_failure", describe_incident(&stats->last_failure));
+    for (size_t i = 0; i < COUNT(counts); i++)
+        json_object_set_new(row, counts[i].name, number(counts[i].value));
+    return row;
+}
+
+/* Whether it only reads, and the configuration has not decided about caching it. */
+static bool lacks_ttl(const struct endpoint *e)
+{
+    const struct rule *rule = &e->policy->rule;
+    const struct config *config = e->policy->settings->config;
+    return e->listed && !e->built_in && !config->cache.off && !rule->is_write &&
+           rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0 && !rule_has_ttl_key(config, e->name);
 }
 
 static json_t *describe_endpoint(const struct endpoint *e)
@@ -39,6 +73,7 @@ static json_t *describe_endpoint(const struct endpoint *e)
     json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->name), "rule",
                             text(buf_string(&rule)), "cached", e->policy->rule.ttl_ms > 0, "writes",
                             e->policy->rule.is_write, "listed", e->listed, "built_in", e->built_in);
+    json_object_set_new(row, "lacks_ttl", json_boolean(lacks_ttl(e)));
     json_object_update_new(row, describe_stats(&e->stats));
     buf_free(&rule);
     return row;
@@ -56,11 +91,20 @@ static json_t *describe_endpoints(const struct registry *registry)
 
 static json_t *describe_upstream(struct upstream_status s)
 {
-    return json_pack("{sb sb so so so so so so so so}", "usable", s.usable, "needs_sign_in",
+    return json_pack("{sb sb so so so so so so so so so so}", "usable", s.usable, "needs_sign_in",
                      s.needs_sign_in, "sign_in", text(s.sign_in), "name", text(s.name), "transport",
                      text(s.transport), "revision", text(s.version), "problem", text(s.problem),
                      "restarts", number(s.restarts), "running", number(s.running), "queued",
-                     number(s.queued));
+                     number(s.queued), "frozen_ms", number(s.frozen_ms), "last_loss",
+                     describe_incident(s.last_loss));
+}
+
+static json_t *describe_unknown(const struct unknown_calls *unknown)
+{
+    json_t *latest = json_array();
+    for (size_t i = 0; i < COUNT(unknown->latest) && unknown->latest[i].at_ms != 0; i++)
+        json_array_append_new(latest, describe_incident(&unknown->latest[i]));
+    return json_pack("{so so}", "count", number(unknown->count), "latest", latest);
 }
 
 static json_t *describe_cache(struct store_usage u, bool off)
@@ -119,6 +163,9 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
                   "endpoints", describe_endpoints(&core->registry), "unlisted",
                   describe_stats(&core->registry.unlisted));
     json_object_set_new(snapshot, "clients", describe_clients(&core->clients));
+    json_object_set_new(snapshot, "now_ms", number(moment_now().wall_ms));
+    json_object_set_new(snapshot, "refused_reload", describe_incident(&core->refused_reload));
+    json_object_set_new(snapshot, "unknown", describe_unknown(&core->registry.unknown));
     json_object_set_new(snapshot, "watches", describe_watches(&core->watches));
     json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
                         json_boolean(!core->pipeline.flights.health.is_failing));

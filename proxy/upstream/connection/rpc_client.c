@@ -91,6 +91,8 @@ static void send_request(struct rpc_client *rpc, uint64_t id,
 void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
                      const struct outgoing_request *request)
 {
+    if (rpc->silence.since_ms == 0)
+        rpc->silence.since_ms = loop_now_ms();
     send_request(rpc, begin(rpc, pending), request);
 }
 
@@ -244,6 +246,7 @@ static void receive_unasked(struct rpc_client *rpc, const struct arrival *arriva
 
 bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival)
 {
+    rpc->silence = (struct silence){0};
     if (arrival->kind == ARRIVED_BODY)
         answer(
             rpc, arrival->request,

@@ -38,6 +38,12 @@ struct rpc_client {
     struct table ids;
     TAILQ_HEAD(, pending_request) pending; /* oldest first */
 
+    /* When the first request since the upstream's last message was sent, and when a ping went after
+     * it. Each is 0 if there is none. */
+    struct silence {
+        uint64_t since_ms, pinged_ms;
+    } silence;
+
     /* Notifications that the upstream may not have read yet. Some servers answer those they do not
      * know with an error that has no id. */
     struct {
