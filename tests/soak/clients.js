@@ -1,112 +1,69 @@
-// The soak's tools, and the clients that call them. An answer follows from its arguments alone, so
-// every reply can be checked against its request.
+// The soak's clients, some of which behave badly. Each visit is one client's whole stay.
 import assert from 'node:assert/strict';
 import { setTimeout as delay } from 'node:timers/promises';
 import {
-  HOLD,
   legacyClient,
   modernClient,
   rawSocket,
   restClient,
   scoped,
-  seeded,
   sseClient,
 } from '../e2e/support/index.js';
+import { callOverMcp, checkText, count, newCall } from './checks.js';
+import { below, pick } from './tools.js';
 
-const below = seeded(9);
-const pick = (items) => items[below(items.length)];
+// The sections that visit() needs when it is to use named clients.
+export const NAMED_CLIENTS = `
+[client ops]
+api_key = key-of-ops
+admin = on
+[client chat]
+api_key = key-of-chat
+model_type = gpt-4o
+rate = 100000/s
+upstream_rate = 100000/s
+[client guest]
+api_key = key-of-guest
+allow = cached
+rate = 2/s
+`;
 
-const SIZES = [10, 10, 10, 300, 300, 3000, 3000, 20_000, 200_000];
-const textOf = ({ n }) => `word${n} `.repeat(SIZES[n % SIZES.length] / 8).trim();
-
-async function tool(request) {
-  const { name, args, params } = request;
-  if (params._meta?.progressToken !== undefined) request.progress(args.n);
-  await delay(pick([0, 0, 5, 40]));
-  const fate = below(100);
-  if (fate === 0) return HOLD;
-  if (fate === 1) return `Error: ${name} ${args.n} failed`;
-  return args.n % 2
-    ? JSON.stringify({ name, text: textOf(args) })
-    : `Name: ${name}\nText: ${textOf(args)}`;
-}
-
-export const TOOLS = { cached: tool, watched: tool, cut: tool, plain: tool, write: tool };
-
-export const tally = {};
-const count = (what) => (tally[what] = (tally[what] ?? 0) + 1);
-
-const newCall = () => [pick(Object.keys(TOOLS)), { n: below(pick([10, 3000])) }];
-
-function check(envelope, name, args) {
-  const { success, data, error, meta } = envelope;
-  assert.equal(meta.endpoint, name);
-  count(success ? 'right answers' : `failures of code ${error.code}`);
-  if (success) {
-    assert.equal(data.name, name);
-    assert.ok(meta.is_truncated ? textOf(args).startsWith(data.text) : textOf(args) === data.text);
-  } else if (error.message.startsWith('Error: ')) {
-    assert.equal(error.message, `Error: ${name} ${args.n} failed`);
-  } else {
-    assert.match(`${error.code} ${error.message}`, /^50[234] .*upstream/);
-  }
-}
-
-async function checkNextRun(client, { data, meta }, args) {
-  const cursor = meta.omitted?.[0].cursor;
-  if (!cursor) return;
-  const run = (await client.call('proxy_read_more', { cursor })).envelope;
-  if (run.success) assert.ok(textOf(args).startsWith(data.text + run.data));
-  else assert.equal(run.error.code, 410);
-  count('runs');
-}
-
-async function callOverMcp(client) {
-  const [name, args] = newCall();
-  const progressToken = pick([undefined, `token ${args.n}`]);
-  const options = pick([undefined, undefined, { refresh: true }, { max_tokens: 900 }]);
-  const call = client.call(name, args, { meta: { progressToken }, options });
-  const { message, envelope, events, text } = await call;
-  assert.ok(envelope, text);
-  assert.equal(message.id, call.id);
-  check(envelope, name, args);
-  for (const { params } of events.filter(({ method }) => method === 'notifications/progress')) {
-    assert.equal(params.progressToken, `token ${params.progress}`);
-  }
-  await checkNextRun(client, envelope, args);
-}
+export const as = (name) => ({ headers: { authorization: `Bearer key-of-${name}` } });
 
 const severalOver = (client) => Promise.all([1, 2, 3].map(() => callOverMcp(client)));
 
-function restRequest([name, args]) {
+const connect = (t, proxy) => rawSocket(t, proxy, { tls: proxy.url.startsWith('https:') });
+
+function restRequest([name, args], { headers }) {
   const body = JSON.stringify(args);
-  return `POST /${name} HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`;
+  const fields = Object.entries({ host: 'localhost', 'content-length': body.length, ...headers });
+  return [`POST /${name} HTTP/1.1`, ...fields.map((field) => field.join(': ')), '', body].join('\r\n');
 }
 
 const MANNERS = {
-  modern: (t, proxy) => severalOver(modernClient(proxy)),
-  legacy: async (t, proxy) => severalOver(await legacyClient(proxy)),
-  sse: async (t, proxy) => severalOver(await sseClient(t, proxy)),
-  async rest(t, proxy) {
+  modern: (t, proxy, who) => severalOver(modernClient(proxy, who)),
+  legacy: async (t, proxy, who) => severalOver(await legacyClient(proxy, who)),
+  sse: async (t, proxy, who) => severalOver(await sseClient(t, proxy, who)),
+  async rest(t, proxy, who) {
     const call = newCall();
-    check((await restClient(proxy).call(...call)).envelope, ...call);
+    checkText((await restClient(proxy, who).call(...call)).envelope, ...call);
   },
-  async trickle(t, proxy) {
-    const [socket, call] = [await rawSocket(t, proxy), newCall()];
-    for (const byte of restRequest(call)) await socket.write(byte);
-    check((await socket.replies.next()).json, ...call);
+  async trickle(t, proxy, who) {
+    const [socket, call] = [await connect(t, proxy), newCall()];
+    for (const byte of restRequest(call, who)) await socket.write(byte);
+    checkText((await socket.replies.next()).json, ...call);
   },
-  async stall(t, proxy) {
-    const [socket, calls] = [await rawSocket(t, proxy), Array.from({ length: 5 }, newCall)];
+  async stall(t, proxy, who) {
+    const [socket, calls] = [await connect(t, proxy), Array.from({ length: 5 }, newCall)];
     socket.pause();
-    await socket.write(calls.map(restRequest).join(''));
+    await socket.write(calls.map((call) => restRequest(call, who)).join(''));
     await delay(200);
     if (below(2)) return;
     socket.resume();
-    for (const call of calls) check((await socket.replies.next()).json, ...call);
+    for (const call of calls) checkText((await socket.replies.next()).json, ...call);
   },
-  async leave(t, proxy) {
-    const client = await pick([modernClient, legacyClient])(proxy);
+  async leave(t, proxy, who) {
+    const client = await pick([modernClient, legacyClient])(proxy, who);
     const stream = client.session
       ? client.listen()
       : client.request('subscriptions/listen', { notifications: {} });
@@ -116,13 +73,25 @@ const MANNERS = {
     call.abort();
     stream.abort();
   },
-  async breakOff(t, proxy) {
-    const text = restRequest(newCall());
-    await (await rawSocket(t, proxy)).write(text.slice(0, below(text.length)));
+  async breakOff(t, proxy, who) {
+    const text = restRequest(newCall(), who);
+    await (await connect(t, proxy)).write(text.slice(0, below(text.length)));
   },
 };
 
-export async function visit(proxy) {
-  await scoped((t) => pick(Object.values(MANNERS))(t, proxy));
+// Whatever other clients have cached, the guest gets one tool at its rate, and a stranger nothing.
+async function visitAsGuest(proxy) {
+  const [name, args] = newCall();
+  assert.equal((await restClient(proxy, as('stranger')).call(name, args)).status, 401);
+  const { status, envelope } = await restClient(proxy, as('guest')).call(name, args);
+  if (status === 429) count('refusals by rate');
+  else if (name === 'cached') checkText(envelope, name, args);
+  else assert.equal(status, 404);
+}
+
+export async function visit(proxy, { named }) {
+  const who = named ? as(pick(['ops', 'chat'])) : {};
+  if (named && below(8) === 0) await visitAsGuest(proxy);
+  await scoped((t) => pick(Object.values(MANNERS))(t, proxy, who));
   count('visits');
 }

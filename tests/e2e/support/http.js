@@ -10,7 +10,7 @@
 //                            `raw`, and `event` unless its type is "message"
 //     pending.abort()        hang up
 //
-//   const socket = await rawSocket(t, target)     for what no HTTP library would send
+//   const socket = await rawSocket(t, target, {tls})     for what no HTTP library would send
 //     socket.write(bytes), .end(), .destroy(), .pause(), .resume()
 //     await socket.replies.next()   → {status, headers, text, json}, framed by Content-Length
 //     await socket.closed()         → all that was received, once the peer has closed
@@ -18,6 +18,7 @@ import { once } from 'node:events';
 import { request as httpRequest } from 'node:http';
 import { request as httpsRequest } from 'node:https';
 import { connect } from 'node:net';
+import { connect as connectTls } from 'node:tls';
 import { Inbox, within } from './inbox.js';
 import { defer } from './scope.js';
 import { decode, encode, onLines, parseOr } from './wire.js';
@@ -121,13 +122,13 @@ export function splitReply(bytes) {
   return [{ status, headers, text, json: parseOr(text) }, bytes.subarray(end)];
 }
 
-export async function rawSocket(t, { url, socketPath }) {
+export async function rawSocket(t, { url, socketPath }, { tls } = {}) {
   const { hostname, port } = new URL(url);
-  const socket = connect(
-    socketPath ?? { host: hostname.replace(/^\[|\]$/g, ''), port, noDelay: true },
+  const socket = (tls ? connectTls : connect)(
+    socketPath ?? { host: hostname.replace(/^\[|\]$/g, ''), port, noDelay: true, ca: TRUSTED },
   );
   defer(t, () => socket.destroy());
-  await once(socket, 'connect');
+  await once(socket, tls ? 'secureConnect' : 'connect');
 
   const replies = new Inbox('the replies on a raw socket');
   const chunks = [];
