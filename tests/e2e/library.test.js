@@ -61,6 +61,12 @@ const PRINTED = [
   /^\d+\.\d+\.\d+$/,
 ];
 
+function assertPrinted(text) {
+  const lines = text.split('\n');
+  assert.equal(lines.length, PRINTED.length);
+  lines.forEach((line, i) => assert.match(line, PRINTED[i]));
+}
+
 async function output(argv, env) {
   const { status, stdout, stderr } = await run(argv, { env });
   assert.equal(status, 0, `${argv.join(' ')}\n${stderr}`);
@@ -79,13 +85,13 @@ test('the installed library', async (t) => {
   const library = join(libdir, 'libergo-mcp-normalize.so');
   const env = { PKG_CONFIG_PATH: join(libdir, 'pkgconfig'), LD_LIBRARY_PATH: libdir };
 
-  async function buildAndRun(source) {
-    const [file, program] = [join(prefix, 'program.c'), join(prefix, 'program')];
+  const [file, program] = [join(prefix, 'program.c'), join(prefix, 'program')];
+  async function buildAndRun(source, ...options) {
     writeFileSync(file, source);
     const flags = await output(['pkg-config', '--cflags', '--libs', 'ergo-mcp-normalize'], env);
     const sanitize = setting('SANITIZE') ? [`-fsanitize=${setting('SANITIZE')}`] : [];
     const compiler = [setting('CMAKE_C_COMPILER'), '-std=c99', '-Wall', '-pedantic', '-Werror'];
-    await output([...compiler, ...sanitize, file, '-o', program, ...flags.split(/\s+/)]);
+    await output([...compiler, ...sanitize, ...options, file, '-o', program, ...flags.split(/\s+/)]);
     return output([program], env);
   }
 
@@ -96,9 +102,14 @@ test('the installed library', async (t) => {
   });
 
   await t.test('obeys each option, and says what is wrong with a bad one', async () => {
-    const lines = (await buildAndRun(CALLS)).split('\n');
-    assert.equal(lines.length, PRINTED.length);
-    lines.forEach((line, i) => assert.match(line, PRINTED[i]));
+    assertPrinted(await buildAndRun(CALLS));
+  });
+
+  await t.test("serves a program that was compiled with the first release's header", async () => {
+    const headers = ['-I', repoPath('tests/e2e/first-release')];
+    assertPrinted(await buildAndRun(CALLS, ...headers));
+    assert.match(await buildAndRun(EXAMPLE, ...headers), /"queue_status".*"2030-03-17T17:46:40/);
+    assert.match(await output(['readelf', '--dynamic', program]), /normalize\.so\.0\]/);
   });
 
   await t.test('exports only its own names, and needs neither libuv nor LMDB', async () => {
