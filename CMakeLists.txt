@@ -19,6 +19,8 @@ include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(GMP REQUIRED IMPORTED_TARGET gmp)
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(HIREDIS_SSL QUIET IMPORTED_TARGET hiredis_ssl)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(LMDB REQUIRED IMPORTED_TARGET lmdb)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
@@ -28,6 +30,9 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 
 include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE PCRE2_CODE_UNIT_WIDTH=8 PROJECT_VERSION="${PROJECT_VERSION}")
+if(HIREDIS_SSL_FOUND)
+  add_compile_definitions(HAVE_HIREDIS_SSL=1)
+endif()
 # Assertions guard our own invariants, and stay on in releases.
 add_compile_options(-UNDEBUG -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wno-missing-field-initializers -fstack-protector-strong)

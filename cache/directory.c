@@ -134,3 +134,14 @@ int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
     close(fd);
     return rc;
 }
+
+int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
+{
+    int fd;
+    int rc = directory_lock(dir, &fd);
+    if (rc != 0)
+        return rc;
+    rc = write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
+    close(fd);
+    return rc;
+}

@@ -22,3 +22,4 @@ int directory_upgrade_format(int fd);
 
 /* Replaces `secret` with the directory's, or if that has none yet, saves it there. */
 int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE]);
+int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE]);

@@ -8,7 +8,7 @@
 #include "cache/writer.h"
 
 struct store {
-    struct store_options options; /* without `dir` */
+    struct store_options options; /* owns `dir` */
     struct writer *writer;        /* owned */
     struct shared *shared;        /* the writer's */
     uint8_t secret[SECRET_SIZE];
@@ -52,7 +52,7 @@ struct store *store_open(const struct store_options *options)
         abort();
     struct store *store = xcalloc(1, sizeof *store);
     store->options = *options;
-    store->options.dir = NULL;
+    store->options.dir = xstrdup(options->dir);
     store->writer = writer_start(options);
     store->shared = writer_shared(store->writer);
     randombytes_buf(store->secret, sizeof store->secret);
@@ -74,6 +74,7 @@ void store_close(struct store *store)
         continue;
     writer_free(store->writer);
     buf_free(&store->tags.value);
+    free((char *)store->options.dir);
     free(store);
 }
 
@@ -85,6 +86,17 @@ void store_set_max_size(struct store *store, uint64_t max_size)
 const uint8_t *store_secret(const struct store *store)
 {
     return store->secret;
+}
+
+void store_set_secret(struct store *store, const uint8_t *secret)
+{
+    if (memcmp(store->secret, secret, SECRET_SIZE) == 0)
+        return;
+    memcpy(store->secret, secret, SECRET_SIZE);
+    int rc = store->db != NULL ? directory_replace_secret(store->options.dir, secret) : 0;
+    if (rc != 0)
+        reports_add(&store->shared->reports, CAUSE_EVENT, "cannot keep a secret in %s: %s",
+                    store->options.dir, fault_text(rc));
 }
 
 /* After a failure, all reads miss until the writer thread has dealt with it. */

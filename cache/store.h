@@ -33,6 +33,9 @@ void store_set_max_size(struct store *store, uint64_t max_size);
 /* 32 random bytes that every process on this directory shares, and that outlive the entries. */
 const uint8_t *store_secret(const struct store *store);
 
+/* Replaces them, in the directory too. A change writes a small file on this thread. */
+void store_set_secret(struct store *store, const uint8_t *secret);
+
 /*
  * Reading. Lookups go between these two calls, which may nest, and see one state of the
  * store. An entry's spans point into the map and are valid until the outermost store_read_end().

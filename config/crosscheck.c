@@ -133,6 +133,10 @@ void crosscheck_file(struct loader *loader)
     check_exclusive(loader, "api_key", "api_key_file");
     check_exclusive(loader, "command", "url");
     check_exclusive(loader, "client_secret", "client_secret_file");
+    if (loader_line(loader, "shared_url") > 0 && loader_line(loader, "namespace") == 0)
+        loader_fail(loader, loader_line(loader, "shared_url"),
+                    "shared_url: needs namespace too (give the same to all proxies whose upstreams "
+                    "answer alike)");
     check_needs(loader, "tls_cert_file", "tls_key_file");
     check_needs(loader, "tls_key_file", "tls_cert_file");
     for (size_t i = 0; i < loader->list_item_count; i++) {

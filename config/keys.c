@@ -1,5 +1,7 @@
 #include "config/keys.h"
 
+#include "config/shared_url.h"
+
 #include <assert.h>
 
 #define SERVER(key, field)                                                                         \
@@ -71,6 +73,7 @@ const struct config_key config_keys[] = {
     {CACHE("dir", dir), &TYPE_FILE, NULL, KEY_RESTART},
     {CACHE("max_size", max_size), &TYPE_SIZE, "256M", KEY_POSITIVE},
     {CACHE("namespace", name_space), &TYPE_TEXT, NULL, KEY_RESTART},
+    {CACHE("shared_url", shared_url), &TYPE_SHARED_URL, NULL, KEY_RESTART | KEY_SECRET},
 
     {TOKENS("model_type", model_type), &TYPE_MODEL, "claude"},
     {TOKENS("cl100k_file", cl100k_file), &TYPE_FILE},

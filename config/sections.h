@@ -69,6 +69,7 @@ struct upstream_config {
 struct cache_config {
     char *dir; /* never NULL */
     char *name_space;
+    char *shared_url; /* see shared_url.h */
     uint64_t max_size;
     bool off;             /* --no-cache */
     uint8_t identity[32]; /* a hash of `namespace`, or else of the upstream's settings */

@@ -3,7 +3,7 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET GLOBAL libcurl)
 pkg_check_modules(SYSTEMD IMPORTED_TARGET libsystemd)
 find_package(LLHTTP REQUIRED)
 
-foreach(part loop rpc upstream core http frontend/mcp frontend)
+foreach(part loop rpc upstream fleet core http frontend/mcp frontend)
   add_subdirectory(${part})
 endforeach()
 

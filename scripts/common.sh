@@ -12,7 +12,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
         libuv1-dev=libuv.pc libgmp-dev=gmp.pc libjansson-dev=jansson.pc liblmdb-dev=lmdb.pc
         libcurl4-openssl-dev=libcurl.pc libsodium-dev=libsodium.pc libxxhash-dev=libxxhash.pc
         libssl-dev=openssl.pc
-        libzstd-dev=libzstd.pc
+        libzstd-dev=libzstd.pc libhiredis-dev=hiredis.pc
         libpcre2-dev=libpcre2-8.pc 'libllhttp-dev|node-llhttp=libllhttp.pc|/usr/share/llhttp'
     )
     # libsystemd is optional, so a machine that cannot have it is not asked for it.
@@ -23,6 +23,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
     test_needs=(
         chromium=chromium 'fonts-dejavu-core=/usr/share/fonts/*/dejavu*|/usr/share/fonts/dejavu*'
         systemd=systemd-analyze openssl=openssl socat=socat curl=curl
+        redis-tools=redis-check-rdb # Redis itself, without the service: see support/redis.js
         'nginx-light=nginx|/usr/sbin/nginx'
     )
     lint_needs=(clang-format=clang-format clang-tidy=clang-tidy shellcheck=shellcheck git=git)

@@ -1,0 +1,39 @@
+#include "proxy/fleet/fleet_event.h"
+
+void fleet_event_write(struct buf *out, const struct fleet_event *event)
+{
+    buf_add_char(out, (char)event->kind);
+    if (event->kind == EVENT_PURGE) {
+        buf_printf(out, "%.*s%c%.*s%c", SPAN_ARG(span_of(event->selection.glob)), '\0',
+                   SPAN_ARG(span_of(event->selection.key)), '\0');
+        return;
+    }
+    buf_add(out, key_span(&event->tag));
+    if (event->kind == EVENT_WATCH)
+        buf_add(out, key_span(&event->seen));
+}
+
+static bool read_selection(struct selection *selection, struct span bytes)
+{
+    struct span rest = bytes, glob = span_cut(&rest, '\0'), key = span_cut(&rest, '\0');
+    *selection = (struct selection){glob.n > 0 ? glob.p : NULL, key.n > 0 ? key.p : NULL};
+    return bytes.n == glob.n + key.n + 2;
+}
+
+bool fleet_event_read(struct fleet_event *event, struct span bytes)
+{
+    if (bytes.n == 0)
+        return false;
+    struct span body = span_after(bytes, 1);
+    *event = (struct fleet_event){.kind = (enum fleet_event_kind)bytes.p[0]};
+    if (event->kind == EVENT_PURGE)
+        return read_selection(&event->selection, body);
+    bool is_watch = event->kind == EVENT_WATCH;
+    if ((!is_watch && event->kind != EVENT_INVALIDATE) ||
+        body.n != (is_watch ? 2 : 1) * sizeof event->tag)
+        return false;
+    memcpy(&event->tag, body.p, sizeof event->tag);
+    if (is_watch)
+        memcpy(&event->seen, body.p + sizeof event->tag, sizeof event->seen);
+    return true;
+}

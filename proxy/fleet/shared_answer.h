@@ -1,0 +1,30 @@
+/* Reading and writing the answers in the shared store. No function here runs a callback. */
+#pragma once
+
+#include "proxy/fleet/fleet.h"
+
+/* A larger frame would hold up the shared store, and so the whole fleet. */
+#define SHARED_FRAME_MAX ((size_t)8 << 20)
+
+/* An answer's place in the fleet's order, which is fixed before the upstream is asked. */
+struct ticket {
+    struct fleet_position position;
+    uint64_t fence; /* higher for each later lease; 0 if the answer is only for cursors */
+    char key[2 * sizeof(struct key) + 1];
+    struct span tags; /* an array of struct key */
+};
+
+/* Verifies a reply of `get` or `find`: its frame is intact, has the id that it was stored under,
+ * and no purge has selected it. The frame borrows from the reply. */
+bool shared_answer_read(struct fleet *fleet, struct frame *frame, const struct redisReply *reply);
+
+/* The next three return false if the shared store cannot be used. Else `done` runs once. */
+
+/* `key` is as for store_put(). `done` may be NULL. */
+bool shared_answer_put(struct fleet *fleet, const struct ticket *ticket, const struct key *key,
+                       const struct entry *entry, void (*done)(void *context), void *context);
+
+bool shared_answer_find(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);
+
+/* The reply is the `seq` of that answer's ticket, or -1 if the shared store does not have it. */
+bool shared_answer_origin(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);
