@@ -16,10 +16,10 @@ const LARGE = { key: FIRST, rows: rowsFor(4 * MB) };
 // What each client sends before it falls silent.
 const CROWDS = {
   'an unfinished 7 MB upload': (proxy) =>
-    httpText(proxy, { path: '/live', body: ' '.repeat(7 * MB - 1) }, 7 * MB),
+    httpText(proxy, { ...proxy.faces.rest.request('live', {}), body: ' '.repeat(7 * MB - 1) }, 7 * MB),
   'an uncached 4 MB answer': (proxy) => httpText(proxy, proxy.faces.rest.request('live', LARGE)),
   'another view of a cached 4 MB answer': (proxy) =>
-    httpText(proxy, { path: '/large?_model_type=gpt-4o', body: JSON.stringify(LARGE) }),
+    httpText(proxy, proxy.faces.rest.request('large?_model_type=gpt-4o', LARGE)),
 };
 
 async function peakFor(t, makeRequest) {

@@ -12,6 +12,8 @@ import { hitLeg, startSubject } from './subject.js';
 const HIT_EVERY_MS = 2;
 const IDLE_CONNECTIONS = 10_000;
 const LARGE = { json: ['JSON', 30, 8], markdown: ['Markdown', 10, 20] };
+// The compact format names the columns of a table once, so a reply is smaller than its answer.
+const LEAST_SHARE = 0.7;
 // How long an allocator may take to give memory back.
 const RETURN_MS = 2000;
 
@@ -39,7 +41,7 @@ async function fetchLarge(proxy, key, format) {
     proxy.url + path,
   ]);
   const [status, size] = stdout.split(' ').map(Number);
-  assert.ok(status === 200 && size > bytes, `a large answer came as ${stdout} ${stderr}`);
+  assert.ok(status === 200 && size > bytes * LEAST_SHARE, `a large answer came as ${stdout} ${stderr}`);
 }
 
 async function assertStored(proxy, key, format) {
@@ -146,7 +148,7 @@ async function inFreshProxies(rounds, measure) {
 export async function memory(_, { rounds }) {
   const { rest, each } = await inFreshProxies(rounds, connectionCosts);
   const rows = [
-    valueRow('anonymous memory at rest', rest / MB, under(8, ' MB')),
+    valueRow('anonymous memory at rest', rest / MB, under(4, ' MB')),
     valueRow(`for each of ${count(IDLE_CONNECTIONS)} idle connections`, each / KB, under(4, ' KB')),
   ];
   for (const [format, [name, megabytes, limit]] of Object.entries(LARGE)) {

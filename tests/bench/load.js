@@ -115,18 +115,9 @@ export async function inTurns(rounds, measures) {
 export const medians = (series) =>
   Object.fromEntries(Object.entries(series).map(([name, values]) => [name, quantile(values, 0.5)]));
 
-// {name: leg} → {name: median throughput}, after a second of each to warm it up.
-export async function race(legs, { rounds, seconds }) {
-  const measures = (time) =>
-    Object.fromEntries(
-      Object.entries(legs).map(([name, leg]) => [
-        name,
-        () =>
-          throughput(leg, time).catch((cause) =>
-            Promise.reject(new Error(`${name} failed a check`, { cause })),
-          ),
-      ]),
-    );
-  await inTurns(1, measures(1));
-  return inTurns(rounds, measures(seconds));
+// {name: leg} → {name: median throughput}
+export function race(legs, { rounds, seconds }) {
+  const measure = (name, leg) => () =>
+    throughput(leg, seconds).catch((cause) => Promise.reject(new Error(`${name} failed a check`, { cause })));
+  return inTurns(rounds, Object.fromEntries(Object.entries(legs).map(([name, leg]) => [name, measure(name, leg)])));
 }

@@ -1,4 +1,5 @@
-// The benchmark. scripts/bench builds what it needs and names the programs in $PROXY and $FLOOR.
+// The benchmark. scripts/bench builds what it needs and names the programs in $PROXY, $FLOOR
+// and $TURNS.
 import { writeFileSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
@@ -10,36 +11,42 @@ import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { query } from './query.js';
 import { chart, table } from './report.js';
 import { overload, pool } from './slow.js';
+import { stall } from './stall.js';
 import { store } from './store.js';
-import { hits, pass, spread } from './throughput.js';
+import { fastmcp, hits, pass, spread } from './throughput.js';
 import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, views, tokens, tls, spread, store, latency, pass, memory, query, crowd, pool, overload };
+const SECTIONS = { hits, fastmcp, tls, spread, views, pass, latency, stall, memory, store, pool, overload, crowd, query, tokens };
+
+// The comparison with nginx is the closest, and gets more rounds unless --rounds is given.
+const HITS_ROUNDS = 5;
 
 // Each number's default, and its largest value.
-const NUMBERS = { rounds: [5, 25], seconds: [2, 15], entries: [100_000, 200_000] };
+const NUMBERS = { rounds: [3, 25], seconds: [1, 15], entries: [100_000, 200_000] };
 
 const USAGE = `usage: scripts/bench [--rounds N] [--seconds N] [--entries N] [--svg FILE] [SECTION...]
 
-Prints a Markdown table of these sections, or of all:
+Prints a Markdown table for each of these sections, or for all:
   hits     cache hits of three sizes on each face, beside nginx, Varnish and a bare libuv server
-  views    a repeated view of a stored answer, beside a plain hit
-  tokens   what answers and questions cost a model, beside calling the server directly
+  fastmcp  hits beside FastMCP's caching middleware, if $FASTMCP_PYTHON or python3 has it
   tls      hits over TLS, beside nginx with the same cipher
   spread   hits over many entries, beside hits on one
-  store    the disk for an entry, and the CPU time of a miss in a full store
-  latency  the p99 of hits while large answers are normalized and stored
+  views    a repeated view of a stored answer, beside a plain hit
   pass     the CPU time of an uncached call, beside npm's mcp-proxy
+  latency  the p99 of hits while large answers are normalized and stored
+  stall    the longest turn of the loop, with large answers, requests, batches and tool lists
   memory   at rest, for idle connections and for large answers
-  query    the CPU time and memory of a sum over 32 MB, beside jq
-  crowd    peak memory with 300 stalled clients, and hits during one large request
+  store    the disk for an entry, and the CPU time of a miss in a full store
   pool     four blocking children, beside one
   overload how much a slow child still answers when it is offered too much
+  crowd    peak memory with 300 stalled clients, and hits during one large request
+  query    the CPU time and memory of a sum over 32 MB, beside jq
+  tokens   what answers and questions cost a model, beside calling the server directly
 
-  --rounds N   take the median of N rounds (5)
-  --seconds N  of each server in each round (2)
+  --rounds N   take the median of N rounds (3, and 5 for hits)
+  --seconds N  of each server in each round (1)
   --entries N  for spread (100000, which need over a gigabyte in the temporary directory)
   --recordings FILE  tool results for tokens and store (see tests/bench/tokens.js); may be repeated
   --svg FILE   also draw the hits section
@@ -54,6 +61,7 @@ function readOptions() {
     options: { ...strings, recordings: { type: 'string', multiple: true }, help: { type: 'boolean', short: 'h' } },
     allowPositionals: true,
   });
+  const hitsRounds = Number(values.rounds ?? HITS_ROUNDS);
   for (const [name, [standard, most]] of Object.entries(NUMBERS)) {
     const value = (values[name] = Number(values[name] ?? standard));
     if (!Number.isInteger(value) || value < 1 || value > most) {
@@ -64,7 +72,7 @@ function readOptions() {
   const unknown = sections.find((name) => !Object.hasOwn(SECTIONS, name));
   if (unknown) throw new Error(`there is no section "${unknown}"`);
   if (values.svg && !sections.includes('hits')) throw new Error('--svg needs the hits section');
-  return { ...values, sections, floor: process.env.FLOOR };
+  return { ...values, sections, hitsRounds, floor: process.env.FLOOR, turns: process.env.TURNS };
 }
 
 function leave(status, message) {
@@ -83,18 +91,20 @@ if (SERVER_CORE === LOAD_CORE)
   leave(1, 'bench: needs two cores, one for the server and one for the load');
 
 pinSelf(LOAD_CORE);
-const rows = [];
 for (const name of options.sections) {
-  console.error(`bench: ${name}`);
+  const began = Date.now();
   try {
-    rows.push(...(await scoped((t) => SECTIONS[name](t, options))));
+    const rounds = name === 'hits' ? options.hitsRounds : options.rounds;
+    const rows = await scoped((t) => SECTIONS[name](t, { ...options, rounds }));
+    if (rows.length > 0) console.log(`<!-- ${name} -->\n${table(rows)}\n`);
+    if (name === 'hits' && options.svg) writeFileSync(options.svg, chart(rows));
   } catch (error) {
     console.error(`bench: ${name} failed:`, error);
     process.exitCode = 1;
   }
+  console.error(`bench: ${name} took ${Math.round((Date.now() - began) / 1000)} s`);
 }
 
-console.log(`${table(rows)}
-
-Medians of ${options.rounds} rounds of ${options.seconds} s, in turns, with ${CONNECTIONS} connections, on ${cpus()[0].model}.`);
-if (options.svg) writeFileSync(options.svg, chart(rows));
+console.log(
+  `Medians of ${options.rounds} rounds (${options.hitsRounds} for hits) of ${options.seconds} s, in turns, with ${CONNECTIONS} connections, on ${cpus()[0].model}.`,
+);

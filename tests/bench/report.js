@@ -29,13 +29,14 @@ export const valueRow = (work, value, goal) => ({
   cells: [value.toFixed(1) + goal.unit, '', '', ...verdict(goal, value)],
 });
 
+const HEADINGS = ['Work', 'Proxy', 'Beside', 'Ratio', 'Target', 'Result'];
+const ALIGNMENTS = ['---', '--:', '--:', '--:', '---', '---'];
+
+// Columns in which no row has anything are left out.
 export function table(rows) {
-  const line = (cells) => `| ${cells.join(' | ')} |`;
-  return [
-    line(['Work', 'Proxy', 'Beside', 'Ratio', 'Target', 'Result']),
-    '|---|--:|--:|--:|---|---|',
-    ...rows.map(({ work, cells }) => line([work, ...cells])),
-  ].join('\n');
+  const lines = rows.map(({ work, cells }) => [work, ...cells]);
+  const isUsed = (_, column) => lines.some((cells) => cells[column] !== '');
+  return [HEADINGS, ALIGNMENTS, ...lines].map((cells) => `| ${cells.filter(isUsed).join(' | ')} |`).join('\n');
 }
 
 const [WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE] = [720, 100, 480, 20];

@@ -3,6 +3,7 @@
 // nginx and Varnish cache POSTs by path and body, in front of an origin that gives the bytes of the
 // proxy's own replies. They do less than the proxy: a request with another id would miss.
 import assert from 'node:assert/strict';
+import { spawnSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -142,8 +143,14 @@ export async function startFloor(t, program, body) {
   return { ...server, upstreamCalls: () => 0 };
 }
 
-// npm's mcp-proxy, without the store of past events that it keeps by default. Like ours, its CPU
-// time leaves out the upstream child's.
+// Like ours, its CPU time leaves out the upstream child's.
+async function asMcpProxy(server) {
+  const client = await legacyClient(server);
+  const upstreamCalls = async () => (await client.call('tally')).envelope.documents;
+  return { ...server, pids: () => [server.pid], upstreamCalls, face: mcpFace(client) };
+}
+
+// npm's mcp-proxy, without the store of past events that it keeps by default.
 export async function startNpmProxy(t) {
   const server = await startServer(t, (_, port) => [
     process.execPath,
@@ -156,7 +163,24 @@ export async function startNpmProxy(t) {
     '--',
     ...upstreamArgv(LOAD_CORE),
   ]);
-  const client = await legacyClient(server);
-  const upstreamCalls = async () => (await client.call('tally')).envelope.documents;
-  return { ...server, pids: () => [server.pid], upstreamCalls, face: mcpFace(client) };
+  return asMcpProxy(server);
+}
+
+const PYTHON = process.env.FASTMCP_PYTHON ?? 'python3';
+
+// Undefined if it is not installed.
+export function fastMcpVersion() {
+  const program = 'from importlib.metadata import version; print(version("fastmcp"))';
+  const { status, stdout } = spawnSync(PYTHON, ['-c', program], { encoding: 'utf8' });
+  return status === 0 ? stdout.trim() : undefined;
+}
+
+// FastMCP's proxy with its caching middleware, which keeps results in memory.
+export async function startFastMcp(t) {
+  const script = repoPath('tests/bench/fastmcp_cache.py');
+  const server = await startServer(t, (_, port) => [
+    ...['env', 'FASTMCP_CHECK_FOR_UPDATES=off', PYTHON, script, port],
+    ...upstreamArgv(LOAD_CORE),
+  ]);
+  return asMcpProxy(server);
 }

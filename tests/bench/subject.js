@@ -13,18 +13,30 @@ import {
 import { documentData, FIRST } from './document.js';
 import { LOAD_CORE, pinned, SERVER_CORE } from './machine.js';
 
-// Every feature that proxy.conf.example uses, with a budget that is counted against but never cuts.
+const API_KEY = 'a-key-for-the-benchmark-32-bytes';
+const headers = { authorization: `Bearer ${API_KEY}` };
+
+// Every feature that proxy.conf.example uses, and a named client. The budget is counted against but
+// never cuts, and the rate is never reached.
 const CONFIG = String.raw`
 [cache]
 max_size = 4G
 
+[client bench]
+api_key = ${API_KEY}
+allow = stored large live tally
+rate = 1000000/s
+
 [watch tip]
 endpoint = height
+query = blockHeight
 every = 5s
+health = on
 
 [endpoint stored large live]
 error_match = \A(Error\b|Failed to )
 error_match = "analysis":\s*\{\s*"error":\s*"
+format = compact
 max_tokens = 100000000
 
 [endpoint stored large]
@@ -34,6 +46,10 @@ stale_if_error = 1h
 not_found_ttl = 10s
 invalidate_on = tip
 no_cache_match = "total":\s*0\b|"found":\s*false
+
+[endpoint stored]
+keep_warm = 3
+path = /documents/stored
 `;
 
 export const upstreamArgv = (cores) => [
@@ -58,7 +74,7 @@ export function mcpFace(client) {
 }
 
 const restFace = {
-  request: (name, args) => ({ path: `/${name}`, headers: {}, body: JSON.stringify(args) }),
+  request: (name, args) => ({ path: `/${name}`, headers, body: JSON.stringify(args) }),
   read: ({ json, headers }) => ({ envelope: json, hit: /;\s*hit\b/.test(headers['cache-status']) }),
 };
 
@@ -68,15 +84,24 @@ export async function startSubject(t, { cores = SERVER_CORE, upstreamCores = LOA
   const upstream = { args: ['--', ...upstreamArgv(upstreamCores)] };
   const proxy = await startProxy(t, { config, wrapper: pinned(cores), upstream });
   if (certificate) proxy.url = proxy.url.replace('http:', 'https:');
-  const modern = modernClient(proxy);
+  const modern = modernClient(proxy, { headers });
   const tally = async () => (await modern.call('tally')).envelope.data;
   // The watch's first answer may count as a change, and must not end entries later on.
   await eventually(async () => (await tally()).polls > 0);
   return Object.assign(proxy, {
-    faces: { modern: mcpFace(modern), legacy: mcpFace(await legacyClient(proxy)), rest: restFace },
+    client: modern,
+    faces: { modern: mcpFace(modern), legacy: mcpFace(await legacyClient(proxy, { headers })), rest: restFace },
     pids: () => [proxy.pid],
     upstreamCalls: async () => (await tally()).documents,
   });
+}
+
+// The document in a compact envelope, with its table expanded as docs/budgets.md describes.
+export function dataOf({ data }) {
+  const { $columns: columns, $rows: rows } = data.boxes;
+  if (!columns) return data;
+  const members = (cells) => columns.map((column) => (typeof column === 'string' ? { [column]: cells.shift() } : column));
+  return { ...data, boxes: rows.map((row) => Object.assign({}, ...members([...row]))) };
 }
 
 // How many rows make a reply of this size on this face.
@@ -95,7 +120,7 @@ export async function hitLeg(proxy, face, bytes) {
   function check(reply, id, key) {
     const { envelope, hit } = face.read(reply, id);
     assert.ok(hit, 'a reply was not a hit');
-    assert.equal(JSON.stringify(envelope.data), JSON.stringify({ key, boxes }));
+    assert.equal(JSON.stringify(dataOf(envelope)), JSON.stringify({ key, boxes }));
   }
   await send(proxy, request(FIRST, FIRST));
   return { server: proxy, request, check };

@@ -8,13 +8,14 @@ import { documentData, FIRST, KB, MB, rowsFor } from './document.js';
 import { CONNECTIONS, race } from './load.js';
 import { untilIdle } from './machine.js';
 import { atLeast, atMost, count, ratioRow } from './report.js';
-import { startFloor, startNginx, startNpmProxy, startOrigin, startVarnish } from './rivals.js';
-import { hitLeg, startSubject } from './subject.js';
+import { fastMcpVersion, startFastMcp, startFloor, startNginx, startNpmProxy, startOrigin, startVarnish } from './rivals.js';
+import { dataOf, hitLeg, startSubject } from './subject.js';
 
+// Each size, with its targets beside nginx and beside the bare libuv server.
 const SIZES = [
-  ['5 KB', 5 * KB, 1.3],
-  ['60 KB', 60 * KB, 1],
-  ['1 MB', MB, 1],
+  ['5 KB', 5 * KB, 1.6, 0.85],
+  ['60 KB', 60 * KB, 1.7],
+  ['1 MB', MB, 1.05],
 ];
 export const FACES = { modern: 'MCP 2026-07-28', legacy: 'MCP 2025-11-25', rest: 'REST' };
 
@@ -31,7 +32,7 @@ export async function hits(t, options) {
   const [proxy, origin] = [await startSubject(t), await startOrigin(t)];
   const varnish = await startVarnish(t, origin);
   const rows = [];
-  for (const [size, bytes, goal] of SIZES) {
+  for (const [size, bytes, goal, floorGoal] of SIZES) {
     const nginx = await startNginx(t, origin, bytes);
     for (const [face, faceName] of Object.entries(FACES)) {
       const ours = await hitLeg(proxy, proxy.faces[face], bytes);
@@ -44,13 +45,36 @@ export async function hits(t, options) {
       }
       const { proxy: rate, ...others } = await race(legs, options);
       for (const [name, other] of Object.entries(others)) {
-        const target = name === 'nginx' ? atLeast(goal) : undefined;
+        const least = { nginx: goal, 'bare libuv': floorGoal }[name];
+        const target = least && atLeast(least);
         const row = ratioRow(`hit, ${size}, ${faceName}`, rate, name, other, perSecond, target);
         rows.push({ ...row, bars: { proxy: rate, [name]: other } });
       }
     }
   }
   return rows;
+}
+
+// Both get the same answer from the same child, and each sends it in its own form.
+export async function fastmcp(t, options) {
+  const version = fastMcpVersion();
+  if (version === undefined) {
+    console.error('bench: skipped, since $FASTMCP_PYTHON, or else python3, has no fastmcp');
+    return [];
+  }
+  const [proxy, rival] = [await startSubject(t), await startFastMcp(t)];
+  const rows = rowsFor(5 * KB);
+  async function leg(server, face, read) {
+    const request = (id, key) => face.request('stored', { key, rows }, id);
+    const check = (reply, id, key) => assert.deepEqual(read(face.read(reply, id).envelope), documentData({ key, rows }));
+    await send(server, request(FIRST, FIRST));
+    return { server, request, check, keys: 1 };
+  }
+  const rates = await race(
+    { proxy: await leg(proxy, proxy.faces.legacy, dataOf), rival: await leg(rival, rival.face, (data) => data) },
+    options,
+  );
+  return [ratioRow(`hit, 5 KB, ${FACES.legacy}`, rates.proxy, `FastMCP ${version}`, rates.rival, perSecond)];
 }
 
 async function fill(proxy, { request }, keys) {
@@ -80,6 +104,8 @@ export async function spread(t, options) {
   await fill(proxy, single, entries);
   await untilIdle(proxy.pid);
   flush(proxy.cacheDir);
+  // The first read of each entry maps its pages, which is no part of a steady load.
+  await fill(proxy, single, entries);
   // The single key's ids change too, so that wrk works as hard for both.
   const { many, one } = await race(
     { many: { ...single, keys: entries }, one: { ...single, keys: 1 } },
@@ -100,17 +126,17 @@ export async function spread(t, options) {
 export async function pass(t, options) {
   const [proxy, npm] = [await startSubject(t), await startNpmProxy(t)];
   const rows = rowsFor(3 * KB);
-  const leg = (server, face, dataOf) => ({
+  const leg = (server, face, read) => ({
     server,
     keys: 1000,
     passes: true,
     request: (id, key) => face.request('live', { key, rows }, id),
     check: (reply, id, key) =>
-      assert.deepEqual(dataOf(face.read(reply, id).envelope), documentData({ key, rows })),
+      assert.deepEqual(read(face.read(reply, id).envelope), documentData({ key, rows })),
   });
   const rates = await race(
     {
-      proxy: leg(proxy, proxy.faces.legacy, (envelope) => envelope.data),
+      proxy: leg(proxy, proxy.faces.legacy, dataOf),
       npm: leg(npm, npm.face, (data) => data),
     },
     options,

@@ -1,58 +1,11 @@
-// The benchmark's stdio MCP server. It does as little as it can, to leave the cores to others.
-//
-//   stored, large, live   {key, rows, format} → a document. They differ only in the proxy's rules
-//   height                a constant, for the watch
-//   tally                 {documents, polls}: how often the others have been called
+// The benchmark's MCP server (see server.js) over stdio: upstream.js [FURTHER-TOOLS]
 import { onLines } from '../e2e/support/wire.js';
-import { documentParts } from './document.js';
+import { addTools, answerChunks } from './server.js';
 
-const TOOLS = ['stored', 'large', 'live', 'height', 'tally'];
-const tally = { documents: 0, polls: 0 };
-
-const escaped = (text) => JSON.stringify(text).slice(1, -1);
-const bodies = new Map();
-
-function documentChunks({ key, rows, format }) {
-  const { head, body } = documentParts(format);
-  const shape = `${format} ${rows}`;
-  if (!bodies.has(shape)) bodies.set(shape, Buffer.from(escaped(body(rows))));
-  return [escaped(head(key)), bodies.get(shape)];
-}
-
-function textChunks({ name, arguments: args }) {
-  if (name === 'tally') return [escaped(JSON.stringify(tally))];
-  tally[name === 'height' ? 'polls' : 'documents']++;
-  return name === 'height' ? ['1510699'] : documentChunks(args);
-}
-
-const results = {
-  initialize: {
-    protocolVersion: '2025-11-25',
-    capabilities: { tools: {} },
-    serverInfo: { name: 'bench', version: '1.0.0' },
-  },
-  ping: {},
-  'tools/list': { tools: TOOLS.map((name) => ({ name, inputSchema: { type: 'object' } })) },
-};
-
-function outcomeChunks(method, params) {
-  if (method === 'tools/call') {
-    return ['"result":{"content":[{"type":"text","text":"', ...textChunks(params), '"}]}'];
-  }
-  return method in results
-    ? [`"result":${JSON.stringify(results[method])}`]
-    : ['"error":{"code":-32601,"message":"Method not found"}'];
-}
+addTools(Number(process.argv[2] ?? 0));
 
 onLines(process.stdin, (line) => {
-  const { id, method, params } = JSON.parse(line);
-  if (id === undefined) return;
-  const chunks = [
-    `{"jsonrpc":"2.0","id":${JSON.stringify(id)},`,
-    ...outcomeChunks(method, params),
-    '}\n',
-  ];
   process.stdout.cork();
-  for (const chunk of chunks) process.stdout.write(chunk);
+  for (const chunk of answerChunks(line)) process.stdout.write(chunk);
   process.stdout.uncork();
 });

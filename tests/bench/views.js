@@ -1,6 +1,6 @@
 // The CPU time of a repeated view of a stored answer, beside a plain hit with a reply as large.
 import assert from 'node:assert/strict';
-import { modernClient, send } from '../e2e/support/index.js';
+import { send } from '../e2e/support/index.js';
 import { FIRST, KB, MB, rowsFor } from './document.js';
 import { race } from './load.js';
 import { atMost, ratioRow } from './report.js';
@@ -9,15 +9,15 @@ import { hitLeg, startSubject } from './subject.js';
 // What the view differs in, the size of the stored answer, and the call's options.
 const VIEWS = [
   ['budget', MB, { max_tokens: 1000 }],
-  ['model', 2 * KB, { model_type: 'gpt-4o' }],
-  ['model', MB / 2, { model_type: 'gpt-4o' }],
-  ['format', 60 * KB, { format: 'compact' }],
+  ['model', 5 * KB, { model_type: 'gpt-4o' }],
+  ['model', MB, { model_type: 'gpt-4o' }],
+  ['format', 20 * KB, { format: 'json' }],
   ['query', MB, { query: 'boxes[:20]' }],
 ];
 
 export async function views(t, options) {
   const proxy = await startSubject(t);
-  const [client, face] = [modernClient(proxy), proxy.faces.modern];
+  const [client, face] = [proxy.client, proxy.faces.modern];
   const rows = [];
   for (const [what, bytes, view] of VIEWS) {
     const params = { name: 'stored', arguments: { key: FIRST + 1, rows: rowsFor(bytes, 'json') } };
