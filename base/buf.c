@@ -19,21 +19,26 @@ void buf_free(struct buf *b)
 
 void buf_add_uint(struct buf *b, uint64_t number)
 {
-    char digits[20];
-    size_t at = sizeof digits;
-    do
-        digits[--at] = (char)('0' + number % 10);
-    while ((number /= 10) > 0);
-    buf_add_bytes(b, digits + at, sizeof digits - at);
+    size_t count = 1;
+    for (uint64_t rest = number; rest >= 10; rest /= 10)
+        count++;
+    char *digits = buf_room(b, count);
+    b->n += count;
+    for (; count > 0; number /= 10)
+        digits[--count] = (char)('0' + number % 10);
 }
 
+/* Formats a second time only if the room that there is turns out too small. */
 void buf_vprintf(struct buf *b, const char *format, va_list args)
 {
     va_list again;
     va_copy(again, args);
-    int length = vsnprintf(NULL, 0, format, args);
+    char *to = buf_room(b, 1);
+    size_t room = b->capacity - b->n;
+    int length = vsnprintf(to, room, format, args);
     assert(length >= 0);
-    vsnprintf(buf_room(b, (size_t)length + 1), (size_t)length + 1, format, again);
+    if ((size_t)length >= room)
+        vsnprintf(buf_room(b, (size_t)length + 1), (size_t)length + 1, format, again);
     b->n += (size_t)length;
     va_end(again);
 }

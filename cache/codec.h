@@ -64,16 +64,17 @@ static inline uint64_t decode_u64(struct decoder *in)
 /* Accepts only the shortest form of a number. */
 static inline uint64_t decode_varint(struct decoder *in)
 {
-    uint64_t number = 0;
-    for (size_t i = 0; i < VARINT_MAX && i < in->rest.n; i++) {
-        uint8_t byte = (uint8_t)in->rest.p[i];
-        number |= (uint64_t)(byte & 0x7f) << 7 * i;
-        if (byte >= 0x80)
-            continue;
-        if ((i > 0 && byte == 0) || (i == VARINT_MAX - 1 && byte > 1))
-            break;
-        in->rest = span_after(in->rest, i + 1);
-        return number;
+    const uint8_t *bytes = (const uint8_t *)in->rest.p;
+    if (in->rest.n > 0 && bytes[0] < 0x80) { /* as most are */
+        in->rest = span_after(in->rest, 1);
+        return bytes[0];
     }
-    return decode_fail(in);
+    size_t most = in->rest.n < VARINT_MAX ? in->rest.n : VARINT_MAX, i = 0;
+    uint64_t number = 0;
+    for (; i < most && bytes[i] >= 0x80; i++)
+        number |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+    if (i == most || bytes[i] == 0 || (i == VARINT_MAX - 1 && bytes[i] > 1))
+        return decode_fail(in);
+    in->rest = span_after(in->rest, i + 1);
+    return number | (uint64_t)bytes[i] << 7 * i;
 }

@@ -38,6 +38,14 @@ static int by_name(const void *left, const void *right, void *text)
     return memcmp((char *)text + a->at, (char *)text + b->at, shorter);
 }
 
+static bool is_sorted(const struct member *members, size_t count, char *text)
+{
+    for (size_t i = 1; i < count; i++)
+        if (by_name(&members[i - 1], &members[i], text) >= 0)
+            return false;
+    return true;
+}
+
 static bool sort_members(struct writer *w, struct member *members, size_t count)
 {
     struct buf *out = w->out;
@@ -86,7 +94,8 @@ static bool write_object(struct writer *w, char *const *ignore, size_t ignore_co
             buf_add_bytes(&list, &m, sizeof m);
     }
     size_t count = list.n / sizeof(struct member);
-    ok = ok && (count < 2 || sort_members(w, (struct member *)list.p, count));
+    struct member *members = (struct member *)list.p;
+    ok = ok && (is_sorted(members, count, w->out->p) || sort_members(w, members, count));
     buf_add_char(w->out, '}');
     buf_free(&list);
     return ok;

@@ -85,6 +85,22 @@ void js_add_members(struct buf *out, struct span object, const char *const *exce
 /* Writes compact JSON again with two spaces for each level. */
 void js_indent(struct buf *out, struct span compact);
 
+/* Finding several members at once: pick.c */
+
+struct js_pick {
+    const char *const *names; /* without backslashes */
+    struct span *values;      /* values[i] becomes the first member named names[i], or absent */
+    size_t count;
+    struct js_pick *inner; /* may be NULL; is applied to the member named names[inner_index] */
+    size_t inner_index;
+
+    /* These start as zero. */
+    const char *repeated; /* one of the names that came twice */
+    bool has_others;      /* there is a member with none of the names */
+};
+
+void js_pick(struct js_pick *pick, struct span object);
+
 /* Strings: string.c */
 
 /* Writes `text` as a JSON string. Invalid UTF-8 becomes U+FFFD. */

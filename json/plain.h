@@ -6,6 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #define REPLACEMENT_CHARACTER "\xef\xbf\xbd"
 
@@ -24,14 +27,23 @@ static inline block block_at(const char *p)
     return bytes;
 }
 
-/* The index of the first byte for which a comparison held, or 16. */
-static inline size_t block_first(block marks)
+/* A bit for each byte for which a comparison held, with the first byte's lowest. */
+static inline unsigned block_bits(block marks)
 {
+#ifdef __SSE2__
+    return (unsigned)_mm_movemask_epi8((__m128i)marks);
+#else
     uint64_t halves[2];
     memcpy(halves, &marks, sizeof halves);
-    if (halves[0] != 0)
-        return (size_t)__builtin_ctzll(le64toh(halves[0])) / 8;
-    return halves[1] != 0 ? 8 + (size_t)__builtin_ctzll(le64toh(halves[1])) / 8 : sizeof marks;
+    for (size_t i = 0; i < 2; i++) /* the product has the top bit of each byte in its top byte */
+        halves[i] = (le64toh(halves[i]) & 0x8080808080808080) * 0x0002040810204081 >> 56;
+    return (unsigned)(halves[0] | halves[1] << 8);
+#endif
+}
+
+static inline unsigned lowest_bit(unsigned bits)
+{
+    return (unsigned)__builtin_ctz(bits);
 }
 
 /* Skips ASCII that stands for itself in a JSON string. With `to`, copies it there, and may write
@@ -43,9 +55,9 @@ static inline const char *copy_plain(char *to, const char *p, const char *end)
         block bytes = block_at(p);
         if (to != NULL)
             memcpy(to + (p - start), &bytes, sizeof bytes);
-        size_t first = block_first((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
-        if (first < sizeof bytes)
-            return p + first;
+        unsigned stops = block_bits((bytes < ' ') | (bytes == '"') | (bytes == '\\'));
+        if (stops != 0)
+            return p + lowest_bit(stops);
     }
     for (; p < end && is_plain(*p); p++)
         if (to != NULL)

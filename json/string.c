@@ -39,16 +39,32 @@ static inline const char *add_plain(struct buf *out, const char *p, const char *
     return stop;
 }
 
+/* As add_plain(), but goes on past quotes and backslashes, which abound in JSON within a string. */
+static const char *add_printable(struct buf *out, const char *p, const char *end)
+{
+    enum { STRETCH = 1024 }; /* room for the worst case is made this much at a time */
+    const char *stop = end - p > STRETCH ? p + STRETCH : end;
+    char *to = buf_room(out, 2 * (size_t)(stop - p));
+    for (;;) {
+        const char *special = copy_plain(to, p, stop);
+        to += special - p;
+        p = special;
+        if (p == stop || (*p != '"' && *p != '\\'))
+            break;
+        *to++ = '\\';
+        *to++ = *p++;
+    }
+    out->n = (size_t)(to - out->p);
+    return p;
+}
+
 void js_escape(struct buf *out, struct span text)
 {
     if (text.n == 0)
         return;
-    for (const char *p = text.p, *end = p + text.n; (p = add_plain(out, p, end)) < end;) {
-        if (*p == '"' || *p == '\\') {
-            out->p[out->n++] = '\\';
-            out->p[out->n++] = *p++;
-            continue;
-        }
+    for (const char *p = text.p, *end = p + text.n; (p = add_printable(out, p, end)) < end;) {
+        if (*p >= ' ' && (unsigned char)*p < 0x80)
+            continue; /* only the stretch has ended */
         size_t length = utf8_length(p, end);
         if (length > 1)
             buf_add_bytes(out, p, length);

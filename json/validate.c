@@ -28,6 +28,8 @@ static void replace(struct scanner *s, size_t length, struct span text)
 static inline void skip_space(struct scanner *s)
 {
     const char *p = s->p;
+    if (p == s->end || *p > ' ')
+        return;
     while (p < s->end && is_blank(*p))
         p++;
     if (p != s->p)
@@ -56,10 +58,8 @@ static bool scan_escape(struct scanner *s)
     return true;
 }
 
-static bool scan_string(struct scanner *s)
+static bool scan_rest_of_string(struct scanner *s)
 {
-    if (!take(s, '"'))
-        return false;
     while ((s->p = skip_plain(s->p, s->end)) < s->end) {
         if (take(s, '"'))
             return true;
@@ -77,6 +77,15 @@ static bool scan_string(struct scanner *s)
             return false;
     }
     return false;
+}
+
+/* Most strings are plain ASCII, and need no call. */
+static inline bool scan_string(struct scanner *s)
+{
+    if (!take(s, '"'))
+        return false;
+    s->p = skip_plain(s->p, s->end);
+    return take(s, '"') || scan_rest_of_string(s);
 }
 
 static bool scan_digits(struct scanner *s)

@@ -30,21 +30,20 @@ enum js_type js_type(struct span value)
 static inline const char *next_quote(const char *p, const char *end)
 {
     for (; end - p >= (ptrdiff_t)sizeof(block); p += sizeof(block)) {
-        size_t first = block_first((block_at(p) == '"') &
-                                   ((block_at(p - 1) != '\\') | (block_at(p - 2) == '\\')));
-        if (first < sizeof(block))
-            return p + first;
+        unsigned quotes = block_bits((block_at(p) == '"') &
+                                     ((block_at(p - 1) != '\\') | (block_at(p - 2) == '\\')));
+        if (quotes != 0)
+            return p + lowest_bit(quotes);
     }
     while (p < end && *p != '"')
         p++;
     return p;
 }
 
-static inline const char *skip_string(const char *p, const char *end)
+/* The end of the string that `p` lies in. Reads up to two bytes before `p`. */
+static inline const char *finish_string(const char *p, const char *end)
 {
-    if (end - p <= 2 || p[1] == '"')
-        return end - p <= 2 ? end : p + 2;
-    for (p += 2; (p = next_quote(p, end)) < end; p++) {
+    for (; (p = next_quote(p, end)) < end; p++) {
         const char *escapes = p;
         while (escapes[-1] == '\\')
             escapes--;
@@ -54,23 +53,59 @@ static inline const char *skip_string(const char *p, const char *end)
     return end;
 }
 
+static inline const char *skip_string(const char *p, const char *end)
+{
+    if (end - p <= 2 || p[1] == '"')
+        return end - p <= 2 ? end : p + 2;
+    return finish_string(p + 2, end);
+}
+
+static const int8_t depth_steps[256] = {['{'] = 1, ['['] = 1, ['}'] = -1, [']'] = -1};
+
+/* Follows the brackets in the block at `p`, which is outside any string. Returns where to go on:
+ * outside any string again, and right after the bracket if one has brought `depth` to 0. */
+static inline const char *skip_block(const char *p, const char *end, ptrdiff_t *depth)
+{
+    block bytes = block_at(p), braces = bytes | ('{' - '[');
+    /* Counting quotes tells where the strings are only up to the first backslash. */
+    unsigned length = lowest_bit(block_bits(bytes == '\\') | 1U << sizeof bytes);
+    unsigned in_string = block_bits(bytes == '"');
+    in_string ^= in_string << 1;
+    in_string ^= in_string << 2;
+    in_string ^= in_string << 4;
+    in_string ^= in_string << 8;
+    unsigned brackets =
+        block_bits((braces == '{') | (braces == '}')) & ~in_string & ((1U << length) - 1);
+    for (; brackets != 0; brackets &= brackets - 1) {
+        const char *bracket = p + lowest_bit(brackets);
+        if ((*depth += depth_steps[(uint8_t)*bracket]) == 0)
+            return bracket + 1;
+    }
+    return in_string << 1 >> length & 1 ? finish_string(p + length, end) : p + length;
+}
+
+static const char *skip_container(const char *p, const char *end)
+{
+    ptrdiff_t depth = 0;
+    do {
+        if (end - p >= (ptrdiff_t)sizeof(block) && *p != '\\')
+            p = skip_block(p, end, &depth);
+        else if (*p == '"')
+            p = skip_string(p, end);
+        else
+            depth += depth_steps[(uint8_t)*p++];
+    } while (depth > 0 && p < end);
+    return p;
+}
+
 const char *js_skip(const char *p, const char *end)
 {
     if (*p == '"')
         return skip_string(p, end);
-    if (*p != '{' && *p != '[') {
-        while (p < end && *p != ',' && *p != '}' && *p != ']' && !is_blank(*p))
-            p++;
-        return p;
-    }
-    static const int8_t steps[256] = {['{'] = 1, ['['] = 1, ['}'] = -1, [']'] = -1};
-    ptrdiff_t depth = 0;
-    do {
-        if (*p == '"')
-            p = skip_string(p, end);
-        else
-            depth += steps[(uint8_t)*p++];
-    } while (depth > 0 && p < end);
+    if (*p == '{' || *p == '[')
+        return skip_container(p, end);
+    while (p < end && *p != ',' && *p != '}' && *p != ']' && !is_blank(*p))
+        p++;
     return p;
 }
 

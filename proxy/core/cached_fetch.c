@@ -1,7 +1,6 @@
 #include "proxy/core/cached_fetch.h"
 
-#include <sodium.h>
-
+#include "base/hex.h"
 #include "proxy/core/rate_limit.h"
 #include "proxy/loop/timer.h"
 
@@ -82,8 +81,7 @@ void cached_fetch(struct flights *flights, struct call *call)
     if (call->options.refresh && call->cache_use == CACHE_NORMAL)
         call->cache_use = CACHE_REFRESH;
     if (call_is_tool(call) || rule->ttl_ms > 0)
-        sodium_bin2hex(call->served.key, sizeof call->served.key, call->key.bytes,
-                       KEY_SHORT_DIGITS / 2);
+        hex_write(call->served.key, call->key.bytes, KEY_SHORT_DIGITS / 2);
     call->served.detail = bypass_reason(call);
     if (call->cache_use == CACHE_REFRESH)
         miss(call, "refresh");

@@ -2,6 +2,9 @@
 
 #include "proxy/loop/work.h"
 
+/* A job costs about as much as this many reads of a small entry. */
+enum { READS_OF_POPULAR = 64 };
+
 struct copy_job {
     struct response_job job;
     struct store *store;
@@ -18,12 +21,14 @@ static void copy_parts(void *context, const struct entry *entry)
 {
     struct copy_job *copy = context;
     struct cached_response *out = copy->out;
-    *out = (struct cached_response){.ttl_ms = entry->ttl_ms, .is_format_1 = entry->is_format_1};
+    *out = (struct cached_response){.ttl_ms = entry->ttl_ms,
+                                    .is_format_1 = entry->is_format_1,
+                                    .is_packed = copy->range.is_packed};
     memcpy(out->parts, entry->parts, copy->range.part_count * sizeof *out->parts);
     if (copy->job.dir != NULL)
         cached_response_own(out, blob_in_file(copy->job.dir, out->parts, ENTRY_PARTS));
     else
-        cached_response_copy(out, false);
+        cached_response_copy(out, true);
 }
 
 static void make_copy(struct response_job *job, struct cached_response *out)
@@ -45,18 +50,26 @@ static bool start(struct response_cache *cache, const struct entry_range *range,
                   struct response_waiter *waiter)
 {
     struct copy_job *copy = xmalloc(sizeof *copy);
-    *copy = (struct copy_job){.job = {.cost = work_cost_of_copy(range->size),
-                                      .size = range->size,
-                                      .is_kept = true,
-                                      .can_make_file = true,
-                                      .make = make_copy,
-                                      .free = free_job},
-                              .store = cache->store,
-                              .range = *range};
+    *copy =
+        (struct copy_job){.job = {.cost = work_cost_of_copy(range->size),
+                                  .size = range->size,
+                                  .is_kept = true,
+                                  .can_make_file = work_is_large(range->size) && !range->is_packed,
+                                  .make = make_copy,
+                                  .free = free_job},
+                          .store = cache->store,
+                          .range = *range};
     if (!response_cache_add(cache, KEY_OF_RANGE(range), &copy->job, waiter))
         return false;
     response_cache_run(&copy->job);
     return true;
+}
+
+bool entry_copy_count_read(struct read_counts *counts, uint64_t id)
+{
+    struct read_count *slot = &counts->slots[id % COUNT(counts->slots)];
+    *slot = (struct read_count){id, slot->id == id ? slot->reads + 1 : 1};
+    return slot->reads > READS_OF_POPULAR;
 }
 
 const struct cached_response *entry_copy_find(struct response_cache *cache,

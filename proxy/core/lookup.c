@@ -67,8 +67,8 @@ static struct entry_range range_of(const struct found *found, bool is_tool, bool
                                    bool is_raw)
 {
     const struct entry *entry = &found->entry;
-    struct entry_range range = {entry->id, is_raw ? ENTRY_PARTS : PART_ORIGINAL,
-                                .is_tool = is_tool};
+    struct entry_range range = {entry->id, is_raw ? ENTRY_PARTS : PART_ORIGINAL, .is_tool = is_tool,
+                                .is_packed = found->head.is_packed};
     if (!renders && !found->head.has_blocks && work_is_large(entry->parts[PART_ANSWER].n))
         range.part_count = PART_ANSWER;
     for (size_t i = 0; i < range.part_count; i++)
@@ -105,7 +105,8 @@ bool lookup_deliver(struct cache *cache, const struct found *found, struct call 
         return true;
 
     struct entry_range range = range_of(found, is_tool, renders, is_raw);
-    if (work_is_large(range.size) && !found->head.is_packed) {
+    if (work_is_large(range.size) ||
+        (!renders && entry_copy_count_read(&cache->read_counts, range.id))) {
         const struct cached_response *copy = entry_copy_find(&cache->responses, &range);
         if (copy != NULL) {
             deliver(call, copy, delivery);

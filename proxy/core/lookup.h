@@ -2,11 +2,13 @@
 #pragma once
 
 #include "proxy/core/deliver.h"
+#include "proxy/core/entry_copy.h"
 
 /* Where stored answers are read from. */
 struct cache {
     struct store *store;
     struct response_cache responses;
+    struct read_counts read_counts;
 };
 
 /* An entry that was found. It points into the store, so it is valid until store_read_end(). */

@@ -17,8 +17,12 @@ static const char *const own_paths[ROUTE_ENDPOINT] = {
 enum route route_of(struct span path)
 {
     path.n -= span_ends(path, "/");
+    if (path.n < 2)
+        return ROUTE_ENDPOINT;
     enum route route = ROUTE_MCP;
-    while (route < ROUTE_ENDPOINT && !span_is(path, own_paths[route]))
+    /* All begin with a slash, and the next byte settles most comparisons. */
+    while (route < ROUTE_ENDPOINT &&
+           (path.p[1] != own_paths[route][1] || !span_is(path, own_paths[route])))
         route++;
     return route;
 }
@@ -28,9 +32,10 @@ void route_read_endpoint(struct buf *name, const struct config *config, struct s
     path.n -= span_ends(path, "/");
     const char *configured = rule_endpoint_at(config, path);
     name->n = 0;
-    url_decode(name, path);
-    if (configured == NULL)
+    if (configured == NULL && span_contains(path, "%")) {
+        url_decode(name, path);
         configured = rule_endpoint_at(config, buf_span(name));
+    }
 
     name->n = 0;
     if (configured != NULL)

@@ -8,6 +8,7 @@ enum {
     INPUT_HIGH = 64 << 10,    /* reading stops while more than this is unparsed */
     BACKLOG_HIGH = 256 << 10, /* no further request is served while more than this is unsent */
     PARTIAL_SMALL = 8 << 10,  /* an unfinished request this small is kept even past max_memory */
+    USUAL_HEADERS = 512,      /* of a reply */
     LINGER_MS = 5000,
 };
 
@@ -29,8 +30,11 @@ static void charge_input(struct conn *c)
 
 static void exchange_new(struct conn *c)
 {
-    struct exchange *x = c->exchange = xmalloc(sizeof *x);
+    struct exchange *x = c->exchange =
+        c->server->spare != NULL ? c->server->spare : xmalloc(sizeof *x);
+    c->server->spare = NULL;
     memset(x, 0, offsetof(struct exchange, request));
+    buf_room(&x->headers, USUAL_HEADERS);
     x->conn = c;
     x->is_local_socket = c->socket.handle.type == UV_NAMED_PIPE;
     http_request_init(&x->request, c->server->max_request);
@@ -42,7 +46,8 @@ static void exchange_free(struct conn *c)
 {
     http_request_free(&c->exchange->request);
     buf_free(&c->exchange->headers);
-    free(c->exchange);
+    free(c->server->spare);
+    c->server->spare = c->exchange;
     c->exchange = NULL;
     charge_input(c);
 }

@@ -54,6 +54,8 @@ struct http_server {
     uv_idle_t resumer; /* serves pipelined requests on the next turn of the loop */
     struct timer *sweeper;
 
+    struct exchange
+        *spare;      /* owned, or NULL: too large for malloc's quick lists, so it is reused */
     struct buf head; /* scratch, for the reply being sent */
     time_t date_time;
     char date[40];

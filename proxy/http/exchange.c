@@ -75,14 +75,28 @@ bool http_peer_is_local(const struct exchange *x)
            (IN6_IS_ADDR_V4MAPPED(v6) && v6->s6_addr[12] == IN_LOOPBACKNET);
 }
 
+static char without_control(char c)
+{
+    return (char)((unsigned char)c < ' ' || c == 0x7f ? ' ' : c);
+}
+
+/* Compilers make a few vector instructions of the inner loop, since its length is fixed. */
+static void blank_out_controls(char *text, size_t size)
+{
+    enum { STEP = 16 };
+    for (; size >= STEP; size -= STEP, text += STEP)
+        for (size_t i = 0; i < STEP; i++)
+            text[i] = without_control(text[i]);
+    for (size_t i = 0; i < size; i++)
+        text[i] = without_control(text[i]);
+}
+
 void http_add_header(struct exchange *x, const char *name, struct span value)
 {
     buf_add_string(&x->headers, name);
     buf_add(&x->headers, SPAN(": "));
-    char *to = buf_room(&x->headers, value.n + 2);
-    for (size_t i = 0; i < value.n; i++)
-        to[i] = (char)((unsigned char)value.p[i] < ' ' || value.p[i] == 0x7f ? ' ' : value.p[i]);
-    x->headers.n += value.n;
+    buf_add(&x->headers, value);
+    blank_out_controls(x->headers.p + x->headers.n - value.n, value.n);
     buf_add(&x->headers, SPAN("\r\n"));
 }
 

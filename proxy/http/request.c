@@ -95,6 +95,11 @@ static void read_target(struct http_request *r, struct span line)
     r->query = target;
 }
 
+static uint64_t bit_of(struct span name)
+{
+    return name.n > 0 ? UINT64_C(1) << (7 * name.n + (size_t)(name.p[0] | 0x20)) % 64 : 0;
+}
+
 static bool is_named(const struct http_field *field, struct span name)
 {
     return field->name.n == name.n && (field->name.p[0] | 0x20) == (name.p[0] | 0x20) &&
@@ -131,6 +136,7 @@ static void read_head(struct http_request *r)
         if (name.n == 0 || is_blank(name.p[name.n - 1]))
             refuse(r, 400, "a header name is empty or ends in a space");
         r->fields[r->field_count++] = (struct http_field){name, span_trim(line)};
+        r->name_bits |= bit_of(name);
     }
     if (lines.n > 0)
         refuse(r, 431, "the request has more than 100 headers");
@@ -205,9 +211,10 @@ struct span http_request_feed(struct http_request *r, struct span input)
     return input;
 }
 
-struct span http_field(const struct http_request *r, const char *name)
+struct span http_find_field(const struct http_request *r, struct span wanted)
 {
-    struct span wanted = span_of(name);
+    if ((r->name_bits & bit_of(wanted)) == 0)
+        return SPAN_NONE;
     for (const struct http_field *f = r->fields; f < r->fields + r->field_count; f++)
         if (is_named(f, wanted))
             return f->value;

@@ -23,6 +23,7 @@ struct http_request {
     bool is_http10, keep_alive, expects_continue;
     struct buf body; /* once complete, a handler may take it over */
     size_t field_count;
+    uint64_t name_bits; /* a summary of the fields' names, which rules out most others at once */
 
     struct buf head;
     size_t max_body, framing;
@@ -37,7 +38,12 @@ void http_request_free(struct http_request *request);
 struct span http_request_feed(struct http_request *request, struct span input);
 
 /* The value of the first field of that name, in any letter case; or absent. */
-struct span http_field(const struct http_request *request, const char *name);
+struct span http_find_field(const struct http_request *request, struct span name);
+
+static inline struct span http_field(const struct http_request *request, const char *name)
+{
+    return http_find_field(request, span_of(name));
+}
 
 /* The quality, up to 1000, with which a field lists this item, such as a media type; else 0. */
 unsigned http_field_quality(const struct http_request *request, const char *name, const char *item);

@@ -256,6 +256,7 @@ void http_server_close(struct http_server *server)
 void http_server_free(struct http_server *server)
 {
     tls_context_free(server->tls);
+    free(server->spare);
     buf_free(&server->head);
     free(server);
 }

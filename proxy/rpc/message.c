@@ -3,22 +3,9 @@
 const char *rpc_pick(struct span object, const char *const *names, struct span *values,
                      size_t count)
 {
-    const char *repeated = NULL;
-    struct buf scratch = {0};
-    for (size_t i = 0; i < count; i++)
-        values[i] = SPAN_NONE;
-    for (struct js_walk w = js_members(object); js_next(&w);) {
-        struct span name = js_text(w.name, &scratch);
-        size_t i = 0;
-        while (i < count && !span_is(name, names[i]))
-            i++;
-        if (i < count && values[i].p != NULL)
-            repeated = names[i];
-        else if (i < count)
-            values[i] = w.value;
-    }
-    buf_free(&scratch);
-    return repeated;
+    struct js_pick pick = {names, values, count};
+    js_pick(&pick, object);
+    return pick.repeated;
 }
 
 static bool is_id(struct span id)
@@ -44,18 +31,19 @@ static const char *fault_of(const struct rpc_message *m, struct span version)
     return NULL;
 }
 
-struct rpc_message rpc_read(struct span value)
+struct rpc_message rpc_read_with(struct span value, struct js_pick *params)
 {
     static const char *const names[] = {"jsonrpc", "id", "method", "params", "result", "error"};
     struct span v[COUNT(names)];
-    const char *repeated = rpc_pick(value, names, v, COUNT(names));
+    struct js_pick pick = {names, v, COUNT(names), .inner = params, .inner_index = 3};
+    js_pick(&pick, value);
     for (size_t i = 3; i < COUNT(names); i++) {
         if (js_type(v[i]) == JS_NULL && (i != 4 || js_type(v[5]) == JS_OBJECT))
             v[i] = SPAN_NONE; /* some libraries write an unused member as null */
     }
     struct rpc_message m = {
         .id = v[1], .method = v[2], .params = v[3], .result = v[4], .error = v[5]};
-    m.fault = repeated != NULL ? "a member of the message is repeated" : fault_of(&m, v[0]);
+    m.fault = pick.repeated != NULL ? "a member of the message is repeated" : fault_of(&m, v[0]);
     if (m.fault != NULL)
         m.id = is_id(m.id) ? m.id : SPAN_NONE;
     else if (m.method.p == NULL)
@@ -63,6 +51,11 @@ struct rpc_message rpc_read(struct span value)
     else
         m.kind = m.id.p != NULL ? RPC_REQUEST : RPC_NOTIFICATION;
     return m;
+}
+
+struct rpc_message rpc_read(struct span value)
+{
+    return rpc_read_with(value, NULL);
 }
 
 int64_t rpc_error_code(struct span error)

@@ -44,6 +44,9 @@ struct rpc_message {
 /* Reads a value that js_parse() accepted. */
 struct rpc_message rpc_read(struct span value);
 
+/* The same, and in the same pass finds members of its params. */
+struct rpc_message rpc_read_with(struct span value, struct js_pick *params);
+
 /*
  * Finds several members in one walk: values[i] is the member names[i], or absent. Returns a name
  * that came twice, since two readers might then disagree about its value; or NULL.

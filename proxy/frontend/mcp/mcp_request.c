@@ -344,8 +344,14 @@ void client_message_read(struct client_message *message, struct span value)
 {
     static const char *const names[PARAMS] = {"_meta", "name",           "arguments",
                                               "task",  "inputResponses", "requestState"};
-    message->rpc = rpc_read(value);
-    message->repeated = rpc_pick(message->rpc.params, names, message->params, PARAMS);
+    static const char *const meta_names[] = {META_VERSION,   META_CAPABILITIES, META_CLIENT_INFO,
+                                             META_LOG_LEVEL, "progressToken",   META_OPTIONS};
+    struct span v[COUNT(meta_names)];
+    struct js_pick meta = {meta_names, v, COUNT(v)};
+    struct js_pick params = {names, message->params, PARAMS, &meta, PARAM_META};
+    message->rpc = rpc_read_with(value, &params);
+    message->repeated = params.repeated;
+    message->meta = (struct request_meta){v[0], v[1], v[2], v[3], v[4], v[5], meta.has_others};
 }
 
 void request_start(struct channel *channel, struct batch *batch, struct blob *text,
@@ -365,7 +371,7 @@ void request_start(struct channel *channel, struct batch *batch, struct blob *te
     channel->had_request = true;
 
     const struct span *params = message->params;
-    struct request_meta meta = revision_read_meta(params[PARAM_META]);
+    struct request_meta meta = message->meta;
     r->era = revision_check(&r->refusal, r->method, message->rpc.params, &meta, channel->http);
     r->is_initialize = span_is(r->method, "initialize");
     if (js_type(meta.progress_token) == JS_STRING || js_type(meta.progress_token) == JS_NUMBER)

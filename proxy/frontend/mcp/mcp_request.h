@@ -32,6 +32,7 @@ struct client_message {
     struct rpc_message rpc;
     struct span params[PARAMS];
     const char *repeated; /* the name of one that came twice, or NULL */
+    struct request_meta meta;
 };
 
 /* Reads a value that js_parse() accepted. Safe on any thread. */

@@ -121,7 +121,7 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
 {
     const struct cached_response *response = served->response;
     struct buf *text = &out->text;
-    buf_room(text, 256);
+    buf_room(text, 512);
     open_response(text, id, SPAN(",\"result\":{"));
     if (task.n > 0) {
         js_add_members(text, task, (const char *[]){"result", NULL});

@@ -28,15 +28,6 @@ void revision_write_all(struct buf *out)
         buf_printf(out, "\"%s\"%c", names[i], i > 0 ? ',' : ']');
 }
 
-struct request_meta revision_read_meta(struct span meta)
-{
-    static const char *const members[] = {META_VERSION,   META_CAPABILITIES, META_CLIENT_INFO,
-                                          META_LOG_LEVEL, "progressToken",   META_OPTIONS};
-    struct span v[COUNT(members)];
-    rpc_pick(meta, members, v, COUNT(members));
-    return (struct request_meta){v[0], v[1], v[2], v[3], v[4], v[5]};
-}
-
 PRINTF(3) static void refuse(struct refusal *refusal, int code, const char *format, ...)
 {
     if (refusal->code != 0)

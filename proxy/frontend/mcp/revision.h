@@ -16,9 +16,8 @@ void revision_write_all(struct buf *out);
 /* The members of a request's `_meta` that concern us, each JSON or absent. */
 struct request_meta {
     struct span version, capabilities, info, log_level, progress_token, options;
+    bool has_others;
 };
-
-struct request_meta revision_read_meta(struct span meta);
 
 /* Why a request is refused. The caller frees the buffers. */
 struct refusal {

@@ -113,7 +113,10 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
 {
     if (!mcp_check_post(x))
         return;
-    bool takes_json = accepts_json(x), takes_events = accepts(x, TYPE_EVENTS);
+    /* This is how the specification and the SDKs spell it. */
+    bool takes_both = span_is(http_field(&x->request, "Accept"), TYPE_JSON ", " TYPE_EVENTS);
+    bool takes_json = takes_both || accepts_json(x);
+    bool takes_events = takes_both || accepts(x, TYPE_EVENTS);
     if (!takes_json && !takes_events) {
         mcp_refuse(x, 406, "Accept must list " TYPE_JSON " and " TYPE_EVENTS);
         return;

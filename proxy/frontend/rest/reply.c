@@ -1,9 +1,9 @@
 /* Turns the result of a call into an HTTP reply. */
+#include "base/hex.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/rest/images.h"
 #include "proxy/frontend/rest/rest.h"
 
-#include <sodium.h>
 #include <xxhash.h>
 
 enum { ETAG_SIZE = 2 * sizeof(XXH64_hash_t) + 2 };
@@ -41,7 +41,7 @@ static struct span write_etag(char out[ETAG_SIZE], const struct cached_response 
         view->stale | view->raw << 1,
     };
     XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);
-    sodium_bin2hex(out + 1, ETAG_SIZE - 1, (const unsigned char *)&hash, sizeof hash);
+    hex_write(out + 1, &hash, sizeof hash);
     out[0] = out[ETAG_SIZE - 1] = '"';
     return (struct span){out, ETAG_SIZE};
 }

@@ -107,6 +107,41 @@ UNIT(indenting_keeps_empty_containers_on_one_line)
     buf_free(&out);
 }
 
+/* Brackets, quotes and backslashes within strings, at each place in a block of the vector scan. */
+UNIT(a_container_ends_at_its_own_bracket)
+{
+    static const char *const values[] = {
+        "\"]}\"", "\"\\\"]\"", "\"\\\\\",\"]\"", "\"\\\\\\\"}\"", "\"\",[[],{\"[\":\"\\n{\"}]",
+    };
+    for (size_t i = 0; i < COUNT(values); i++) {
+        for (int before = 0; before < 34; before++) {
+            for (int after = 0; after < 34; after++) {
+                char *text = xformat("[\"%*s\",%s%*s],[\"the text goes on\"]", before, "",
+                                     values[i], after, "");
+                struct span all = span_of(text);
+                assert_int_equal(js_skip(text, text + all.n) - text,
+                                 js_scan(all, JS_STRICT, NULL).stop);
+                free(text);
+            }
+        }
+    }
+}
+
+UNIT(members_of_inner_objects_are_picked_in_the_same_pass)
+{
+    static const char *const names[] = {"a", "b", "c"};
+    struct span outer_values[3], inner_values[3];
+    struct js_pick inner = {names, inner_values, 3}, outer = {names, outer_values, 3, &inner, 1};
+    js_pick(&outer, SPAN("{ \"\\u0062\" : {\"c\": [1] ,\"x\":2}, \"b\":{\"a\":3},\"a\":4}"));
+    assert_span_is(outer_values[0], "4");
+    assert_span_is(outer_values[1], "{\"c\": [1] ,\"x\":2}");
+    assert_null(outer_values[2].p);
+    assert_string_equal(outer.repeated, "b");
+    assert_null(inner_values[0].p);
+    assert_span_is(inner_values[2], "[1]");
+    assert_true(inner.has_others && !outer.has_others);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -115,6 +150,8 @@ int main(void)
         cmocka_unit_test(malformed_text_is_refused),
         cmocka_unit_test(depth_is_limited_unless_asked),
         cmocka_unit_test(members_are_found_however_spelled),
+        cmocka_unit_test(a_container_ends_at_its_own_bracket),
+        cmocka_unit_test(members_of_inner_objects_are_picked_in_the_same_pass),
         cmocka_unit_test(any_text_survives_quoting),
         cmocka_unit_test(canonical_form_ignores_only_spelling),
         cmocka_unit_test(indenting_keeps_empty_containers_on_one_line),
