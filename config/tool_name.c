@@ -55,7 +55,7 @@ static const char writing_verbs[] =
     " spend split spop squash srem stage stake star start stash step store suppress suspend swap"
     " swipe switch symlink sync tag taint take tap teach teardown teleport terminate think tick"
     " topup touch track trade train transfer transition trash trigger turn tweet type unblock"
-    " uncheck undo unzip up upd upgrade upvote use vacuum visit void vote wake whitelist wipe"
+    " uncheck undo unzip upd upgrade upvote use vacuum visit void vote wake whitelist wipe"
     " withdraw wrap xack xadd xdel zadd zincrby zrem ";
 
 /* These are mostly nouns, and so only count before an object, as the first word or after a

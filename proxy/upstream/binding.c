@@ -37,6 +37,7 @@ void binding_renew(struct binding *binding)
 {
     send_severity(binding);
     subscriptions_renew(&binding->subs);
+    binding->set->roots_changes += roots_forget(&binding->roots);
 }
 
 void binding_note_client(struct binding *binding, uint64_t client)
@@ -52,13 +53,20 @@ static void leave_unused(struct binding *binding)
     binding->set->unused_count--;
 }
 
+void binding_retire(struct binding *binding)
+{
+    if (binding->is_private || binding->is_pooled || binding->is_retired)
+        return;
+    table_remove(&binding->set->shared, &binding->node);
+    binding->is_retired = true;
+}
+
 static void binding_free(void *context)
 {
     struct binding *binding = context;
-    if (!binding->is_private && !binding->is_pooled) {
-        table_remove(&binding->set->shared, &binding->node);
+    binding_retire(binding);
+    if (binding->is_retired)
         leave_unused(binding);
-    }
     LIST_REMOVE(binding, entry);
     connection_free(&binding->conn);
     subscriber_leave(&binding->for_cache);
@@ -180,7 +188,7 @@ void binding_unref(struct binding *binding)
     struct bindings *set = binding->set;
     if (--binding->references > 0)
         return;
-    timer_start(binding->expiry, binding->is_private ? 0 : UNUSED_MS);
+    timer_start(binding->expiry, binding->is_private || binding->is_retired ? 0 : UNUSED_MS);
     if (binding->is_private)
         return;
     TAILQ_INSERT_TAIL(&set->unused, binding, unused_entry);

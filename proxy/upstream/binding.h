@@ -33,6 +33,7 @@ struct bindings {
     size_t unused_count;
     uint64_t last_client, last_server_request;
     uint64_t roots_changes;
+    bool uses_roots; /* the upstream has asked some client for them */
 };
 
 struct binding {
@@ -54,13 +55,14 @@ struct binding {
     struct task_owners tasks;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
-    struct roots roots;          /* of a pool, the primary binding has them */
+    struct roots roots;
     struct subscriber for_cache; /* to the resources that are cached */
     bool lacks_roots;            /* it asked for them while no client was listening */
     int severity; /* that a legacy upstream is to log from; SEVERITY_NONE: it has not been told */
 
     /* Private. */
     size_t references;
+    bool is_retired;
     struct buf params; /* the bytes behind the connection's params; the key of a shared binding */
     struct table_node node;
     LIST_ENTRY(binding) entry;
@@ -94,6 +96,9 @@ struct binding *binding_shared(struct bindings *set, const struct caller *caller
 struct binding *binding_for_session(struct bindings *set, const struct caller *caller,
                                     struct span version);
 
+/* If callers share it by key, those who come later get a new one. */
+void binding_retire(struct binding *binding);
+
 struct binding *binding_ref(struct binding *binding);
 
 /* Never frees at once, so that any callback may call it. */
@@ -102,7 +107,7 @@ void binding_unref(struct binding *binding);
 /* If a binding has only ever had one client, there is no doubt whom a message is for. */
 void binding_note_client(struct binding *binding, uint64_t client);
 
-/* The connection has opened: repeats the log level and the subscriptions. */
+/* The connection has opened: repeats the log level and the subscriptions, and forgets the roots. */
 void binding_renew(struct binding *binding);
 
 /* Has a legacy upstream send log messages of this severity, also after it restarts. */

@@ -112,6 +112,18 @@ static bool can_answer(struct addressee to, const struct rpc_message *request)
            capabilities_cover(caller->capabilities, request->method, request->params);
 }
 
+static void note_roots_request(struct binding *binding, struct addressee to,
+                               const struct rpc_message *request)
+{
+    binding_primary(binding)->lacks_roots = to.call == NULL && !session_is_listening(to.session);
+    roots_unsettle(&binding->roots, true);
+    binding->set->uses_roots = true;
+    binding->set->roots_changes++;
+    /* A stateless client's roots hold for one call, but the server will remember them. */
+    if (to.call != NULL && to.call->caller.era == ERA_MODERN && can_answer(to, request))
+        binding_retire(binding);
+}
+
 static void dispatch_request(struct binding *binding, const struct pending_request *origin,
                              const struct rpc_message *message)
 {
@@ -120,11 +132,8 @@ static void dispatch_request(struct binding *binding, const struct pending_reque
     struct server_request *request =
         server_request_new(binding, message->id, call_of(to), to.session);
     if (js_is(message->method, "roots/list")) {
-        struct binding *primary = binding_primary(binding);
-        primary->lacks_roots = to.call == NULL && !session_is_listening(to.session);
-        roots_unsettle(&primary->roots, true);
         request->is_for_roots = true;
-        binding->set->roots_changes++;
+        note_roots_request(binding, to, message);
     }
     if (to.is_ambiguous)
         server_request_refuse(

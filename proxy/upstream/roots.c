@@ -15,6 +15,14 @@ void roots_unsettle(struct roots *roots, bool is_request)
     randombytes_buf(&roots->key, sizeof roots->key);
 }
 
+bool roots_forget(struct roots *roots)
+{
+    bool had_any = roots->was_given;
+    *roots = (struct roots){.was_asked = had_any};
+    roots_unsettle(roots, false);
+    return had_any;
+}
+
 void roots_settle(struct roots *roots, struct span result)
 {
     if (result.n == 0) {

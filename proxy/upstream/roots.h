@@ -17,5 +17,8 @@ struct roots {
 /* The server has asked for them, or has been told that they changed. */
 void roots_unsettle(struct roots *roots, bool is_request);
 
+/* The connection has opened anew, so the server has no roots. Returns whether it had any. */
+bool roots_forget(struct roots *roots);
+
 /* The client's result, or absent if the request was refused. */
 void roots_settle(struct roots *roots, struct span result);

@@ -45,7 +45,7 @@ void server_request_settle(struct server_request *request, struct span result, s
     struct rpc_client *rpc = &request->binding->conn.rpc;
     blob_ref(settled.id);
     if (settled.is_for_roots) {
-        roots_settle(&binding_primary(settled.binding)->roots, result);
+        roots_settle(&settled.binding->roots, result);
         settled.binding->set->roots_changes++;
     }
     drop(request);

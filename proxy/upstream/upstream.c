@@ -188,6 +188,17 @@ void upstream_announce_tools(struct upstream *upstream)
                                 SPAN_NONE);
 }
 
+/* Any child of a pool may get the call. While they differ in their roots, the key is a mixture. */
+static void add_roots(struct caller_state *state, const struct roots *roots, size_t child)
+{
+    struct key key = roots->is_in_key ? roots->key : (struct key){0};
+    if (child > 0 && memcmp(&key, &state->roots, sizeof key) != 0)
+        key = KEY_OF(key_span(&state->roots), key_span(&key));
+    state->roots = key;
+    state->has_roots |= roots->is_in_key;
+    state->roots_apply_ms = MAX(state->roots_apply_ms, roots->apply_ms);
+}
+
 struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller)
 {
     struct caller_state state = {0};
@@ -198,13 +209,13 @@ struct caller_state upstream_caller_state(struct upstream *upstream, const struc
         state.session[0] = session->nonce;
         state.session[1] = openings > 0 ? openings : 1;
     }
-    if (upstream->bindings.roots_changes == 0)
+    if (!upstream->bindings.uses_roots)
         return state;
+    /* Even before it is asked itself, a caller with roots is kept apart from those without. */
+    state.has_roots = js_get(caller->capabilities, "roots").n > 0;
     struct binding *binding = caller_binding(&upstream->bindings, caller);
-    const struct roots *roots = &binding_primary(binding)->roots;
-    state.has_roots = roots->is_in_key;
-    state.roots = roots->key;
-    state.roots_apply_ms = roots->apply_ms;
+    for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++)
+        add_roots(&state, &(binding->is_pooled ? upstream->bindings.pool[i] : binding)->roots, i);
     binding_unref(binding);
     return state;
 }
@@ -326,15 +337,16 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     struct buf bytes = {0};
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
     struct binding *binding = caller_binding(&upstream->bindings, &own);
-    if (span_is(method, ROOTS_CHANGED) && is_worth_passing(binding, method)) {
-        roots_unsettle(&binding_primary(binding)->roots, false);
-        upstream->bindings.roots_changes++;
-    }
     struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
     for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++) {
         struct binding *to = binding->is_pooled ? upstream->bindings.pool[i] : binding;
-        if (is_worth_passing(to, method))
-            rpc_client_notify(&to->conn.rpc, &notification);
+        if (!is_worth_passing(to, method))
+            continue;
+        if (span_is(method, ROOTS_CHANGED)) {
+            roots_unsettle(&to->roots, false);
+            upstream->bindings.roots_changes++;
+        }
+        rpc_client_notify(&to->conn.rpc, &notification);
     }
     binding_unref(binding);
     buf_free(&bytes);
