@@ -86,39 +86,14 @@ static bool allows_batches(const struct channel *channel)
     return (header.p == NULL || revision_find(header, &revision)) && revision <= REV_2025_03_26;
 }
 
-static void receive_batch(struct channel *channel, struct blob *text, struct span array)
-{
-    size_t count = 0;
-    for (struct js_walk w = js_elements(array); js_next(&w);)
-        count++;
-    if (!allows_batches(channel)) {
-        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST,
-               "revisions after 2025-03-26 have no batches");
-    } else if (count == 0 || count > BATCH_MAX) {
-        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST, "a batch holds 1 to %d messages",
-               BATCH_MAX);
-    } else {
-        /* One more than the messages, so that the channel stays until all are under way. */
-        struct batch *batch = xcalloc(1, sizeof *batch);
-        batch->pending = count + 1;
-        batch->room = channel->mcp->core->launched->config->upstream.max_response;
-        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
-        for (struct js_walk w = js_elements(array); js_next(&w);) {
-            struct client_message message;
-            client_message_read(&message, w.value);
-            receive_message(channel, batch, text, &message);
-        }
-        channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
-        /* NOLINTEND(clang-analyzer-unix.Malloc) */
-    }
-}
-
 /* A text that a client sent, and what parsing finds in it. */
 struct parse_job {
     struct channel *channel; /* NULL once it has closed */
     struct blob *text;       /* a reference, while in the pool */
     struct js_scan scan;
     struct client_message message;
+    struct client_message *elements; /* of a batch; owned */
+    size_t count;                    /* of those, which stops at one too many */
     LIST_ENTRY(parse_job) link;
 };
 
@@ -127,6 +102,32 @@ static void parse(void *context)
     struct parse_job *job = context;
     job->scan = js_parse(span_skip_bom(job->text->bytes), JS_ANY_DEPTH, NULL);
     client_message_read(&job->message, job->scan.value);
+    for (struct js_walk w = js_elements(job->scan.value); job->count <= BATCH_MAX && js_next(&w);) {
+        job->elements = xrealloc(job->elements, (job->count + 1) * sizeof *job->elements);
+        client_message_read(&job->elements[job->count++], w.value);
+    }
+}
+
+static void receive_batch(const struct parse_job *job)
+{
+    struct channel *channel = job->channel;
+    if (!allows_batches(channel)) {
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST,
+               "revisions after 2025-03-26 have no batches");
+    } else if (job->count == 0 || job->count > BATCH_MAX) {
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST, "a batch holds 1 to %d messages",
+               BATCH_MAX);
+    } else {
+        /* One more than the messages, so that the channel stays until all are under way. */
+        struct batch *batch = xcalloc(1, sizeof *batch);
+        batch->pending = job->count + 1;
+        batch->room = channel->mcp->core->launched->config->upstream.max_response;
+        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
+        for (size_t i = 0; i < job->count; i++)
+            receive_message(channel, batch, job->text, &job->elements[i]);
+        channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
+        /* NOLINTEND(clang-analyzer-unix.Malloc) */
+    }
 }
 
 static void receive_parsed(const struct parse_job *job)
@@ -139,7 +140,7 @@ static void receive_parsed(const struct parse_job *job)
                "the message is nested too deeply: the limit is %d levels of arguments",
                CALL_DEPTH_MAX);
     else if (js_type(job->scan.value) == JS_ARRAY)
-        receive_batch(job->channel, job->text, job->scan.value);
+        receive_batch(job);
     else
         receive_message(job->channel, NULL, job->text, &job->message);
 }
@@ -152,6 +153,7 @@ static void on_parsed(void *context)
         receive_parsed(job);
     }
     blob_unref(job->text);
+    free(job->elements);
     free(job);
 }
 
@@ -161,6 +163,7 @@ void receive(struct channel *channel, struct blob *text)
         struct parse_job job = {channel, text};
         parse(&job);
         receive_parsed(&job);
+        free(job.elements);
         return;
     }
     struct parse_job *job = xmalloc(sizeof *job);

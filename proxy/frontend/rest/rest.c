@@ -57,13 +57,26 @@ static bool read_arguments(struct rest_call *r, struct span schema)
     if (r->query.count == 0)
         return true;
 
+    struct span from_body = r->call.arguments;
     buf_add_char(&r->arguments, '{');
-    js_add_members(&r->arguments, r->call.arguments, NULL);
     if (!query_string_write_members(&r->query, schema, &r->arguments, &r->why))
         return false;
     buf_add_char(&r->arguments, '}');
-    struct span joined = buf_span(&r->arguments);
-    return read_object(r, joined, js_parse(joined, JS_STRICT, NULL));
+    struct span from_query = buf_span(&r->arguments);
+    if (!read_object(r, from_query, js_parse(from_query, JS_STRICT, NULL)))
+        return false;
+    if (js_is_empty(from_body))
+        return true;
+
+    /* The body may be large, so it is copied whole, and not walked again. */
+    struct buf joined = {0};
+    buf_add_bytes(&joined, from_body.p, from_body.n - strlen("}"));
+    buf_add_char(&joined, ',');
+    buf_add(&joined, span_after(from_query, strlen("{")));
+    buf_free(&r->arguments);
+    r->arguments = joined;
+    r->call.arguments = buf_span(&joined);
+    return true;
 }
 
 /* A link or a prefetch can send a GET, so it must not reach a tool that may change things. */
