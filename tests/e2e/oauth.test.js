@@ -8,6 +8,7 @@ import {
   HOLD,
   httpUpstream,
   legacyClient,
+  makeCertificate,
   respond,
   restClient,
   runProxy,
@@ -15,6 +16,7 @@ import {
   sseUpstream,
   startProxy,
   tempDir,
+  TRUSTED,
 } from './support/index.js';
 import { authorizationServer, login, protect } from './support/oauth.js';
 
@@ -170,6 +172,41 @@ test("a call that was queued before a new login is not stored as the former's", 
   await Promise.all([running, queued]);
   await signIn('ann');
   assert.deepEqual(await ask(proxy), ['ann', 'asked']);
+});
+
+test('a session that is being opened during a new login is not used for it', async (t) => {
+  const { server, upstream, start, signIn } = await setUp(t);
+  await signIn('ann');
+  const proxy = await start();
+  upstream.methods.initialize = HOLD;
+  const connecting = legacyClient(proxy);
+  const anns = await upstream.held('initialize');
+  delete upstream.methods.initialize;
+  await signIn('bob');
+  assert.deepEqual(await ask(proxy), ['bob', 'asked']);
+  const opened = anns.channel.response.getHeader('mcp-session-id');
+  anns.answer({ protocolVersion: upstream.revision, capabilities: { tools: {} } });
+
+  await (await connecting).call('fresh');
+  const { headers } = upstream.calls('fresh')[0];
+  assert.equal(server.grantOf(headers).user, 'bob');
+  assert.notEqual(headers['mcp-session-id'], opened);
+});
+
+test('an authorization server over HTTPS has to be trusted by ca_file', async (t) => {
+  const tls = makeCertificate(t);
+  TRUSTED.push(tls.cert);
+  const config = `[upstream]\nca_file = ${tls.caFile}\n`;
+  const { server, upstream, env, start } = await setUp(t, { tls, config });
+  const untrusted = await runProxy(['login', ...upstream.args], { env });
+  assert.equal(untrusted.status, 1);
+  assert.match(untrusted.stderr, /certificate/);
+
+  const proxy = await start({ ready: false });
+  await login(t, ['-c', proxy.configFile, ...upstream.args], { env });
+  server.expire();
+  await eventually(async () => (await restClient(proxy).call('fresh')).status === 200);
+  assert.equal(refreshes(server), 1);
 });
 
 test('the next login asks for a scope that a call has missed', async (t) => {

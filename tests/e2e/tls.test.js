@@ -150,6 +150,11 @@ test('SIGHUP loads a renewed certificate, and a bad one changes nothing', async 
   await assertRefused(config, /tls_cert_file: cannot read a PEM certificate/);
   copyFileSync(renewed.certFile, certFile);
   await assertRefused(config, /tls_key_file: .* is not the key of tls_cert_file/);
+  const expire = ['x509', '-in', renewed.certFile, '-key', renewed.keyFile, '-days', '-1'];
+  assert.equal((await run(['openssl', ...expire, '-out', certFile])).status, 0);
+  copyFileSync(renewed.keyFile, keyFile);
+  await assertRefused(config, /expired/);
+  copyFileSync(renewed.certFile, certFile);
   await assertRefused('', /turning TLS on or off .* needs a restart/);
 
   writeFileSync(keyFile, `\uFEFF${renewed.key}`.replaceAll('\n', '\r\n'));

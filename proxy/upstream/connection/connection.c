@@ -261,8 +261,15 @@ void connection_keep_open(struct connection *conn, bool stays_open)
 
 void connection_reset(struct connection *conn, const struct fault *fault)
 {
-    if (conn->state == CONNECTION_OPEN)
+    if (conn->state == CONNECTION_OPEN) {
         go_down(conn, *fault);
+    } else if (conn->state == CONNECTION_OPENING) {
+        uint64_t last_id = conn->rpc.last_id;
+        drop_transport(conn);
+        begin_opening(conn);
+        try_next_dialect(conn);
+        fail_pending(conn, last_id, fault);
+    }
 }
 
 static void drop_gently(struct connection *conn)

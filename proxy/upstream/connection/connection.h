@@ -70,7 +70,7 @@ void connection_open(struct connection *conn);
 /* Whether it should be open even while no call needs it. */
 void connection_keep_open(struct connection *conn, bool stays_open);
 
-/* Treats an open connection as lost. */
+/* Treats an open connection as lost. One that is opening begins again. */
 void connection_reset(struct connection *conn, const struct fault *fault);
 
 /* Closes it until connection_open(). Pending requests fail at once. */

@@ -4,6 +4,7 @@
 //     user        who signs in at /authorize
 //     lifetime    expires_in, in seconds
 //     jwt         true for tokens that name their subject; otherwise they are opaque
+//     tls         a certificate from makeCertificate()
 //     metadata    members to lay over its metadata
 //     clients     {id: secret} of registered clients
 //     intercept   (request, response, form) → true if it has answered
@@ -20,6 +21,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { respond } from './http-upstream.js';
+import { send } from './http.js';
 import { Inbox } from './inbox.js';
 import { launch } from './process.js';
 import { assertSanitary } from './proxy.js';
@@ -135,7 +137,7 @@ class AuthorizationServer {
 
 export async function authorizationServer(t, options) {
   const server = Object.assign(new AuthorizationServer(), options);
-  const { origin } = await listen(t, (request, response) => server.handle(request, response));
+  const { origin } = await listen(t, (request, response) => server.handle(request, response), { tls: server.tls });
   return Object.assign(server, { origin });
 }
 
@@ -170,7 +172,7 @@ export async function beginLogin(t, flags, options) {
 
 export async function login(t, flags, options) {
   const { child, address } = await beginLogin(t, flags, options);
-  await (await fetch(address)).text();
+  await send({ url: (await send({ url: address.href })).headers.location });
   const status = await child.exit();
   const stderr = child.log.items.join('\n');
   assertSanitary(stderr);
