@@ -136,6 +136,21 @@ static enum pace_verdict decide_behind_backlog(const struct paced_call *call,
     return is_idle || (is_next && sent_ms <= enough_ms) ? PACE_SEND : PACE_WAIT;
 }
 
+/* Slow calls would fill the timeout before their answers had shown a backlog. An earlier sign is
+ * that answers keep coming, in order, while the next one is already later than a lone call's. */
+static bool seems_to_block(const struct pace *pace, uint64_t now_ms)
+{
+    const struct paced_call *next;
+    TAILQ_FOREACH (next, &pace->sent, entry)
+        if (next->number > pace->answered)
+            break;
+    if (next == NULL || pace->has_reordered)
+        return false;
+    double fastest_ms = next->tool->fastest_ms;
+    return between(pace->answer_ms, now_ms) < 2.5 * fastest_ms &&
+           between(next->sent_ms, now_ms) > 1.25 * fastest_ms + NOISE_MS;
+}
+
 static bool should_pause(const struct paced_call *call, uint64_t now_ms)
 {
     const struct pace *pace = call->pace;
@@ -143,8 +158,11 @@ static bool should_pause(const struct paced_call *call, uint64_t now_ms)
     double allowed_ms = between(call->entered_ms, call->deadline_ms);
     double left_ms = between(now_ms, call->deadline_ms);
     double worst_cost_ms = tool->samples > 0 ? tool->cost_ms : FIRST_GUESS_MS;
-    if (pace->awaited < PAUSE_AFTER_CALLS || pace->has_overtaken || left_ms < allowed_ms / 2 ||
-        (double)(pace->awaited + 1) * worst_cost_ms <= NEW_SHARE * left_ms)
+    if (pace->has_overtaken || (double)(pace->awaited + 1) * worst_cost_ms <= NEW_SHARE * left_ms)
+        return false;
+    if (seems_to_block(pace, now_ms))
+        return true;
+    if (pace->awaited < PAUSE_AFTER_CALLS || left_ms < allowed_ms / 2)
         return false;
     double pause_ms = MIN(allowed_ms / 10, PAUSE_MAX_MS);
     return now_ms < pace->suspect_until_ms ||
@@ -267,6 +285,7 @@ static void learn_cost(const struct paced_call *call, double latency_ms, uint64_
                               : between(MAX(call->sent_ms, pace->answer_ms), now_ms);
     follow(&tool->cost_ms, cost_ms, had_room ? MIN(tool->samples, 4) : tool->samples);
     follow(&pace->cost_ms, cost_ms, pace->cost_ms > 0 ? SAMPLES : 1);
+    pace->has_reordered |= call->number + pace->width <= pace->answered;
     pace->answered = MAX(pace->answered, call->number);
     pace->answer_ms = now_ms;
 }

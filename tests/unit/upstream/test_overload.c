@@ -171,6 +171,18 @@ UNIT(an_overloaded_server_stays_useful)
     }
 }
 
+UNIT(so_does_one_whose_calls_take_a_quarter_of_the_timeout)
+{
+    static const struct load loads[] = {{300}, {400}, {500}};
+    for (size_t i = 0; i < COUNT(loads); i++) {
+        for (size_t variant = 0; variant < 8; variant++) {
+            begin(variant & 1 ? 4 : 1, 2000);
+            world.cancels = variant & 2;
+            assert_useful(loads[i], variant & 4 ? 5 : 1.5, 4000);
+        }
+    }
+}
+
 UNIT(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts)
 {
     static const struct load loads[] = {{300}, {300, 100}, {500}, {1000}};
@@ -272,6 +284,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_overloaded_server_stays_useful),
+        cmocka_unit_test(so_does_one_whose_calls_take_a_quarter_of_the_timeout),
         cmocka_unit_test(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts),
         cmocka_unit_test(the_default_timeout_is_kept_too),
         cmocka_unit_test(a_change_of_pace_is_followed),
