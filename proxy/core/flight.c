@@ -207,8 +207,8 @@ static void ask_upstream(struct flight *f, const struct call *call)
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
         .urgent = may_skip_queue(f, call),
         .deadline_ms = call->deadline_ms != UINT64_MAX ? call->deadline_ms : 0,
+        .sent_count = f->is_ours ? NULL : &f->policy->stats->upstream_calls,
     };
-    f->policy->stats->upstream_calls += !f->is_ours;
     f->policy->stats->refreshes += f->leader == NULL || call->origin == ORIGIN_KEEP_WARM;
     flight_invalidate(f);
     f->upstream = upstream_call(f->flights->upstream, &request, &listener, on_reply, f);

@@ -38,7 +38,9 @@ void admission_review(struct admission *admission, uint64_t now_ms)
     struct pace_review review = {++admission->reviews, now_ms, admission->max_running};
     for (struct ticket *ticket = TAILQ_FIRST(&admission->queue), *next; ticket; ticket = next) {
         next = TAILQ_NEXT(ticket, entry);
-        review.has_free_slot = admission->running < admission->max_running;
+        uint64_t running =
+            admission->is_per_pace ? ticket->timing.pace->awaited : admission->running;
+        review.has_free_slot = running < admission->max_running;
         review.excess_ms = 0;
         switch (pace_decide(&ticket->timing, &review)) {
         case PACE_SEND:

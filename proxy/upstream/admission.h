@@ -35,6 +35,7 @@ struct admission_hooks {
 struct admission {
     const struct admission_hooks *hooks;
     uint64_t max_running, max_queued, max_overdue; /* the owner may change them at any time */
+    bool is_per_pace; /* each pace has `max_running` slots of its own */
     uint64_t running, queued, overdue;
 
     uint64_t turn, reviews;

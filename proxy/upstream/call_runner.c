@@ -29,6 +29,18 @@ static struct client_meta client_of(const struct upstream_call *call, struct buf
                                 severity_name(caller->session->severity)};
 }
 
+/* A call counts once, and not if the transport will refuse it for the upstream's Retry-After. */
+static void count_as_sent(struct upstream_call *call)
+{
+    struct upstream_context *upstream = call->set->bindings->upstream;
+    int status;
+    if (call->sent_count != NULL &&
+        pauses_left(&upstream->pauses, call->caller.headers, loop_now_ms(), &status) == 0) {
+        ++*call->sent_count;
+        call->sent_count = NULL;
+    }
+}
+
 static void send_call(struct upstream_call *call)
 {
     struct connection *conn = &call->binding->conn;
@@ -41,6 +53,7 @@ static void send_call(struct upstream_call *call)
         binding_want_logs(call->binding, SEVERITY_ALL);
     if (call->input.retries > 0)
         request.params = input_retry_params(call, &params);
+    count_as_sent(call);
     call->state = REQUEST_SENT;
     call->ticket.timing.sent_ms = loop_now_ms();
     rpc_client_send(&conn->rpc, &call->pending, &request);
@@ -281,6 +294,7 @@ void calls_init(struct upstream_calls *calls, struct bindings *bindings)
     calls->bindings = bindings;
     calls->review = timer_new(review, calls);
     admission_init(&calls->admission, &hooks);
+    calls->admission.is_per_pace = bindings->upstream->config.processes == PROCESSES_PER_SESSION;
 
     /* At a URL each overdue call holds a descriptor. */
     struct rlimit files;

@@ -65,6 +65,8 @@ struct upstream_request {
     /* NULL, or compact JSON to send in place of params.arguments. Large arguments come this way,
      * so that the loop thread neither parses nor walks them. */
     struct blob *arguments;
+
+    uint64_t *sent_count; /* NULL, or a counter that grows by one if the request is really sent */
 };
 
 struct upstream_reply {

@@ -40,7 +40,7 @@ struct pace {
     uint64_t answer_ms;        /* when the latest such answer came */
     uint64_t suspect_until_ms; /* a backlog has shown once, and may be confirmed by then */
     bool has_overtaken;        /* any call, ever */
-    bool has_reordered; /* answers have left their order, by `width` calls or more */
+    bool has_reordered;        /* answers have left their order, by `width` calls or more */
 
     /* What lies ahead of the next call in the current review of the queue. */
     struct {

@@ -22,7 +22,8 @@ static void stop_if_idle(void *context)
     struct binding *binding = context;
     uint64_t idle_ms = binding->set->upstream->config.process_idle_ms;
     uint64_t unused_ms = loop_now_ms() - binding->used_ms;
-    if (is_awaited(binding) || binding->subs.by_uri.count > 0)
+    bool has_task = binding->owner != NULL && loop_now_ms() < binding->tasks.kept_until_ms;
+    if (is_awaited(binding) || binding->subs.by_uri.count > 0 || has_task)
         timer_start(binding->idle, binding->owner != NULL ? idle_ms : LAST_CALLS_MS);
     else if (binding->owner != NULL && unused_ms < idle_ms)
         timer_start(binding->idle, idle_ms - unused_ms);

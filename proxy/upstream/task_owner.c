@@ -1,6 +1,10 @@
 #include "proxy/upstream/task_owner.h"
 
-enum { TASKS_MAX = 4096, ID_MAX_BYTES = 1024 };
+#include <sys/param.h>
+
+#include "proxy/loop/timer.h"
+
+enum { TASKS_MAX = 4096, ID_MAX_BYTES = 1024, TTL_MAX_MS = 60 * 60 * 1000 };
 
 static struct span token_key(const uint64_t *token)
 {
@@ -66,6 +70,12 @@ void task_owners_add(struct task_owners *owners, const struct upstream_request *
     table_add(&owners->by_id, &owner->id_node, buf_span(&owner->id));
     table_add(&owners->by_token, &owner->token_node, token_key(&owner->our_token));
     TAILQ_INSERT_TAIL(&owners->by_age, owner, entry);
+
+    int64_t ttl_ms;
+    if (!js_to_int(js_get(js_get(result, "task"), "ttl"), &ttl_ms) || ttl_ms < 0)
+        ttl_ms = TTL_MAX_MS;
+    owners->kept_until_ms =
+        MAX(owners->kept_until_ms, loop_now_ms() + (uint64_t)MIN(ttl_ms, TTL_MAX_MS));
 }
 
 void task_owners_end_session(struct task_owners *owners, const struct upstream_session *session)

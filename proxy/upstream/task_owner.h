@@ -23,6 +23,7 @@ struct task_owner {
 struct task_owners {
     struct table by_id, by_token;
     TAILQ_HEAD(, task_owner) by_age;
+    uint64_t kept_until_ms; /* when the last task's ttl ends, or it is an hour old */
 };
 
 void task_owners_init(struct task_owners *owners);

@@ -8,6 +8,7 @@ void call_adopt(struct upstream_call *call, const struct upstream_request *reque
     call->caller = *request->caller;
     call->method = request->method;
     call->params = request->params;
+    call->sent_count = request->sent_count;
     call->input_schema =
         span_contains(request->input_schema, "x-mcp-header") ? request->input_schema : SPAN_NONE;
     buf_free(&call->bytes);

@@ -56,6 +56,7 @@ struct upstream_call {
     struct span method, params, input_schema;
     struct buf bytes;
     struct blob *arguments; /* a reference, as in struct upstream_request */
+    uint64_t *sent_count;   /* as in struct upstream_request, until it has been counted */
     bool urgent;
     struct recipient recipient;
     void (*on_reply)(void *context, const struct upstream_reply *reply);

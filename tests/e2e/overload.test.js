@@ -22,6 +22,11 @@ import {
 
 const times = (count, make) => Promise.all(Array.from({ length: count }, (_, n) => make(n)));
 
+async function sentCount(proxy, name) {
+  const { text } = await send(proxy, { path: '/metrics' });
+  return Number(new RegExp(`upstream_calls_total{endpoint="${name}"} (\\d+)`).exec(text)[1]);
+}
+
 test('what a blocking server could not answer in time is not sent: 503, or stale', async (t) => {
   let line = Promise.resolve();
   const work = () => (line = line.then(() => new Promise((done) => setTimeout(done, 50, '1'))));
@@ -45,6 +50,7 @@ test('what a blocking server could not answer in time is not sent: 503, or stale
     assert.ok(Number(headers['retry-after']) >= 1);
     assert.match(envelope.error.message, /not sent/);
   }
+  await eventually(async () => (await sentCount(proxy, 'work')) === upstream.calls('work').length);
 });
 
 test('a queued call is kept for a joiner, after its first caller has timed out', async (t) => {
@@ -136,7 +142,7 @@ for (const [name, serve, status, retryAfter, text] of REFUSALS) {
       const seconds = Number(reply.headers['retry-after']);
       assert.ok(seconds > 40 && seconds <= 60, `Retry-After: ${seconds}`);
     }
-    assert.equal(refusals, 1);
+    assert.deepEqual([refusals, await sentCount(proxy, 'height')], [1, 1]);
     assert.equal((await call('b')).envelope.data, 7);
   });
 }

@@ -96,8 +96,8 @@ test('a task stays with one child of a pool', async (t) => {
   await other;
 });
 
-async function startPerSession(t, more = '') {
-  const upstream = await stdioUpstream(t, { tools });
+async function startPerSession(t, more = '', options = {}) {
+  const upstream = await stdioUpstream(t, { tools, ...options });
   const config = `[upstream]\nprocesses = per_session\n${more}`;
   return { upstream, proxy: await startProxy(t, { upstream, config }) };
 }
@@ -152,6 +152,35 @@ test("an idle session's child stops, even with a stream open, and starts on dema
   assert.notEqual(await pidOf(client), pid);
   assert.equal(upstream.children.items.length, count + 1);
   stream.abort();
+});
+
+test("a session whose child is busy takes no slot from another's", async (t) => {
+  const { upstream, proxy } = await startPerSession(t, 'max_concurrent = 1\n');
+  const [busy, other] = await times(2, () => legacyClient(proxy));
+  const calls = [busy.call('slow'), busy.call('slow')];
+  const running = await upstream.held();
+  await proxy.settle(...calls);
+  for (const client of [other, restClient(proxy)]) assert.ok(isRunning(await pidOf(client)));
+  assert.equal(upstream.calls('slow').length, 1);
+  running.answer('1');
+  (await upstream.held()).answer('2');
+  await Promise.all(calls);
+});
+
+test("a session's child is not idle while it keeps a task", async (t) => {
+  const start = { task: { taskId: 't', status: 'working', ttl: 600_000 } };
+  const { proxy } = await startPerSession(t, 'process_idle_timeout = 500ms\n', {
+    tools: { ...tools, start },
+  });
+  const client = await legacyClient(proxy);
+  await client.request('tools/call', { name: 'start', task: {} });
+  const pid = await pidOf(client);
+  const idle = await pidOf(await legacyClient(proxy));
+  await eventually(() => !isRunning(idle));
+  assert.equal(await pidOf(client), pid);
+
+  await send(proxy, { method: 'DELETE', path: '/mcp', headers: client.headers });
+  await eventually(() => !isRunning(pid));
 });
 
 test('no descendant outlives SIGKILL, and none inherits the raised file limit', async (t) => {
