@@ -5,22 +5,31 @@
 
 #define BASE64_MIN 16      /* anything shorter may be an ordinary word */
 #define SEARCH_DEPTH_MAX 4 /* how deep in structuredContent a block is looked for */
+#define FILE_MIN 1024      /* a smaller file costs a model little, and stays where it is */
 
 struct attachment {
     struct span base64; /* as it is spelled in JSON */
     size_t number;
 };
 
+/* Some JSON writers escape the punctuation of base64. */
+static size_t escape_length(struct span text)
+{
+    static const char *const escapes[] = {"\\/",     "\\u002B", "\\u002b", "\\u002F",
+                                          "\\u002f", "\\u003D", "\\u003d"};
+    for (size_t i = 0; i < COUNT(escapes); i++)
+        if (span_starts(text, escapes[i]))
+            return strlen(escapes[i]);
+    return 0;
+}
+
 static size_t base64_length(struct span text)
 {
     size_t n = 0;
-    while (n < text.n) {
-        if (is_letter(text.p[n]) || is_digit(text.p[n]) || is_one_of(text.p[n], "+/="))
-            n++;
-        else if (span_starts(span_after(text, n), "\\/"))
-            n += 2;
-        else
-            break;
+    for (size_t step = 1; step > 0 && n < text.n; n += step) {
+        char c = text.p[n];
+        step = c == '\\' ? escape_length(span_after(text, n))
+                         : is_letter(c) || is_digit(c) || is_one_of(c, "+/=");
     }
     return n;
 }
@@ -91,20 +100,82 @@ static void collect(struct buf *found, const struct buf *index, struct span valu
         collect(found, index, w.value, depth + 1);
 }
 
+/* `found` has a comma before each block. */
+static void append(struct buf *blocks, struct buf *found)
+{
+    if (found->n == 0)
+        return;
+    if (blocks->n > 0)
+        blocks->n--;
+    else
+        found->p[0] = '[';
+    buf_add(blocks, buf_span(found));
+    buf_add_char(blocks, ']');
+}
+
 void attachments_add_from(struct buf *blocks, struct span structured)
 {
     if (!span_contains(structured, "\"mimeType\"") && !span_contains(structured, "\"blob\""))
         return;
     struct buf index = index_of(buf_span(blocks)), found = {0};
     collect(&found, &index, structured, 0);
-    if (found.n > 0) {
-        if (blocks->n > 0)
-            blocks->n--;
-        else
-            found.p[0] = '[';
-        buf_add(blocks, buf_span(&found));
-        buf_add_char(blocks, ']');
+    append(blocks, &found);
+    buf_free(&index);
+    buf_free(&found);
+}
+
+/* The media type of a file, by the base64 of its signature; NULL if it has none that we know. */
+static const char *type_of_file(struct span base64)
+{
+    enum { RIFF_FORM_AT = 12 };
+    static const struct {
+        const char *start, *riff_form, *type;
+    } files[] = {
+        {"iVBORw0KGg", "", "image/png"},    {"/9j/", "", "image/jpeg"},
+        {"\\/9j\\/", "", "image/jpeg"},     {"R0lGOD", "", "image/gif"},
+        {"UklGR", "RUJQ", "image/webp"},    {"UklGR", "QVZF", "audio/wav"},
+        {"SUQz", "", "audio/mpeg"},         {"T2dnUw", "", "application/ogg"},
+        {"JVBERi0", "", "application/pdf"}, {"UEsDB", "", "application/zip"},
+        {"H4sI", "", "application/gzip"},
+    };
+    for (size_t i = 0; i < COUNT(files); i++)
+        if (span_starts(base64, files[i].start) &&
+            span_starts(span_after(base64, RIFF_FORM_AT), files[i].riff_form))
+            return files[i].type;
+    return NULL;
+}
+
+/* Adds a block if the string, given without its quotes, is a file in base64 or as a data: URI. */
+static void collect_file(struct buf *found, const struct buf *index, struct span text)
+{
+    if (span_starts(text, "data:") && !span_ends(span_cut(&text, ','), ";base64"))
+        return;
+    const char *type = text.n >= FILE_MIN ? type_of_file(text) : NULL;
+    if (type == NULL || base64_length(text) < text.n || find(index, text) != NULL)
+        return;
+    struct span rest = span_of(type), kind = span_cut(&rest, '/');
+    bool is_resource = span_is(kind, "application");
+    if (is_resource)
+        buf_printf(found, ",{\"type\":\"resource\",\"resource\":{\"uri\":\"attachment:file.%s\"",
+                   rest.p);
+    else
+        buf_printf(found, ",{\"type\":\"%.*s\"", SPAN_ARG(kind));
+    buf_printf(found, ",\"mimeType\":\"%s\",\"%s\":\"", type, is_resource ? "blob" : "data");
+    buf_add(found, text);
+    buf_add_string(found, is_resource ? "\"}}" : "\"}");
+}
+
+void attachments_add_files(struct buf *blocks, struct span json)
+{
+    if (json.n < FILE_MIN)
+        return;
+    struct buf index = index_of(buf_span(blocks)), found = {0};
+    const char *at = json.p, *end = json.p + json.n, *quote;
+    while ((quote = memchr(at, '"', (size_t)(end - at))) != NULL) {
+        at = js_skip(quote, end);
+        collect_file(&found, &index, span_between(quote + 1, at - 1));
     }
+    append(blocks, &found);
     buf_free(&index);
     buf_free(&found);
 }

@@ -9,5 +9,8 @@
 /* Adds to `blocks`, a compact array or empty, the binary blocks that only `structured` holds. */
 void attachments_add_from(struct buf *blocks, struct span structured);
 
+/* Adds a block for each string of `json` that is a whole file in base64, and that no block has. */
+void attachments_add_files(struct buf *blocks, struct span json);
+
 /* In the strings of `json`, replaces the base64 of the Nth block with "[attachment N]". */
 void attachments_refer_to(struct span blocks, struct buf *json);

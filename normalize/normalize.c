@@ -321,8 +321,12 @@ void normalize_result(struct normalized *out, struct span result,
         answer_from_structure(&draft, &content, failed, rules);
     else
         answer_from_text(&draft, &content, failed, rules);
-    attachments_refer_to(buf_span(&content.blocks), &draft.payload);
-    attachments_refer_to(buf_span(&content.blocks), &draft.text);
+    struct buf *parts[] = {&draft.payload, &draft.upstream, &draft.text, NULL};
+    for (size_t i = 0; parts[i] != NULL; i++) {
+        if (!keeps_text_whole(rules))
+            attachments_add_files(&content.blocks, buf_span(parts[i]));
+        attachments_refer_to(buf_span(&content.blocks), parts[i]);
+    }
     finish(out, &draft, buf_span(&content.blocks), buf_span(&content.layout));
     content_free(&content);
 }
