@@ -37,10 +37,24 @@ static int find_limit(struct change *change, uint64_t room, uint64_t *limit)
     return 0;
 }
 
+/* What was computed from an answer is kept as an older answer to its call, so that a purge of
+ * that key removes both. */
+static int join_source(struct change *change)
+{
+    struct frame *frame = change->frame, source;
+    int rc = tables_get_id(change->txn, frame->entry.source_id, &source);
+    change->was_purged = rc == MDB_NOTFOUND;
+    if (rc == 0 && source.role != FRAME_KEYLESS) {
+        frame->role = FRAME_SUPERSEDED;
+        frame->key = source.key;
+    }
+    return change->was_purged ? 0 : rc;
+}
+
 static int add_frame(struct change *change)
 {
     struct frame *frame = change->frame;
-    int rc = 0;
+    int rc = frame->entry.source_id != 0 ? join_source(change) : 0;
     if (frame->role == FRAME_CURRENT && frame->entry.next_purge != 0)
         rc = purge_log_selects(change->txn, frame->entry.next_purge, frame, &change->was_purged);
     if (rc != 0 || change->was_purged)
