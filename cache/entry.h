@@ -20,5 +20,5 @@ struct entry {
     uint64_t checksums[ENTRY_PARTS]; /* set by a lookup */
     uint64_t next_purge;             /* store_next_purge() when the call began, or 0; not stored */
     uint64_t source_id; /* of the entry that this one was computed from, or 0; not stored */
-    bool is_format_1; /* set by a lookup: the parts are laid out as that format had them */
+    bool is_format_1;   /* set by a lookup: the parts are laid out as that format had them */
 };

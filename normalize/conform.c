@@ -5,12 +5,14 @@
 #include "json/json.h"
 
 #define SCHEMAS_MAX 32
+#define NOTE_NAME "_cut"
 
 /* The subschemas that may apply to one value. */
 struct schemas {
     struct span root, items[SCHEMAS_MAX];
     size_t count;
-    bool unknown; /* there are more, or a $ref leads elsewhere */
+    bool unknown;      /* there are more, or a $ref leads elsewhere */
+    struct span *note; /* shared by all values, and absent once it has been written */
 };
 
 /* Follows a $ref within the document, such as #/$defs/Row. */
@@ -86,7 +88,7 @@ static bool must_stay_whole(const struct schemas *set, enum js_type type)
 
 static struct schemas schemas_of_member(const struct schemas *set, const char *name)
 {
-    struct schemas member = {.root = set->root};
+    struct schemas member = {.root = set->root, .note = set->note};
     for (size_t i = 0; i < set->count; i++) {
         struct span own = js_get(js_get(set->items[i], "properties"), name);
         add_schema(&member, own.n > 0 ? own : js_get(set->items[i], "additionalProperties"));
@@ -100,7 +102,8 @@ static struct schemas schemas_of_member(const struct schemas *set, const char *n
 static struct schemas schemas_of_elements(const struct schemas *set)
 {
     static const char *const keywords[] = {"items", "prefixItems", "additionalItems"};
-    struct schemas element = {.root = set->root, .unknown = HAS(set, "uniqueItems")};
+    struct schemas element = {
+        .root = set->root, .unknown = HAS(set, "uniqueItems"), .note = set->note};
     for (size_t i = 0; i < set->count; i++) {
         for (size_t k = 0; k < COUNT(keywords); k++) {
             struct span value = js_get(set->items[i], keywords[k]);
@@ -144,7 +147,12 @@ static void write_string(struct buf *out, const struct schemas *set, struct span
         at = end; /* the envelope has a reference to an attachment in its place */
     for (size_t left = largest(set, "minLength"); left > 0 && at < end; left--)
         at += character_size(at, end);
-    buf_add(out, span_between(whole.p, MIN(end, MAX(at, whole.p + shown))));
+    at = MIN(end, MAX(at, whole.p + shown));
+    buf_add(out, span_between(whole.p, at));
+    if (at < end && set->note->n > 0 && !HAS(set, "maxLength")) {
+        buf_printf(out, "\\n[%.*s]", (int)set->note->n - 2, set->note->p + 1);
+        *set->note = SPAN_NONE;
+    }
     buf_add_char(out, '"');
 }
 
@@ -208,9 +216,35 @@ static void write_value(struct buf *out, const struct schemas *set, struct span 
         write_object(out, set, whole, cut);
 }
 
-void conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut)
+static bool has_room_for_note(const struct schemas *set, struct span whole)
 {
-    struct schemas set = {.root = schema};
+    for (size_t i = 0; i < set->count; i++) {
+        struct span others = js_get(set->items[i], "additionalProperties");
+        if (js_type(others) == JS_FALSE || !js_is_empty(others) ||
+            js_get(js_get(set->items[i], "properties"), NOTE_NAME).n > 0)
+            return false;
+    }
+    return js_type(whole) == JS_OBJECT && js_get(whole, NOTE_NAME).n == 0 &&
+           !HAS(set, "patternProperties", "propertyNames", "maxProperties");
+}
+
+bool conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut,
+                 struct span note)
+{
+    struct span member = SPAN_NONE;
+    struct schemas set = {.root = schema, .note = &note};
     add_schema(&set, schema);
+    if (has_room_for_note(&set, whole)) {
+        member = note;
+        note = SPAN_NONE;
+    }
     write_value(out, &set, whole, cut);
+    if (span_equal(buf_span(out), whole))
+        return false;
+    if (member.n > 0) {
+        out->n--;
+        js_add_member(out, NOTE_NAME, member);
+        buf_add_char(out, '}');
+    }
+    return true;
 }

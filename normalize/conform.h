@@ -10,5 +10,10 @@
  *
  * This is not a validator. It takes every branch of the schema to apply, and puts a value back
  * whole wherever it meets a keyword that a shorter value could break in other ways.
+ *
+ * Returns whether anything is left out. If so, `note`, a JSON string or absent, becomes the member
+ * "_cut" where the schema allows another member, or else ends the first string that is cut short.
+ * `out` must start empty.
  */
-void conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut);
+bool conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut,
+                 struct span note);

@@ -11,8 +11,8 @@
 #define GREP_STEPS_PER_BYTE 32
 
 struct search {
-    struct span json;
-    const char *at;
+    struct span json, beside;
+    const char *at, *end;
     void (*on_line)(struct search *s, struct span line, size_t number);
     struct buf path, text, name_text;
     struct span name; /* of the member being read; absent for an element */
@@ -34,7 +34,7 @@ static bool failed(const struct search *s)
 static void visit_scalar(struct search *s)
 {
     const char *start = s->at;
-    s->at = js_skip(start, s->json.p + s->json.n);
+    s->at = js_skip(start, s->end);
     struct span value = span_between(start, s->at);
     struct span rest = js_type(value) == JS_STRING ? js_text(value, &s->text) : value;
     size_t number = 0;
@@ -60,7 +60,7 @@ static bool more(struct search *s)
 static void enter_member(struct search *s)
 {
     const char *start = s->at;
-    s->at = js_skip(start, s->json.p + s->json.n);
+    s->at = js_skip(start, s->end);
     struct span quoted = span_between(start, s->at);
     s->name = js_text(quoted, &s->name_text);
     bool plain = s->name.n > 0 && !is_digit(s->name.p[0]);
@@ -99,11 +99,15 @@ static void visit(struct search *s)
 
 static void visit_lines(struct search *s, void (*on_line)(struct search *, struct span, size_t))
 {
-    s->at = s->json.p;
+    const struct span values[] = {s->json, s->beside};
     s->on_line = on_line;
     s->name = SPAN_NONE;
     s->index = 0;
-    visit(s);
+    for (size_t i = 0; i < COUNT(values) && values[i].n > 0; i++) {
+        s->at = values[i].p;
+        s->end = values[i].p + values[i].n;
+        visit(s);
+    }
 }
 
 static void match_line(struct search *s, struct span line, size_t number)
@@ -140,9 +144,10 @@ static void print_line(struct search *s, struct span line, size_t number)
     buf_add_uint(out, number);
     buf_add_char(out, separator);
     js_escape(out, line);
-    if (out->n > query_output_limit(s->json.n))
+    size_t limit = query_output_limit(s->json.n + s->beside.n);
+    if (out->n > limit)
         query_error_set(&s->result->error, QUERY_LIMIT, 1, "the result is larger than %zu bytes",
-                        query_output_limit(s->json.n));
+                        limit);
 }
 
 static struct regex *compile(struct span pattern, struct query_error *error)
@@ -177,7 +182,8 @@ static void search(struct search *s)
         buf_free(&result->json);
 }
 
-bool grep_run(struct span pattern, size_t context, struct span json, struct query_result *result)
+bool grep_run(struct span pattern, size_t context, struct span json, struct span beside,
+              struct query_result *result)
 {
     if (context > GREP_CONTEXT_MAX) {
         query_error_set(&result->error, QUERY_LIMIT, 1, "context is at most %d lines",
@@ -187,8 +193,9 @@ bool grep_run(struct span pattern, size_t context, struct span json, struct quer
     struct regex *regex = compile(pattern, &result->error);
     if (regex == NULL)
         return false;
-    struct search s = {.json = json, .context = context, .result = result};
-    s.matcher = regex_matcher_new(regex, GREP_STEPS_BASE + GREP_STEPS_PER_BYTE * json.n);
+    struct search s = {.json = json, .beside = beside, .context = context, .result = result};
+    s.matcher =
+        regex_matcher_new(regex, GREP_STEPS_BASE + GREP_STEPS_PER_BYTE * (json.n + beside.n));
     search(&s);
     regex_matcher_free(s.matcher);
     regex_free(regex);

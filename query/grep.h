@@ -13,6 +13,8 @@
 #define GREP_PATTERN_MAX 1024 /* bytes */
 #define GREP_CONTEXT_MAX 100  /* lines on either side */
 
-/* `pattern` is PCRE2's, and `json` as for query_run(). Do not call this on the loop. Returns false
- * on an error, whose position is in the pattern. Free the result either way. */
-bool grep_run(struct span pattern, size_t context, struct span json, struct query_result *result);
+/* `pattern` is PCRE2's, and `json` as for query_run(). `beside` is absent, or an object to search
+ * after it. Do not call this on the loop. Returns false on an error, whose position is in the
+ * pattern. Free the result either way. */
+bool grep_run(struct span pattern, size_t context, struct span json, struct span beside,
+              struct query_result *result);

@@ -28,7 +28,7 @@ bool query_check(struct span text, struct buf *why)
 {
     struct query_error error;
     query_free(query_new(text, &error));
-    if (error.kind != QUERY_OK)
+    if (error.kind != QUERY_OK && why != NULL)
         query_error_describe(why, &error);
     return error.kind == QUERY_OK;
 }

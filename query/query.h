@@ -19,8 +19,8 @@ struct query;
 struct query *query_new(struct span text, struct query_error *error);
 void query_free(struct query *query);
 
-/* Whether the text is a query. If not, `why` gains the kind of error, its position and its cause.
- */
+/* Whether the text is a query. If not, `why` gains the kind of error, its position and its cause,
+ * unless it is NULL. */
 bool query_check(struct span text, struct buf *why);
 
 /* `json` is a value that js_parse() accepted as JS_STRICT. The time taken grows with its size, so

@@ -1,6 +1,8 @@
 /* A position is two varints, because every byte of a cursor costs a model about one token. */
 #include "normalize/view/position.h"
 
+#include "normalize/view/blocks.h"
+
 static const enum js_type types[] = {JS_STRING, JS_ARRAY, JS_OBJECT};
 
 static void add_varint(struct buf *out, uint64_t number)
@@ -31,8 +33,8 @@ void position_write(struct buf *out, const struct position *position)
     add_varint(out, position->count);
 }
 
-bool position_read(struct position *position, struct span bytes,
-                   const struct span parts[PART_COUNT])
+bool position_read(struct position *position, struct span bytes, struct span parts[PART_COUNT],
+                   struct buf *storage)
 {
     uint64_t packed, count;
     if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) || bytes.n > 0)
@@ -40,6 +42,11 @@ bool position_read(struct position *position, struct span bytes,
     enum js_type type = types[packed % COUNT(types)];
     enum part part = (enum part)(packed / COUNT(types) % PART_COUNT);
     uint64_t offset = packed / COUNT(types) / PART_COUNT;
+    if (part == PART_CONTENT && offset >= parts[part].n) {
+        buf_add(storage, parts[part]);
+        blocks_add_text_resources(storage, parts[part]);
+        parts[part] = buf_span(storage);
+    }
     if (offset == 0 || offset >= parts[part].n || count == 0 || count > parts[part].n - offset)
         return false;
     *position = (struct position){part, type, (size_t)offset, (size_t)count};

@@ -21,6 +21,10 @@ static inline bool can_cut(enum js_type type)
 
 void position_write(struct buf *out, const struct position *position);
 
-/* False unless the bytes name a position within `parts`. */
-bool position_read(struct position *position, struct span bytes,
-                   const struct span parts[PART_COUNT]);
+/*
+ * False unless the bytes name a position within `parts`. Over MCP, meta.content is the array of
+ * text resources, whose offsets follow those of all blocks. For a position there, PART_CONTENT
+ * becomes the two arrays, one after the other, in `storage`.
+ */
+bool position_read(struct position *position, struct span bytes, struct span parts[PART_COUNT],
+                   struct buf *storage);

@@ -33,16 +33,10 @@ static const char *item_at(const struct reader *reader, struct span value, size_
     return at;
 }
 
-bool seek_position(struct buf *out, const struct answer *answer, struct span position,
-                   uint64_t index, size_t *total)
+static bool seek_within(struct buf *out, struct span part, struct span root, struct position from,
+                        uint64_t index, size_t *total)
 {
-    const struct span parts[PART_COUNT] = {answer->payload, answer->upstream, answer->text,
-                                           answer->blocks};
-    struct position from = {PART_PAYLOAD};
-    *total = 0;
-    if (position.n > 0 && !position_read(&from, position, parts))
-        return false;
-    struct span part = parts[from.part], value = enclosing(part, part.p + from.offset);
+    struct span value = enclosing(root, part.p + from.offset);
     struct reader reader = {.end = part.p + part.n};
     *total = reader_count(&reader, value);
     if (index >= *total)
@@ -50,4 +44,20 @@ bool seek_position(struct buf *out, const struct answer *answer, struct span pos
     size_t offset = (size_t)(item_at(&reader, value, index) - part.p);
     position_write(out, &(struct position){from.part, js_type(value), offset, *total - index});
     return true;
+}
+
+bool seek_position(struct buf *out, const struct answer *answer, struct span position,
+                   uint64_t index, size_t *total)
+{
+    struct span parts[PART_COUNT] = {answer->payload, answer->upstream, answer->text,
+                                     answer->blocks};
+    struct buf resources = {0};
+    struct position from = {PART_PAYLOAD};
+    *total = 0;
+    bool is_found = position.n == 0 || position_read(&from, position, parts, &resources);
+    struct span part = parts[from.part];
+    struct span root = span_after(part, resources.n > 0 ? answer->blocks.n : 0);
+    is_found = is_found && seek_within(out, part, root, from, index, total);
+    buf_free(&resources);
+    return is_found;
 }

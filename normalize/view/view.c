@@ -13,7 +13,7 @@
 #define TOKEN_BYTES_USUAL 3
 #define TRIES_MAX 10
 
-/* A compact view keeps a meta.upstream that is larger than this, since no header would hold it. */
+/* What a compact view leaves out has to fit in a header. */
 #define LEFT_OUT_UPSTREAM_MAX 1024
 
 struct fitting {
@@ -41,9 +41,27 @@ bool view_format_find(struct span name, enum view_format *format)
     return false;
 }
 
+/* Whether a member of the upstream's metadata only measures the call, as our own figures do. */
+static bool is_figure(struct span name, struct span value)
+{
+    static const char *const figures[] = {
+        "format",      "endpoint",          "timestamp",      "execution_time", "execution_time_ms",
+        "result_size", "result_size_bytes", "token_estimate", "token_breakdown"};
+    for (size_t i = 0; i < COUNT(figures); i++)
+        if (js_is(name, figures[i]))
+            return true;
+    return js_is(name, "is_truncated") && js_type(value) == JS_FALSE;
+}
+
+/* Anything but figures may be something to act on, such as the number of the next page. */
 static bool leaves_out_upstream(const struct answer *answer, const struct render_options *options)
 {
-    return options->format == VIEW_COMPACT && answer->upstream.n <= LEFT_OUT_UPSTREAM_MAX;
+    if (options->format != VIEW_COMPACT || answer->upstream.n > LEFT_OUT_UPSTREAM_MAX)
+        return false;
+    for (struct js_walk w = js_members(answer->upstream); js_next(&w);)
+        if (!is_figure(w.name, w.value))
+            return false;
+    return js_type(answer->upstream) == JS_OBJECT || js_type(answer->upstream) == JS_NULL;
 }
 
 static struct envelope envelope_of(const struct answer *answer,
@@ -247,12 +265,7 @@ enum view_status view_render_run(struct view *out, const struct answer *answer,
     struct buf resources = {0};
     struct position page;
     *out = (struct view){0};
-    bool is_valid = position_read(&page, position, whole.parts);
-    if (!is_valid && move_resources(&whole, answer->blocks, &resources)) {
-        whole.parts[PART_CONTENT] = buf_span(&resources);
-        whole.content_offset = 0;
-        is_valid = position_read(&page, position, whole.parts);
-    }
+    bool is_valid = position_read(&page, position, whole.parts, &resources);
     struct fitting f = {.cutter = {.whole = &whole, .page = &page}, .budget = budget_of(options)};
     enum view_status status = is_valid ? fit(&f, out) : VIEW_BAD_PLACE;
     fitting_free(&f);

@@ -3,9 +3,7 @@
 #include <sodium.h>
 
 #include "cache/abbreviation.h"
-#include "cache/freshness.h"
 #include "cache/response_head.h"
-#include "normalize/normalize.h"
 #include "normalize/view/blocks.h"
 #include "json/json.h"
 
@@ -114,58 +112,22 @@ uint64_t entry_id_new(void)
     return id + (id == 0);
 }
 
-struct issuer {
-    const struct key *key;
-    struct cursor cursor;
-};
-
-static void write_cursor(void *context, struct span position, struct buf *out)
+/* Where the envelope holds the payload, or 0 if that is elsewhere. */
+static size_t payload_offset(const struct cached_response *r)
 {
-    struct issuer *issuer = context;
-    issuer->cursor.position = position;
-    cursor_write(out, issuer->key, &issuer->cursor);
+    uintptr_t offset = (uintptr_t)r->answer.payload.p - (uintptr_t)r->envelope.p;
+    return r->answer.payload.n > 0 && offset < r->envelope.n ? offset : 0;
 }
 
-static void render_view(struct view *view, struct buf *left_out,
-                        const struct cached_response *source, const struct view_request *how)
+static struct response_head head_of(const struct cached_response *r)
 {
-    const struct view_options *wanted = &how->view;
-    struct issuer issuer = {how->cursor_key,
-                            {source->id, wanted->max_tokens, wanted->model, wanted->format}};
-    struct render_options options = {
-        .endpoint = how->endpoint,
-        .timestamp_ms = source->timestamp_ms,
-        .execution_time_ms = source->execution_time_ms,
-        .stale = wanted->stale,
-        .suspect = wanted->suspect,
-        .selected = how->selected,
-        .hint = how->hint,
-        .with_blocks = wanted->with_blocks,
-        .format = wanted->format,
-        .counter = *how->counter,
-        .max_tokens = wanted->max_tokens,
-        .write_cursor = how->cursor_key != NULL ? write_cursor : NULL,
-        .context = &issuer,
-    };
-    options.counter.model = wanted->model;
-    enum view_status status = how->position.n > 0
-                                  ? view_render_run(view, &source->answer, how->position, &options)
-                                  : view_render(view, &source->answer, &options);
-    if (status != VIEW_BUDGET_TOO_SMALL)
-        view->minimum = 0;
-    if (wanted->format == VIEW_COMPACT)
-        view_write_left_out(left_out, view, &source->answer, &options);
-}
-
-static struct response_head head_of(const struct cached_response *r, const struct view *view,
-                                    struct view_options wanted)
-{
+    struct view_options wanted = r->view;
     return (struct response_head){
         .id = r->id,
         .timestamp_ms = r->timestamp_ms,
         .execution_time_ms = r->execution_time_ms,
-        .tokens = view->tokens + view->resource_tokens,
-        .minimum = view->minimum,
+        .tokens = r->tokens,
+        .minimum = r->minimum,
         .max_tokens = wanted.max_tokens,
         .members_size = r->members.n,
         .blocks_size = r->answer.blocks.n,
@@ -173,7 +135,7 @@ static struct response_head head_of(const struct cached_response *r, const struc
         .text_size = r->answer.text.n,
         .layout_size = r->answer.layout.n,
         .payload_size = r->answer.payload.n,
-        .payload_at = view->payload_at,
+        .payload_at = payload_offset(r),
         .original_size = r->original_size,
         .original_status = (uint64_t)r->original_status,
         .original_tokens = r->original_tokens,
@@ -182,8 +144,8 @@ static struct response_head head_of(const struct cached_response *r, const struc
         .model = wanted.model,
         .vocabularies = wanted.vocabularies,
         .flags = (uint64_t)(r->untouched * HEAD_UNTOUCHED | r->is_packed * HEAD_PACKED |
-                            r->no_cache * HEAD_NO_CACHE | view->truncated * HEAD_TRUNCATED |
-                            view->holds_resources * HEAD_HOLDS_RESOURCES |
+                            r->no_cache * HEAD_NO_CACHE | r->truncated * HEAD_TRUNCATED |
+                            r->holds_resources * HEAD_HOLDS_RESOURCES |
                             (wanted.format == VIEW_MARKDOWN) * HEAD_MARKDOWN |
                             (wanted.format == VIEW_COMPACT) * HEAD_COMPACT |
                             wanted.with_blocks * HEAD_WITH_BLOCKS | wanted.stale * HEAD_STALE),
@@ -201,8 +163,7 @@ static void write_content(struct buf *out, const struct cached_response *r, stru
     buf_add_char(out, '}');
 }
 
-static void write_part(struct buf *out, enum response_part part, const struct cached_response *r,
-                       const struct view *view)
+static void write_part(struct buf *out, enum response_part part, const struct cached_response *r)
 {
     switch (part) {
     case PART_HEAD:
@@ -211,11 +172,11 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         buf_add(out, r->meta);
         break;
     case PART_CONTENT:
-        write_content(out, r, buf_span(&view->text));
+        write_content(out, r, r->envelope);
         break;
     case PART_ENVELOPE:
         buf_add(out, SPAN(ENVELOPE_OPENING));
-        buf_add(out, buf_span(&view->text));
+        buf_add(out, r->envelope);
         buf_add(out, SPAN(ENVELOPE_CLOSING));
         break;
     case PART_ANSWER:
@@ -223,7 +184,7 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         buf_add(out, r->answer.upstream);
         buf_add(out, r->answer.text);
         buf_add(out, r->answer.layout);
-        buf_add(out, view->payload_at == 0 ? r->answer.payload : SPAN_NONE);
+        buf_add(out, payload_offset(r) == 0 ? r->answer.payload : SPAN_NONE);
         break;
     case PART_ORIGINAL: /* it depends on the others: see add_original() */
         break;
@@ -263,129 +224,38 @@ bool cached_response_original(const struct cached_response *r, struct buf *out)
                                r->original_size);
 }
 
-/* Within a message of ours, a result must be strict JSON on one line. */
-static void make_compact(struct buf *json)
-{
-    struct buf compact = {0};
-    js_parse(buf_span(json), JS_LENIENT | JS_ANY_DEPTH, &compact);
-    buf_free(json);
-    *json = compact;
-}
-
-/* A caller that takes only an envelope gets the original in its place. An MCP client gets the
- * original's members, as it does those of an untouched result. */
-static bool render_raw(struct cached_response *out, const struct cached_response *source,
-                       struct view_options view)
-{
-    struct buf bytes = {0}, members = {0};
-    if (!cached_response_original(source, &bytes)) {
-        buf_free(&bytes);
-        return false;
-    }
-    bool is_json =
-        source->original_status == 0 || js_parse(buf_span(&bytes), JS_STRICT, NULL).value.p != NULL;
-    *out = (struct cached_response){
-        .id = source->id,
-        .timestamp_ms = source->timestamp_ms,
-        .execution_time_ms = source->execution_time_ms,
-        .answer = {source->answer.code, is_json ? FORMAT_JSON : FORMAT_TEXT},
-        .untouched = true,
-        .view = view};
-    if (view.with_blocks) {
-        out->owner = blob_take(&bytes);
-        out->envelope = out->owner->bytes;
-        return true;
-    }
-    if (source->original_status == 0)
-        make_compact(&bytes);
-    struct original original = {buf_span(&bytes), source->original_status};
-    struct span meta = original_write_members(&members, original, true);
-    size_t members_size = members.n;
-    buf_add(&members, meta);
-    buf_free(&bytes);
-    out->owner = blob_take(&members);
-    struct span rest = out->owner->bytes;
-    take(&out->members, &rest, members_size);
-    take(&out->meta, &rest, rest.n);
-    out->parts[PART_CONTENT] = out->members;
-    return true;
-}
-
 /* Whole responses */
 
-static void lay_out(struct cached_response *out, const struct cached_response *r,
-                    const struct view *view, const struct view_request *how)
+static bool can_pack(const struct cached_response *r)
 {
-    struct response_head head = head_of(r, view, how->view);
+    return !r->untouched && r->members.n == 0 && r->answer.layout.n == 0 && !r->truncated &&
+           r->minimum == 0 && r->envelope.n + r->answer.blocks.n + r->meta.n <= PACK_UP_TO &&
+           r->answer.payload.n + r->answer.text.n <= PACK_ANSWER_UP_TO &&
+           abbreviation_is_possible(r->envelope);
+}
+
+void cached_response_lay_out(struct cached_response *out, const struct cached_response *fields,
+                             const struct original *original)
+{
+    struct cached_response r = *fields;
+    r.original_size = original != NULL ? original->bytes.n : 0;
+    r.original_status = original != NULL ? original->status : 0;
+    r.is_packed = original != NULL && can_pack(&r);
+
+    struct response_head head = head_of(&r);
     struct buf bytes = {0};
-    buf_room(&bytes, view->text.n / 2 * 5 + 512);
+    buf_room(&bytes, r.envelope.n / 2 * 5 + 512);
     response_head_write(&bytes, &head);
     for (size_t i = 0, start = 0; i < ENTRY_PARTS; i++, start = bytes.n) {
-        write_part(&bytes, (enum response_part)i, r, view);
+        write_part(&bytes, (enum response_part)i, &r);
         out->parts[i].n = bytes.n - start;
     }
     out->is_format_1 = out->is_cut_untouched = false;
-    out->is_packed = r->is_packed;
-    if (how->original != NULL)
-        add_original(out, &bytes, how->original->bytes);
+    out->is_packed = r.is_packed;
+    if (original != NULL)
+        add_original(out, &bytes, original->bytes);
     cached_response_own(out, blob_take(&bytes));
     cached_response_read(out);
-}
-
-static void render_envelope(struct cached_response *out, const struct cached_response *source,
-                            const struct view_request *how)
-{
-    struct view view;
-    struct buf left_out = {0};
-    render_view(&view, &left_out, source, how);
-
-    struct cached_response kept = *source;
-    kept.left_out = buf_span(&left_out);
-    if (how->position.n > 0) {
-        /* What a cursor reads is plain data, even of an error. The rest came with the first view.
-         */
-        kept.answer = (struct answer){.format = source->answer.format};
-        kept.meta = kept.members = SPAN_NONE;
-        kept.untouched = false;
-    }
-    if (!how->includes_answer) {
-        kept.answer.payload = kept.answer.upstream = kept.answer.text = SPAN_NONE;
-        view.payload_at = 0;
-    }
-
-    kept.original_size = how->original != NULL ? how->original->bytes.n : 0;
-    kept.original_status = how->original != NULL ? how->original->status : 0;
-    kept.is_packed = how->original != NULL && !kept.untouched && kept.members.n == 0 &&
-                     kept.answer.layout.n == 0 && !view.truncated && view.minimum == 0 &&
-                     view.text.n + kept.answer.blocks.n + kept.meta.n <= PACK_UP_TO &&
-                     kept.answer.payload.n + kept.answer.text.n <= PACK_ANSWER_UP_TO &&
-                     abbreviation_is_possible(buf_span(&view.text));
-    lay_out(out, &kept, &view, how);
-    buf_free(&view.text);
-    buf_free(&left_out);
-}
-
-void cached_response_failure(struct cached_response *out, int code, struct span message,
-                             struct view_request how)
-{
-    struct normalized failure;
-    normalize_failure(&failure, code, message);
-    struct cached_response source = {.timestamp_ms = moment_now().wall_ms,
-                                     .answer = failure.answer};
-    how.view.max_tokens = 0;
-    how.position = SPAN_NONE;
-    how.includes_answer = true;
-    render_envelope(out, &source, &how);
-    normalized_free(&failure);
-}
-
-void cached_response_render(struct cached_response *out, const struct cached_response *source,
-                            const struct view_request *how)
-{
-    if (!how->view.raw || how->position.n > 0)
-        render_envelope(out, source, how);
-    else if (!render_raw(out, source, how->view))
-        cached_response_failure(out, 502, SPAN("the stored original cannot be read"), *how);
 }
 
 void cached_response_to_entry(const struct cached_response *r, struct entry *entry)
@@ -434,6 +304,8 @@ bool cached_response_sends_block(const struct cached_response *r, struct span bl
 bool cached_response_has_view(const struct cached_response *r, struct view_options wanted)
 {
     const struct view_options *own = &r->view;
+    if (r->is_format_1 && r->has_blocks && wanted.max_tokens > 0 && !wanted.with_blocks)
+        return false; /* its count leaves out the text resources */
     bool fits_whole = !r->truncated && r->minimum == 0 &&
                       (wanted.max_tokens == 0 || r->tokens <= wanted.max_tokens);
     return (own->max_tokens == wanted.max_tokens || fits_whole) && own->model == wanted.model &&

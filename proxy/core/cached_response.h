@@ -38,7 +38,7 @@ struct cached_response {
     struct span parts[ENTRY_PARTS];
     bool is_format_1; /* as in struct entry */
 
-    uint64_t id; /* of the answer, the same in each view */
+    uint64_t id; /* of the answer, the same in each view; each later page has another */
     uint64_t timestamp_ms, execution_time_ms;
     uint64_t ttl_ms; /* of a list or a resource, as the upstream gave it */
     struct answer answer;
@@ -77,8 +77,7 @@ struct view_request {
     const struct original *original; /* to be kept in the response; or NULL */
 };
 
-/* A random id for a new entry. */
-uint64_t entry_id_new(void);
+/* Rendering: response_render.c */
 
 /* Makes a response with the source's answer in another view. The source needs no view of its own.
  */
@@ -88,6 +87,15 @@ void cached_response_render(struct cached_response *out, const struct cached_res
 /* Makes a failure of our own, which is never cut. */
 void cached_response_failure(struct cached_response *out, int code, struct span message,
                              struct view_request how);
+
+/* The layout: cached_response.c */
+
+/* A random id for a new entry. */
+uint64_t entry_id_new(void);
+
+/* Makes a response whose parts hold what the fields say. `original` is kept too, unless NULL. */
+void cached_response_lay_out(struct cached_response *out, const struct cached_response *fields,
+                             const struct original *original);
 
 /* Sets the fields from `parts`, of which all but the head may be absent. False if they disagree. */
 bool cached_response_read(struct cached_response *response);

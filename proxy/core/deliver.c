@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "proxy/core/selector_view.h"
 #include "proxy/core/untouched.h"
 #include "proxy/core/view_job.h"
 #include "proxy/loop/timer.h"
@@ -56,8 +57,8 @@ struct selector deliver_selector(const struct call *call, const struct cached_re
     struct span own = call->options.query;
     bool is_ours = call->origin == ORIGIN_PROXY;
     struct span text = own.n > 0 || is_ours ? own : span_of(call->policy->rule.query);
-    if (text.n == 0 || span_is(text, "@") || response->answer.code != 0 || call->options.raw ||
-        !call_is_tool(call))
+    if (text.n == 0 || span_is(span_trim(text), "@") || response->answer.code != 0 ||
+        call->options.raw || !call_is_tool(call))
         return (struct selector){SELECT_NOTHING};
     enum selector_kind kind = own.n > 0 ? SELECT_QUERY : SELECT_STANDING;
     return (struct selector){is_ours ? SELECT_WATCHED : kind, text};
@@ -130,7 +131,7 @@ static void finish(struct call *call, enum outcome outcome, int code)
 /* A client would validate our own failure's envelope against the schema that the tool keeps. */
 static bool has_own_schema(const struct policy *policy)
 {
-    return policy_is_untouched(policy) && policy->output_schema.n > 0;
+    return policy_keeps_schema(policy) && policy->output_schema.n > 0;
 }
 
 static void set_response(struct call *call, const struct cached_response *response)
@@ -207,6 +208,21 @@ void deliver_refusal(struct call *call, int code, const char *format, ...)
     buf_free(&message);
 }
 
+void deliver_bad_query(struct call *call)
+{
+    struct cached_response response;
+    struct cached_response nothing = {.timestamp_ms = moment_now().wall_ms,
+                                      .answer.payload = SPAN("null")};
+    struct view_request how = {call->name, deliver_view(call), &call->policy->settings->counter,
+                               .selector = {SELECT_QUERY, call->options.query}};
+    how.view.raw = false;
+    selector_render(&response, &nothing, &how);
+    set_response(call, &response);
+    cached_response_free(&response);
+    finish(call, call->outcome, 400);
+    call->served.refused = true;
+}
+
 /* Views */
 
 static bool is_sent_untouched(const struct call *call, const struct cached_response *response)
@@ -231,6 +247,13 @@ static uint64_t tokens_replaced(const struct call *call, const struct cached_res
         return 0;
     bool is_the_original = is_sent_untouched(call, view) && !view->is_cut_untouched;
     return is_the_original || view->original_tokens == 0 ? view->tokens : view->original_tokens;
+}
+
+/* The result of a query does not fit the tool's outputSchema, so it cannot be structuredContent. */
+static bool queries_typed_result(const struct call *call, const struct cached_response *response)
+{
+    return is_sent_untouched(call, response) && has_own_schema(call->policy) &&
+           deliver_selector(call, response).kind == SELECT_QUERY;
 }
 
 static void finish_with_view(struct call *call, const struct cached_response *view,
@@ -307,7 +330,8 @@ static struct view_request request_of(const struct call *call, const struct cach
         .cursor_key = delivery->store != NULL ? cursor_key : NULL,
         .position = delivery->position,
         .cuts_untouched =
-            delivery->position.n == 0 && deliver_may_cut_untouched(call, source, delivery->view),
+            delivery->position.n == 0 && (deliver_may_cut_untouched(call, source, delivery->view) ||
+                                          queries_typed_result(call, source)),
         .selector = delivery->position.n > 0 ? delivery->selector : deliver_selector(call, source),
     };
 }

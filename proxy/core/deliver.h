@@ -56,6 +56,9 @@ void deliver_failure(struct call *call, int code, struct span message);
 /* The call itself is at fault. */
 PRINTF(3) void deliver_refusal(struct call *call, int code, const char *format, ...);
 
+/* Refuses the option `query`, which does not parse, with the kind of error and its position. */
+void deliver_bad_query(struct call *call);
+
 /* Stops waiting for the view or copy that is being made for the call. */
 void deliver_cancel(struct call *call);
 

@@ -1,6 +1,5 @@
 #include "proxy/core/options.h"
 
-#include "query/query.h"
 #include "json/json.h"
 
 static bool set_max_tokens(struct call_options *options, struct span value)
@@ -31,18 +30,6 @@ static bool set_refresh(struct call_options *options, struct span value)
     return false;
 }
 
-static bool set_query(struct call_options *options, struct span value, struct buf *why)
-{
-    struct buf cause = {0};
-    bool is_query = query_check(value, &cause);
-    if (is_query)
-        options->query = span_trim(value);
-    else
-        buf_printf(why, "the option query: %s", buf_string(&cause));
-    buf_free(&cause);
-    return is_query;
-}
-
 bool call_option_set(struct call_options *options, struct span name, struct span value,
                      struct buf *why)
 {
@@ -54,8 +41,10 @@ bool call_option_set(struct call_options *options, struct span name, struct span
         {"format", VIEW_FORMAT_NAMES ", or raw for the upstream's own result", set_format},
         {"refresh", "true or false", set_refresh},
     };
-    if (span_is(name, "query"))
-        return set_query(options, value, why);
+    if (span_is(name, "query")) {
+        options->query = value; /* the pipeline checks it */
+        return true;
+    }
     if (span_is(name, "model_type"))
         return options->has_model = model_find(value, &options->model, why);
     for (size_t i = 0; i < COUNT(table); i++) {

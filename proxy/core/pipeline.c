@@ -8,6 +8,7 @@
 #include "proxy/core/key_context.h"
 #include "proxy/core/rate_limit.h"
 #include "proxy/loop/timer.h"
+#include "query/query.h"
 
 enum { NAME_MAX_BYTES = 1024 };
 
@@ -79,6 +80,8 @@ static void run_tool_call(struct call *call)
         startup_queue_add(&p->queue, call);
     } else if (call->prepare != NULL && !call->prepare(call, endpoint)) {
         call->state = CALL_ANSWERED;
+    } else if (call->options.query.p != NULL && !query_check(call->options.query, NULL)) {
+        deliver_bad_query(call);
     } else if (call->options.raw && call->options.query.n > 0) {
         deliver_refusal(call, 400, "the option query cannot go with format = raw");
     } else if (call->has_retried || rate_limit_admit(call, LIMIT_CALLS)) {

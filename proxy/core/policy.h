@@ -50,6 +50,13 @@ static inline bool policy_is_untouched(const struct policy *policy)
     return policy->mode == RESULT_UNTOUCHED || policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
 }
 
+/* A standing selection gives the envelope in place of such a result. */
+static inline bool policy_keeps_schema(const struct policy *policy)
+{
+    const char *query = policy->rule.query;
+    return policy_is_untouched(policy) && (query == NULL || strcmp(query, "@") == 0);
+}
+
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */
 

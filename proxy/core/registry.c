@@ -110,10 +110,8 @@ static void present_tool(struct buf *out, const struct endpoint *e)
 {
     /* A client would validate the envelope against the schema of the original result. */
     const struct rule *rule = &e->policy->rule;
-    bool selects = rule->query != NULL && strcmp(rule->query, "@") != 0;
-    bool keeps_schema = policy_is_untouched(e->policy) && !selects;
     const char *left_out[3] = {0}, **next = left_out;
-    if (!keeps_schema)
+    if (!policy_keeps_schema(e->policy))
         *next++ = "outputSchema";
     if (rule->description != NULL)
         *next = "description";

@@ -65,7 +65,7 @@ struct result_write *result_write_start(struct store *store, const struct cached
                           .serve_ms = source.serve_ms,
                           .keep_ms = source.keep_ms,
                           .endpoint = span_of(p->endpoint),
- .source_id = source_id};
+                          .source_id = source_id};
     cached_response_to_entry(result, &entry);
     timer_start(p->timer, RESULT_WAIT_MS);
     store_put(store, NULL, &entry, on_stored, p);

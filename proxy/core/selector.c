@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "base/key.h"
+#include "normalize/view/blocks.h"
 #include "query/grep.h"
 #include "query/query.h"
 #include "json/json.h"
@@ -17,12 +18,23 @@ uint64_t selector_id(const struct selector *selector, uint64_t answer_id)
     return le64toh(id) + (id == 0);
 }
 
+/* Long text may also be beside the data. It gets the paths that it has in an envelope over MCP. */
+static void search(struct query_result *result, const struct selector *selector,
+                   const struct answer *source)
+{
+    struct buf beside = {0}, resources = {0};
+    blocks_add_text_resources(&resources, source->blocks);
+    buf_add_string(&beside, "{\"meta\":{");
+    js_add_member(&beside, "text", source->text);
+    js_add_member(&beside, "content", buf_span(&resources));
+    buf_add_string(&beside, "}}");
+    grep_run(selector->text, selector->context, source->payload, buf_span(&beside), result);
+    buf_free(&beside);
+    buf_free(&resources);
+}
+
 static void run(struct query_result *result, const struct selector *selector, struct span data)
 {
-    if (selector->kind == SELECT_GREP) {
-        grep_run(selector->text, selector->context, data, result);
-        return;
-    }
     struct query *query = query_new(selector->text, &result->error);
     if (query != NULL && query_run(query, data, result) &&
         js_parse(buf_span(&result->json), JS_STRICT, NULL).depth > DATA_DEPTH_MAX)
@@ -88,7 +100,11 @@ void selector_apply(struct selected *out, const struct selector *selector,
 {
     struct query_result result = {0};
     *out = (struct selected){.answer = *source};
-    run(&result, selector, source->payload);
+    out->answer.code = 0; /* what is found in an error is plain data */
+    if (selector->kind == SELECT_GREP)
+        search(&result, selector, source);
+    else
+        run(&result, selector, source->payload);
 
     bool has_failed = result.error.kind != QUERY_OK;
     if (selector->kind == SELECT_STANDING && has_failed) {

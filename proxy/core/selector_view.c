@@ -57,19 +57,19 @@ static void render_result(struct cached_response *out, const struct cached_respo
 {
     struct cached_response result = without_members(source);
     struct buf cursor = {0};
-    if (how.position.n > 0) {
-        /* The caller has had the rest of the answer, and has a cursor. */
-        result.answer =
-            (struct answer){.format = source->answer.format, .payload = source->answer.payload};
-    } else {
+    if (how.position.n == 0) {
         result.meta = source->meta;
         result.members = source->untouched ? SPAN_NONE : source->members;
         write_whole_cursor(&cursor, source->id, &how);
     }
     struct selected selected;
-    selector_apply(&selected, selector, &result.answer, buf_span(&cursor));
+    selector_apply(&selected, selector, &source->answer, buf_span(&cursor));
     result.id = selector_id(selector, source->id);
     result.answer = selected.answer;
+    if (how.position.n > 0) /* the caller has had the rest of the answer, and has a cursor */
+        result.answer = (struct answer){.code = selected.answer.code,
+                                        .format = selected.answer.format,
+                                        .payload = selected.answer.payload};
     how.position = SPAN_NONE;
     how.includes_answer = true;
     how.selected = selected.notice;

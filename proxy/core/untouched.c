@@ -5,11 +5,14 @@
 #include "normalize/attachments.h"
 #include "normalize/conform.h"
 #include "normalize/view/blocks.h"
+#include "proxy/core/selector_view.h"
 #include "json/json.h"
 
 #define NO_STRUCTURE_NOTE                                                                          \
     "The tool succeeded, and its result is above. isError is set only because no part of that "    \
     "result fits both max_tokens and the tool's outputSchema."
+
+#define META_OMITTED "ergo-mcp-proxy/omitted"
 
 struct cutting {
     const struct cached_response *source;
@@ -17,6 +20,11 @@ struct cutting {
     struct counter counter;
     size_t budget;
     struct buf result; /* the upstream's, as an object */
+
+    struct span structured; /* the structuredContent to send, or absent */
+    struct buf shortened;   /* holds it if it was cut */
+    struct buf meta;        /* the result's `_meta` if it was cut */
+    bool lacks_structure;   /* no valid part of it fits */
 };
 
 /* The envelope holds all that the result does, and more. */
@@ -53,77 +61,117 @@ static bool fits(const struct cutting *c)
     return spend(&left, &c->counter, answer->payload) && spend(&left, &c->counter, answer->text);
 }
 
-/* Writes what the envelope shows of structuredContent. False if that cannot be valid and fit. */
-static bool cut_structure(struct buf *out, const struct cutting *c, struct span structured,
-                          struct span envelope)
+/* Some clients show a model nothing but structuredContent, so the note has a cursor too. */
+static void write_note(struct buf *out, struct span omitted)
 {
-    struct buf whole = {0}, counted = {0};
-    struct js_scan scan = js_parse(structured, JS_LENIENT, &whole);
-    bool is_cut = scan.error == JS_OK && scan.depth <= DATA_DEPTH_MAX;
-    if (is_cut) {
+    struct js_walk first = js_elements(omitted);
+    struct span cursor = js_next(&first) ? js_get(first.value, "cursor") : SPAN_NONE;
+    struct span path = js_get(first.value, "path");
+    buf_add_string(out, "\"Cut to fit max_tokens.");
+    if (cursor.n > 0)
+        buf_printf(out, " For the rest of '%.*s', call proxy_read_more with the cursor %.*s",
+                   (int)path.n - 2, path.p + 1, (int)cursor.n - 2, cursor.p + 1);
+    buf_add_char(out, '"');
+}
+
+static void note_in_meta(struct cutting *c, struct span omitted)
+{
+    buf_add_char(&c->meta, '{');
+    js_add_members(&c->meta, c->source->meta, (const char *[]){META_OMITTED, NULL});
+    js_add_member(&c->meta, META_OMITTED, omitted);
+    buf_add_char(&c->meta, '}');
+}
+
+/* Keeps what the envelope shows of structuredContent, or none if that cannot be valid and fit. */
+static void cut_structure(struct cutting *c, const struct cached_response *cut)
+{
+    struct span omitted = js_get(js_get(cut->envelope, "meta"), "omitted");
+    struct buf whole = {0}, note = {0}, counted = {0};
+    struct js_scan scan = js_parse(c->structured, JS_LENIENT, &whole);
+    bool is_kept = cut->minimum == 0 && cut->answer.code == 0 && scan.error == JS_OK &&
+                   scan.depth <= DATA_DEPTH_MAX;
+    if (is_kept) {
         size_t left = c->budget;
-        conform_cut(out, c->policy->output_schema, buf_span(&whole), js_get(envelope, "data"));
-        buf_add(&counted, buf_span(out));
+        write_note(&note, omitted);
+        if (conform_cut(&c->shortened, c->policy->output_schema, buf_span(&whole),
+                        js_get(cut->envelope, "data"), buf_span(&note)))
+            note_in_meta(c, omitted);
+        buf_add(&counted, buf_span(&c->shortened));
         attachments_refer_to(c->source->answer.blocks, &counted);
-        is_cut = spend(&left, &c->counter, buf_span(&counted));
+        is_kept = spend(&left, &c->counter, buf_span(&counted));
     }
+    c->structured = is_kept ? buf_span(&c->shortened) : SPAN_NONE;
+    c->lacks_structure = !is_kept && cut->answer.code == 0 && c->policy->output_schema.n > 0;
     buf_free(&whole);
+    buf_free(&note);
     buf_free(&counted);
-    return is_cut;
+}
+
+/* structuredContent is cut along with a full envelope, whatever format was asked for. */
+static void render_cut(struct cached_response *cut, struct cutting *c, struct view_request how)
+{
+    struct cached_response source = *c->source;
+    bool cuts_structure = js_type(c->structured) > JS_NULL && !c->policy->normalize.tool.is_app;
+    source.untouched = false;
+    source.members = SPAN_NONE;
+    if (cuts_structure)
+        how.view.format = VIEW_JSON;
+    cached_response_render(cut, &source, &how);
+    if (cuts_structure)
+        cut_structure(c, cut);
 }
 
 /* Clients refuse a typed tool's success without valid structuredContent, but accept an error. */
 static void write_members(struct buf *out, const struct cutting *c,
-                          const struct cached_response *cut)
+                          const struct cached_response *shown)
 {
-    struct span result = buf_span(&c->result), structured = js_get(result, "structuredContent");
-    struct buf shortened = {0};
-    bool failed = cut->answer.code != 0, lacks_structure = false;
-    if (js_type(structured) > JS_NULL && !c->policy->normalize.tool.is_app) {
-        bool is_kept = !failed && cut_structure(&shortened, c, structured, cut->envelope);
-        lacks_structure = !is_kept && !failed && c->policy->output_schema.n > 0;
-        structured = is_kept ? buf_span(&shortened) : SPAN_NONE;
-    }
-    js_add_member(out, "structuredContent", structured); /* first, as in original_write_members() */
-    js_add_members(out, result, (const char *[]){"content", "structuredContent", "isError", NULL});
-    js_add_member(out, "isError", failed || lacks_structure ? SPAN("true") : SPAN("false"));
+    bool is_error = shown->answer.code != 0 || c->lacks_structure;
+    js_add_member(out, "structuredContent",
+                  c->structured); /* first: see original_write_members() */
+    js_add_members(out, buf_span(&c->result),
+                   (const char *[]){"content", "structuredContent", "isError", NULL});
+    js_add_member(out, "isError", is_error ? SPAN("true") : SPAN("false"));
     buf_add_char(out, ',');
-    buf_add(out, cut->parts[PART_CONTENT]);
-    for (struct js_walk w = js_elements(cut->answer.blocks); js_next(&w);) {
-        if (cached_response_sends_block(cut, w.value)) {
+    buf_add(out, shown->parts[PART_CONTENT]);
+    for (struct js_walk w = js_elements(shown->answer.blocks); js_next(&w);) {
+        if (cached_response_sends_block(shown, w.value)) {
             buf_add_char(out, ',');
             buf_add(out, w.value);
         }
     }
-    if (lacks_structure)
+    if (c->lacks_structure)
         buf_add_string(out, ",{\"type\":\"text\",\"text\":\"" NO_STRUCTURE_NOTE "\"}");
     buf_add_char(out, ']');
-    buf_free(&shortened);
 }
 
-static void render_cut(struct cached_response *out, const struct cutting *c,
-                       struct view_request how)
+/* Makes `shown` an untouched result, with its envelope as the content. */
+static void make_result(struct cached_response *shown, const struct cutting *c)
 {
-    struct cached_response source = *c->source, cut;
-    source.untouched = false;
-    source.members = SPAN_NONE;
-    how.view.format = VIEW_JSON;
-    cached_response_render(&cut, &source, &how);
-    if (cut.minimum > 0) {
-        *out = cut;
-        return;
-    }
+    struct cached_response result = *shown;
     struct buf members = {0};
-    write_members(&members, c, &cut);
-    source.untouched = true;
-    source.members = buf_span(&members);
-    source.answer = (struct answer){.code = cut.answer.code, .payload = SPAN("null")};
-    how.view.max_tokens = 0; /* only `members` is sent of this response */
-    cached_response_render(out, &source, &how);
-    out->tokens = cut.tokens;
-    out->is_cut_untouched = true;
-    cached_response_free(&cut);
+    write_members(&members, c, shown);
+    result.untouched = true;
+    result.members = buf_span(&members);
+    if (c->meta.n > 0)
+        result.meta = buf_span(&c->meta);
+    cached_response_lay_out(shown, &result, NULL);
+    shown->is_cut_untouched = true;
+    cached_response_free(&result);
     buf_free(&members);
+}
+
+static void render_query(struct cached_response *out, struct cutting *c,
+                         const struct view_request *how)
+{
+    selector_render(out, c->source, how);
+    if (out->minimum > 0 || out->answer.code != 0)
+        return;
+    if (c->policy->mode == RESULT_UNTOUCHED_IN_BUDGET && c->budget > 0 && !fits(c)) {
+        struct cached_response cut;
+        render_cut(&cut, c, *how);
+        cached_response_free(&cut);
+    }
+    make_result(out, c);
 }
 
 void untouched_render(struct cached_response *out, const struct cached_response *source,
@@ -134,11 +182,18 @@ void untouched_render(struct cached_response *out, const struct cached_response 
     buf_add_char(&c.result, '{');
     buf_add(&c.result, source->members);
     buf_add_char(&c.result, '}');
-    if (fits(&c)) {
+    c.structured = js_get(buf_span(&c.result), "structuredContent");
+    if (how->selector.kind == SELECT_QUERY) {
+        render_query(out, &c, how);
+    } else if (fits(&c)) {
         *out = *source;
         blob_ref(out->owner);
     } else {
         render_cut(out, &c, *how);
+        if (out->minimum == 0)
+            make_result(out, &c);
     }
     buf_free(&c.result);
+    buf_free(&c.shortened);
+    buf_free(&c.meta);
 }

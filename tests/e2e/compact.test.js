@@ -11,7 +11,7 @@ const parcels = Array.from({ length: 300 }, (_, n) => ({
   carrier: 'post',
   weight_in_grams: n * 7,
 }));
-const wrapped = { success: true, data: [1], meta: { note: 'é😀\u007f' } };
+const wrapped = { success: true, data: [1], meta: { endpoint: 'é😀\u007f' } };
 const tools = { one: '[1]', parcels: JSON.stringify(parcels), wrapped: JSON.stringify(wrapped) };
 
 // The rule of docs/budgets.md, for a table whose cells hold no tables.

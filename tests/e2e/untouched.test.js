@@ -85,7 +85,9 @@ for (const release of Object.keys(RELEASES)) {
       for (const result of results) {
         const { data, meta } = envelopeOf(result);
         assert.ok(!result.isError && meta.token_estimate <= 2000);
-        assert.deepEqual(result.structuredContent, release === 'typed' ? data : undefined);
+        const note = `Cut to fit max_tokens. For the rest of '/content', call proxy_read_more with the cursor ${meta.omitted[0].cursor}`;
+        const structured = { content: `${data.content}\n[${note}]` };
+        assert.deepEqual(result.structuredContent, release === 'typed' ? structured : undefined);
         assert.equal(textOf(data) + (await readRest(client, meta.omitted)), LONG);
       }
       assert.equal((await read('users.yml')).content[0].text, FILES['users.yml']);

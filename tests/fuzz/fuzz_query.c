@@ -29,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct query_result result = {0};
     if (span_starts(source, "/")) {
-        grep_run(span_after(source, 1), size % 3, json, &result);
+        grep_run(span_after(source, 1), size % 3, json, SPAN_NONE, &result);
     } else {
         struct query *query = query_new(source, &result.error);
         if (query != NULL)

@@ -34,7 +34,7 @@ static void try_conform(struct span schema, struct span whole, size_t count)
 {
     struct buf cut = {0}, out = {0};
     write_cut(&cut, whole, count);
-    conform_cut(&out, schema, whole, buf_span(&cut));
+    conform_cut(&out, schema, whole, buf_span(&cut), SPAN("\"note\""));
     assert(js_parse(buf_span(&out), JS_STRICT, NULL).error == JS_OK);
     assert(cut.n < whole.n || span_equal(buf_span(&out), whole));
     buf_free(&cut);

@@ -133,8 +133,9 @@ static void on_tool_answered(struct call *call)
     struct rope response = {0};
     if (served->refused) {
         struct buf scratch = {0};
-        struct span why = js_text(js_get(served->response->answer.payload, "message"), &scratch);
-        response_write_error(&response, r->id, RPC_INVALID_PARAMS, why, SPAN_NONE);
+        struct span error = served->response->answer.payload;
+        response_write_error(&response, r->id, RPC_INVALID_PARAMS,
+                             js_text(js_get(error, "message"), &scratch), js_get(error, "details"));
         buf_free(&scratch);
     } else if (served->response != NULL) {
         response_write_tool_result(&response, r->id, r->era, served, r->task);

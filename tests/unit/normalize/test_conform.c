@@ -2,15 +2,34 @@
 #include "normalize/conform.h"
 #include "tests/unit/normalize/answers.h"
 
-static void conforms(const char *schema, const char *whole, const char *cut, const char *expected)
+static void conforms_with(struct span note, const char *schema, const char *whole, const char *cut,
+                          const char *expected)
 {
     char *texts[] = {requoted(schema), requoted(whole), requoted(cut)};
     struct buf out = {0};
-    conform_cut(&out, span_of(texts[0]), span_of(texts[1]), span_of(texts[2]));
+    conform_cut(&out, span_of(texts[0]), span_of(texts[1]), span_of(texts[2]), note);
     assert_json_is(buf_span(&out), expected);
     buf_free(&out);
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
+}
+
+static void conforms(const char *schema, const char *whole, const char *cut, const char *expected)
+{
+    conforms_with(SPAN_NONE, schema, whole, cut, expected);
+}
+
+UNIT(a_cut_is_noted_where_the_schema_has_room)
+{
+    const struct span note = SPAN("\"N\"");
+    const char *whole = "{'a':'xy','b':'xy'}", *cut = "{'a':'x','b':'x'}";
+    conforms_with(note, "", whole, whole, whole);
+    conforms_with(note, "", whole, cut, "{'a':'x','b':'x','_cut':'N'}");
+    conforms_with(note, "{'additionalProperties':{'type':'string'}}", whole, cut,
+                  "{'a':'x\\n[N]','b':'x'}");
+    conforms_with(note, "{'maxProperties':2,'properties':{'a':{'maxLength':2}}}", whole, cut,
+                  "{'a':'x','b':'x\\n[N]'}");
+    conforms_with(note, "", "[1,2]", "[1]", "[1]");
 }
 
 UNIT(a_cut_that_breaks_nothing_stays)
@@ -51,6 +70,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cut_that_breaks_nothing_stays),
+        cmocka_unit_test(a_cut_is_noted_where_the_schema_has_room),
         cmocka_unit_test(required_members_and_minimum_sizes_come_back),
         cmocka_unit_test(a_value_that_a_cut_could_invalidate_stays_whole),
         cmocka_unit_test(references_and_branches_are_followed),

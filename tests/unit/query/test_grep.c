@@ -7,7 +7,7 @@ static void check(const char *json, const char *pattern, size_t context, const c
 {
     struct query_result result = {0};
     struct buf scratch = {0};
-    assert_true(grep_run(span_of(pattern), context, span_of(json), &result));
+    assert_true(grep_run(span_of(pattern), context, span_of(json), SPAN_NONE, &result));
     assert_span_is(js_text(buf_span(&result.json), &scratch), expected);
     assert_int_equal(result.hint.n > 0, expected[0] == '\0');
     buf_free(&scratch);
@@ -36,7 +36,7 @@ UNIT(a_structure_is_searched_by_path)
 static void check_refused(struct span json, struct span pattern, size_t context, const char *start)
 {
     struct query_result result = {0};
-    assert_false(grep_run(pattern, context, json, &result));
+    assert_false(grep_run(pattern, context, json, SPAN_NONE, &result));
     query_error_describe(&result.json, &result.error);
     if (!span_starts(buf_span(&result.json), start))
         fail_msg("%s", buf_string(&result.json));

@@ -35,7 +35,7 @@ static void assert_columns(const char *plain, const char *expected)
 
 UNIT(meta_appears_only_with_something_to_act_on)
 {
-    struct answer answer = {.payload = SPAN("[1]"), .upstream = SPAN("{\"page\":1}")};
+    struct answer answer = {.payload = SPAN("[1]"), .upstream = SPAN("{\"result_size\":3}")};
     assert_compact(answer, (struct render_options){0}, "{\"success\":true,\"data\":[1]}");
     answer.text = SPAN("\"hi\"");
     assert_compact(answer, (struct render_options){.stale = true, .suspect = "why"},
