@@ -5,6 +5,7 @@
 #include "config/environment.h"
 #include "config/file.h"
 #include "config/oauth_section.h"
+#include "config/page_section.h"
 #include "config/parse.h"
 
 enum { FILE_MAX = 16 * 1024 * 1024 };
@@ -91,6 +92,7 @@ static void read_file(struct loader *loader, const char *name, struct span text)
     free(dir);
     crosscheck_file(loader);
     client_sections_check(loader);
+    page_sections_check(loader);
 }
 
 struct config *config_parse(struct span text, const struct config_flags *flags,
@@ -154,6 +156,11 @@ void config_free(struct config *config)
         free(config->clients[i].name);
         section_free(IN_CLIENT, &config->clients[i]);
     }
+    for (size_t i = 0; i < config->page_count; i++) {
+        free(config->pages[i].name);
+        free(config->pages[i].template_text);
+        section_free(IN_PAGE, &config->pages[i]);
+    }
     for (size_t i = 0; i < config->section_count; i++) {
         strings_free(&config->sections[i].names);
         section_free(IN_ENDPOINT, &config->sections[i].rule);
@@ -164,9 +171,19 @@ void config_free(struct config *config)
     strings_free(&config->warnings);
     free(config->watches);
     free(config->clients);
+    free(config->pages);
     free(config->sections);
     free(config->file);
     free(config);
+}
+
+const struct page_config *config_page_at(const struct config *config, struct span path)
+{
+    for (size_t i = 0; i < config->page_count; i++)
+        for (size_t j = 0; j < config->pages[i].path.count; j++)
+            if (span_is(path, config->pages[i].path.items[j]))
+                return &config->pages[i];
+    return NULL;
 }
 
 void config_restart_keys(const struct config *running, const struct config *loaded,

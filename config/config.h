@@ -27,6 +27,9 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
 
 void config_free(struct config *config);
 
+/* The page that has this path, or NULL. */
+const struct page_config *config_page_at(const struct config *config, struct span path);
+
 /* Whether requests have to show a key. */
 static inline bool config_needs_key(const struct config *config)
 {

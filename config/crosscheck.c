@@ -143,7 +143,7 @@ void crosscheck_file(struct loader *loader)
         const struct list_item *item = &loader->list_items[i];
         if (strcmp(item->key->name, "invalidate_on") == 0)
             check_watch_name(loader, item);
-        else if (strcmp(item->key->name, "path") == 0)
+        else if (strcmp(item->key->name, "path") == 0 && item->key->section == IN_ENDPOINT)
             check_route(loader, item);
         else if (strcmp(item->key->name, "forward_header") == 0)
             check_forwarded(loader, item);

@@ -16,13 +16,14 @@
 #define WATCH(key, field) .section = IN_WATCH, .name = (key), offsetof(struct watch_config, field)
 #define CLIENT(key, field)                                                                         \
     .section = IN_CLIENT, .name = (key), offsetof(struct client_config, field)
+#define PAGE(key, field) .section = IN_PAGE, .name = (key), offsetof(struct page_config, field)
 #define ENDPOINT(key, field) .section = IN_ENDPOINT, .name = (key), offsetof(struct rule, field)
 
 #define OF_CHILD (KEY_RESTART | KEY_FOR_COMMAND)
 #define OF_URL (KEY_RESTART | KEY_FOR_URL)
 
-const char *const section_names[] = {"server", "upstream", "oauth",  "cache",
-                                     "tokens", "watch",    "client", "endpoint"};
+const char *const section_names[] = {"server", "upstream", "oauth", "cache",   "tokens",
+                                     "watch",  "client",   "page",  "endpoint"};
 
 const struct config_key config_keys[] = {
     {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
@@ -122,6 +123,12 @@ const struct config_key config_keys[] = {
     {CLIENT("max_tokens", max_tokens), &TYPE_COUNT},
     {CLIENT("model_type", model_type), &TYPE_MODEL},
     {CLIENT("admin", admin), &TYPE_SWITCH, "off"},
+
+    {PAGE("endpoint", endpoint), &TYPE_TEXT},
+    {PAGE("html", html), &TYPE_QUERY},
+    {PAGE("template", template_file), &TYPE_TEMPLATE},
+    {PAGE("description", description), &TYPE_TEXT},
+    {PAGE("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
     {NULL},
 };
 static_assert(COUNT(config_keys) <= CONFIG_KEYS_MAX, "raise CONFIG_KEYS_MAX");

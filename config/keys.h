@@ -11,6 +11,7 @@ enum section_kind {
     IN_TOKENS,
     IN_WATCH,
     IN_CLIENT,
+    IN_PAGE,
     IN_ENDPOINT
 };
 enum { SECTION_KINDS = IN_ENDPOINT + 1, CONFIG_KEYS_MAX = 128 };
@@ -28,8 +29,7 @@ enum key_flags {
 
 struct config_key {
     const char *name;
-    size_t offset; /* in struct watch_config, struct client_config, struct rule, or else struct
-                      config */
+    size_t offset; /* in the struct of a section that has a name, or else in struct config */
     const struct value_type *type;
     const char *default_text; /* the default as written in a file; NULL if none, or computed */
     unsigned flags;

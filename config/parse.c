@@ -4,6 +4,7 @@
 #include "config/environment.h"
 #include "config/expand.h"
 #include "config/ini.h"
+#include "config/page_section.h"
 #include "config/redact.h"
 #include "config/suggest.h"
 
@@ -130,6 +131,8 @@ static void close_section(struct parser *p)
                     ((struct watch_config *)p->object)->name);
     if (p->object != NULL && p->kind == IN_CLIENT)
         client_section_close(p->loader, p->object, p->section_line);
+    if (p->object != NULL && p->kind == IN_PAGE)
+        page_section_close(p->loader, p->object, p->section_line);
     for (EACH_KEY(key))
         if (key->section >= IN_WATCH)
             p->loader->lines[key_index(key)] = 0;
@@ -161,6 +164,8 @@ static const char *open_object(struct parser *p, struct strings *names)
         return "has an empty name";
     if (p->kind == IN_WATCH)
         return open_watch(p, names);
+    if (p->kind == IN_PAGE)
+        return page_section_open(p->loader, names, &p->object);
     if (p->kind == IN_CLIENT) {
         if (names->count != 1 || has_control(span_of(names->items[0])))
             return "takes one name, as in [client chat]";
@@ -175,7 +180,7 @@ static const char *open_object(struct parser *p, struct strings *names)
         return NULL;
     }
     if (names->count > 0)
-        return "takes no name (only [watch] and [endpoint] do)";
+        return "takes no name (only [watch], [client], [page] and [endpoint] do)";
     p->object = p->loader->config;
     return NULL;
 }

@@ -98,6 +98,18 @@ struct client_config {
     bool has_max_tokens, has_format, admin;
 };
 
+#define PAGE_DATA_MARKER "{{data}}"
+#define BUILT_IN_TEMPLATE "builtin:"
+
+struct page_config {
+    char *name;
+    unsigned line;
+    char *endpoint, *description;
+    char *html, *template_file; /* one of the two is set */
+    char *template_text;        /* what that file holds */
+    struct strings path;        /* /NAME is among them */
+};
+
 enum writes_mode { WRITES_AUTO, WRITES_ON, WRITES_OFF };
 enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 
@@ -134,6 +146,8 @@ struct config {
     size_t watch_count;
     struct client_config *clients;
     size_t client_count;
+    struct page_config *pages;
+    size_t page_count;
     struct section *sections; /* the [endpoint] sections, which rule_resolve() merges */
     size_t section_count;
     struct strings skipped_keys; /* those whose secrets were optional, and missing */

@@ -19,6 +19,11 @@ static char *read_file_name(struct value_input *input)
     return input_path(input, input->text);
 }
 
+static char *read_template(struct value_input *input)
+{
+    return span_starts(input->text, BUILT_IN_TEMPLATE) ? read_line(input) : read_file_name(input);
+}
+
 static char *read_variable(struct value_input *input)
 {
     struct span value = input->text;
@@ -90,6 +95,7 @@ const struct value_type TYPE_FILES = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_fil
 const struct value_type TYPE_RATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_rate};
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
 const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
+const struct value_type TYPE_TEMPLATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_template};
 const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read_any};
 const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = read_variable};
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};

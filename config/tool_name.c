@@ -176,3 +176,24 @@ enum name_meaning tool_name_meaning(const char *name)
     buf_free(&words);
     return meaning;
 }
+
+bool tool_name_opens_with_read(const char *name)
+{
+    struct buf words = {0};
+    split(&words, (const unsigned char *)name);
+    struct span rest = buf_span(&words);
+    bool opens = is_among(span_cut(&rest, ' '), reading_verbs);
+    buf_free(&words);
+    return opens;
+}
+
+bool tool_name_has_word(const char *name, const char *list)
+{
+    struct buf words = {0};
+    split(&words, (const unsigned char *)name);
+    bool has = false;
+    for (struct span rest = buf_span(&words); rest.n > 0 && !has;)
+        has = is_among(span_cut(&rest, ' '), list);
+    buf_free(&words);
+    return has;
+}

@@ -13,6 +13,6 @@ export default [
       'no-unused-vars': ['error', { ignoreRestSiblings: true }],
     },
   },
-  // The status page's script, and what its test evaluates in the page.
-  { files: ['proxy/**/*.js', '**/status*.js'], languageOptions: { globals: globals.browser } },
+  // The scripts of pages, and what their tests evaluate in a browser.
+  { files: ['proxy/**/*.js', 'templates/*.js', '**/graph.test.js', '**/status*.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -11,6 +11,7 @@ static const char help[] =
     "                      [--format F]\n"
     "                      [--normalize MODE]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
+    "       ergo-mcp-proxy init --url URL [--protocol P] | -- COMMAND ARG...\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
     "       ergo-mcp-proxy query [--] EXPR [FILE|-]\n"
@@ -38,6 +39,7 @@ static const char help[] =
     "  -h, --help         print this text\n"
     "  -V, --version      print the version\n"
     "\n"
+    "init       prints a first configuration from the server's tool list; calls no tool\n"
     "normalize  prints the envelope for a response in FILE (- is standard input)\n"
     "           that came with the HTTP status STATUS (default 200)\n"
     "query      prints what the JMESPath expression EXPR gives for the JSON in FILE\n"
@@ -115,6 +117,8 @@ static const struct command serve = {
         BIT(FORMAT) | BIT(NORMALIZE) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE)};
 
 static const struct command commands[] = {
+    {"init", command_init, BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE), 0, 0,
+     "--url URL, or the server's command after \"--\""},
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
     {"query", command_query, 0, 1, 2,
@@ -134,7 +138,7 @@ struct parser {
     const struct command *command;
     const char *values[FLAG_COUNT]; /* NULL if not given; "" for a flag that takes none */
     struct strings *operands;
-    char *const *upstream; /* the words after "--", when serving */
+    char *const *upstream; /* the words after "--", for serving and init */
     struct buf *why;
 };
 
@@ -201,9 +205,10 @@ static bool take_words(struct parser *p, int argc, char **argv)
         else if (!take_command(p, value))
             return false;
     }
-    if (p->command == &serve && (optind < argc || strcmp(argv[argc - 1], "--") == 0))
+    bool takes_upstream = p->command == &serve || p->command->run == command_init;
+    if (takes_upstream && (optind < argc || strcmp(argv[argc - 1], "--") == 0))
         p->upstream = argv + optind;
-    for (int i = optind; p->command != &serve && i < argc; i++)
+    for (int i = optind; !takes_upstream && i < argc; i++)
         strings_add(p->operands, xstrdup(argv[i]));
     return true;
 }

@@ -1,7 +1,6 @@
 /* `check [--connect]`: is the file valid, and what does it mean for the upstream's tools? */
 #include <err.h>
 #include <errno.h>
-#include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -10,26 +9,10 @@
 #include "base/log.h"
 #include "config/suggest.h"
 #include "proxy/commands/commands.h"
-#include "proxy/core/core.h"
+#include "proxy/commands/probe.h"
 #include "proxy/http/tls.h"
-#include "proxy/loop/timer.h"
 
-enum { TIMEOUT_MS = 60000, NAME_COLUMN_MAX = 40 };
-
-static const int interruptions[] = {SIGINT, SIGTERM, SIGHUP};
-
-struct probe {
-    struct core *core;
-    struct timer *timeout;
-    uv_signal_t signals[COUNT(interruptions)]; /* so that no child is left behind */
-    bool is_over;
-    int status;
-};
-
-static bool is_upstream_tool(const struct endpoint *endpoint)
-{
-    return endpoint->listed && !endpoint->built_in;
-}
+enum { NAME_COLUMN_MAX = 40 };
 
 static void print_tool(const struct endpoint *endpoint, int width)
 {
@@ -123,88 +106,24 @@ static bool check_watches(const struct core *core)
     return all_work;
 }
 
-static void finish(struct probe *probe, int status)
+static void check_pages(const struct core *core)
 {
-    probe->is_over = true;
-    probe->status = status;
-    timer_stop(probe->timeout);
-    core_stop(probe->core);
-}
-
-static void give_up(struct probe *probe, const char *why)
-{
-    struct upstream_status status = upstream_status(probe->core->upstream);
-    const char *problem = status.problem;
-    for (struct span rest = status.last_output; rest.n > 0;) {
-        struct span line = span_cut(&rest, '\n');
-        log_warning("upstream: %.*s", SPAN_ARG(line));
-    }
-    log_error("cannot read the upstream's tools: %s", problem[0] != '\0' ? problem : why);
-    finish(probe, EXIT_FAILURE);
-}
-
-static void on_status(void *context)
-{
-    struct probe *probe = context;
-    if (probe->is_over)
-        return;
-    if (probe->core->registry.known && !watches_have_polled(&probe->core->watches))
-        return;
-    if (probe->core->registry.known) {
-        print_tools(&probe->core->registry);
-        rule_each_name(probe->core->settings->config, check_section_name, probe->core);
-        finish(probe, check_watches(probe->core) ? EXIT_SUCCESS : EXIT_FAILURE);
-    } else if (probe->core->loader.has_tried) {
-        give_up(probe, "it did not answer tools/list with a list");
+    const struct config *config = core->settings->config;
+    for (size_t i = 0; i < config->page_count; i++) {
+        const struct page_config *page = &config->pages[i];
+        char *position = xformat("%s:%u: [page %s] endpoint", config->file, page->line, page->name);
+        warn_unless_matched(&core->registry, position, page->endpoint);
+        free(position);
     }
 }
 
-static void on_timeout(void *context)
-{
-    give_up(context, "it has not answered that, or a watch's poll, for a minute");
-}
-
-static void on_signal(uv_signal_t *handle, int number)
-{
-    struct probe *probe = handle->data;
-    if (!probe->is_over)
-        give_up(probe, strsignal(number));
-}
-
-static void on_stopped(void *context)
+static int report(const struct core *core, void *context)
 {
     (void)context;
-    uv_stop(uv_default_loop());
-}
-
-static int run_probe(struct settings *settings)
-{
-    struct probe probe = {.core = core_new(settings_ref(settings))};
-    if (probe.core == NULL) {
-        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-        return EXIT_FAILURE;
-    }
-    probe.core->watches.on_polled = on_status;
-    probe.core->watches.context = &probe;
-    probe.core->on_status = on_status;
-    probe.core->on_stopped = on_stopped;
-    probe.core->context = &probe;
-    probe.timeout = timer_new(on_timeout, &probe);
-    timer_start(probe.timeout, TIMEOUT_MS);
-    for (size_t i = 0; i < COUNT(interruptions); i++) {
-        uv_signal_init(uv_default_loop(), &probe.signals[i]);
-        probe.signals[i].data = &probe;
-        uv_signal_start(&probe.signals[i], on_signal, interruptions[i]);
-    }
-
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-
-    for (size_t i = 0; i < COUNT(interruptions); i++)
-        uv_close((uv_handle_t *)&probe.signals[i], NULL);
-    timer_free(probe.timeout);
-    core_free(probe.core);
-    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-    return probe.status;
+    print_tools(&core->registry);
+    rule_each_name(core->settings->config, check_section_name, (void *)core);
+    check_pages(core);
+    return check_watches(core) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 static bool lacks_upstream_secret(const struct config *config)
@@ -257,7 +176,7 @@ static int check_settings(struct settings *settings, bool connect)
     }
     printf("%s is valid%s.\n", config->file != NULL ? config->file : "The default configuration",
            has_upstream ? "" : ", but names no upstream, so the command line has to");
-    return connect ? run_probe(settings) : EXIT_SUCCESS;
+    return connect ? probe_run(settings, report, NULL) : EXIT_SUCCESS;
 }
 
 static int check(const struct config_flags *flags, bool connect)
@@ -273,28 +192,9 @@ static int check(const struct config_flags *flags, bool connect)
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int check_connected(const struct config_flags *flags)
 {
-    (void)status, (void)type, (void)walk;
-    return remove(path);
-}
-
-/* With an empty cache of its own, no stored list can pass for a live one, and a proxy that is
- * running notices nothing. */
-static int check_connected(struct config_flags flags)
-{
-    const char *parent = getenv("TMPDIR");
-    char *dir = xformat("%s/ergo-mcp-proxy-XXXXXX", parent != NULL ? parent : P_tmpdir);
-    int status = EXIT_FAILURE;
-    flags.cache_dir = mkdtemp(dir);
-    if (flags.cache_dir != NULL) {
-        status = check(&flags, true);
-        nftw(dir, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
-    } else {
-        warn("cannot make %s", dir);
-    }
-    free(dir);
-    return status;
+    return check(flags, true);
 }
 
 int command_check(const struct arguments *arguments)
@@ -302,5 +202,6 @@ int command_check(const struct arguments *arguments)
     signal(SIGPIPE, SIG_IGN);
     setlinebuf(stdout); /* so that warnings keep their place among the other lines */
     log_set_level(LEVEL_WARNING);
-    return arguments->connect ? check_connected(arguments->flags) : check(&arguments->flags, false);
+    return arguments->connect ? probe_with_empty_cache(arguments->flags, check_connected)
+                              : check(&arguments->flags, false);
 }

@@ -15,6 +15,7 @@ struct arguments {
 };
 
 int command_serve(const struct arguments *arguments);
+int command_init(const struct arguments *arguments);
 int command_check(const struct arguments *arguments);
 int command_normalize(const struct arguments *arguments);
 int command_query(const struct arguments *arguments);

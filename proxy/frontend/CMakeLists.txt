@@ -2,7 +2,7 @@ add_library(proxy_frontend STATIC cors.c guard.c paths.c router.c percent_encodi
             ops/cache_route.c ops/inventory.c
             ops/probes.c ops/metrics.c ops/snapshot.c ops/status.c
             rest/components.c rest/images.c rest/openapi_route.c rest/query_string.c rest/reply.c rest/rest.c
-            rest/schema.c rest/openapi_spec.c)
+            rest/page_html.c rest/page_reply.c rest/schema.c rest/openapi_spec.c)
 target_link_libraries(proxy_frontend PUBLIC proxy_mcp proxy_core proxy_http
                       PRIVATE PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
 
@@ -12,3 +12,5 @@ embed(proxy_frontend compact_schema ${PROJECT_SOURCE_DIR}/docs/envelope.compact.
 embed(proxy_frontend status_html ops/status.html)
 embed(proxy_frontend status_css ops/status.css)
 embed(proxy_frontend status_js ops/status.js)
+embed(proxy_frontend page_height_js rest/page_height.js)
+embed(proxy_frontend page_notice_js rest/page_notice.js)

@@ -4,7 +4,8 @@ void cors_allow(struct exchange *x, struct span origin)
 {
     http_add_header(x, "Access-Control-Allow-Origin", origin);
     http_add_header(x, "Access-Control-Expose-Headers",
-                    SPAN("Age, Allow, Cache-Status, Envelope-Meta, ETag, MCP-Protocol-Version, "
+                    SPAN("Age, Allow, Cache-Status, Content-Disposition, Envelope-Meta, ETag, "
+                         "MCP-Protocol-Version, "
                          "Mcp-Session-Id, Retry-After, WWW-Authenticate"));
 }
 

@@ -46,14 +46,30 @@ void route_read_endpoint(struct buf *name, const struct config *config, struct s
         url_decode(name, span_after(path, span_starts(path, "/")));
 }
 
+const struct page_config *route_find_page(const struct config *config, struct span path)
+{
+    if (config->page_count == 0)
+        return NULL;
+    path.n -= span_ends(path, "/");
+    const struct page_config *page = config_page_at(config, path);
+    if (page != NULL || !span_contains(path, "%"))
+        return page;
+    struct buf decoded = {0};
+    url_decode(&decoded, path);
+    page = config_page_at(config, buf_span(&decoded));
+    buf_free(&decoded);
+    return page;
+}
+
 void route_write_path(struct buf *out, const struct config *config, struct span name)
 {
     struct buf path = {0}, reached = {0};
     buf_add_char(&path, '/');
     url_encode(&path, name);
     route_read_endpoint(&reached, config, buf_span(&path));
-    bool direct =
-        route_of(buf_span(&path)) == ROUTE_ENDPOINT && span_equal(buf_span(&reached), name);
+    bool direct = route_of(buf_span(&path)) == ROUTE_ENDPOINT &&
+                  route_find_page(config, buf_span(&path)) == NULL &&
+                  span_equal(buf_span(&reached), name);
     buf_add_string(out, direct ? "/" : TOOLS_PREFIX);
     url_encode(out, name);
     buf_free(&path);

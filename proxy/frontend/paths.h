@@ -22,6 +22,9 @@ enum route route_of(struct span path);
 /* Sets `name` to the endpoint that a path calls: by its `path`, as /tools/NAME, or as /NAME. */
 void route_read_endpoint(struct buf *name, const struct config *config, struct span path);
 
+/* The page that a path calls, or NULL. Pages come before endpoints. */
+const struct page_config *route_find_page(const struct config *config, struct span path);
+
 /* Writes the path that calls an endpoint: /NAME, or /tools/NAME if that leads elsewhere. */
 void route_write_path(struct buf *out, const struct config *config, struct span name);
 

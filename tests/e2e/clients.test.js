@@ -104,6 +104,27 @@ test('on every frontend, a client sees and calls only what it is allowed', async
   }
 });
 
+test("a page is under its endpoint's allow and rates, but not under a client's defaults", async (t) => {
+  const page = (name) => `[page ${name}_page]\nendpoint = ${name}\ntemplate = builtin:network-graph\n`;
+  const few = '[client few]\napi_key = key-of-few\nrate = 1/h\nformat = markdown\nmax_tokens = 200';
+  const { proxy, upstream } = await team(t, page('get_rows') + page('wallet') + few);
+  const pagesOf = async (who) => {
+    const { paths } = (await restClient(proxy, as(who)).get('/openapi.json')).json;
+    return Object.keys(paths).filter((path) => path.endsWith('_page'));
+  };
+  const open = (who, name) => restClient(proxy, as(who)).call(name);
+  assert.deepEqual(await pagesOf('chat'), ['/get_rows_page']);
+  assert.deepEqual(await pagesOf('all'), ['/get_rows_page', '/wallet_page']);
+  assert.equal((await open('', 'wallet_page')).status, 401);
+  assert.equal((await open('all', 'wallet_page')).status, 200);
+  assert.equal((await open('chat', 'wallet_page')).status, 404);
+  assert.equal((await open('chat', 'get_rows_page')).status, 200);
+  await proxy.log.next(/endpoint="get_rows" .* client=chat$/);
+  assert.ok((await open('few', 'wallet_page')).text.includes(LONG));
+  assert.equal((await open('few', 'wallet_page')).envelope.error.code, 429);
+  assert.equal(upstream.calls().length, 2);
+});
+
 test("a task and a session are their client's own", async (t) => {
   const task = { taskId: 't1', status: 'working', createdAt: '', lastUpdatedAt: '', ttl: 1 };
   const { proxy, upstream } = await team(t, '', { methods: { 'tasks/get': task } });

@@ -17,6 +17,8 @@ test('an installation works from its own prefix', async (t) => {
   await output(['cmake', '--install', process.env.BUILD_DIR, '--prefix', prefix]);
   const binary = join(prefix, 'bin/ergo-mcp-proxy');
   await output([binary, 'check', '-c', 'share/ergo-mcp-proxy/proxy.conf.example'], { cwd: prefix });
+  const graph = readFileSync(join(prefix, 'share/ergo-mcp-proxy/network-graph.html'), 'utf8');
+  assert.match(graph, /\{\{data\}\}.*function layOut/s);
 
   const units = ['.service', '@.service', '.socket'].map((suffix) =>
     join(prefix, `lib/systemd/system/ergo-mcp-proxy${suffix}`),

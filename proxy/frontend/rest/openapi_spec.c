@@ -14,6 +14,12 @@
     "\"default\":{\"description\":\"A failure, in `error`; the status is its `code`\","            \
     "\"content\":{" content "}}}"
 
+#define PAGE_RESPONSES                                                                             \
+    "{\"200\":{\"description\":\"A page, for the user to see\","                                   \
+    "\"content\":{\"text/html\":{\"schema\":{\"type\":\"string\"}}}},"                             \
+    "\"default\":{\"description\":\"A failure, in `error`; the status is its `code`\","            \
+    "\"content\":{" JSON_OF(ENVELOPE) "}}}"
+
 extern const struct span envelope_schema; /* docs/envelope.schema.json */
 extern const struct span compact_schema;  /* docs/envelope.compact.schema.json */
 
@@ -23,7 +29,8 @@ static const char *const responses[] = {
     [OUTPUT_MARKDOWN] = RESPONSES("\"text/markdown\":{\"schema\":{\"type\":\"string\"}}"),
 };
 
-/* A tool that has its operation. An upstream may list a name twice, but a document may not. */
+/* A tool or page that has its operation. An upstream may list a name twice, but a document may not.
+ */
 struct operation {
     struct buf name;
     struct table_node node;
@@ -105,20 +112,47 @@ static void write_operation(struct spec *s, struct span name, struct span tool)
     buf_add_string(s->out, "}}");
 }
 
+/* False if the document already has an operation of that name. */
+static bool take_name(struct spec *s, struct span name)
+{
+    if (name.n == 0 || table_find(&s->by_name, name) != NULL)
+        return false;
+    struct operation *operation = xcalloc(1, sizeof *operation);
+    buf_add(&operation->name, name);
+    table_add(&s->by_name, &operation->node, buf_span(&operation->name));
+    SLIST_INSERT_HEAD(&s->operations, operation, link);
+    return true;
+}
+
 static void add_tool(struct spec *s, struct span tool)
 {
-    struct buf name = {0};
-    if (js_type(js_get(tool, "name")) == JS_STRING)
-        js_unquote(&name, js_get(tool, "name"));
-    if (name.n == 0 || table_find(&s->by_name, buf_span(&name)) != NULL) {
-        buf_free(&name);
+    struct buf scratch = {0};
+    struct span name = js_text(js_get(tool, "name"), &scratch);
+    if (take_name(s, name))
+        write_operation(s, name, tool);
+    buf_free(&scratch);
+}
+
+/* A page is listed only to those who are shown its endpoint. Its name needs no escapes. */
+static void add_page(struct spec *s, const struct page_config *page, struct span tools)
+{
+    struct span tool = SPAN_NONE;
+    for (struct js_walk w = js_elements(tools); tool.n == 0 && js_next(&w);)
+        if (js_is(js_get(w.value, "name"), page->endpoint))
+            tool = w.value;
+    if (tool.n == 0 || !take_name(s, span_of(page->name)))
         return;
-    }
-    struct operation *operation = xmalloc(sizeof *operation);
-    operation->name = name;
-    table_add(&s->by_name, &operation->node, buf_span(&name));
-    SLIST_INSERT_HEAD(&s->operations, operation, link);
-    write_operation(s, buf_span(&name), tool);
+    js_comma(s->out);
+    buf_printf(s->out,
+               "\"/%s\":{\"post\":{\"operationId\":\"%s\",\"summary\":\"%s\",\"description\":",
+               page->name, page->name, page->name);
+    char *plain = xformat(
+        "Shows the user the answer of %s as a page. Call that tool to read the answer yourself.",
+        page->endpoint);
+    js_quote(s->out, span_of(page->description != NULL ? page->description : plain));
+    free(plain);
+    write_request_body(s, span_of(page->endpoint), js_get(tool, "inputSchema"));
+    buf_add_string(s->out, ",\"responses\":" PAGE_RESPONSES "}}");
 }
 
 static void spec_free(struct spec *s)
@@ -150,6 +184,8 @@ void spec_write(struct buf *out, const struct config *config, struct span prefix
         buf_add_string(out, "}]");
     }
     buf_add_string(out, ",\"paths\":{");
+    for (size_t i = 0; i < config->page_count; i++)
+        add_page(&s, &config->pages[i], tools);
     for (struct js_walk w = js_elements(tools); js_next(&w);)
         add_tool(&s, w.value);
     buf_add_string(out, "},\"components\":{\"schemas\":");

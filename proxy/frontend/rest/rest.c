@@ -13,8 +13,10 @@ struct rest_call {
     struct call call;
     struct exchange *x; /* NULL if the client left while the body was being parsed */
     struct core *core;
-    struct blob *body;   /* a reference, or NULL */
-    struct js_scan scan; /* of the body */
+    struct blob *body;              /* a reference, or NULL */
+    struct js_scan scan;            /* of the body */
+    const struct page_config *page; /* NULL unless the path is a page's */
+    struct settings *settings;      /* a reference, with `page` */
     struct query_string query;
     struct buf name, identity;
     struct buf arguments; /* only if the query has some: else the body is used in place */
@@ -25,6 +27,8 @@ static void rest_call_free(struct rest_call *r)
 {
     if (r->call.pipeline != NULL)
         call_end(&r->call);
+    if (r->page != NULL)
+        settings_unref(r->settings);
     blob_unref(r->body);
     query_string_free(&r->query);
     buf_free(&r->name);
@@ -92,6 +96,17 @@ static bool check_method(struct rest_call *r, const struct endpoint *endpoint)
     return false;
 }
 
+/* A page is made from the whole, plain data, whatever the endpoint, client or caller would choose.
+ * The query "@" sets the endpoint's own aside. */
+static void set_page_options(struct call_options *options, const struct page_config *page)
+{
+    *options = (struct call_options){.has_max_tokens = true,
+                                     .has_format = true,
+                                     .format = VIEW_JSON,
+                                     .query = page->html != NULL ? span_of(page->html) : SPAN("@"),
+                                     .refresh = options->refresh};
+}
+
 static bool read_options(struct rest_call *r)
 {
     const struct http_request *request = &r->x->request;
@@ -102,6 +117,12 @@ static bool read_options(struct rest_call *r)
         markdown > 0 && markdown >= http_field_quality(request, "Accept", TYPE_JSON);
     if (!query_string_read(&r->query, request->query, options, &r->why))
         return false;
+    if (r->page != NULL && options->query.n > 0) {
+        buf_add_string(&r->why, "A page takes no _query; call its endpoint for that");
+        return false;
+    }
+    if (r->page != NULL)
+        set_page_options(options, r->page);
     r->call.cache_use = frontend_cache_use(r->x);
     return true;
 }
@@ -132,7 +153,10 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
 static void on_done(struct call *call)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
-    rest_reply(r->x, &call->served);
+    if (r->page != NULL && call->served.response->answer.code == 0)
+        rest_reply_page(r->x, &call->served, r->settings, r->page);
+    else
+        rest_reply(r->x, &call->served);
     rest_call_free(r);
 }
 
@@ -173,7 +197,13 @@ void rest_serve(struct core *core, struct exchange *x)
     struct rest_call *r = xmalloc(sizeof *r);
     *r = (struct rest_call){
         {.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x, core};
-    route_read_endpoint(&r->name, core->settings->config, x->request.path);
+    r->page = route_find_page(core->settings->config, x->request.path);
+    if (r->page != NULL) {
+        r->settings = settings_ref(core->settings);
+        buf_add_string(&r->name, r->page->endpoint);
+    } else {
+        route_read_endpoint(&r->name, core->settings->config, x->request.path);
+    }
     frontend_write_identity(&r->identity, core, x);
     r->call.name = buf_span(&r->name);
     r->call.client = client_of(x->credential);

@@ -15,6 +15,10 @@ void rest_refuse(const struct core *core, struct exchange *x, int status, const 
 /* Replies with the envelope that ended a call, or with 304 if the client has it. */
 void rest_reply(struct exchange *x, const struct served *served);
 
+/* Replies, perhaps later, with the page for a success whose envelope is whole and in JSON. */
+void rest_reply_page(struct exchange *x, const struct served *served, struct settings *settings,
+                     const struct page_config *page);
+
 static inline bool rest_is_read(const struct exchange *x)
 {
     return x->request.method == HTTP_GET || x->request.method == HTTP_HEAD;

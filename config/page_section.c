@@ -1,0 +1,122 @@
+#include "config/page_section.h"
+
+#include <errno.h>
+
+#include "base/utf8.h"
+#include "config/file.h"
+#include "config/ini.h"
+#include "config/rule.h"
+
+#define NETWORK_GRAPH BUILT_IN_TEMPLATE "network-graph"
+
+enum { TEMPLATE_MAX = 16 << 20, NAME_MAX_LENGTH = 64 };
+
+extern const struct span network_graph_html;
+
+const char *page_section_open(struct loader *loader, const struct strings *names, void **page)
+{
+    /* The name becomes that of a function for a model, and their APIs allow no more than this. */
+    if (names->count != 1 || !is_made_of(span_of(names->items[0]), "_-") ||
+        strlen(names->items[0]) > NAME_MAX_LENGTH)
+        return "takes one name of up to 64 letters, digits, _ and -, as in [page address_graph]";
+    struct config *config = loader->config;
+    for (size_t i = 0; i < config->page_count; i++)
+        if (strcmp(config->pages[i].name, names->items[0]) == 0)
+            return "repeats the name of an earlier page (give it another)";
+    config->pages = xrealloc(config->pages, (config->page_count + 1) * sizeof *config->pages);
+    config->pages[config->page_count] = (struct page_config){.name = xstrdup(names->items[0])};
+    *page = &config->pages[config->page_count++];
+    return NULL;
+}
+
+static unsigned line_of(const struct loader *loader, const char *key_name)
+{
+    return loader->lines[key_index(key_find_in(IN_PAGE, span_of(key_name)))];
+}
+
+static const char *template_problem(struct span text)
+{
+    const char *problem = ini_encoding_problem(text);
+    if (problem != NULL)
+        return problem;
+    for (size_t at = 0, n; at < text.n; at += n) {
+        n = utf8_length(text.p + at, text.p + text.n);
+        if (n == 0)
+            return "the file is not UTF-8 (save it as that)";
+    }
+    if (!span_contains(text, PAGE_DATA_MARKER))
+        return "the file has no place for the data (add <script id=\"data\" "
+               "type=\"application/json\">" PAGE_DATA_MARKER "</script>)";
+    return NULL;
+}
+
+static void read_template(struct loader *loader, struct page_config *page)
+{
+    struct buf text = {0};
+    const char *problem = NULL;
+    if (strcmp(page->template_file, NETWORK_GRAPH) == 0) {
+        buf_add(&text, network_graph_html);
+    } else if (span_starts(span_of(page->template_file), BUILT_IN_TEMPLATE)) {
+        problem = "there is no such template (try " NETWORK_GRAPH ")";
+    } else {
+        int error = file_read(&text, page->template_file, TEMPLATE_MAX);
+        problem = error == EFBIG ? "the file is over 16M"
+                  : error != 0   ? strerror(error)
+                                 : template_problem(buf_span(&text));
+    }
+    if (problem != NULL)
+        loader_fail(loader, line_of(loader, "template"), "template: %s: %s", page->template_file,
+                    problem);
+    page->template_text = buf_take(&text);
+}
+
+static void add_own_path(struct loader *loader, struct page_config *page)
+{
+    struct buf why = {0};
+    char *path = xformat("/%s", page->name);
+    if (!loader_store(loader, key_find_in(IN_PAGE, SPAN("path")), page, span_of(path), &why))
+        loader_fail(loader, page->line, "[page %s]: %s %s", page->name, path, buf_string(&why));
+    free(path);
+    buf_free(&why);
+}
+
+void page_section_close(struct loader *loader, struct page_config *page, unsigned line)
+{
+    page->line = line;
+    add_own_path(loader, page);
+    if (line_of(loader, "endpoint") == 0)
+        loader_fail(loader, line, "[page %s] has no endpoint to call (add \"endpoint = TOOL\")",
+                    page->name);
+    if ((line_of(loader, "html") > 0) == (line_of(loader, "template") > 0))
+        loader_fail(loader, line,
+                    "[page %s] needs either \"html = QUERY\" or \"template = FILE\", and not both",
+                    page->name);
+    else if (page->template_file != NULL)
+        read_template(loader, page);
+}
+
+static void check_page(struct loader *loader, const struct page_config *page)
+{
+    for (size_t i = 0; i < page->path.count; i++) {
+        const char *path = page->path.items[i];
+        const struct page_config *first = config_page_at(loader->config, span_of(path));
+        const char *other =
+            first != page ? first->name : rule_endpoint_at(loader->config, span_of(path));
+        if (other != NULL)
+            loader_fail(loader, page->line, "[page %s]: %s already leads to %s (choose another)",
+                        page->name, path, other);
+    }
+    struct rule rule;
+    rule_resolve(&rule, loader->config, page->endpoint != NULL ? page->endpoint : "", 0);
+    if (rule.hide)
+        loader_warn(loader, page->line,
+                    "[page %s] is neither listed nor callable, since its endpoint has hide = on",
+                    page->name);
+    rule_free(&rule);
+}
+
+void page_sections_check(struct loader *loader)
+{
+    for (size_t i = 0; i < loader->config->page_count; i++)
+        check_page(loader, &loader->config->pages[i]);
+}
