@@ -68,6 +68,7 @@ struct call {
     struct span arguments; /* a valid JSON object no deeper than CALL_DEPTH_MAX, or absent */
     struct span params;    /* of an MCP request, to be passed on whole; or absent */
     struct span meta;      /* its `_meta`, or absent */
+    bool has_plain_meta;   /* that is known to have no members but MCP's own and ours */
     struct call_options options;
     const struct upstream_reply *task_result; /* with ORIGIN_TASK */
     const struct upstream_listener *listener; /* may be NULL */

@@ -22,7 +22,7 @@ bool key_context_add(struct call *call, struct upstream *upstream)
 {
     const struct key plain = call->key;
     const struct rule *rule = &call->policy->rule;
-    if (rule->key_meta.count == 0)
+    if (rule->key_meta.count == 0 && !call->has_plain_meta)
         add_meta(call, DEFAULT_KEY_META);
     for (size_t i = 0; i < rule->key_meta.count; i++)
         add_meta(call, rule->key_meta.items[i]);

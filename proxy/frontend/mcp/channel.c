@@ -47,10 +47,14 @@ void channel_respond(struct channel *channel, struct batch *batch, struct span i
         return;
     bool has_any = batch->responses.text.n > 0;
     buf_add_char(&batch->responses.text, ']');
+    /* As a blob, it need not be copied for a client that cannot take it all at once. */
+    memory_release(batch->charged);
+    struct blob *text = blob_take(&batch->responses.text);
+    rope_refer(&batch->responses, text->bytes, text);
     if (channel != NULL)
         channel->finish(channel, has_any ? &batch->responses : NULL,
                         &(struct response_info){.status = 200});
     rope_free(&batch->responses);
-    memory_release(batch->charged);
+    blob_unref(text);
     free(batch);
 }

@@ -16,6 +16,9 @@ struct response_info {
     const char *session_id;      /* after `initialize` */
 };
 
+struct channel;
+typedef void (*channel_hook)(struct channel *channel);
+
 struct channel {
     /* Sends a notification or a request of ours. False if this channel cannot carry it. */
     bool (*send)(struct channel *channel, const struct rope *message);
@@ -27,6 +30,9 @@ struct channel {
     /* Set if the channel outlasts its requests: closes it from our side. */
     void (*end)(struct channel *channel);
 
+    /* Only with `end`, and may be NULL: runs each time a text has left `parsing`. */
+    channel_hook on_parsed;
+
     struct mcp *mcp;
     struct session *session;             /* a reference, or NULL */
     struct blob *identity;               /* a reference to the forwarded headers, or NULL */
@@ -35,7 +41,6 @@ struct channel {
     enum cache_use cache_use;
     bool needs_response; /* it cannot end without one, so a cancelled request gets an error */
     bool had_request;
-    bool keeps_order; /* its messages are served in the order in which they came */
 
     LIST_HEAD(, mcp_request) requests;
     LIST_HEAD(, parse_job) parsing; /* messages that are in the worker pool */

@@ -319,6 +319,7 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
     r->call.caller = identify(r, meta);
     r->call.params = all_params;
     r->call.meta = params[PARAM_META];
+    r->call.has_plain_meta = !meta->has_others;
     r->call.cache_use = r->channel->cache_use;
     /* A task, and a retry that carries input, are the caller's own. */
     for (size_t i = PARAM_TASK; i < PARAMS; i++)

@@ -4,7 +4,8 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/loop/work.h"
 
-enum { BATCH_MAX = 1000, MESSAGE_DEPTH = 2 /* the message and its params, around the arguments */ };
+enum { BATCH_MAX = 1000, BATCH_SLICE = 8 };
+enum { MESSAGE_DEPTH = 2 /* the message and its params, around the arguments */ };
 
 PRINTF(5)
 static void refuse(struct channel *channel, struct batch *batch, struct span id, int code,
@@ -86,90 +87,147 @@ static bool allows_batches(const struct channel *channel)
     return (header.p == NULL || revision_find(header, &revision)) && revision <= REV_2025_03_26;
 }
 
-/* A text that a client sent, and what parsing finds in it. */
-struct parse_job {
-    struct channel *channel; /* NULL once it has closed */
-    struct blob *text;       /* a reference, while in the pool */
+/* What parsing finds in a text that a client sent. */
+struct parsed {
     struct js_scan scan;
     struct client_message message;
-    struct client_message *elements; /* of a batch; owned */
-    size_t count;                    /* of those, which stops at one too many */
-    LIST_ENTRY(parse_job) link;
+    size_t batch_size; /* counted up to one too many */
 };
 
-static void parse(void *context)
+static void parse(struct parsed *parsed, struct span text)
 {
-    struct parse_job *job = context;
-    job->scan = js_parse(span_skip_bom(job->text->bytes), JS_ANY_DEPTH, NULL);
-    client_message_read(&job->message, job->scan.value);
-    for (struct js_walk w = js_elements(job->scan.value); job->count <= BATCH_MAX && js_next(&w);) {
-        job->elements = xrealloc(job->elements, (job->count + 1) * sizeof *job->elements);
-        client_message_read(&job->elements[job->count++], w.value);
-    }
+    parsed->scan = js_parse(span_skip_bom(text), JS_ANY_DEPTH, NULL);
+    client_message_read(&parsed->message, parsed->scan.value);
+    parsed->batch_size = 0;
+    for (struct js_walk w = js_elements(parsed->scan.value);
+         parsed->batch_size <= BATCH_MAX && js_next(&w);)
+        parsed->batch_size++;
 }
 
-static void receive_batch(const struct parse_job *job)
+/* Serves or refuses the text. Returns false, and does neither, for a batch that is to be served. */
+static bool receive_parsed(struct channel *channel, struct blob *text, const struct parsed *parsed)
 {
-    struct channel *channel = job->channel;
-    if (!allows_batches(channel)) {
-        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST,
-               "revisions after 2025-03-26 have no batches");
-    } else if (job->count == 0 || job->count > BATCH_MAX) {
-        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST, "a batch holds 1 to %d messages",
-               BATCH_MAX);
-    } else {
-        /* One more than the messages, so that the channel stays until all are under way. */
-        struct batch *batch = xcalloc(1, sizeof *batch);
-        batch->pending = job->count + 1;
-        batch->room = channel->mcp->core->launched->config->upstream.max_response;
-        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow that count */
-        for (size_t i = 0; i < job->count; i++)
-            receive_message(channel, batch, job->text, &job->elements[i]);
-        channel_respond(channel, batch, SPAN_NONE, NULL, &(struct response_info){0});
-        /* NOLINTEND(clang-analyzer-unix.Malloc) */
-    }
-}
-
-static void receive_parsed(const struct parse_job *job)
-{
-    if (job->scan.error != JS_OK)
-        refuse(job->channel, NULL, SPAN_NONE, RPC_PARSE_ERROR,
-               "the message is not JSON, at byte %zu", job->scan.stop);
-    else if (job->scan.depth > CALL_DEPTH_MAX + MESSAGE_DEPTH)
-        refuse(job->channel, NULL, job->message.rpc.id, RPC_INVALID_REQUEST,
+    if (parsed->scan.error != JS_OK)
+        refuse(channel, NULL, SPAN_NONE, RPC_PARSE_ERROR, "the message is not JSON, at byte %zu",
+               parsed->scan.stop);
+    else if (parsed->scan.depth > CALL_DEPTH_MAX + MESSAGE_DEPTH)
+        refuse(channel, NULL, parsed->message.rpc.id, RPC_INVALID_REQUEST,
                "the message is nested too deeply: the limit is %d levels of arguments",
                CALL_DEPTH_MAX);
-    else if (js_type(job->scan.value) == JS_ARRAY)
-        receive_batch(job);
+    else if (js_type(parsed->scan.value) != JS_ARRAY)
+        receive_message(channel, NULL, text, &parsed->message);
+    else if (!allows_batches(channel))
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST,
+               "revisions after 2025-03-26 have no batches");
+    else if (parsed->batch_size == 0 || parsed->batch_size > BATCH_MAX)
+        refuse(channel, NULL, SPAN_NONE, RPC_INVALID_REQUEST, "a batch holds 1 to %d messages",
+               BATCH_MAX);
     else
-        receive_message(job->channel, NULL, job->text, &job->message);
+        return false;
+    return true;
 }
 
-static void on_parsed(void *context)
+/* A large text, or a batch. The pool reads a batch's messages and the loop serves them, a slice at
+ * a time, so that other clients are served in between. */
+struct parse_job {
+    struct channel *channel; /* NULL once it has closed */
+    struct blob *text;       /* a reference */
+    struct parsed parsed;
+    LIST_ENTRY(parse_job) link;
+
+    struct batch *batch; /* the job counts as one of its pending messages */
+    struct js_walk rest;
+    struct client_message slice[BATCH_SLICE];
+    size_t slice_size;
+};
+
+static struct parse_job *job_new(struct channel *channel, struct blob *text)
+{
+    struct parse_job *job = xcalloc(1, sizeof *job);
+    job->channel = channel;
+    job->text = blob_ref(text);
+    LIST_INSERT_HEAD(&channel->parsing, job, link);
+    return job;
+}
+
+/* Takes the job off its channel's list, and returns the channel's `on_parsed`. A channel without
+ * one may be freed by the response that follows. */
+static channel_hook job_detach(struct parse_job *job)
+{
+    if (job->channel == NULL)
+        return NULL;
+    LIST_REMOVE(job, link);
+    return job->channel->on_parsed;
+}
+
+static void job_end(struct parse_job *job, channel_hook on_parsed)
+{
+    if (on_parsed != NULL)
+        on_parsed(job->channel);
+    blob_unref(job->text);
+    free(job);
+}
+
+static void read_slice(void *context)
 {
     struct parse_job *job = context;
-    if (job->channel != NULL) {
-        LIST_REMOVE(job, link);
-        receive_parsed(job);
+    for (job->slice_size = 0; job->slice_size < BATCH_SLICE && js_next(&job->rest);)
+        client_message_read(&job->slice[job->slice_size++], job->rest.value);
+}
+
+static void serve_slice(void *context)
+{
+    struct parse_job *job = context;
+    for (size_t i = 0; i < job->slice_size && job->channel != NULL; i++) {
+        job->batch->pending++;
+        receive_message(job->channel, job->batch, job->text, &job->slice[i]);
     }
-    blob_unref(job->text);
-    free(job->elements);
-    free(job);
+    /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it cannot follow the count of pending messages */
+    if (job->channel != NULL && job->slice_size == BATCH_SLICE) {
+        work_run(WORK_LARGE, read_slice, serve_slice, job);
+        return;
+    }
+    channel_hook on_parsed = job_detach(job);
+    channel_respond(job->channel, job->batch, SPAN_NONE, NULL, &(struct response_info){0});
+    job_end(job, on_parsed);
+    /* NOLINTEND(clang-analyzer-unix.Malloc) */
+}
+
+static void start_batch(struct channel *channel, struct blob *text, struct span array)
+{
+    struct parse_job *job = job_new(channel, text);
+    job->batch = xcalloc(1, sizeof *job->batch);
+    job->batch->pending = 1;
+    job->batch->room = channel->mcp->core->launched->config->upstream.max_response;
+    job->rest = js_elements(array);
+    work_run(array.n, read_slice, serve_slice, job);
+}
+
+static void parse_in_pool(void *context)
+{
+    struct parse_job *job = context;
+    parse(&job->parsed, job->text->bytes);
+}
+
+static void on_parsed_in_pool(void *context)
+{
+    struct parse_job *job = context;
+    channel_hook on_parsed = job_detach(job);
+    if (job->channel != NULL && !receive_parsed(job->channel, job->text, &job->parsed))
+        start_batch(job->channel, job->text, job->parsed.scan.value);
+    job_end(job, on_parsed);
 }
 
 void receive(struct channel *channel, struct blob *text)
 {
-    if (channel->keeps_order || !work_is_large(text->bytes.n)) {
-        struct parse_job job = {channel, text};
-        parse(&job);
-        receive_parsed(&job);
-        free(job.elements);
+    if (work_is_large(text->bytes.n)) {
+        work_run(text->bytes.n, parse_in_pool, on_parsed_in_pool, job_new(channel, text));
         return;
     }
-    struct parse_job *job = xmalloc(sizeof *job);
-    *job = (struct parse_job){channel, blob_ref(text)};
-    LIST_INSERT_HEAD(&channel->parsing, job, link);
-    work_run(text->bytes.n, parse, on_parsed, job);
+    struct parsed parsed;
+    parse(&parsed, text->bytes);
+    if (!receive_parsed(channel, text, &parsed))
+        start_batch(channel, text, parsed.scan.value);
 }
 
 void receive_close(struct channel *channel)

@@ -3,8 +3,9 @@
 
 #include "proxy/frontend/mcp/channel.h"
 
-/* The channel's `finish` runs once for it, perhaps before this returns. A large text is parsed in
- * the worker pool, and later ones may overtake it, unless the channel has `keeps_order`. */
+/* The channel's `finish` runs once for it, perhaps before this returns. A large text or a batch is
+ * parsed in the worker pool, and later ones may overtake it while it is in the channel's `parsing`.
+ */
 void receive(struct channel *channel, struct blob *text);
 
 /* Call this when a channel closes. It cancels the channel's requests, except those that a client

@@ -27,13 +27,20 @@ struct stdio_frontend {
     } in;
     int flags[2]; /* as we found them: a terminal's are shared with the shell */
     unsigned open_handles;
-    bool has_ended, is_broken;
+    struct span unread; /* of `buffer` */
+    bool has_eof, has_ended, is_broken;
     void (*on_end)(void *context);
     void *context;
     char buffer[64 << 10];
 };
 
 static void set_reading(struct stdio_frontend *frontend);
+
+/* Messages are served in order, so none is taken up while an earlier one is in the worker pool. */
+static bool is_parsing(const struct stdio_frontend *frontend)
+{
+    return !LIST_EMPTY(&frontend->channel.parsing);
+}
 
 static void end_input(struct stdio_frontend *frontend)
 {
@@ -107,15 +114,28 @@ static void on_too_long(void *context, struct span id)
     rope_free(&response);
 }
 
+static void feed_lines(struct channel *channel)
+{
+    struct stdio_frontend *frontend = CONTAINER_OF(channel, struct stdio_frontend, channel);
+    while (frontend->unread.n > 0 && !is_parsing(frontend)) {
+        struct span line = frontend->unread;
+        span_cut(&frontend->unread, '\n');
+        line.n -= frontend->unread.n;
+        lines_feed(&frontend->lines, line);
+    }
+    if (frontend->has_eof && !is_parsing(frontend))
+        end_input(frontend);
+    set_reading(frontend);
+}
+
 static void take_input(struct stdio_frontend *frontend, ssize_t n)
 {
     frontend->lines.limit = frontend->channel.mcp->core->settings->config->server.max_request;
-    if (n >= 0) {
-        lines_feed(&frontend->lines, (struct span){frontend->buffer, (size_t)n});
-    } else {
+    frontend->unread = (struct span){frontend->buffer, n > 0 ? (size_t)n : 0};
+    frontend->has_eof = n < 0;
+    if (frontend->has_eof)
         lines_end(&frontend->lines);
-        end_input(frontend);
-    }
+    feed_lines(&frontend->channel);
 }
 
 static void on_alloc(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
@@ -140,7 +160,8 @@ static void on_file_ready(uv_idle_t *handle)
 
 static void set_reading(struct stdio_frontend *frontend)
 {
-    bool reads = !frontend->has_ended && output_queued(&frontend->output) <= BACKLOG_HIGH;
+    bool reads = !frontend->has_ended && !frontend->has_eof && !is_parsing(frontend) &&
+                 output_queued(&frontend->output) <= BACKLOG_HIGH;
     if (frontend->in.handle.type == UV_IDLE && reads)
         uv_idle_start(&frontend->in.file, on_file_ready);
     else if (frontend->in.handle.type == UV_IDLE)
@@ -158,7 +179,7 @@ struct stdio_frontend *stdio_frontend_open(struct mcp *mcp, void (*on_end)(void 
     frontend->on_end = on_end;
     frontend->context = context;
     frontend->channel = (struct channel){
-        .send = send_event, .finish = finish, .end = end, .mcp = mcp, .keeps_order = true};
+        .send = send_event, .finish = finish, .end = end, .mcp = mcp, .on_parsed = feed_lines};
     channel_open(&frontend->channel);
     frontend->lines =
         (struct lines){.on_line = on_line, .on_too_long = on_too_long, .context = frontend};
@@ -185,7 +206,7 @@ struct stdio_frontend *stdio_frontend_open(struct mcp *mcp, void (*on_end)(void 
 
 bool stdio_frontend_is_flushed(const struct stdio_frontend *frontend)
 {
-    return frontend->is_broken || output_queued(&frontend->output) == 0;
+    return frontend->is_broken || (output_queued(&frontend->output) == 0 && !is_parsing(frontend));
 }
 
 static void on_closed(uv_handle_t *handle)

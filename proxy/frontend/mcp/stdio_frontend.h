@@ -9,7 +9,7 @@ struct stdio_frontend;
 struct stdio_frontend *stdio_frontend_open(struct mcp *mcp, void (*on_end)(void *context),
                                            void *context);
 
-/* Whether all output has been written. */
+/* Whether no message is being parsed, and all output has been written. */
 bool stdio_frontend_is_flushed(const struct stdio_frontend *frontend);
 
 /* The loop frees it. */

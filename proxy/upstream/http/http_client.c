@@ -25,6 +25,7 @@ struct http {
     struct url_facts url;
     CURLM *multi;
     struct timer *timer;
+    bool is_in_timeout;
 };
 
 static void act(struct http *http, curl_socket_t socket, int events)
@@ -43,7 +44,10 @@ static void act(struct http *http, curl_socket_t socket, int events)
 
 static void on_timeout(void *context)
 {
-    act(context, CURL_SOCKET_TIMEOUT, 0);
+    struct http *http = context;
+    http->is_in_timeout = true;
+    act(http, CURL_SOCKET_TIMEOUT, 0);
+    http->is_in_timeout = false;
 }
 
 struct watcher {
@@ -100,6 +104,10 @@ static int on_timer_change(CURLM *multi, long timeout_ms, void *context)
 {
     (void)multi;
     struct http *http = context;
+    /* libcurl pauses in a long download by asking to be called again at once. libuv would do that
+     * in the same turn, and nobody else would be served until the download was over. */
+    if (timeout_ms == 0 && http->is_in_timeout)
+        timeout_ms = 1;
     if (timeout_ms < 0)
         timer_stop(http->timer);
     else
