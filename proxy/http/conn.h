@@ -7,6 +7,8 @@
 #include "proxy/http/outbox.h"
 #include "proxy/http/tls.h"
 
+enum { CONN_LINGER_MS = 5000 };
+
 union socket {
     uv_handle_t handle;
     uv_stream_t stream;
@@ -54,8 +56,8 @@ struct http_server {
     uv_idle_t resumer; /* serves pipelined requests on the next turn of the loop */
     struct timer *sweeper;
 
-    struct exchange
-        *spare;      /* owned, or NULL: too large for malloc's quick lists, so it is reused */
+    /* Owned, or NULL. An exchange is too large for malloc's quick lists, so it is reused. */
+    struct exchange *spare;
     struct buf head; /* scratch, for the reply being sent */
     time_t date_time;
     char date[40];
@@ -79,6 +81,27 @@ bool conn_stays_open(const struct conn *conn);
 
 /* Frees the exchange, whose reply is complete. */
 void conn_end_exchange(struct conn *conn);
+
+void conn_enter(struct conn *conn, enum conn_state state, uint64_t within_ms);
+void conn_begin_exchange(struct conn *conn);
+
+/* Brings the charge for unfinished and unparsed requests up to date. */
+void conn_charge_input(struct conn *conn);
+
+/* Sends what TLS itself has to say. If a write is under way, this runs again after it. */
+void conn_flush_tls(struct conn *conn);
+
+/* conn_read.c */
+
+void conn_keep_reading(struct conn *conn);
+
+/* Acts on as much of the request as has come. */
+void conn_advance(struct conn *conn);
+
+/* Serves the input that has had to wait, on the next turn of the loop. */
+void conn_resume_soon(struct conn *conn);
+
+/* conn_timeout.c */
 
 /* Enforces the deadlines. */
 void conn_sweep_all(struct http_server *server, uint64_t now_ms);

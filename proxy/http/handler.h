@@ -14,8 +14,8 @@ struct exchange {
     void (*on_silence)(struct exchange *x);
 
     /* A client that has only stopped sending looks the same as one that has left. It is still
-     * answered, unless this is set or the reply is a stream. */
-    bool aborts_on_eof;
+     * answered, unless this is set and returns true, or the reply is a stream. */
+    bool (*aborts_on_eof)(const struct exchange *x);
 
     bool is_local_socket; /* it came over a unix socket */
     bool is_streaming;

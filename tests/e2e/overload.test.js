@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
+  ACCEPT,
   eventually,
   HOLD,
   httpUpstream,
@@ -94,12 +95,10 @@ test('pending tasks/result hold no slots, and end when their clients leave', asy
   const config = '[upstream]\nmax_concurrent = 1\nforward_cancel = on\n';
   const client = await legacyClient(await startProxy(t, { upstream, config }));
   await client.request('tools/call', { name: 'start', task: {} });
-  const waits = [0, 1, 2].map((progressToken) =>
-    client.request('tasks/result', { taskId: 't' }, { meta: { progressToken } }),
+  const waits = [ACCEPT, ACCEPT, 'application/json'].map((accept) =>
+    client.request('tasks/result', { taskId: 't' }, { headers: { accept } }),
   );
-  // A stream shows at once that its client has left.
-  await times(3, async () => (await upstream.held('tasks/result')).progress(1));
-  await times(3, (n) => waits[n].head);
+  await times(3, () => upstream.held('tasks/result'));
 
   const slow = client.call('slow');
   const running = await upstream.held('slow');
