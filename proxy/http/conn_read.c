@@ -98,7 +98,7 @@ static void handle_eof(struct conn *c)
         break;
     case CONN_SERVING:
         if (c->exchange->is_streaming ||
-(c->exchange->aborts_on_eof != NULL && c->exchange->aborts_on_eof(c->exchange)))
+            (c->exchange->aborts_on_eof != NULL && c->exchange->aborts_on_eof(c->exchange)))
             conn_close(c, "the client has gone");
         break;
     case CONN_LINGERING:

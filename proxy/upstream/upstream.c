@@ -204,8 +204,11 @@ struct caller_state upstream_caller_state(struct upstream *upstream, const struc
     struct caller_state state = {0};
     const struct upstream_session *session = caller->session;
     if (session != NULL) {
-        /* The first opening may be still to come. */
-        uint64_t openings = session->binding != NULL ? session->binding->conn.openings : 0;
+        /* The first opening may be still to come, and so may the next of a child that has gone. */
+        const struct binding *binding = session->binding;
+        uint64_t openings = binding != NULL ? binding->conn.openings : 0;
+        openings += binding != NULL && binding_is_own_child(binding) &&
+                    binding->conn.state != CONNECTION_OPEN;
         state.session[0] = session->nonce;
         state.session[1] = openings > 0 ? openings : 1;
     }

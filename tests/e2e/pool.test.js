@@ -183,6 +183,32 @@ test("a session's child is not idle while it keeps a task", async (t) => {
   await eventually(() => !isRunning(pid));
 });
 
+test("the cached answers of a session's child end with it", async (t) => {
+  const { upstream, proxy } = await startPerSession(t, '[endpoint pid]\nttl = 1h\n');
+  const client = await legacyClient(proxy);
+  const pid = await pidOf(client);
+  assert.equal((await client.call('pid')).outcome, 'hit');
+  await upstream.child.kill();
+  await proxy.log.next('one of the children is down');
+  assert.notEqual(await pidOf(client), pid);
+  await eventually(() => pidOf(client));
+  assert.equal((await client.call('pid')).outcome, 'hit');
+});
+
+test('the children of a client that is removed stop', async (t) => {
+  const section = (name) => `[client ${name}]\napi_key = ${name.repeat(20)}\n`;
+  const { proxy } = await startPerSession(t, section('a') + section('b'));
+  const connect = (name) =>
+    legacyClient(proxy, { headers: { authorization: `Bearer ${name.repeat(20)}` } });
+  const [removed, kept] = [await connect('a'), await connect('b')];
+  const pids = [await pidOf(removed), await pidOf(kept)];
+  const stream = removed.listen();
+  await stream.head;
+  await proxy.reload(`[upstream]\nprocesses = per_session\n${section('b')}`);
+  await eventually(() => !isRunning(pids[0]));
+  assert.equal(await pidOf(kept), pids[1]);
+});
+
 test('no descendant outlives SIGKILL, and none inherits the raised file limit', async (t) => {
   const { argv } = await stdioUpstream(t, { tools });
   const file = join(tempDir(t), 'facts');

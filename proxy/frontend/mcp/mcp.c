@@ -72,6 +72,12 @@ void mcp_end_revoked(struct mcp *mcp)
         else if (client != NULL && client->config == NULL)
             request_cancel(r);
     }
+    /* A session may hold a child, or a session at the upstream. */
+    for (struct session *s = TAILQ_FIRST(&mcp->by_age), *next; s != NULL; s = next) {
+        next = TAILQ_NEXT(s, link);
+        if (s->client != NULL && s->client->config == NULL)
+            session_free(s);
+    }
 }
 
 bool mcp_is_idle(const struct mcp *mcp)
