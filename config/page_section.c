@@ -5,7 +5,6 @@
 #include "base/utf8.h"
 #include "config/file.h"
 #include "config/ini.h"
-#include "config/rule.h"
 
 #define NETWORK_GRAPH BUILT_IN_TEMPLATE "network-graph"
 
@@ -95,28 +94,29 @@ void page_section_close(struct loader *loader, struct page_config *page, unsigne
         read_template(loader, page);
 }
 
-static void check_page(struct loader *loader, const struct page_config *page)
+/* The name of the endpoint, or of a page before this one, that has the path; or NULL. */
+static const char *other_owner(const struct config *config, const struct page_config *page,
+                               const char *path)
 {
-    for (size_t i = 0; i < page->path.count; i++) {
-        const char *path = page->path.items[i];
-        const struct page_config *first = config_page_at(loader->config, span_of(path));
-        const char *other =
-            first != page ? first->name : rule_endpoint_at(loader->config, span_of(path));
-        if (other != NULL)
-            loader_fail(loader, page->line, "[page %s]: %s already leads to %s (choose another)",
-                        page->name, path, other);
-    }
-    struct rule rule;
-    rule_resolve(&rule, loader->config, page->endpoint != NULL ? page->endpoint : "", 0);
-    if (rule.hide)
-        loader_warn(loader, page->line,
-                    "[page %s] is neither listed nor callable, since its endpoint has hide = on",
-                    page->name);
-    rule_free(&rule);
+    for (size_t i = 0; i < config->section_count; i++)
+        if (strings_contain(&config->sections[i].rule.path, path))
+            return config->sections[i].names.items[0];
+    for (const struct page_config *other = config->pages; other < page; other++)
+        if (strings_contain(&other->path, path))
+            return other->name;
+    return NULL;
 }
 
 void page_sections_check(struct loader *loader)
 {
-    for (size_t i = 0; i < loader->config->page_count; i++)
-        check_page(loader, &loader->config->pages[i]);
+    for (size_t i = 0; i < loader->config->page_count; i++) {
+        const struct page_config *page = &loader->config->pages[i];
+        for (size_t j = 0; j < page->path.count; j++) {
+            const char *owner = other_owner(loader->config, page, page->path.items[j]);
+            if (owner != NULL)
+                loader_fail(loader, page->line,
+                            "[page %s]: %s already leads to %s (choose another)", page->name,
+                            page->path.items[j], owner);
+        }
+    }
 }

@@ -157,11 +157,26 @@ static bool check_certificate(const struct server_config *server)
     return is_usable;
 }
 
+static void warn_of_hidden_pages(const struct config *config)
+{
+    for (size_t i = 0; i < config->page_count; i++) {
+        const struct page_config *page = &config->pages[i];
+        struct rule rule;
+        rule_resolve(&rule, config, page->endpoint, 0);
+        if (rule.hide)
+            log_warning(
+                "%s:%u: [page %s] is neither listed nor callable, since its endpoint has hide = on",
+                config->file, page->line, page->name);
+        rule_free(&rule);
+    }
+}
+
 static int check_settings(struct settings *settings, bool connect)
 {
     const struct config *config = settings->config;
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
+    warn_of_hidden_pages(config);
     if (!check_certificate(&config->server))
         return EXIT_USAGE;
     bool has_upstream = config->upstream.command.count > 0 || config->upstream.url != NULL;

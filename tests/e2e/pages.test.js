@@ -119,7 +119,8 @@ test('a reload changes a template, but not under a call that has begun', async (
 
 test('a page is no way to a hidden tool, nor to a write by GET', async (t) => {
   const more = '[endpoint get_rows]\nhide = on\n[endpoint get_chart]\nwrites = on';
-  const { rest, upstream } = await pages(t, {}, more);
+  const { rest, upstream, proxy } = await pages(t, {}, more);
+  assert.match((await runProxy(['check', '-c', proxy.configFile])).stderr, /\[page rows\] .*hide = on/);
   assert.equal((await rest.call('rows')).status, 404);
   assert.equal((await rest.get('chart')).status, 405);
   assert.equal('/rows' in (await rest.get('/openapi.json')).json.paths, false);
@@ -153,4 +154,19 @@ test('mistakes in a page section are named', async (t) => {
     assert.equal(status, 2, text);
     assert.match(stderr, message);
   }
+});
+
+test('a large entry makes the same page as a miss, as a hit and after a restart', async (t) => {
+  const content = `<p>${'é<&> '.repeat(200_000)}</p>`;
+  const answer = JSON.stringify({ content });
+  const { rest, proxy, upstream } = await pages(t, { get_chart: answer, get_rows: answer });
+  const check = async () => {
+    assert.ok((await rest.call('chart')).text.startsWith(content));
+    assert.ok(JSON.parse(dataIn((await rest.call('rows')).text)).content === content);
+  };
+  await check();
+  await check();
+  await proxy.restart();
+  await check();
+  assert.equal(upstream.calls().length, 2);
 });

@@ -14,7 +14,7 @@ static const struct {
     {E "tll = 1m", "unknown key \"tll\" in [endpoint] (did you mean \"ttl\"?)"},
     {S "api-key = s3cret", "did you mean \"api_key\"?"},
     {"[cache]\ncache_dir = a", "did you mean \"dir\"?"},
-    {"[cache]\ncolour = a", "(known: dir, max_size, namespace)"},
+    {"[cache]\ncolour = a", "(known: dir, max_size, namespace, shared_url)"},
     {"[sevrer]", "unknown section [sevrer] (did you mean \"server\"?)"},
     {"[server", "lacks its closing"},
     {"[server] # main", "text follows"},
