@@ -9,6 +9,12 @@
 /* Deeper JSON is kept as text. This leaves room below JS_DEPTH_MAX for what encloses the data. */
 #define DATA_DEPTH_MAX 400
 
+/* Ends a block that the upstream did not send: it holds a file that was a string of the answer. */
+#define MOVED_FILE_ENDING ",\"_meta\":{\"ergo-mcp-proxy/moved\":true}}"
+
+/* With the number of a block, from 1, and "]", this stands for that block's base64. */
+#define ATTACHMENT_OPENING "[attachment "
+
 enum answer_format { FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_TEXT, FORMAT_MIXED };
 
 struct answer {

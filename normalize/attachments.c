@@ -1,5 +1,6 @@
 #include "normalize/attachments.h"
 
+#include "normalize/answer.h"
 #include "normalize/text/block.h"
 #include "json/json.h"
 
@@ -162,7 +163,7 @@ static void collect_file(struct buf *found, const struct buf *index, struct span
         buf_printf(found, ",{\"type\":\"%.*s\"", SPAN_ARG(kind));
     buf_printf(found, ",\"mimeType\":\"%s\",\"%s\":\"", type, is_resource ? "blob" : "data");
     buf_add(found, text);
-    buf_add_string(found, is_resource ? "\"}}" : "\"}");
+    buf_add_string(found, is_resource ? "\"}" MOVED_FILE_ENDING : "\"" MOVED_FILE_ENDING);
 }
 
 void attachments_add_files(struct buf *blocks, struct span json)
@@ -190,7 +191,7 @@ void attachments_refer_to(struct span blocks, struct buf *json)
         const struct attachment *attachment = find(&index, (struct span){json->p + at, length});
         if (attachment != NULL) {
             buf_add_bytes(&out, json->p + copied, at - copied);
-            buf_printf(&out, "[attachment %zu]", attachment->number);
+            buf_printf(&out, ATTACHMENT_OPENING "%zu]", attachment->number);
             copied = at + length;
         } else if (length == 0) {
             in_string ^= json->p[at] == '"';

@@ -2,6 +2,9 @@
 
 #include "json/json.h"
 
+/* An answer may repeat a file, or only look as if it did. This bounds what restoring it takes. */
+#define FILE_COPIES_MAX 4
+
 struct span block_text(struct span block)
 {
     struct span type = js_get(block, "type"), text = SPAN_NONE;
@@ -34,6 +37,68 @@ void blocks_add_text_resources(struct buf *out, struct span blocks)
     }
     if (out->n > start)
         buf_add_char(out, ']');
+}
+
+/* Writes the array of the upstream's own blocks. `files` gains a span for each block: the base64
+ * of one that we made, or else absent. */
+static void sort_out_files(struct buf *own, struct buf *files, struct span blocks)
+{
+    for (struct js_walk w = js_elements(blocks); js_next(&w);) {
+        struct span file = js_get(w.value, "data");
+        if (file.n == 0)
+            file = js_get(js_get(w.value, "resource"), "blob");
+        if (js_type(file) == JS_STRING && span_ends(w.value, MOVED_FILE_ENDING)) {
+            file = (struct span){file.p + 1, file.n - 2};
+        } else {
+            file = SPAN_NONE;
+            buf_add_char(own, own->n == 0 ? '[' : ',');
+            buf_add(own, w.value);
+        }
+        buf_add_bytes(files, &file, sizeof file);
+    }
+    if (own->n > 0)
+        buf_add_char(own, ']');
+}
+
+/* False if the files would take more than `room`. */
+static bool write_with_files(struct buf *out, struct span json, const struct buf *files, size_t room)
+{
+    const struct span opening = SPAN(ATTACHMENT_OPENING), *file = (const struct span *)files->p;
+    char *at, *end;
+    while (json.n > 0 && (at = memmem(json.p, json.n, opening.p, opening.n)) != NULL) {
+        size_t index = strtoul(at + opening.n, &end, 10) - 1;
+        if (*end == ']' && index < files->n / sizeof *file && file[index].n > 0) {
+            if (file[index].n > room)
+                return false;
+            room -= file[index].n;
+            buf_add(out, span_between(json.p, at));
+            buf_add(out, file[index]);
+            end++;
+        } else {
+            buf_add(out, span_between(json.p, end));
+        }
+        json = span_between(end, json.p + json.n);
+    }
+    buf_add(out, json);
+    return true;
+}
+
+bool blocks_restore_files(struct answer *answer, struct buf *storage)
+{
+    if (!span_ends(answer->blocks, MOVED_FILE_ENDING "]"))
+        return false;
+    enum { PARTS = 4 };
+    struct span *parts[PARTS] = {&answer->blocks, &answer->payload, &answer->upstream, &answer->text};
+    struct buf files = {0};
+    sort_out_files(storage, &files, answer->blocks);
+    size_t ends[PARTS] = {storage->n}, room = FILE_COPIES_MAX * answer->blocks.n;
+    bool fits = true;
+    for (size_t i = 1; fits && i < PARTS; ends[i++] = storage->n)
+        fits = write_with_files(storage, *parts[i], &files, room);
+    for (size_t i = 0, start = 0; fits && i < PARTS; start = ends[i++])
+        *parts[i] = ends[i] > start ? (struct span){storage->p + start, ends[i] - start} : SPAN_NONE;
+    buf_free(&files);
+    return fits;
 }
 
 struct span layout_shared_annotations(struct span layout)

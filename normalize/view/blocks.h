@@ -1,6 +1,7 @@
 /* What a view needs to know of an answer's content blocks. */
 #pragma once
 
+#include "normalize/answer.h"
 #include "normalize/view/tokens.h"
 
 /* The JSON string that a model reads in a text block or an embedded text resource, or absent. */
@@ -11,6 +12,10 @@ size_t blocks_tokens(struct span blocks, const struct counter *counter, size_t l
 
 /* Writes the array of those blocks that hold text. Nothing if there are none. */
 void blocks_add_text_resources(struct buf *out, struct span blocks);
+
+/* Puts the files that were moved into blocks back in their strings, and drops those blocks. False
+ * if there are none. The answer then borrows `storage`, which the caller frees either way. */
+bool blocks_restore_files(struct answer *answer, struct buf *storage);
 
 /* The annotations that all text blocks in meta.layout share, or absent. */
 struct span layout_shared_annotations(struct span layout);

@@ -238,16 +238,40 @@ static enum view_status write_cut(struct view *out, struct envelope *whole)
     return status;
 }
 
-enum view_status view_render(struct view *out, const struct answer *answer,
-                             const struct render_options *options)
+/* The uncut envelope, with the parts that these options show. */
+static struct envelope whole_of(const struct answer *answer, const struct render_options *options)
 {
     struct envelope whole = envelope_of(answer, options);
-    struct span following = options->with_blocks ? SPAN_NONE : answer->blocks;
     if (!options->with_blocks)
         whole.parts[PART_CONTENT] = SPAN_NONE;
     if (leaves_out_upstream(answer, options))
         whole.parts[PART_UPSTREAM] = SPAN_NONE;
-    if (write_uncut(out, &whole, following))
+    return whole;
+}
+
+/* An envelope with blocks holds a file in any case, so it stays where the upstream had it. A cut
+ * one cannot do that, since its positions are in the stored answer. */
+static bool write_with_files_in_place(struct view *out, struct answer answer,
+                                      const struct render_options *options)
+{
+    struct buf storage = {0};
+    bool is_written = blocks_restore_files(&answer, &storage);
+    if (is_written) {
+        struct envelope whole = whole_of(&answer, options);
+        is_written = write_uncut(out, &whole, SPAN_NONE);
+        out->payload_at = 0;
+    }
+    buf_free(&storage);
+    return is_written;
+}
+
+enum view_status view_render(struct view *out, const struct answer *answer,
+                             const struct render_options *options)
+{
+    struct envelope whole = whole_of(answer, options);
+    struct span following = options->with_blocks ? SPAN_NONE : answer->blocks;
+    if ((options->with_blocks && write_with_files_in_place(out, *answer, options)) ||
+        write_uncut(out, &whole, following))
         return VIEW_OK;
 
     struct buf resources = {0};

@@ -147,13 +147,21 @@ test('one proxy with a budget', async (t) => {
     }
   });
 
+  await t.test('over REST a file in base64 stays where it was', async () => {
+    for (const outcome of ['miss', 'hit']) {
+      const { json, headers } = await rest.get('files', { _max_tokens: 0 });
+      assert.deepEqual(json, { success: true, data: JSON.parse(upstream.tools.files) });
+      assert.ok(headers['cache-status'].includes(outcome));
+    }
+  });
+
   await t.test('a file in base64 becomes a block, and other base64 stays', async () => {
     const files = await client.call('files');
     assert.deepEqual(files.envelope.data, {
       shot: 'data:image/png;base64,[attachment 1]',
       report: '[attachment 2]',
     });
-    assert.deepEqual(files.result.content[1], image);
+    assert.deepEqual(files.result.content[1], { ...image, _meta: { 'ergo-mcp-proxy/moved': true } });
     assert.equal(files.result.content[2].resource.blob, pdf);
     const { result, envelope: once } = await client.call('escaped');
     assert.deepEqual([once.data, result.content.slice(1)], [{ png: '[attachment 1]' }, [image]]);
