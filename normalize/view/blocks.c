@@ -61,7 +61,8 @@ static void sort_out_files(struct buf *own, struct buf *files, struct span block
 }
 
 /* False if the files would take more than `room`. */
-static bool write_with_files(struct buf *out, struct span json, const struct buf *files, size_t room)
+static bool write_with_files(struct buf *out, struct span json, const struct buf *files,
+                             size_t room)
 {
     const struct span opening = SPAN(ATTACHMENT_OPENING), *file = (const struct span *)files->p;
     char *at, *end;
@@ -88,7 +89,8 @@ bool blocks_restore_files(struct answer *answer, struct buf *storage)
     if (!span_ends(answer->blocks, MOVED_FILE_ENDING "]"))
         return false;
     enum { PARTS = 4 };
-    struct span *parts[PARTS] = {&answer->blocks, &answer->payload, &answer->upstream, &answer->text};
+    struct span *parts[PARTS] = {&answer->blocks, &answer->payload, &answer->upstream,
+                                 &answer->text};
     struct buf files = {0};
     sort_out_files(storage, &files, answer->blocks);
     size_t ends[PARTS] = {storage->n}, room = FILE_COPIES_MAX * answer->blocks.n;
@@ -96,7 +98,8 @@ bool blocks_restore_files(struct answer *answer, struct buf *storage)
     for (size_t i = 1; fits && i < PARTS; ends[i++] = storage->n)
         fits = write_with_files(storage, *parts[i], &files, room);
     for (size_t i = 0, start = 0; fits && i < PARTS; start = ends[i++])
-        *parts[i] = ends[i] > start ? (struct span){storage->p + start, ends[i] - start} : SPAN_NONE;
+        *parts[i] =
+            ends[i] > start ? (struct span){storage->p + start, ends[i] - start} : SPAN_NONE;
     buf_free(&files);
     return fits;
 }
