@@ -13,7 +13,7 @@ enum {
     EVIDENCE_MAX = 3,
     CONFIRMING_LOAD = 8, /* among fewer calls, latency may grow twice by chance */
     NOISE_MS = 4,        /* a smaller growth of latency shows nothing */
-    OVERTAKING_MIN = 4,  /* with fewer calls ahead, the order of answers shows nothing */
+    OVERTAKING_MIN = 4,  /* with fewer calls ahead for each child, their order shows nothing */
     OVERTAKING_ANSWERS = 8,
 
     /* Until more is known, a burst that a blocking server could not finish in time pauses briefly,
@@ -47,11 +47,11 @@ struct tool_pace {
     char name[];
 };
 
-struct pace *pace_new(uint64_t width)
+struct pace *pace_new(uint64_t children)
 {
     struct pace *pace = xcalloc(1, sizeof *pace);
     TAILQ_INIT(&pace->sent);
-    pace->width = width;
+    pace->children = pace->width = children;
     return pace;
 }
 
@@ -285,7 +285,7 @@ static void learn_cost(const struct paced_call *call, double latency_ms, uint64_
                               : between(MAX(call->sent_ms, pace->answer_ms), now_ms);
     follow(&tool->cost_ms, cost_ms, had_room ? MIN(tool->samples, 4) : tool->samples);
     follow(&pace->cost_ms, cost_ms, pace->cost_ms > 0 ? SAMPLES : 1);
-    pace->has_reordered |= call->number + pace->width <= pace->answered;
+    pace->has_reordered |= pace->children == 1 && call->number < pace->answered;
     pace->answered = MAX(pace->answered, call->number);
     pace->answer_ms = now_ms;
 }
@@ -303,7 +303,7 @@ static void learn(const struct paced_call *call, uint64_t now_ms)
     follow(&tool->latency_ms, latency_ms, MIN(tool->samples, 4));
 
     uint64_t gone_before = call->pace->departures - call->departures;
-    if (call->ahead >= OVERTAKING_MIN && 2 * gone_before < call->ahead) {
+    if (call->ahead >= OVERTAKING_MIN * call->pace->children && 2 * gone_before < call->ahead) {
         /* What this tool seemed to show before was chance. */
         if (tool->has_shown_backlog)
             call->pace->evidence = 0;

@@ -34,13 +34,14 @@ struct pace {
 
     unsigned evidence;         /* of a backlog */
     bool is_confirmed;         /* under a real load, or by a timeout */
+    uint64_t children; /* as given to pace_new() */
     uint64_t width;            /* how many calls it has been seen to run side by side */
     double cost_ms;            /* the mean over all tools, for those that have not answered yet */
     uint64_t answered;         /* the highest number of a call that was answered in its turn */
     uint64_t answer_ms;        /* when the latest such answer came */
     uint64_t suspect_until_ms; /* a backlog has shown once, and may be confirmed by then */
     bool has_overtaken;        /* any call, ever */
-    bool has_reordered;        /* answers have left their order, by `width` calls or more */
+    bool has_reordered;        /* an answer came out of order, which in a pool shows nothing */
 
     /* What lies ahead of the next call in the current review of the queue. */
     struct {
@@ -59,8 +60,8 @@ struct pace_review {
     uint64_t excess_ms; /* with PACE_TOO_LATE: by how much the call would miss its deadline */
 };
 
-/* `width` is the number of calls that the upstream is known to run side by side. */
-struct pace *pace_new(uint64_t width);
+/* `children` is the size of a pool, and otherwise 1. */
+struct pace *pace_new(uint64_t children);
 void pace_free(struct pace *pace); /* accepts NULL */
 
 /* The record of a tool or a method. Beyond a bound, names share one. */

@@ -10,6 +10,7 @@ enum { CALLS_MAX = 16384, WIDE = 1024, NEVER = 1 << 30 };
 struct simulated_call {
     struct ticket ticket;
     uint64_t work_ms, answer_ms;
+    size_t worker;
     bool skips_line;
 };
 
@@ -24,18 +25,31 @@ static struct world {
     uint64_t now_ms, timeout_ms, seed;
     uint64_t free_ms[WIDE]; /* when each of the server's workers has finished what it was sent */
     size_t workers;
+    bool is_pool;
     bool cancels; /* a call that times out is hung up on, though the server still runs it */
     struct simulated_call calls[CALLS_MAX];
     size_t first, count;
     struct tally tally;
 } world;
 
+/* A server's next free worker takes a call. In a pool it goes to the child with the fewest. */
+static size_t choose_worker(void)
+{
+    uint64_t calls[WIDE] = {0};
+    for (size_t i = world.first; world.is_pool && i < world.count; i++)
+        calls[world.calls[i].worker] += world.calls[i].answer_ms > world.now_ms;
+    const uint64_t *loads = world.is_pool ? calls : world.free_ms;
+    size_t best = 0;
+    for (size_t i = 1; i < world.workers; i++)
+        best = loads[i] < loads[best] ? i : best;
+    return best;
+}
+
 static void on_start(struct ticket *ticket)
 {
     struct simulated_call *call = CONTAINER_OF(ticket, struct simulated_call, ticket);
-    uint64_t *worker = world.free_ms;
-    for (size_t i = 1; i < world.workers; i++)
-        worker = world.free_ms[i] < *worker ? &world.free_ms[i] : worker;
+    call->worker = choose_worker();
+    uint64_t *worker = &world.free_ms[call->worker];
     if (call->skips_line)
         call->answer_ms = world.now_ms + call->work_ms;
     else
@@ -183,6 +197,19 @@ UNIT(so_does_one_whose_calls_take_a_quarter_of_the_timeout)
     }
 }
 
+UNIT(so_does_a_pool_although_its_answers_come_out_of_order)
+{
+    for (size_t children = 2; children <= 8; children *= 2) {
+        for (size_t variant = 0; variant < 4; variant++) {
+            begin(children, 2000);
+            pace_free(world.pace);
+            world.pace = pace_new(children);
+            world.is_pool = true;
+            assert_useful((struct load){300, variant & 1 ? 100 : 10}, variant & 2 ? 5 : 1.5, 4000);
+        }
+    }
+}
+
 UNIT(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts)
 {
     static const struct load loads[] = {{300}, {300, 100}, {500}, {1000}};
@@ -285,6 +312,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_overloaded_server_stays_useful),
         cmocka_unit_test(so_does_one_whose_calls_take_a_quarter_of_the_timeout),
+        cmocka_unit_test(so_does_a_pool_although_its_answers_come_out_of_order),
         cmocka_unit_test(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts),
         cmocka_unit_test(the_default_timeout_is_kept_too),
         cmocka_unit_test(a_change_of_pace_is_followed),
