@@ -34,7 +34,7 @@ struct pace {
 
     unsigned evidence;         /* of a backlog */
     bool is_confirmed;         /* under a real load, or by a timeout */
-    uint64_t children; /* as given to pace_new() */
+    uint64_t children;         /* as given to pace_new() */
     uint64_t width;            /* how many calls it has been seen to run side by side */
     double cost_ms;            /* the mean over all tools, for those that have not answered yet */
     uint64_t answered;         /* the highest number of a call that was answered in its turn */

@@ -5,6 +5,7 @@ import { test } from 'node:test';
 import { setTimeout as delay } from 'node:timers/promises';
 import {
   defer,
+  envelopeOf,
   eventually,
   HOLD,
   httpUpstream,
@@ -163,4 +164,20 @@ test('large arguments reach each kind of upstream whole, with their digits', asy
     assert.equal((await restClient(proxy).call('echo', spaced)).envelope.data, true);
     assert.equal((await modernClient(proxy).call('echo', raw(spaced))).envelope.data, true);
   }
+});
+
+test('large arguments arrive whole from a batch, and from a body joined with a query', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { echo: ({ args }) => JSON.stringify(args) } });
+  const proxy = await startProxy(t, { upstream });
+  const args = { text: 'x'.repeat(100_000) };
+  const joined = await restClient(proxy).call('echo', args, { query: { more: 'y' } });
+  assert.deepEqual(joined.envelope.data, { ...args, more: 'y' });
+
+  const client = await legacyClient(proxy, { revision: '2025-03-26' });
+  const call = () => client.compose('tools/call', { name: 'echo', arguments: args }).body;
+  const { json } = await client.post(`[${call()},${call()}]`);
+  assert.deepEqual(
+    json.map(({ result }) => envelopeOf(result).data),
+    [args, args],
+  );
 });
