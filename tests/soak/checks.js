@@ -22,7 +22,7 @@ function succeeded({ success, error }, name, args) {
 
 export function checkText(envelope, name, args) {
   const { data, meta } = envelope;
-  assert.equal(meta.endpoint, name);
+  assert.equal(meta.endpoint, name, `${name} got ${JSON.stringify(envelope.error ?? meta)}`);
   if (!succeeded(envelope, name, args)) return;
   assert.equal(data.name, name);
   assert.ok(meta.is_truncated ? textOf(args).startsWith(data.text) : textOf(args) === data.text);

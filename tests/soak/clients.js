@@ -30,6 +30,8 @@ rate = 2/s
 
 export const as = (name) => ({ headers: { authorization: `Bearer key-of-${name}` } });
 
+const REQUEST_TIMEOUT_MS = 30_000; // the default
+
 const severalOver = (client) => Promise.all([1, 2, 3].map(() => callOverMcp(client)));
 
 const connect = (t, proxy) => rawSocket(t, proxy, { tls: proxy.url.startsWith('https:') });
@@ -50,8 +52,12 @@ const MANNERS = {
   },
   async trickle(t, proxy, who) {
     const [socket, call] = [await connect(t, proxy), newCall()];
+    const start = Date.now();
     for (const byte of restRequest(call, who)) await socket.write(byte);
-    checkText((await socket.replies.next()).json, ...call);
+    const { status, json } = await socket.replies.next();
+    // Each byte waits for a turn of this process's loop, which on a busy machine can be too long.
+    if (status === 408 && Date.now() - start >= REQUEST_TIMEOUT_MS) count('requests sent too slowly');
+    else checkText(json, ...call);
   },
   async stall(t, proxy, who) {
     const [socket, calls] = [await connect(t, proxy), Array.from({ length: 5 }, newCall)];
