@@ -46,6 +46,7 @@ struct served {
     bool refused;        /* the response is a failure of ours that MCP calls invalid params */
     bool structured;     /* MCP is to send the envelope as structuredContent too */
     const char *suspect; /* why the answer may be wrong, or NULL */
+    const char *warning; /* MCP is to add this to an untouched result, as a last block; or NULL */
     enum outcome outcome;
     char key[KEY_SHORT_DIGITS + 1]; /* the call's, as `cache list` shows it; "" if it has none */
     const char *detail;     /* why it was not a plain hit, as a token of docs/caching.md; or NULL */

@@ -11,7 +11,7 @@ struct __attribute__((packed)) fields {
     uint8_t model_and_format;
 };
 
-enum { MARKDOWN_BIT = 0x80, COMPACT_BIT = 0x40, FORMAT_BITS = MARKDOWN_BIT | COMPACT_BIT };
+enum { MARKDOWN_BIT = 0x80, COMPACT_BIT = 0x40, SUSPECT_BIT = 0x20, MODEL_BITS = 0x1f };
 
 static const uint8_t format_bits[] = {[VIEW_MARKDOWN] = MARKDOWN_BIT, [VIEW_COMPACT] = COMPACT_BIT};
 
@@ -28,7 +28,8 @@ void cursor_write(struct buf *out, const struct key *key, const struct cursor *c
         .answer_id = htole64(cursor->answer_id),
         .max_tokens =
             htole32(cursor->max_tokens < UINT32_MAX ? (uint32_t)cursor->max_tokens : UINT32_MAX),
-        .model_and_format = (uint8_t)(cursor->model | format_bits[cursor->format]),
+        .model_and_format = (uint8_t)(cursor->model | format_bits[cursor->format] |
+                                      cursor->is_suspect * SUSPECT_BIT),
     };
     struct buf bytes = {0};
     buf_add_bytes(&bytes, &fields, sizeof fields);
@@ -48,10 +49,11 @@ bool cursor_read(struct cursor *cursor, const struct key *key, struct span text,
     *cursor = (struct cursor){
         .answer_id = le64toh(fields.answer_id),
         .max_tokens = le32toh(fields.max_tokens),
-        .model = fields.model_and_format & ~FORMAT_BITS,
+        .model = fields.model_and_format & MODEL_BITS,
         .format = fields.model_and_format & COMPACT_BIT    ? VIEW_COMPACT
                   : fields.model_and_format & MARKDOWN_BIT ? VIEW_MARKDOWN
                                                            : VIEW_JSON,
+        .is_suspect = fields.model_and_format & SUSPECT_BIT,
         .position = span_after(bytes, sizeof fields),
     };
     return true;

@@ -10,6 +10,7 @@ struct cursor {
     uint64_t answer_id, max_tokens;
     enum model model;
     enum view_format format;
+    bool is_suspect; /* the answer was served as such, which the store does not record */
     struct span position;
 };
 

@@ -196,6 +196,18 @@ void deliver_failure(struct call *call, int code, struct span message)
                                                             .retry_after_s = code == 503});
 }
 
+/* Clients and gateways retry a 503 by themselves, which would repeat a write. */
+struct upstream_reply deliver_dropped(const struct policy *policy)
+{
+    struct span why = policy->method == NULL
+                          ? SPAN("The tool has run, but its answer was dropped: the proxy holds "
+                                 "as much for its clients as max_memory allows")
+                          : SPAN(MEMORY_REFUSAL);
+    bool may_retry = !rule_invalidates(&policy->rule);
+    return (struct upstream_reply){REPLY_FAILURE, why, .status = may_retry ? 503 : 502,
+                                   .retry_after_s = may_retry};
+}
+
 void deliver_refusal(struct call *call, int code, const char *format, ...)
 {
     struct buf message = {0};
@@ -256,6 +268,17 @@ static bool queries_typed_result(const struct call *call, const struct cached_re
            deliver_selector(call, response).kind == SELECT_QUERY;
 }
 
+/* An untouched result has no `meta`, and a model does not see `_meta`. A stale answer was once
+ * true, so it stays exact where the operator has asked for that. */
+static const char *warning_of(const struct call *call, const struct view_options *view)
+{
+    if (view->raw || !is_sent_untouched(call, &call->response))
+        return NULL;
+    if (view->stale && call->policy->mode != RESULT_UNTOUCHED)
+        return "the server is failing, so this is an earlier answer and may be out of date";
+    return view->suspect;
+}
+
 static void finish_with_view(struct call *call, const struct cached_response *view,
                              const struct delivery *delivery)
 {
@@ -274,7 +297,9 @@ static void finish_with_view(struct call *call, const struct cached_response *vi
     else
         set_passed(call, &(struct upstream_reply){REPLY_RESULT, view->parts[0], view->owner});
     call->response.original_tokens = tokens_replaced(call, view, delivery);
+    call->response.view.stale = delivery->view.stale; /* an untouched one is not rendered anew */
     call->served.suspect = delivery->view.suspect;
+    call->served.warning = warning_of(call, &delivery->view);
     call->served.age_ms = delivery->age_ms;
     call->served.ttl_ms = delivery->ttl_ms;
     finish(call, delivery->outcome, view->answer.code);
@@ -372,8 +397,13 @@ static void start_work(struct call *call, struct view_source source,
     } else {
         entry_copy_await(call->responses, source.stored, &pending->waiter);
     }
-    if (!wait_if_joined(pending))
+    if (wait_if_joined(pending))
+        return;
+    struct upstream_reply dropped = deliver_dropped(call->policy);
+    if (outcome_is_from_cache(delivery->outcome))
         deliver_failure(call, 503, SPAN(MEMORY_REFUSAL));
+    else
+        deliver_upstream_failure(call, &dropped);
 }
 
 void deliver(struct call *call, const struct cached_response *response,

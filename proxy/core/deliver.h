@@ -62,6 +62,9 @@ void deliver_bad_query(struct call *call);
 /* Stops waiting for the view or copy that is being made for the call. */
 void deliver_cancel(struct call *call);
 
+/* The failure for an answer that the upstream has given, but for which max_memory has no room. */
+struct upstream_reply deliver_dropped(const struct policy *policy);
+
 /* Whether the response goes to the caller untouched, but may have to be cut to the view's budget.
  */
 bool deliver_may_cut_untouched(const struct call *call, const struct cached_response *response,

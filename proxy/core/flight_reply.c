@@ -158,11 +158,8 @@ static bool has_room(const struct flight *f, const struct upstream_reply *reply,
 
 static void drop_reply(struct flight *f)
 {
-    struct span why = f->policy->method == NULL
-                          ? SPAN("The tool has run, but its answer was dropped: the proxy holds "
-                                 "as much for its clients as max_memory allows")
-                          : SPAN(MEMORY_REFUSAL);
-    fail_all(f, &(struct upstream_reply){REPLY_FAILURE, why, .status = 503, .retry_after_s = 1});
+    struct upstream_reply failure = deliver_dropped(f->policy);
+    fail_all(f, &failure);
 }
 
 static void on_stored(void *context, bool is_stored)
@@ -214,6 +211,9 @@ static const char *refusal_of(const struct flight *f)
         return "failure";
     if (f->verdict.kind == VERDICT_SUSPECT)
         return f->response.no_cache ? "no-cache" : "suspect";
+    if (!f->write.as_fallback &&
+        running_writes_affect(&f->flights->running_writes, f->policy->name))
+        return "invalidated";
     return f->reply.may_have_asked || has_account_changed(f) ? "private" : NULL;
 }
 
@@ -294,6 +294,7 @@ void flight_on_reply(void *context, const struct upstream_reply *reply)
     f->upstream = NULL;
     timer_stop(f->timer);
     flight_invalidate(f);
+    flight_follow_task(f, reply);
     struct call *call;
     TAILQ_FOREACH (call, &f->waiters, link)
         flight_await_invalidation(f, call);

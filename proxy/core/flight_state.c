@@ -13,6 +13,8 @@ void flight_unpublish(struct flight *f)
 void flight_free(struct flight *f)
 {
     flight_unpublish(f);
+    if (f->upstream != NULL && !f->is_ours && rule_invalidates(&f->policy->rule)) /* unanswered */
+        running_writes_add_cancelled(&f->flights->running_writes, f->policy);
     f->flights->tool_lists -= f->is_tool_list;
     timer_free(f->timer);
     blob_unref(f->reply.owner);
@@ -67,6 +69,20 @@ void flight_await_invalidation(const struct flight *f, struct call *call)
 {
     if (!f->is_ours && rule_invalidates(&f->policy->rule) && call->commit_wait == NULL)
         invalidation_await(f->flights->cache->store, call);
+}
+
+void flight_follow_task(struct flight *f, const struct upstream_reply *reply)
+{
+    struct running_writes *writes = &f->flights->running_writes;
+    if (!f->is_ours && rule_invalidates(&f->policy->rule) && reply->kind == REPLY_RESULT)
+        running_writes_add_task(writes, f->policy, reply->text);
+    struct policy *ended =
+        f->leader != NULL ? running_writes_follow(writes, f->leader, reply) : NULL;
+    if (ended == NULL)
+        return;
+    invalidate_for(f->flights->cache->store, f->flights->registry, ended);
+    invalidation_await(f->flights->cache->store, f->leader);
+    policy_unref(ended);
 }
 
 void flights_subscribe(struct flights *flights, const struct call *call)

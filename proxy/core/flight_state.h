@@ -4,6 +4,7 @@
 #include "proxy/core/cache_write.h"
 #include "proxy/core/health_check.h"
 #include "proxy/core/lookup.h"
+#include "proxy/core/running_writes.h"
 #include "proxy/core/verdict.h"
 
 struct flights {
@@ -19,6 +20,7 @@ struct flights {
     struct table joinable;
     size_t tool_lists; /* the flights that ask for tools/list */
     struct health_check health;
+    struct running_writes running_writes;
 };
 
 enum flight_state {
@@ -96,6 +98,10 @@ void flight_invalidate(const struct flight *f);
 
 /* After that, holds back the call's answer until the invalidation is committed. */
 void flight_await_invalidation(const struct flight *f, struct call *call);
+
+/* If the reply starts a task that writes, takes note; if it says that one has ended, invalidates.
+ */
+void flight_follow_task(struct flight *f, const struct upstream_reply *reply);
 
 /* If the call reads a resource, has the upstream report changes to it, since it is cached. */
 void flights_subscribe(struct flights *flights, const struct call *call);

@@ -200,4 +200,5 @@ void pipeline_free(struct pipeline *pipeline)
     timer_free(pipeline->roots_timer);
     startup_queue_free(&pipeline->queue);
     table_free(&pipeline->flights.joinable);
+    running_writes_free(&pipeline->flights.running_writes);
 }

@@ -10,6 +10,8 @@ static struct view_options view_of(const struct call *call, const struct cursor 
         view.max_tokens = cursor->max_tokens;
     if (!call->options.has_format)
         view.format = cursor->format;
+    if (cursor->is_suspect)
+        view.suspect = "this comes from an answer that may be empty or incomplete";
     return view;
 }
 

@@ -23,8 +23,9 @@ static void render_view(struct view *view, struct buf *left_out,
                         const struct cached_response *source, const struct view_request *how)
 {
     const struct view_options *wanted = &how->view;
-    struct issuer issuer = {how->cursor_key,
-                            {source->id, wanted->max_tokens, wanted->model, wanted->format}};
+    struct issuer issuer = {
+        how->cursor_key,
+        {source->id, wanted->max_tokens, wanted->model, wanted->format, wanted->suspect != NULL}};
     struct render_options options = {
         .endpoint = how->endpoint,
         .timestamp_ms = source->timestamp_ms,

@@ -47,6 +47,7 @@ static void write_whole_cursor(struct buf *out, uint64_t answer_id, const struct
                             .max_tokens = how->view.max_tokens,
                             .model = how->view.model,
                             .format = how->view.format,
+                            .is_suspect = how->view.suspect != NULL,
                             .position = WHOLE_ANSWER};
     if (how->cursor_key != NULL)
         cursor_write(out, how->cursor_key, &cursor);

@@ -103,8 +103,10 @@ static void on_outcome(struct pending_request *pending, const struct outcome *ou
                fault == NULL && !call->input.asked && outcome->reply.status < 429, loop_now_ms());
     if (span_is(call->method, "tools/call") && (fault != NULL || outcome->reply.status < 500))
         call->binding->set->on_tool_called(call->binding, fault);
-    if (outcome->needs_input)
+    if (outcome->needs_input) {
         pool_expect_retry(call, outcome->reply.text);
+        call->binding->set->uses_roots |= span_contains(outcome->reply.text, "\"roots/list\"");
+    }
     if (call->state == REQUEST_ABANDONED) {
         call_schedule(call, 0, upstream_call_free);
     } else if (fault != NULL && fault->kind == FAULT_FORGOTTEN && !call->resent && !is_suspended) {

@@ -115,6 +115,48 @@ static void write_other_blocks(struct rope *out, const struct cached_response *r
     buf_add(&out->text, SPAN("]}}"));
 }
 
+/* The array `content` among the members of a result, or absent. */
+static struct span find_content(struct span members)
+{
+    for (const char *at = members.p, *end = at + members.n; at < end;) {
+        struct span name = span_between(at, js_skip(at, end));
+        struct span value = span_trim(span_between(at + name.n, end));
+        value = span_trim(span_after(value, strlen(":")));
+        value = span_between(value.p, js_skip(value.p, end));
+        if (js_is(name, "content"))
+            return value;
+        at = value.p + value.n + (value.p + value.n < end);
+    }
+    return SPAN_NONE;
+}
+
+static void write_members(struct rope *out, enum era era, struct span members, struct blob *owner)
+{
+    if (era == ERA_LEGACY) {
+        legacy_write_members(out, members, owner);
+    } else if (members.n > 0) {
+        buf_add_char(&out->text, ',');
+        rope_refer(out, members, owner);
+    }
+}
+
+/* The upstream's blocks keep their places, and structuredContent stays valid. */
+static void write_with_warning(struct rope *out, enum era era, const struct served *served)
+{
+    const struct cached_response *response = served->response;
+    struct span members = response->parts[PART_CONTENT], content = find_content(members);
+    struct blob *owner = response->owner;
+    bool has_array = js_type(content) == JS_ARRAY;
+    size_t at = has_array ? (size_t)(content.p + content.n - 1 - members.p) : members.n;
+    write_members(out, era, (struct span){members.p, at}, owner);
+    if (!has_array && content.n > 0)
+        return;
+    const char *opening = js_is_empty(content) ? "" : ",";
+    buf_printf(&out->text, "%s{\"type\":\"text\",\"text\":\"Warning from ergo-mcp-proxy: %s.\"}",
+               has_array ? opening : ",\"content\":[", served->warning);
+    rope_refer(out, has_array ? span_after(members, at) : SPAN("]"), has_array ? owner : NULL);
+}
+
 /* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
 void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                 const struct served *served, struct span task)
@@ -146,12 +188,11 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
     if (!response->untouched)
         buf_add(text, response->answer.code != 0 ? SPAN(",\"isError\":true")
                                                  : SPAN(",\"isError\":false"));
-    if (response->untouched && era == ERA_LEGACY) {
-        legacy_write_members(out, response->parts[PART_CONTENT], response->owner);
-    } else if (response->parts[PART_CONTENT].n > 0) {
-        buf_add_char(text, ',');
-        rope_refer(out, response->parts[PART_CONTENT], response->owner);
-    }
+    if (served->warning != NULL)
+        write_with_warning(out, era, served);
+    else
+        write_members(out, response->untouched ? era : ERA_MODERN, response->parts[PART_CONTENT],
+                      response->owner);
     if (served->structured) {
         rope_refer(out, response->parts[PART_ENVELOPE], response->owner);
     } else if (response->untouched) {

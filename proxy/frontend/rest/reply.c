@@ -66,10 +66,21 @@ static bool client_has(const struct http_request *request, struct span etag)
     return false;
 }
 
+/* The upstream's own bytes have no `meta` to say this. */
+static void mark_raw(struct exchange *x, const struct served *served)
+{
+    if (served->response->view.stale)
+        http_add_header(x, "Envelope-Meta", SPAN("{\"stale\":true}"));
+    else if (served->suspect != NULL)
+        buf_printf(&x->headers, "Envelope-Meta: {\"suspect\":\"%s\"}\r\n", served->suspect);
+}
+
 void rest_reply(struct exchange *x, const struct served *served)
 {
     const struct cached_response *response = served->response;
     frontend_add_headers(x, served);
+    if (response->view.raw)
+        mark_raw(x, served);
     if (rest_is_read(x)) {
         /* A downstream cache is not told of invalidations, so it must revalidate each time. */
         http_add_header(x, "Cache-Control", SPAN("private, no-cache"));

@@ -1,0 +1,86 @@
+// Writes that take effect after their call has ended: tasks, and calls that were cancelled.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import {
+  HOLD,
+  httpUpstream,
+  legacyClient,
+  modernClient,
+  restClient,
+  startProxy,
+  stdioUpstream,
+} from './support/index.js';
+
+const TTL = ['--ttl', '1m'];
+
+function reader(proxy) {
+  return async (name = 'get_rows') => {
+    const { outcome, envelope } = await modernClient(proxy).call(name);
+    return `${outcome} ${envelope.data.rows}`;
+  };
+}
+
+for (const era of ['legacy', 'modern']) {
+  test(`nothing is stored while a write runs as a ${era} task`, async (t) => {
+    let rows = 0;
+    const task = { taskId: 't1', status: 'working', createdAt: '', lastUpdatedAt: '' };
+    const get_rows = () => `{"rows": ${rows}}`;
+    const upstream = await httpUpstream(t, {
+      era,
+      tools: {
+        get_rows,
+        get_other: get_rows,
+        insert: era === 'modern' ? { resultType: 'task', ...task } : { task },
+      },
+      methods: { 'tasks/get': () => task },
+    });
+    const options = { upstream, args: TTL, config: '[endpoint insert]\ninvalidates = get_r*' };
+    const proxy = await startProxy(t, options);
+    const client = era === 'modern' ? modernClient(proxy) : await legacyClient(proxy);
+    const read = reader(proxy);
+    await client.request('tools/call', { name: 'insert', ...(era === 'legacy' && { task: {} }) });
+    assert.equal(await read(), 'miss 0');
+    assert.deepEqual([await read('get_other'), await read('get_other')], ['miss 0', 'hit 0']);
+    const other = reader(await startProxy(t, { ...options, cacheDir: proxy.cacheDir }));
+    rows = 1;
+    assert.equal(await read(), 'miss 1');
+
+    // The other proxy does not know of the task, so its entry has to go when the task ends.
+    assert.deepEqual([await other(), await other()], ['miss 1', 'hit 1']);
+    rows = 2;
+    task.status = 'failed';
+    const headers = { 'mcp-name': 't1' };
+    assert.ok((await client.request('tasks/get', { taskId: 't1' }, { headers })).result);
+    assert.deepEqual([await read(), await read(), await other()], ['miss 2', 'hit 2', 'hit 2']);
+  });
+}
+
+test('a server may carry out a write that was cancelled', async (t) => {
+  let rows = 0;
+  const tools = { get_rows: () => `{"rows": ${rows}}`, insert: HOLD };
+  const upstream = await httpUpstream(t, { tools });
+  const proxy = await startProxy(t, { upstream, args: TTL });
+  const writing = modernClient(proxy).call('insert');
+  await upstream.held('insert');
+  writing.abort();
+  await upstream.next('notifications/cancelled');
+  assert.equal(await reader(proxy)(), 'miss 0');
+  rows = 1;
+  assert.equal(await reader(proxy)(), 'miss 1');
+});
+
+test('a write whose answer is dropped does not invite a retry', async (t) => {
+  const large = JSON.stringify(['x'.repeat(3 << 20)]);
+  const upstream = await stdioUpstream(t, { tools: { insert: HOLD, set: HOLD } });
+  const proxy = await startProxy(t, { upstream, config: '[server]\nmax_memory = 8M' });
+  const writing = restClient(proxy).call('insert');
+  const insert = await upstream.held('insert');
+  const holding = restClient(proxy).call('set', { text: large });
+  const set = await upstream.held('set');
+  insert.answer(large);
+  const { status, headers, envelope } = await writing;
+  assert.deepEqual([status, headers['retry-after']], [502, undefined]);
+  assert.match(envelope.error.message, /The tool has run/);
+  set.answer('1');
+  await holding;
+});
