@@ -134,6 +134,14 @@ static void merge_lifetimes(struct rule *rule, const struct config *config,
                       may_write && rule->ttl_ms == 0 ? RANK_EXACT : RANK_ANY);
 }
 
+/* Whether the key's value comes from a section other than [endpoint *]. It must own no memory. */
+static bool is_specific(struct span key, const struct config *config, const struct match *matches)
+{
+    struct rule unused = {0};
+    struct match match = merge_key(&unused, key_find(key), config, matches, RANK_ANY);
+    return match.name != NULL && strcmp(match.name, "*") != 0;
+}
+
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
                   unsigned hints)
 {
@@ -150,8 +158,8 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
             config->upstream.processes == PROCESSES_PER_SESSION ? SCOPE_SESSION : SCOPE_SHARED;
 
     struct rule own = {0};
-    struct match mode = merge_key(&own, key_find(SPAN("normalize")), config, matches, RANK_ANY);
-    rule->normalize_is_specific = mode.name != NULL && strcmp(mode.name, "*") != 0;
+    rule->normalize_is_specific = is_specific(SPAN("normalize"), config, matches);
+    rule->max_tokens_is_specific = is_specific(SPAN("max_tokens"), config, matches);
     merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_EXACT);
     classify(rule, config, endpoint, hints, own.ttl_ms > 0);
     bool is_known_read = !rule->is_write && (rule->writes == WRITES_OFF || hints == HINT_READ_ONLY);

@@ -47,6 +47,24 @@ static bool spend(size_t *left, const struct counter *counter, struct span text)
     return true;
 }
 
+/* Some widgets parse their tool's text, and their calls look like a model's. So a budget that is
+ * meant for every tool leaves an app's JSON whole. */
+static bool may_be_for_widget(const struct cutting *c, struct span content)
+{
+    const struct rule *rule = &c->policy->rule;
+    if (!c->policy->normalize.tool.is_app || rule->max_tokens_is_specific ||
+        c->budget != rule->max_tokens)
+        return false;
+    struct buf scratch = {0};
+    bool has_json = false;
+    for (struct js_walk w = js_elements(content); !has_json && js_next(&w); scratch.n = 0) {
+        struct span text = js_text(block_text(w.value), &scratch);
+        has_json = js_type(js_parse(text, JS_STRICT, NULL).value) >= JS_ARRAY;
+    }
+    buf_free(&scratch);
+    return has_json;
+}
+
 /* Counts one copy of what the result says. An app's structuredContent is for its widget alone. */
 static bool fits(const struct cutting *c)
 {
@@ -54,7 +72,7 @@ static bool fits(const struct cutting *c)
     struct span result = buf_span(&c->result);
     size_t left = c->budget;
     if (blocks_tokens(js_get(result, "content"), &c->counter, left) > left)
-        return false;
+        return may_be_for_widget(c, js_get(result, "content"));
     if (c->policy->normalize.tool.is_app || js_get(result, "structuredContent").n == 0)
         return true;
     left -= MIN(left, blocks_tokens(answer->blocks, &c->counter, left));

@@ -66,24 +66,36 @@ test('a real app shows its data, and calls its tool, with no configuration', asy
 test("a budget cuts what the model reads of an app's result, never the widget's data", async (t) => {
   const points = Array.from({ length: 3000 }, (_, i) => i);
   const brief = textResult('A chart.', { structuredContent: { points } });
-  const wordy = textResult(JSON.stringify({ points }), { structuredContent: { points } });
+  const wordy = textResult(`Points: ${points.join(' and ')}`, { structuredContent: { points } });
+  const json = textResult(JSON.stringify({ points }), { structuredContent: { points } });
   const app = { _meta: { ui: { resourceUri: 'ui://chart' } } };
   const upstream = await stdioUpstream(t, {
-    tools: { brief, wordy, poll: wordy, chosen: brief },
-    definitions: { brief: app, wordy: app, chosen: app, poll: { _meta: { ui: { visibility: ['app'] } } } },
+    tools: { brief, wordy, parsed: json, limited: json, poll: wordy, chosen: brief },
+    definitions: {
+      brief: app,
+      wordy: app,
+      parsed: app,
+      limited: app,
+      chosen: app,
+      poll: { _meta: { ui: { visibility: ['app'] } } },
+    },
   });
-  const config = '[endpoint *]\nttl = 1m\nmax_tokens = 500\n[endpoint chosen]\nnormalize = on';
+  const config = `[endpoint *]\nttl = 1m\nmax_tokens = 500
+[endpoint chosen]\nnormalize = on
+[endpoint limited]\nmax_tokens = 500`;
   const client = modernClient(await startProxy(t, { upstream, config }));
 
   for (const outcome of ['miss', 'hit']) {
-    for (const [name, { content }] of Object.entries({ brief, poll: wordy })) {
+    for (const [name, { content }] of Object.entries({ brief, parsed: json, poll: wordy })) {
       const reply = await client.call(name);
       assert.equal(reply.outcome, outcome);
       assert.deepEqual([reply.result.content, reply.result.structuredContent], [content, { points }]);
     }
-    const { result, envelope } = await client.call('wordy');
-    assert.deepEqual(result.structuredContent, { points });
-    assert.ok(envelope.meta.token_estimate <= 500 && envelope.meta.omitted[0].cursor);
+    for (const name of ['wordy', 'limited']) {
+      const { result, envelope } = await client.call(name);
+      assert.deepEqual(result.structuredContent, { points });
+      assert.ok(envelope.meta.token_estimate <= 500 && envelope.meta.omitted[0].cursor);
+    }
   }
   assert.equal((await client.call('chosen')).result.structuredContent.success, true);
 });
