@@ -83,3 +83,17 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Writes to the cache of {{ $labels.instance }} fail.'
+
+      - alert: ErgoMcpProxyAlone
+        expr: ergo_mcp_proxy_shared_up == 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} cannot use the shared store, and misses the writes of its fleet.'
+
+      - alert: ErgoMcpProxySharedStoreFull
+        expr: ergo_mcp_proxy_shared_full == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The shared store takes no more answers from {{ $labels.instance }}.'

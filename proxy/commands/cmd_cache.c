@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "cache/admin.h"
 #include "proxy/commands/commands.h"
+#include "proxy/commands/fleet_purge.h"
 #include "proxy/core/call.h"
 #include "proxy/core/settings.h"
 #include "proxy/frontend/ops/inventory.h"
@@ -30,6 +31,7 @@ struct request {
     const struct cache_config *cache;
     struct selection selection;
     bool json, is_misused;
+    bool lacks_shared_url; /* it holds a secret that only the service has */
     struct buf out, error;
 };
 
@@ -290,7 +292,16 @@ static bool purge(struct request *request)
     struct selection selection = request->selection;
     if (!admin_purge(request->cache->dir, selection, &count, &request->error))
         return false;
-    if (count == 0 && selection.key != NULL)
+    if (request->lacks_shared_url) {
+        buf_add_string(&request->error,
+                       "purged on this host only, since shared_url needs a variable "
+                       "that is not set here; set it, or send DELETE /-/cache");
+        return false;
+    }
+    bool is_in_fleet = request->cache->shared_url != NULL;
+    if (is_in_fleet && !fleet_purge(request->cache, selection, &request->error))
+        return false;
+    if (count == 0 && selection.key != NULL && !is_in_fleet)
         return refuse_key(request, selection.key);
     if (count == 0 && selection.glob != NULL && inventory_is_key(selection.glob)) {
         buf_printf(&request->error,
@@ -303,8 +314,9 @@ static bool purge(struct request *request)
     if (request->json)
         buf_printf(&request->out, "{\"purged\":%" PRIu64 "}\n", count);
     else
-        buf_printf(&request->out, "Purged %" PRIu64 " %s\n", count,
-                   count == 1 ? "entry" : "entries");
+        buf_printf(&request->out, "Purged %" PRIu64 " %s%s\n", count,
+                   count == 1 ? "entry" : "entries",
+                   is_in_fleet ? " here, and told the fleet" : "");
     return true;
 }
 
@@ -369,6 +381,7 @@ static int run_action(action *run, const struct arguments *arguments, struct req
     if (settings == NULL)
         return EXIT_USAGE;
     request->cache = &settings->config->cache;
+    request->lacks_shared_url = strings_contain(&settings->config->skipped_keys, "shared_url");
     bool done = run(request) && print(request);
     settings_unref(settings);
     if (request->is_misused)

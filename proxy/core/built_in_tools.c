@@ -116,7 +116,7 @@ void built_in_tools_serve(struct cache *cache, const struct registry *registry, 
             selector.kind = SELECT_OFFSET;
     }
     if (why.n == 0)
-        read_more_serve(cache, registry, call, &selector);
+        read_more_serve(cache, registry, call, &selector, built_in_tools_serve);
     else
         deliver_failure(call, 400, buf_span(&why));
     buf_free(&why);

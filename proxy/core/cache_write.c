@@ -33,7 +33,11 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
         .tags = {write->tags, write->tags_size},
         .next_purge = write->next_purge,
     };
-    cached_response_to_entry(response, &entry);
+    struct frame imported;
+    if (write->imported != NULL && frame_read(&imported, write->imported->bytes))
+        memcpy(entry.parts, imported.entry.parts, sizeof entry.parts);
+    else
+        cached_response_to_entry(response, &entry);
     return entry;
 }
 
@@ -124,4 +128,27 @@ void cache_write_start(const struct cache_write *write, struct store *store,
     entry = entry_of(write, policy, response,
                      write->by_key ? policy_lifetimes(policy, response) : (struct lifetimes){0});
     store_put(store, write->by_key ? &write->key : NULL, &entry, done, context);
+}
+
+bool cache_write_share(const struct cache_write *write, const struct policy *policy,
+                       const struct cached_response *response, void (*done)(void *context),
+                       void *context)
+{
+    if (write->fleet == NULL || write->imported != NULL)
+        return false;
+    struct entry entry =
+        entry_of(write, policy, response,
+                 write->by_key ? policy_lifetimes(policy, response) : (struct lifetimes){0});
+    if (write->by_key && write->lease != NULL &&
+        lease_put(write->lease, &write->key, &entry, done, context))
+        return true;
+    return shared_answer_put(write->fleet, &(struct ticket){write->position}, NULL, &entry, done,
+                             context);
+}
+
+void cache_write_withhold(struct cache_write *write)
+{
+    write->fleet = NULL;
+    if (write->lease != NULL)
+        lease_release(write->lease);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proxy/core/registry.h"
+#include "proxy/fleet/lease.h"
 
 /* How long a cursor holds past the last moment at which its answer could be served. */
 #define CURSOR_GRACE_MS (10 * 60 * 1000)
@@ -16,6 +17,11 @@ struct cache_write {
     const char *not_stored;      /* why it will not be found by key, as in struct served; or NULL */
     char tags[16 * TAG_ID_SIZE]; /* for the entry; left empty if they do not fit */
     size_t tags_size;
+
+    struct fleet *fleet;            /* NULL unless the answer may go to the shared store */
+    struct fleet_position position; /* as it was when the call began */
+    struct lease *lease;            /* owned; NULL unless the answer was sought there */
+    struct blob *imported;          /* owned: the frame, if the answer came from there */
 };
 
 /* Turns off `by_key` and `as_fallback` where this response must not or need not be stored, and
@@ -27,3 +33,11 @@ void cache_write_decide(struct cache_write *write, struct store *store, const st
 void cache_write_start(const struct cache_write *write, struct store *store,
                        const struct policy *policy, const struct cached_response *response,
                        void (*done)(void *context, bool stored), void *context);
+
+/* Puts the answer in the shared store too, if it may go there. Then `done` runs once, later. */
+bool cache_write_share(const struct cache_write *write, const struct policy *policy,
+                       const struct cached_response *response, void (*done)(void *context),
+                       void *context);
+
+/* The answer must stay on this proxy, so others who wait for it ask for themselves. */
+void cache_write_withhold(struct cache_write *write);

@@ -31,6 +31,7 @@ enum call_state {
     CALL_QUEUED,    /* in the startup queue */
     CALL_HASHING,   /* its key is being made in the worker pool */
     CALL_IN_FLIGHT, /* waiting for the upstream or the store */
+    CALL_IMPORTING, /* waiting for the answer behind its cursor, from the shared store */
     CALL_RENDERING, /* waiting for its view of the answer */
     CALL_ANSWERED,
 };
@@ -48,6 +49,7 @@ struct served {
     const char *suspect; /* why the answer may be wrong, or NULL */
     const char *warning; /* MCP is to add this to an untouched result, as a last block; or NULL */
     enum outcome outcome;
+    bool is_shared;                 /* the hit came from the shared store */
     char key[KEY_SHORT_DIGITS + 1]; /* the call's, as `cache list` shows it; "" if it has none */
     const char *detail;     /* why it was not a plain hit, as a token of docs/caching.md; or NULL */
     const char *not_stored; /* why the answer to a miss was not stored, likewise; or NULL */
@@ -97,9 +99,10 @@ struct call {
         *large_arguments; /* a reference to them as compact JSON, or NULL if they are small */
     enum outcome outcome;
     uint64_t started_us, deadline_ms;
-    bool has_awaited_tools, has_retried;
+    bool has_imported, has_awaited_tools, has_retried;
     struct key_job *hashing;          /* with CALL_HASHING */
     struct flight *flight;            /* with CALL_IN_FLIGHT */
+    struct cursor_import *import;     /* with CALL_IMPORTING */
     struct pending_delivery *pending; /* with CALL_RENDERING */
     struct commit_wait *commit_wait;  /* while the answer to a write is held back */
     TAILQ_ENTRY(call) link;           /* in the startup queue or a flight */

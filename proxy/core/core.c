@@ -86,6 +86,30 @@ static void open_cache(struct core *core, const struct cache_config *config)
     response_cache_init(&core->cache.responses, core->cache.store, config->dir);
 }
 
+static void on_fleet_started(void *context)
+{
+    struct core *core = context;
+    core->pipeline.awaits_fleet = false;
+    pipeline_wake(&core->pipeline);
+    report_status(core);
+}
+
+static void on_fleet_watch(void *context, const struct key *tag)
+{
+    watches_poll(&((struct core *)context)->watches, tag);
+}
+
+static void join_fleet(struct core *core, const struct cache_config *config)
+{
+    struct shared_tier *tier = shared_tier_new(core->cache.store, &core->registry, config);
+    tier->on_started = on_fleet_started;
+    tier->on_watch = on_fleet_watch;
+    tier->context = core;
+    core->cache.shared = tier;
+    core->cache.responses.fleet = tier->fleet;
+    core->pipeline.awaits_fleet = true;
+}
+
 struct core *core_new(struct settings *settings)
 {
     const struct config *config = settings->config;
@@ -109,6 +133,8 @@ struct core *core_new(struct settings *settings)
     built_in_tools_register(&core->registry);
     pipeline_init(&core->pipeline, &core->registry, &core->cache, core->upstream);
     core->pipeline.awaits_watches = true;
+    if (config->cache.shared_url != NULL)
+        join_fleet(core, &config->cache);
 
     /* This child is a new one, so the lists that an earlier one gave no longer hold. */
     if (config->upstream.command.count > 0)
@@ -138,7 +164,7 @@ void core_reconfigure(struct core *core, struct settings *settings)
 
 bool core_is_ready(const struct core *core)
 {
-    return !core->pipeline.is_stopping && core->loader.has_tried &&
+    return !core->pipeline.is_stopping && !core->pipeline.awaits_fleet && core->loader.has_tried &&
            upstream_status(core->upstream).usable;
 }
 
@@ -156,6 +182,7 @@ void core_stop(struct core *core)
     health_check_report(&core->pipeline.flights.health, UINT64_MAX, false);
     keep_warm_stop(&core->keep_warm);
     registry_loader_stop(&core->loader);
+    shared_tier_stop(core->cache.shared);
     upstream_stop(core->upstream, on_upstream_stopped, core);
     pipeline_wake(&core->pipeline);
 }
@@ -166,6 +193,7 @@ void core_free(struct core *core)
     response_cache_free(&core->cache.responses);
     store_close(core->cache.store);
     work_finish();
+    shared_tier_free(core->cache.shared);
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
     upstream_free(core->upstream);
     pipeline_free(&core->pipeline);

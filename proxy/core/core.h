@@ -5,6 +5,7 @@
 
 #include "proxy/core/keep_warm.h"
 #include "proxy/core/registry_loader.h"
+#include "proxy/core/shared_tier.h"
 #include "proxy/core/watch.h"
 
 struct core {

@@ -119,7 +119,7 @@ static void finish(struct call *call, enum outcome outcome, int code)
     call->served.outcome = outcome;
     call->served.code = code;
     if (outcome == OUTCOME_HIT)
-        call->served.detail = NULL;
+        call->served.detail = call->served.is_shared ? "shared" : NULL;
     else if (outcome == OUTCOME_STALE)
         call->served.detail = call->served.response != NULL && call->response.view.stale
                                   ? "stale-if-error"

@@ -5,6 +5,7 @@
 
 #include "proxy/core/flight_reply.h"
 #include "proxy/core/rate_limit.h"
+#include "proxy/core/shared_fetch.h"
 #include "proxy/loop/timer.h"
 
 enum {
@@ -24,7 +25,8 @@ static void wake_at(struct flight *f, uint64_t at_ms)
 
 static void cancel(struct flight *f)
 {
-    upstream_cancel(f->upstream);
+    if (f->upstream != NULL)
+        upstream_cancel(f->upstream);
     flight_invalidate(f);
     flight_free(f);
 }
@@ -34,8 +36,11 @@ static void cancel(struct flight *f)
 static bool linger(struct flight *f)
 {
     bool is_wanted = f->write.by_key || rule_invalidates(&f->policy->rule);
-    if (!is_wanted || f->policy->method != NULL || !upstream_let_linger(f->upstream))
+    if (!is_wanted || f->policy->method != NULL || f->upstream == NULL ||
+        !upstream_let_linger(f->upstream))
         return false;
+    if (f->write.lease != NULL)
+        lease_release(f->write.lease);
     f->state = FLIGHT_OVERDUE;
     f->deadline_ms = loop_now_ms() + LINGER_MS;
     wake_at(f, f->deadline_ms);
@@ -277,7 +282,7 @@ static void lead(struct flight *f, struct call *call)
     f->leader = call;
     if (call->origin == ORIGIN_TASK)
         flight_on_reply(f, call->task_result);
-    else
+    else if (!shared_fetch_start(f, call, ask_upstream))
         ask_upstream(f, call);
 }
 
@@ -309,6 +314,8 @@ static struct flight *find(struct flights *flights, const struct flight_key *key
  */
 static bool is_worth_joining(const struct flight *f, const struct call *call)
 {
+    if (f->may_take_shared && call->cache_use == CACHE_REFRESH)
+        return call->origin == ORIGIN_KEEP_WARM;
     if (f->state != FLIGHT_OVERDUE)
         return f->state != FLIGHT_STORING;
     return call->cache_use != CACHE_REFRESH &&
@@ -348,7 +355,9 @@ void flight_refresh(struct flights *flights, const struct call *call,
         return;
     if (f != NULL)
         flight_unpublish(f);
-    ask_upstream(flight_new(flights, call, &key), call);
+    f = flight_new(flights, call, &key);
+    if (!shared_fetch_start(f, call, ask_upstream))
+        ask_upstream(f, call);
 }
 
 bool flight_join_answered(struct flights *flights, struct call *call,

@@ -1,5 +1,7 @@
 #include "proxy/core/flight_reply.h"
 
+#include <sys/param.h>
+
 #include "base/memory.h"
 #include "proxy/core/entry_build.h"
 #include "proxy/loop/timer.h"
@@ -86,7 +88,14 @@ static void answer(struct flight *f, struct call *call, bool is_stored)
         f->flights->retry_with_new_list(call);
         return;
     }
-    call->served.not_stored = f->write.not_stored;
+    uint64_t age_ms = 0;
+    call->served.is_shared = f->write.imported != NULL;
+    if (call->served.is_shared) {
+        call->outcome = OUTCOME_HIT;
+        age_ms = moment_age_ms(f->write.answered, moment_now());
+    } else {
+        call->served.not_stored = f->write.not_stored;
+    }
     if (f->verdict.kind != VERDICT_GOOD && lookup_deliver_stale(f->flights->cache, call))
         return;
     if (f->reply.owner != NULL && !call_wants_envelope(call)) {
@@ -100,7 +109,8 @@ static void answer(struct flight *f, struct call *call, bool is_stored)
                 &(struct delivery){.outcome = call->outcome,
                                    .view = view_for(f, call),
                                    .store = is_stored ? f->flights->cache->store : NULL,
-                                   .ttl_ms = (int64_t)ttl_ms});
+                                   .age_ms = age_ms,
+                                   .ttl_ms = (int64_t)(ttl_ms - MIN(age_ms, ttl_ms))});
     }
 }
 
@@ -162,10 +172,19 @@ static void drop_reply(struct flight *f)
     fail_all(f, &failure);
 }
 
+static void on_written(void *context)
+{
+    struct flight *f = context;
+    if (--f->writes_left > 0)
+        return;
+    answer_all(f, f->is_stored);
+    flight_free(f);
+}
+
 static void on_stored(void *context, bool is_stored)
 {
-    answer_all(context, is_stored);
-    flight_free(context);
+    ((struct flight *)context)->is_stored = is_stored;
+    on_written(context);
 }
 
 /* Runs on the worker pool if the reply is large. */
@@ -221,12 +240,15 @@ static void conclude(struct flight *f, enum upstream_health health)
 {
     struct store *store = f->flights->cache->store;
     f->verdict = verdict_of(&f->response, health);
-    count_reply(f, health);
+    if (f->write.imported == NULL)
+        count_reply(f, health);
     const char *refusal = refusal_of(f);
     if (refusal != NULL && f->write.by_key)
         f->write.not_stored = refusal;
     if (refusal != NULL)
         f->write.by_key = f->write.as_fallback = false;
+    if (refusal != NULL || f->response.no_store)
+        cache_write_withhold(&f->write);
     cache_write_decide(&f->write, store, f->policy, &f->response);
     if (!f->write.by_key)
         flight_unpublish(f);
@@ -246,6 +268,7 @@ static void conclude(struct flight *f, enum upstream_health health)
         return;
     }
     timer_start(f->timer, f->policy->method == NULL ? STORE_WAIT_MS : METHOD_STORE_WAIT_MS);
+    f->writes_left = 1 + cache_write_share(&f->write, f->policy, &f->response, on_written, f);
     cache_write_start(&f->write, store, f->policy, &f->response, on_stored, f);
 }
 
@@ -315,12 +338,18 @@ void flight_on_reply(void *context, const struct upstream_reply *reply)
     work_run(reply->text.n, build_response, on_built, f);
 }
 
+void flight_on_shared_answer(struct flight *f)
+{
+    timer_stop(f->timer);
+    conclude(f, HEALTH_GOOD); /* the proxy that fetched it has checked that */
+}
+
 void flight_stop_waiting(struct flight *f)
 {
     if (f->state == FLIGHT_CONFIRMING) {
         health_check_cancel(&f->flights->health, &f->health_wait);
         conclude(f, HEALTH_UNCONFIRMED);
     } else {
-        answer_all(f, false);
+        answer_all(f, f->is_stored);
     }
 }

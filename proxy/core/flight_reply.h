@@ -19,3 +19,6 @@ void flight_stop_waiting(struct flight *f);
 
 /* A flight that has timed out may fail again later, and is counted once. */
 void flight_count_failure(struct flight *f, int code, struct span message);
+
+/* In place of a reply: `response` has been read from the shared store. */
+void flight_on_shared_answer(struct flight *f);

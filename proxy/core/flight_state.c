@@ -17,6 +17,11 @@ void flight_free(struct flight *f)
         running_writes_add_cancelled(&f->flights->running_writes, f->policy);
     f->flights->tool_lists -= f->is_tool_list;
     timer_free(f->timer);
+    lease_free(f->write.lease);
+    blob_unref(f->write.imported);
+    if (f->refresh != NULL)
+        buf_free(&f->refresh->bytes);
+    free(f->refresh);
     blob_unref(f->reply.owner);
     cached_response_free(&f->response);
     policy_unref(f->policy);
@@ -47,6 +52,7 @@ struct call *flight_remove_waiter(struct flight *f, struct call *call)
 void flight_make_private(struct flight *f)
 {
     flight_unpublish(f);
+    cache_write_withhold(&f->write);
     if (f->write.by_key)
         f->write.not_stored = "private";
     f->write.by_key = f->write.as_fallback = false;
@@ -62,13 +68,13 @@ void flight_make_private(struct flight *f)
 void flight_invalidate(const struct flight *f)
 {
     if (!f->is_ours)
-        invalidate_for(f->flights->cache->store, f->flights->registry, f->policy);
+        invalidate_for(f->flights->cache, f->flights->registry, f->policy);
 }
 
 void flight_await_invalidation(const struct flight *f, struct call *call)
 {
     if (!f->is_ours && rule_invalidates(&f->policy->rule) && call->commit_wait == NULL)
-        invalidation_await(f->flights->cache->store, call);
+        invalidation_await(f->flights->cache, call);
 }
 
 void flight_follow_task(struct flight *f, const struct upstream_reply *reply)
@@ -80,8 +86,8 @@ void flight_follow_task(struct flight *f, const struct upstream_reply *reply)
         f->leader != NULL ? running_writes_follow(writes, f->leader, reply) : NULL;
     if (ended == NULL)
         return;
-    invalidate_for(f->flights->cache->store, f->flights->registry, ended);
-    invalidation_await(f->flights->cache->store, f->leader);
+    invalidate_for(f->flights->cache, f->flights->registry, ended);
+    invalidation_await(f->flights->cache, f->leader);
     policy_unref(ended);
 }
 

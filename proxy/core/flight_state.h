@@ -24,7 +24,7 @@ struct flights {
 };
 
 enum flight_state {
-    FLIGHT_ASKING,     /* the upstream has the call */
+    FLIGHT_ASKING,     /* the upstream has the call, or the shared store is asked first */
     FLIGHT_OVERDUE,    /* it still has, but those who asked have timed out or left */
     FLIGHT_BUILDING,   /* the reply is being normalized */
     FLIGHT_CONFIRMING, /* a poll of the health check has to confirm the answer */
@@ -36,6 +36,12 @@ struct flight_key {
     struct key key;
     struct generations generations;
     const struct upstream_session *session; /* if the answer may depend on it; else NULL */
+};
+
+/* The request of a refresh that no call waits for, while the shared store is asked. */
+struct refresh {
+    struct call call;
+    struct buf bytes; /* that its spans point into */
 };
 
 struct flight {
@@ -53,7 +59,12 @@ struct flight {
     /* Gives a waiter a flight of its own, when it turns out that this one cannot be shared. */
     void (*ask_alone)(struct flights *flights, struct call *call);
 
-    struct upstream_call *upstream;
+    /* See shared_fetch.h. */
+    void (*ask)(struct flight *f, const struct call *call);
+    struct refresh *refresh; /* owned, or NULL */
+    bool may_take_shared;    /* it may yet end in an answer that is already stored there */
+
+    struct upstream_call *upstream; /* NULL unless the upstream has the call */
     struct timer *timer;
     uint64_t started_ms;
     uint64_t deadline_ms; /* when it becomes overdue; once it is, when it is cancelled */
@@ -67,6 +78,8 @@ struct flight {
     struct verdict verdict;
 
     struct cache_write write;
+    unsigned writes_left; /* to the local store and the shared one */
+    bool is_stored;       /* in the local one */
     struct key cursor_key;
     struct view_request view;
     struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */

@@ -8,6 +8,7 @@
 struct cache {
     struct store *store;
     struct response_cache responses;
+    struct shared_tier *shared; /* NULL without `shared_url` */
     struct read_counts read_counts;
 };
 

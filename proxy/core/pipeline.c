@@ -7,6 +7,7 @@
 #include "proxy/core/invalidation.h"
 #include "proxy/core/key_context.h"
 #include "proxy/core/rate_limit.h"
+#include "proxy/core/shared_cursor.h"
 #include "proxy/loop/timer.h"
 #include "query/query.h"
 
@@ -40,8 +41,8 @@ static bool has_to_wait(struct call *call, const struct endpoint *endpoint)
         timer_start(p->roots_timer, state.roots_apply_ms - loop_now_ms());
         return true;
     }
-    return p->awaits_watches && call->origin != ORIGIN_PROXY &&
-           call->policy->rule.invalidate_on.count > 0;
+    return call->origin != ORIGIN_PROXY &&
+           (p->awaits_fleet || (p->awaits_watches && call->policy->rule.invalidate_on.count > 0));
 }
 
 static void run_built_in(struct call *call)
@@ -147,6 +148,9 @@ void call_end(struct call *call)
         break;
     case CALL_IN_FLIGHT:
         flight_leave(call);
+        break;
+    case CALL_IMPORTING:
+        shared_cursor_cancel(call);
         break;
     case CALL_RENDERING:
         deliver_cancel(call);

@@ -28,6 +28,7 @@ struct pipeline {
     struct timer *roots_timer; /* wakes the calls that wait for new roots to take effect */
 
     bool awaits_watches; /* calls that depend on a watch have to wait for its first poll */
+    bool awaits_fleet;   /* all calls wait until it has caught up with the fleet, or is alone */
     bool is_stopping;    /* no call waits any more */
 };
 

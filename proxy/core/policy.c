@@ -163,13 +163,21 @@ struct generations policy_generations(const struct policy *policy, struct store 
     return generations;
 }
 
-void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note)
+void policy_list_tags(const struct policy *policy, struct buf *tags)
 {
-    store_note_tags(store, note, &policy->write_tag, 1);
-    store_note_tags(store, note, &policy->upstream_tag, 1);
+    buf_add(tags, key_span(&policy->write_tag));
+    buf_add(tags, key_span(&policy->upstream_tag));
     if (policy->is_unlisted) {
         struct key shared = policy_write_tag(policy->settings->config, "");
-        store_note_tags(store, note, &shared, 1);
+        buf_add(tags, key_span(&shared));
     }
-    store_note_tags(store, note, policy->watch_tags, policy->rule.invalidate_on.count);
+    buf_add_bytes(tags, policy->watch_tags, policy->rule.invalidate_on.count * sizeof(struct key));
+}
+
+void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note)
+{
+    struct buf tags = {0};
+    policy_list_tags(policy, &tags);
+    store_note_tags(store, note, (const struct key *)tags.p, tags.n / sizeof(struct key));
+    buf_free(&tags);
 }

@@ -67,6 +67,9 @@ struct lifetimes policy_lifetimes(const struct policy *policy,
 /* The generations of its tags now. An entry that was stored under others has been invalidated. */
 struct generations policy_generations(const struct policy *policy, struct store *store);
 
+/* Appends the same tags, as an array of struct key. */
+void policy_list_tags(const struct policy *policy, struct buf *tags);
+
 /* Adds the same tags to a note for store_is_invalidated(). */
 void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note);
 

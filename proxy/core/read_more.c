@@ -22,7 +22,8 @@ static bool is_hidden(const struct registry *registry, struct span name)
 }
 
 static void serve_cursor(struct cache *cache, const struct registry *registry, struct call *call,
-                         const struct cursor *cursor, const struct selector *selector)
+                         const struct cursor *cursor, const struct selector *selector,
+                         cursor_retry_fn *retry)
 {
     struct delivery delivery = {.outcome = OUTCOME_HIT,
                                 .view = view_of(call, cursor),
@@ -31,28 +32,30 @@ static void serve_cursor(struct cache *cache, const struct registry *registry, s
                                 .selector = *selector};
     struct found found;
     store_read_begin(cache->store);
-    bool is_found = lookup_id(&found, cache->store, cursor->answer_id) &&
-                    !is_hidden(registry, found.entry.endpoint) &&
+    bool is_here = lookup_id(&found, cache->store, cursor->answer_id);
+    bool is_found = is_here && !is_hidden(registry, found.entry.endpoint) &&
                     client_may_call(call->client, found.entry.endpoint);
     if (is_found) {
         delivery.endpoint = found.entry.endpoint;
         delivery.age_ms = found.freshness.age_ms;
     }
-    if (!is_found || !lookup_deliver(cache, &found, call, &delivery))
+    bool goes_on = is_here ? is_found && lookup_deliver(cache, &found, call, &delivery)
+                           : shared_cursor_fetch(cache, registry, call, cursor->answer_id, retry);
+    if (!goes_on)
         deliver_failure(
             call, 410, SPAN("the answer behind this cursor is gone; call the original tool again"));
     store_read_end(cache->store);
 }
 
 void read_more_serve(struct cache *cache, const struct registry *registry, struct call *call,
-                     const struct selector *selector)
+                     const struct selector *selector, cursor_retry_fn *retry)
 {
     struct buf text = {0}, bytes = {0};
     struct cursor cursor;
     struct key key =
         signing_key(cache->store, call->policy->settings->config, "cursor", call->caller.headers);
     if (cursor_read(&cursor, &key, js_text(js_get(call->arguments, "cursor"), &text), &bytes))
-        serve_cursor(cache, registry, call, &cursor, selector);
+        serve_cursor(cache, registry, call, &cursor, selector, retry);
     else
         deliver_failure(call, 400,
                         SPAN("the argument \"cursor\" must be a cursor from meta.omitted, exactly "

@@ -22,6 +22,7 @@
 struct response_cache {
     struct store *store; /* borrowed */
     const char *dir;     /* borrowed */
+    struct fleet *fleet; /* borrowed; NULL without `shared_url` */
     struct table by_key;
     TAILQ_HEAD(, response_item) by_use; /* the least recently used first */
     size_t heap_size, file_size, file_count;

@@ -23,7 +23,7 @@ struct view_job {
     struct key cursor_key;
     struct cached_response source; /* without an owner until it has been read */
     struct response_waiter source_waiter;
-    struct store *store;
+    struct response_cache *cache;
     struct result_write *write; /* while a result that was cut is being stored */
 };
 
@@ -76,7 +76,7 @@ const struct cached_response *view_job_share(struct response_cache *cache,
     if (view == NULL)
         response_cache_join(cache, buf_span(&key), waiter);
     else if (lacks_result(cache->store, view, how)) /* it has been evicted since */
-        result_write_start(cache->store, view, answer->id, how->endpoint, NULL, NULL);
+        result_write_start(cache, view, answer->id, how->endpoint, NULL, NULL);
     buf_free(&key);
     return view;
 }
@@ -109,9 +109,9 @@ static void on_result_stored(void *context, bool is_stored)
 static bool store_result(struct response_job *base, const struct cached_response *view)
 {
     struct view_job *job = CONTAINER_OF(base, struct view_job, job);
-    if (!lacks_result(job->store, view, &job->how))
+    if (!lacks_result(job->cache->store, view, &job->how))
         return false;
-    job->write = result_write_start(job->store, view, job->source.id, job->how.endpoint,
+    job->write = result_write_start(job->cache, view, job->source.id, job->how.endpoint,
                                     on_result_stored, job);
     if (job->write == NULL)
         on_result_stored(job, false);
@@ -188,7 +188,7 @@ void view_job_start(struct response_cache *cache, struct view_source source,
 {
     struct view_job *job = xmalloc(sizeof *job);
     *job = (struct view_job){plan(source, how), policy_ref(policy),
-                             .source_waiter.done = on_source_read, .store = cache->store};
+                             .source_waiter.done = on_source_read, .cache = cache};
     copy_request(job, how);
     if (source.stored == NULL) {
         set_source(job, source.response);

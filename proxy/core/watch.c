@@ -3,6 +3,8 @@
 #include <sys/param.h>
 
 #include "base/log.h"
+#include "proxy/core/invalidation.h"
+#include "proxy/core/shared_tier.h"
 #include "proxy/loop/timer.h"
 
 enum { FIRST_POLL_WAIT_MS = 5000 };
@@ -79,14 +81,17 @@ static void note_failure(struct watch *watch, const struct cached_response *resp
 
 static void note_success(struct watch *watch, const struct cached_response *response)
 {
-    struct store *store = store_of(watch->watches);
+    struct cache *cache = watch->watches->pipeline->flights.cache;
     struct key seen = KEY_OF(response->answer.payload), unchecked = unchecked_tag(watch);
     if (watch->is_failing)
         log_info("watch %s works again", watch->config->name);
     /* So the failures were an outage after all, and answers from that time went unchecked. */
-    if (!watch->has_worked && store_generation_gain(store, &unchecked) != 0)
-        store_invalidate(store, &watch->call.policy->upstream_tag, NULL, NULL);
-    if (store_observe(store, &watch->tag, &seen)) {
+    if (!watch->has_worked && store_generation_gain(cache->store, &unchecked) != 0)
+        invalidate_tag(cache, &watch->call.policy->upstream_tag);
+    bool is_change = store_observe(cache->store, &watch->tag, &seen);
+    if (cache->shared != NULL)
+        shared_tier_observe(cache->shared, &watch->tag, &seen, is_change);
+    if (is_change) {
         log_debug("watch %s saw a change", watch->config->name);
         watch->changed_at_ms = watch->polled_at_ms;
     }
@@ -103,6 +108,13 @@ static void release_calls(void *context)
         watches->pipeline->awaits_watches = false;
         pipeline_wake(watches->pipeline);
     }
+}
+
+void watches_poll(struct watches *watches, const struct key *tag)
+{
+    for (EACH_WATCH(watch, watches))
+        if (memcmp(&watch->tag, tag, sizeof *tag) == 0 && !watch->is_polling)
+            timer_start(watch->timer, 0);
 }
 
 bool watches_have_polled(const struct watches *watches)

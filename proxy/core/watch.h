@@ -41,5 +41,8 @@ struct watches {
 void watches_start(struct watches *watches, struct pipeline *pipeline, struct settings *settings);
 void watches_stop(struct watches *watches);
 
+/* Polls the watches that have this tag without delay, unless they are at it. */
+void watches_poll(struct watches *watches, const struct key *tag);
+
 /* Whether each watch has ended its first poll. */
 bool watches_have_polled(const struct watches *watches);

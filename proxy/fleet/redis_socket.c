@@ -6,6 +6,7 @@
 
 #ifdef HAVE_HIREDIS_SSL
 #include <hiredis_ssl.h>
+#include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #endif
@@ -63,6 +64,18 @@ static void on_closed(uv_handle_t *handle)
     free(CONTAINER_OF(handle, struct watcher, handle));
 }
 
+static const char *cause_of(const redisContext *context)
+{
+#ifdef HAVE_HIREDIS_SSL
+    /* hiredis reports a failed handshake by errno alone, which then reads "Success". */
+    const char *reason = ERR_reason_error_string(ERR_peek_last_error());
+    ERR_clear_error();
+    if (reason != NULL && context->privctx != NULL)
+        return reason;
+#endif
+    return context->err != 0 ? context->errstr : "the connection ended";
+}
+
 /* hiredis calls this whenever it frees a context. */
 static void on_cleanup(void *data)
 {
@@ -75,7 +88,7 @@ static void on_cleanup(void *data)
     struct redis_socket *socket = context->data;
     if (socket != NULL) {
         socket->context = NULL;
-        socket->on_lost(socket, context->c.err != 0 ? context->c.errstr : "the connection ended");
+        socket->on_lost(socket, cause_of(&context->c));
     }
 }
 

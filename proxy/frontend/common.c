@@ -27,7 +27,7 @@ static const char *cache_status_of(const struct served *served)
 {
     switch (served->outcome) {
     case OUTCOME_HIT:
-        return "hit";
+        return served->is_shared ? "hit; detail=shared" : "hit";
     case OUTCOME_STALE:
         return served->response != NULL && served->response->view.stale
                    ? "fwd=stale; detail=stale-if-error"

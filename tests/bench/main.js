@@ -5,6 +5,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { scoped } from '../e2e/support/index.js';
 import { crowd } from './crowd.js';
+import { fleet } from './fleet.js';
 import { latency, memory } from './large.js';
 import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
@@ -18,7 +19,7 @@ import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, fastmcp, tls, spread, views, pass, latency, stall, memory, store, pool, overload, crowd, query, tokens };
+const SECTIONS = { hits, fastmcp, tls, spread, views, pass, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens };
 
 // The comparison with nginx is the closest, and gets more rounds unless --rounds is given.
 const HITS_ROUNDS = 5;
@@ -42,6 +43,7 @@ Prints a Markdown table for each of these sections, or for all:
   pool     four blocking children, beside one
   overload how much a slow child still answers when it is offered too much
   crowd    peak memory with 300 stalled clients, and hits during one large request
+  fleet    three proxies on a Redis: upstream calls, a shared hit, and what a write waits
   query    the CPU time and memory of a sum over 32 MB, beside jq
   tokens   what answers and questions cost a model, beside calling the server directly
 

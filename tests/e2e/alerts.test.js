@@ -4,7 +4,9 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
-import { eventually, repoPath, send, startProxy, stdioUpstream, tempDir } from './support/index.js';
+import { joinFleet } from './support/fleet.js';
+import { eventually, repoPath, send, stdioUpstream, tempDir } from './support/index.js';
+import { startRedis } from './support/redis.js';
 
 const RULES = repoPath('packaging/prometheus/alerts.yml');
 const [RISES, ON, OFF] = ['0+1x20', '1x20', '0x20'];
@@ -26,6 +28,8 @@ const TROUBLES = {
   UnknownTools: { unknown_tool_calls_total: RISES },
   CacheUnusable: { cache_up: OFF },
   CacheWritesFailing: { cache_write_failures_total: RISES },
+  Alone: { shared_up: OFF },
+  SharedStoreFull: { shared_full: ON },
 };
 
 function scenario(samples, changes, alert) {
@@ -52,7 +56,7 @@ test('each alert fires for its own trouble alone, and none for a proxy that is w
   execFileSync('promtool', ['check', 'rules', RULES]);
   assert.deepEqual(readFileSync(RULES, 'utf8').match(/(?<=alert: ErgoMcpProxy)\w+/g), Object.keys(TROUBLES));
 
-  const proxy = await startProxy(t, {
+  const proxy = await joinFleet(t, (await startRedis(t)).url, {
     upstream: await stdioUpstream(t, { tools: { height: '7' } }),
     config: '[watch tip]\nendpoint = height\nevery = 1m\n',
   });

@@ -18,6 +18,7 @@ struct cache_request {
     struct scan scan;
     struct inventory inventory;
     bool is_too_long;
+    struct shared_tier *shared; /* if a purge has been published to a fleet */
 
     /* For one entry, by key */
     struct entry entry; /* its parts point into `parts` */
@@ -96,6 +97,19 @@ static bool copy_entry(struct cache_request *r)
     return true;
 }
 
+static void on_confirmed(void *context, bool is_confirmed)
+{
+    (void)is_confirmed; /* a proxy that is late finds the purge in the log */
+    work_run(0, write_body, send_body, context);
+}
+
+/* The entry may be on other proxies only, so a key that is not here is no mistake. */
+static void await_fleet(struct cache_request *r)
+{
+    if (!fleet_confirm(r->shared->fleet, on_confirmed, r))
+        on_confirmed(r, false);
+}
+
 static void on_scanned(void *context, bool is_finished)
 {
     struct cache_request *r = context;
@@ -103,6 +117,8 @@ static void on_scanned(void *context, bool is_finished)
         request_free(r);
     else if (!is_finished)
         refuse(r, 503, "The store cannot be used; the proxy's log says why");
+    else if (r->shared != NULL)
+        await_fleet(r);
     else if (r->is_too_long)
         refuse(r, 400, "Over 100,000 entries match; choose fewer with ?endpoint=GLOB");
     else if (r->key.n > 0 && !(r->scan.purges ? r->scan.purged > 0 : copy_entry(r)))
@@ -166,6 +182,10 @@ void ops_serve_cache(struct core *core, struct exchange *x)
     } else {
         x->on_abort = on_abort;
         x->context = r;
+        r->shared = purges ? core->cache.shared : NULL;
+        if (r->shared != NULL)
+            shared_tier_publish(r->shared,
+                                &(struct fleet_event){EVENT_PURGE, .selection = r->scan.selection});
         store_scan(core->pipeline.flights.cache->store, &r->scan, on_scanned, r);
     }
 }

@@ -206,15 +206,48 @@ static void write_clients(struct buf *out, const struct clients *clients)
     buf_free(&label);
 }
 
+struct total {
+    const char *name, *help;
+    uint64_t value;
+};
+
+static void write_each(struct buf *out, const struct total *totals, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *name = totals[i].name;
+        const char *type = span_ends(span_of(name), "_total") ? "counter" : "gauge";
+        write_heading(out, &(struct family){name, type, totals[i].help});
+        buf_printf(out, PREFIX "%s %" PRIu64 "\n", name, totals[i].value);
+    }
+}
+
+static void write_fleet(struct buf *out, const struct fleet *fleet)
+{
+    const struct fleet_counts *c = &fleet->counts;
+    const struct total totals[] = {
+        {"shared_up", "Whether the proxy is in step with its fleet.", fleet->state == FLEET_JOINED},
+        {"shared_full", "Whether the shared store refused the last answer.", fleet->is_full},
+        {"shared_members", "Proxies that are connected, this one too.", fleet->members},
+        {"shared_unpublished_events", "Invalidations yet to be published.", fleet->outbox_count},
+        {"shared_hits_total", "Local misses that the shared store answered.", c->hits},
+        {"shared_misses_total", "Local misses that it did not answer.", c->misses},
+        {"shared_lease_waits_total", "Local misses that waited for another proxy.", c->waits},
+        {"shared_refused_frames_total", "Damaged or foreign frames.", c->refused_frames},
+        {"shared_writes_total", "Answers put in the shared store.", c->writes},
+        {"shared_write_failures_total", "Answers that it did not take.", c->failed_writes},
+        {"shared_outages_total", "Times that the proxy went on alone.", c->outages},
+        {"shared_resets_total", "Times that lost events invalidated all entries.", c->resets},
+        {"shared_unconfirmed_total", "Writes and purges not confirmed by all.", c->unconfirmed},
+    };
+    write_each(out, totals, COUNT(totals));
+}
+
 static void write_totals(struct buf *out, struct ops ops)
 {
     struct core *core = ops.core;
     struct upstream_status upstream = upstream_status(core->upstream);
     struct store_usage cache = store_usage(core->cache.store);
-    const struct {
-        const char *name, *help;
-        uint64_t value;
-    } totals[] = {
+    const struct total totals[] = {
         {"upstream_up", "Whether the upstream is usable.", upstream.usable},
         {"upstream_healthy", "Whether no health check is failing.",
          !core->pipeline.flights.health.is_failing},
@@ -240,12 +273,9 @@ static void write_totals(struct buf *out, struct ops ops)
         {"client_max_memory_bytes", "The limit on it, max_memory.", memory_limit()},
         {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
     };
-    for (size_t i = 0; i < COUNT(totals); i++) {
-        const char *name = totals[i].name;
-        const char *type = span_ends(span_of(name), "_total") ? "counter" : "gauge";
-        write_heading(out, &(struct family){name, type, totals[i].help});
-        buf_printf(out, PREFIX "%s %" PRIu64 "\n", name, totals[i].value);
-    }
+    write_each(out, totals, COUNT(totals));
+    if (core->cache.shared != NULL)
+        write_fleet(out, core->cache.shared->fleet);
     write_heading(out, &(struct family){"build_info", "gauge", "The proxy's version."});
     buf_add_string(out, PREFIX "build_info{version=\"" PROJECT_VERSION "\"} 1\n");
 }

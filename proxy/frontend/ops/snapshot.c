@@ -145,6 +145,19 @@ static json_t *describe_clients(const struct clients *clients)
     return rows;
 }
 
+static json_t *describe_fleet(const struct fleet *fleet)
+{
+    const struct fleet_counts *c = &fleet->counts;
+    return json_pack("{sb sb so so so so so so so so so so so so so}", "joined",
+                     fleet->state == FLEET_JOINED, "full", fleet->is_full, "address",
+                     text(fleet->url.shown), "problem", text(fleet->problem), "members",
+                     number(fleet->members), "unpublished", number(fleet->outbox_count), "hits",
+                     number(c->hits), "misses", number(c->misses), "waits", number(c->waits),
+                     "refused_frames", number(c->refused_frames), "writes", number(c->writes),
+                     "failed_writes", number(c->failed_writes), "outages", number(c->outages),
+                     "resets", number(c->resets), "unconfirmed", number(c->unconfirmed));
+}
+
 static int append(const char *bytes, size_t n, void *out)
 {
     buf_add_bytes(out, bytes, n);
@@ -169,6 +182,8 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
     json_object_set_new(snapshot, "watches", describe_watches(&core->watches));
     json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
                         json_boolean(!core->pipeline.flights.health.is_failing));
+    if (core->cache.shared != NULL)
+        json_object_set_new(snapshot, "fleet", describe_fleet(core->cache.shared->fleet));
     json_dump_callback(snapshot, append, out, JSON_COMPACT);
     json_decref(snapshot);
 }

@@ -107,6 +107,12 @@ const cacheTroubles = ({ cache }) => [
   cache.failed_writes > 0 && notice('miss', `${counted(cache.failed_writes, 'write')} to the cache failed.`),
 ];
 
+const fleetTroubles = ({ fleet }) => [
+  fleet && !fleet.joined && notice('bad', 'The shared store cannot be used, so this proxy is on its own:',
+    fleet.problem || 'it is connecting'),
+  fleet?.full && notice('miss', 'The shared store is full.', 'New answers stay on this proxy.'),
+];
+
 const watchTroubles = ({ watches }) => watches.map((watch) => watch.failing
   && notice('bad', `The watch ${watch.name} ${watch.has_worked ? 'is failing' : 'has never succeeded'}:`, watch.error));
 
@@ -129,7 +135,7 @@ function recentTroubles(snapshot) {
   ];
 }
 
-const TROUBLES = [upstreamTroubles, reloadTroubles, cacheTroubles, watchTroubles, toolTroubles, recentTroubles];
+const TROUBLES = [upstreamTroubles, reloadTroubles, cacheTroubles, fleetTroubles, watchTroubles, toolTroubles, recentTroubles];
 
 function showTroubles(snapshot) {
   fill('troubles', TROUBLES.flatMap((find) => find(snapshot)).filter(Boolean));
@@ -220,6 +226,18 @@ function showWatches({ watches }) {
     ],
     watch.error,
   )));
+}
+
+function showFleet({ fleet }) {
+  const headings = ['Shared store', 'State', 'Proxies', 'Shared hits', 'Misses', 'Outages'];
+  showTable('fleet', headings, [fleet].filter(Boolean).map(({ address, joined, unpublished }) => row(joined ? '' : 'failing', [
+    named(address, !joined && unpublished > 0 ? `${counted(unpublished, 'invalidation')} to publish` : ''),
+    joined ? 'joined' : element('span', 'failed', 'alone'),
+    joined ? whole(fleet.members) : NONE,
+    brief(fleet.hits),
+    brief(fleet.misses),
+    failed(fleet.outages),
+  ])));
 }
 
 function showClients({ clients }) {
@@ -357,7 +375,7 @@ let answeredAt;
 function show(snapshot) {
   latest = snapshot;
   answeredAt = Date.now();
-  const parts = [record, showTroubles, showTotals, showUpstream, showChart, showAdvice, showWatches, showClients, showEndpoints];
+  const parts = [record, showTroubles, showTotals, showUpstream, showChart, showAdvice, showWatches, showFleet, showClients, showEndpoints];
   for (const part of parts) part(snapshot);
   write('version', snapshot.version);
   write('footer', `${counted(snapshot.connections, 'connection')} · ${counted(snapshot.sessions, 'MCP session')}`
