@@ -58,6 +58,17 @@ test("a stateless client's roots do not stay behind for the next one", async (t)
   }
 });
 
+test('once a stateless server has asked for roots, callers with them are kept apart', async (t) => {
+  const asks = { resultType: 'input_required', inputRequests: { roots: { method: 'roots/list' } } };
+  const whereami = ({ raw }) => (raw.includes('"roots"') ? asks : '{"root": "default"}');
+  const upstream = await httpUpstream(t, { era: 'modern', tools: { whereami } });
+  const proxy = await startProxy(t, { upstream, args: TTL });
+  const resultType = async () => (await modernClient(proxy, ROOTS).call('whereami')).result.resultType;
+  assert.equal(await resultType(), 'input_required');
+  assert.equal(told(await modernClient(proxy).call('whereami')), 'miss default');
+  assert.equal(await resultType(), 'input_required');
+});
+
 async function ownChildren(t, config = '') {
   const upstream = await stdioUpstream(t, { tools: { whereami: '{"root": "any"}' } });
   const proxy = await startProxy(t, { upstream, config, args: TTL, stdio: true });
