@@ -1,5 +1,5 @@
 # The real pipeline and store, with fakes in place of the loop, the clock and the upstream.
-add_library(core_fakes OBJECT fake_loop.c fake_upstream.c rig.c)
+add_library(core_fakes OBJECT fake_loop.c fake_upstream.c rig.c ${PROJECT_SOURCE_DIR}/proxy/upstream/caller.c)
 target_link_libraries(core_fakes PUBLIC proxy_pipeline PkgConfig::CMOCKA)
 target_link_options(core_fakes INTERFACE
   LINKER:--wrap=moment_now,--wrap=store_put,--wrap=store_invalidate)
