@@ -71,13 +71,20 @@ static struct builtin_pattern error_opening = {
 
 /* Openings that servers use for failures, but also for findings and for the records of jobs. */
 static struct builtin_pattern doubtful_opening = {
-    OPENING "(?: (?<= [❌⛔🚫✗✘✖] | [❌⛔🚫✗✘✖] \\h ) | could \\h not \\b | couldn't | cannot \\b | can't"
-            "  | (?: [\\w'\"-]+ \\h ){0,4} (?: failed | failure | timed \\h out )"
-            "    (?: : \\h*+ (?! " NO_VALUE " | " MEASUREMENT
-            ") | \\h (?: with | after ) \\b | [.!]? " LINE_END ")"
-            "  | rate \\h limit \\h (?: exceeded | reached ) | too \\h many \\h requests"
-            "  | service \\h unavailable | unauthorized \\b | forbidden \\b"
-            ")"};
+    OPENING
+    "(?: (?<= [❌⛔🚫✗✘✖] | [❌⛔🚫✗✘✖] \\h ) | could \\h not \\b | couldn't | cannot \\b | can't"
+    "  | (?: [\\w'\"-]+ \\h ){0,4} (?: failed | failure | timed \\h out )"
+    "    (?: : \\h*+ (?! " NO_VALUE " | " MEASUREMENT
+    ") | \\h (?: with | after ) \\b | [.!]? " LINE_END ")"
+    "  | rate \\h limit \\h (?: exceeded | reached ) | too \\h many \\h requests"
+    "  | (?: (?: " NOT_A_REPORT " \\pL+ \\h ){0,3} (?: error | timeout )"
+    "      | connection \\h (?: refused | reset | closed | lost )"
+    "      | (?: invalid | missing | expired ) \\h (?: api \\h key | token | credentials )"
+    "    ) [.!]? \\z"
+    "  | (?: http \\h )? (?: 40[13] | 429 | 50[0234] ) :? \\h"
+    "    (?: unauthorized | forbidden | too \\h many | internal | bad | service | gateway ) \\b"
+    "  | service \\h unavailable | unauthorized \\b | forbidden \\b"
+    ")"};
 
 /* A frame of a JavaScript or Java stack trace, which makes an error message longer than usual. */
 static struct builtin_pattern stack_frame = {"\\A\\s*(?:.+\\R){1,3}\\h+at .*:\\d+"};

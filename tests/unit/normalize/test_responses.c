@@ -123,7 +123,7 @@ UNIT(failures_that_claim_success_are_seen)
         "{'error':''}",        "{'error':-0.0e5}",
         "{'error':[]}",        "{'error':{}}",
         "{'error':false}",     "[{'error':'x'}]",
-        "{'a':{'error':'x'}}", "Error",
+        "{'a':{'error':'x'}}", "Standard error",
         "Errors: 3",           "Error count: 3",
         "Error Rating: 3",     "Error: none\nRows: 2",
         "# Error: x",          "- Error: x",
@@ -201,10 +201,19 @@ UNIT(failures_are_seen_however_they_are_phrased)
 
 UNIT(what_may_be_a_failure_is_served_but_not_stored)
 {
-    static const char *const texts[] = {"{'status':'failed'}",     "{'id':1,'state':'FAILED'}",
-                                        "{'value':100,'error':2}", "{'data':null,'errors':['x']}",
-                                        "Error: x\n2\n3\n4\n5\n6", "Build failed: see the log",
-                                        "❌ No such city",          "Could not find it"};
+    static const char *const texts[] = {"{'status':'failed'}",
+                                        "{'id':1,'state':'FAILED'}",
+                                        "{'value':100,'error':2}",
+                                        "{'data':null,'errors':['x']}",
+                                        "Error: x\n2\n3\n4\n5\n6",
+                                        "Build failed: see the log",
+                                        "❌ No such city",
+                                        "Could not find it",
+                                        "Connection error.",
+                                        "502 Bad Gateway",
+                                        "Invalid API key",
+                                        "Timeout",
+                                        "Error"};
     for (size_t i = 0; i < COUNT(texts); i++) {
         BODY(texts[i], 200, 0, .no_store = true);
         check(texts[i], 200, &(struct normalize_rules){0}, (struct expected){0});
