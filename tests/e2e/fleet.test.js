@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
+import { openPage } from './support/browser.js';
 import { fleetConfig, joinFleet, startFleet } from './support/fleet.js';
 import {
   eventually,
@@ -197,6 +198,26 @@ test('callers with different forwarded headers stay apart', async (t) => {
   assert.equal((await as(b, 'bob').call('mine', {})).envelope.data[0], 'bob');
   assert.equal((await as(b, 'bob').call('proxy_read_more', { cursor })).status, 400);
   assert.equal((await as(b, 'ann').call('proxy_read_more', { cursor })).status, 200);
+});
+
+test('a cursor is checked against what its client may call, on any proxy', async (t) => {
+  const keys = { wide: 'a-long-key-for-the-wide-client-0', narrow: 'a-long-key-for-the-narrow-client' };
+  const config = `[client wide]\napi_key = ${keys.wide}\n[client narrow]\napi_key = ${keys.narrow}\nallow = other
+    [endpoint *]\nmax_tokens = 500`;
+  const { proxies } = await startFleet(t, { tools: { rows: JSON.stringify(ROWS), other: '1' }, config });
+  const as = (name, proxy) => restClient(proxy, { headers: { authorization: `Bearer ${keys[name]}` } });
+  const cursor = cursorOf(await as('wide', proxies[0]).call('rows', {}));
+  assert.equal((await as('narrow', proxies[1]).call('proxy_read_more', { cursor })).status, 410);
+  assert.equal((await as('wide', proxies[1]).call('proxy_read_more', { cursor })).status, 200);
+});
+
+test('the status page says whether the proxy is in its fleet', async (t) => {
+  const { proxies, redis } = await startFleet(t, { tools: { value: '1' }, size: 1 });
+  const page = await openPage(t);
+  await page.goto(`${proxies[0].url}/status`);
+  await page.locator('#fleet', { hasText: 'joined' }).waitFor();
+  await redis.kill();
+  await page.locator('#troubles', { hasText: 'this proxy is on its own' }).waitFor();
 });
 
 test('watches', async (t) => {
