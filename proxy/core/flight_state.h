@@ -48,9 +48,12 @@ struct flight {
     struct flights *flights;
     struct policy *policy;
     enum flight_state state;
+    unsigned writes_left; /* with FLIGHT_STORING: to the local store and the shared one */
     struct flight_key key;
     struct table_node node;
     bool is_joinable, is_ours, has_identity, has_failed, is_tool_list;
+    bool is_stored;       /* in the local store */
+    bool may_take_shared; /* it may yet end in an answer that the shared store has */
 
     struct calls waiters;
     size_t waiter_count;
@@ -62,7 +65,6 @@ struct flight {
     /* See shared_fetch.h. */
     void (*ask)(struct flight *f, const struct call *call);
     struct refresh *refresh; /* owned, or NULL */
-    bool may_take_shared;    /* it may yet end in an answer that is already stored there */
 
     struct upstream_call *upstream; /* NULL unless the upstream has the call */
     struct timer *timer;
@@ -78,8 +80,6 @@ struct flight {
     struct verdict verdict;
 
     struct cache_write write;
-    unsigned writes_left; /* to the local store and the shared one */
-    bool is_stored;       /* in the local one */
     struct key cursor_key;
     struct view_request view;
     struct upstream_reply reply; /* its owner is a reference, if it is to be passed on as it came */

@@ -68,7 +68,7 @@ static struct refresh *copy_request(const struct flight *f, const struct call *c
                               .deadline_ms = call->deadline_ms}};
     struct span *spans[] = {&copy->call.name, &copy->call.arguments, &copy->call.params};
     copy->call.caller.session = NULL;
-    caller_copy(&copy->bytes, &copy->call.caller, spans, COUNT(spans));
+    caller_copy(&copy->bytes, &copy->call.caller, spans, 3);
     return copy;
 }
 

@@ -24,13 +24,12 @@ struct outgoing {
 };
 
 struct confirmation {
-    struct fleet *fleet;
     size_t unsent; /* how many of the events that it covers are still in the outbox */
     uint64_t seq;  /* the last of them, once none is */
     struct timer *timer;
     void (*done)(void *context, bool is_confirmed);
     void *context;
-    TAILQ_ENTRY(confirmation) link;
+    STAILQ_ENTRY(confirmation) link;
 };
 
 static void write_random_id(char id[FLEET_ID_SIZE])
@@ -61,25 +60,27 @@ static void report_loss(struct fleet *fleet, const char *why)
 
 /* Waiting for the others */
 
-static void end_confirmation(struct confirmation *wait, bool is_confirmed)
+/* Each covers the events of those before it, and has a later deadline, so they end in order. */
+static void end_first_confirmation(struct fleet *fleet, bool is_confirmed)
 {
-    TAILQ_REMOVE(&wait->fleet->confirmations, wait, link);
-    wait->fleet->counts.unconfirmed += !is_confirmed;
+    struct confirmation *wait = STAILQ_FIRST(&fleet->confirmations);
+    STAILQ_REMOVE_HEAD(&fleet->confirmations, link);
+    fleet->counts.unconfirmed += !is_confirmed;
     timer_free(wait->timer);
     wait->done(wait->context, is_confirmed);
     free(wait);
 }
 
-static void on_confirmation_late(void *wait)
+static void on_confirmation_late(void *fleet)
 {
-    end_confirmation(wait, false);
+    end_first_confirmation(fleet, false);
 }
 
 static void confirm_up_to(struct fleet *fleet, uint64_t seq)
 {
-    for (struct confirmation *wait; (wait = TAILQ_FIRST(&fleet->confirmations)) != NULL &&
+    for (struct confirmation *wait; (wait = STAILQ_FIRST(&fleet->confirmations)) != NULL &&
                                     wait->unsent == 0 && wait->seq <= seq;)
-        end_confirmation(wait, true);
+        end_first_confirmation(fleet, true);
 }
 
 /* Following the log */
@@ -154,11 +155,10 @@ bool fleet_confirm(struct fleet *fleet, void (*done)(void *context, bool is_conf
     if (fleet->state != FLEET_JOINED)
         return false;
     struct confirmation *wait = xmalloc(sizeof *wait);
-    *wait = (struct confirmation){
-        fleet,  fleet->outbox_count, fleet->published, timer_new(on_confirmation_late, wait), done,
-        context};
+    *wait = (struct confirmation){fleet->outbox_count, fleet->published,
+                                  timer_new(on_confirmation_late, fleet), done, context};
     timer_start(wait->timer, CONFIRM_MS);
-    TAILQ_INSERT_TAIL(&fleet->confirmations, wait, link);
+    STAILQ_INSERT_TAIL(&fleet->confirmations, wait, link);
     sync_log(fleet);
     return true;
 }
@@ -182,9 +182,9 @@ static void on_published(void *context, const struct redisReply *reply)
     drop_first_outgoing(fleet);
     fleet->published = (uint64_t)reply_number(reply);
     struct confirmation *wait;
-    TAILQ_FOREACH (wait, &fleet->confirmations, link)
-        if (wait->unsent > 0 && --wait->unsent == 0)
-            wait->seq = fleet->published;
+    STAILQ_FOREACH(wait, &fleet->confirmations, link)
+    if (wait->unsent > 0 && --wait->unsent == 0)
+        wait->seq = fleet->published;
     report_change(fleet);
 }
 
@@ -272,7 +272,7 @@ static void on_message(void *context, struct span message)
 {
     struct fleet *fleet = context;
     fleet->silent_beats = 0;
-    if (span_is(message, "e") || (span_is(message, "a") && !TAILQ_EMPTY(&fleet->confirmations)))
+    if (span_is(message, "e") || (span_is(message, "a") && !STAILQ_EMPTY(&fleet->confirmations)))
         sync_log(fleet);
     else if (span_starts(message, "l") && fleet->on_lease_ended != NULL)
         fleet->on_lease_ended(fleet, span_after(message, 1));
@@ -289,8 +289,8 @@ static void disconnect(struct fleet *fleet, enum fleet_state state)
         fleet_link_close(link);
     if (fleet->on_lease_ended != NULL)
         fleet->on_lease_ended(fleet, SPAN_NONE);
-    while (!TAILQ_EMPTY(&fleet->confirmations))
-        end_confirmation(TAILQ_FIRST(&fleet->confirmations), false);
+    while (!STAILQ_EMPTY(&fleet->confirmations))
+        end_first_confirmation(fleet, false);
 }
 
 static void on_failed(void *context, const char *why)
@@ -341,7 +341,7 @@ struct fleet *fleet_new(const char *url, const char *name_space, const struct ke
     write_random_id(fleet->member);
     TAILQ_INIT(&fleet->leases);
     STAILQ_INIT(&fleet->outbox);
-    TAILQ_INIT(&fleet->confirmations);
+    STAILQ_INIT(&fleet->confirmations);
     fleet->timer = timer_new(on_timer, fleet);
     timer_start(fleet->timer, 0);
     return fleet;

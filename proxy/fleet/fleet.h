@@ -70,7 +70,7 @@ struct fleet {
     uint64_t applied, published, retry_ms;
     struct timer *timer;
     STAILQ_HEAD(, outgoing) outbox;
-    TAILQ_HEAD(, confirmation) confirmations;
+    STAILQ_HEAD(, confirmation) confirmations;
 };
 
 /* `url` has been checked by the configuration. `secret` becomes the fleet's, if that has none. */

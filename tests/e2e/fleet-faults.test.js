@@ -124,6 +124,8 @@ describe('faults', { concurrency: 3 }, () => {
     assert.equal(await b.ask('other'), 'hit 1');
     await redis.start();
     await Promise.all([a.rejoined(), b.rejoined()]);
+    // This purges nothing, but waits until b has applied the write that a published on joining.
+    await send(a, { method: 'DELETE', path: '/-/cache?endpoint=none' });
     assert.deepEqual([await b.ask('value'), await a.ask('value')], ['miss 2', 'shared 2']);
     assert.equal((await send(b, { path: '/mcp', ...legacy.compose('ping', {}, { id: 9 }) })).status, 200);
 
