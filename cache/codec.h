@@ -61,20 +61,29 @@ static inline uint64_t decode_u64(struct decoder *in)
     return le64toh(number);
 }
 
-/* Accepts only the shortest form of a number. */
-static inline uint64_t decode_varint(struct decoder *in)
+/* For a varint that does not end at its first byte. Returns its length, or 0 if it is malformed. */
+static inline size_t read_long_varint(struct span text, uint64_t *number)
 {
-    const uint8_t *bytes = (const uint8_t *)in->rest.p;
-    if (in->rest.n > 0 && bytes[0] < 0x80) { /* as most are */
-        in->rest = span_after(in->rest, 1);
-        return bytes[0];
+    const uint8_t *bytes = (const uint8_t *)text.p;
+    size_t most = text.n < VARINT_MAX ? text.n : VARINT_MAX;
+    uint64_t sum = 0;
+    for (size_t i = 0; i < most; i++) {
+        sum |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
+        if (bytes[i] < 0x80) {
+            *number = sum;
+            return bytes[i] == 0 || (i == VARINT_MAX - 1 && bytes[i] > 1) ? 0 : i + 1;
+        }
     }
-    size_t most = in->rest.n < VARINT_MAX ? in->rest.n : VARINT_MAX, i = 0;
-    uint64_t number = 0;
-    for (; i < most && bytes[i] >= 0x80; i++)
-        number |= (uint64_t)(bytes[i] & 0x7f) << 7 * i;
-    if (i == most || bytes[i] == 0 || (i == VARINT_MAX - 1 && bytes[i] > 1))
+    return 0;
+}
+
+/* Accepts only the shortest form of a number. Inlined, the decoder can stay in registers. */
+__attribute__((always_inline)) static inline uint64_t decode_varint(struct decoder *in)
+{
+    uint64_t number = in->rest.n > 0 ? (uint8_t)in->rest.p[0] : 0x80;
+    size_t length = number < 0x80 ? 1 : read_long_varint(in->rest, &number);
+    if (length == 0)
         return decode_fail(in);
-    in->rest = span_after(in->rest, i + 1);
-    return number | (uint64_t)bytes[i] << 7 * i;
+    in->rest = span_after(in->rest, length);
+    return number;
 }

@@ -49,11 +49,17 @@ static const char *pick_from(struct js_pick *pick, const char *p, const char *en
     return p + 1;
 }
 
+static void clear_values(const struct js_pick *pick)
+{
+    for (size_t i = 0; i < pick->count; i++)
+        pick->values[i] = SPAN_NONE;
+    if (pick->inner != NULL)
+        clear_values(pick->inner);
+}
+
 void js_pick(struct js_pick *pick, struct span object)
 {
-    for (const struct js_pick *each = pick; each != NULL; each = each->inner)
-        for (size_t i = 0; i < each->count; i++)
-            each->values[i] = SPAN_NONE;
+    clear_values(pick);
     if (js_type(object) == JS_OBJECT)
         pick_from(pick, object.p, object.p + object.n);
 }

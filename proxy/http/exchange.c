@@ -14,7 +14,6 @@ static const struct {
     int status;
     const char *reason;
 } reasons[] = {
-    {200, "OK"},
     {202, "Accepted"},
     {204, "No Content"},
     {304, "Not Modified"},
@@ -105,11 +104,10 @@ static struct buf *start_head(struct exchange *x, int status, const char *type)
 {
     struct buf *head = &x->conn->server->head;
     head->n = 0;
-    buf_add(head, SPAN("HTTP/1.1 "));
-    buf_add_uint(head, (uint64_t)status);
-    buf_add_char(head, ' ');
-    buf_add_string(head, reason_of(status));
-    buf_add(head, SPAN("\r\n"));
+    if (status == 200)
+        buf_add(head, SPAN("HTTP/1.1 200 OK\r\n"));
+    else
+        buf_printf(head, "HTTP/1.1 %d %s\r\n", status, reason_of(status));
     buf_add_string(head, date_line(x->conn->server));
     if (type != NULL) {
         buf_add(head, SPAN("Content-Type: "));

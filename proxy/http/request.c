@@ -211,12 +211,12 @@ struct span http_request_feed(struct http_request *r, struct span input)
     return input;
 }
 
-struct span http_find_field(const struct http_request *r, struct span wanted)
+struct span http_find_field(const struct http_request *r, struct span name)
 {
-    if ((r->name_bits & bit_of(wanted)) == 0)
+    if ((r->name_bits & bit_of(name)) == 0)
         return SPAN_NONE;
     for (const struct http_field *f = r->fields; f < r->fields + r->field_count; f++)
-        if (is_named(f, wanted))
+        if (is_named(f, name))
             return f->value;
     return SPAN_NONE;
 }
@@ -239,6 +239,8 @@ static unsigned quality_of(struct span parameters)
 unsigned http_field_quality(const struct http_request *r, const char *name, const char *item)
 {
     struct span wanted = span_of(name);
+    if ((r->name_bits & bit_of(wanted)) == 0)
+        return 0;
     for (const struct http_field *f = r->fields; f < r->fields + r->field_count; f++) {
         for (struct span list = is_named(f, wanted) ? f->value : SPAN_NONE; list.n > 0;) {
             struct span parameters = span_cut(&list, ',');
