@@ -11,6 +11,11 @@
 #define ENVELOPE_OPENING "],\"structuredContent\":"
 #define ENVELOPE_CLOSING "}}"
 
+/* A compact envelope is never sent as structuredContent. In place of that opening it has the end of
+ * the message, so that one sendfile() can send it along with PART_CONTENT. */
+#define COMPACT_OPENING CONTENT_CLOSING "                   "
+_Static_assert(sizeof COMPACT_OPENING == sizeof ENVELOPE_OPENING, "readers skip either alike");
+
 /* A small entry is packed: it is stored without PART_CONTENT, which quotes the envelope, and with
  * the envelope abbreviated. Undoing that costs a hit little, and LMDB then fits four or five
  * entries on a page instead of two. */
@@ -175,7 +180,8 @@ static void write_part(struct buf *out, enum response_part part, const struct ca
         write_content(out, r, r->envelope);
         break;
     case PART_ENVELOPE:
-        buf_add(out, SPAN(ENVELOPE_OPENING));
+        buf_add(out, r->left_out.n > 0 && !r->is_packed ? SPAN(COMPACT_OPENING)
+                                                        : SPAN(ENVELOPE_OPENING));
         buf_add(out, r->envelope);
         buf_add(out, SPAN(ENVELOPE_CLOSING));
         break;

@@ -33,6 +33,9 @@ enum response_part {
     PART_ORIGINAL, /* see original.h; absent in an entry of format 1 */
 };
 
+/* What ends a message after PART_CONTENT. The PART_ENVELOPE of a compact view may begin with it. */
+#define CONTENT_CLOSING "]}}"
+
 struct cached_response {
     struct blob *owner; /* a reference to what all the spans point into */
     struct span parts[ENTRY_PARTS];

@@ -21,9 +21,6 @@ import { views } from './views.js';
 
 const SECTIONS = { hits, fastmcp, tls, spread, views, pass, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens };
 
-// The comparison with nginx is the closest, and gets more rounds unless --rounds is given.
-const HITS_ROUNDS = 5;
-
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [3, 25], seconds: [1, 15], entries: [100_000, 200_000] };
 
@@ -47,7 +44,7 @@ Prints a Markdown table for each of these sections, or for all:
   query    the CPU time and memory of a sum over 32 MB, beside jq
   tokens   what answers and questions cost a model, beside calling the server directly
 
-  --rounds N   take the median of N rounds (3, and 5 for hits)
+  --rounds N   take the median of N rounds (3)
   --seconds N  of each server in each round (1)
   --entries N  for spread (100000, which need over a gigabyte in the temporary directory)
   --recordings FILE  tool results for tokens and store (see tests/bench/tokens.js); may be repeated
@@ -63,7 +60,6 @@ function readOptions() {
     options: { ...strings, recordings: { type: 'string', multiple: true }, help: { type: 'boolean', short: 'h' } },
     allowPositionals: true,
   });
-  const hitsRounds = Number(values.rounds ?? HITS_ROUNDS);
   for (const [name, [standard, most]] of Object.entries(NUMBERS)) {
     const value = (values[name] = Number(values[name] ?? standard));
     if (!Number.isInteger(value) || value < 1 || value > most) {
@@ -74,7 +70,7 @@ function readOptions() {
   const unknown = sections.find((name) => !Object.hasOwn(SECTIONS, name));
   if (unknown) throw new Error(`there is no section "${unknown}"`);
   if (values.svg && !sections.includes('hits')) throw new Error('--svg needs the hits section');
-  return { ...values, sections, hitsRounds, floor: process.env.FLOOR, turns: process.env.TURNS };
+  return { ...values, sections, floor: process.env.FLOOR, turns: process.env.TURNS };
 }
 
 function leave(status, message) {
@@ -96,8 +92,7 @@ pinSelf(LOAD_CORE);
 for (const name of options.sections) {
   const began = Date.now();
   try {
-    const rounds = name === 'hits' ? options.hitsRounds : options.rounds;
-    const rows = await scoped((t) => SECTIONS[name](t, { ...options, rounds }));
+    const rows = await scoped((t) => SECTIONS[name](t, options));
     if (rows.length > 0) console.log(`<!-- ${name} -->\n${table(rows)}\n`);
     if (name === 'hits' && options.svg) writeFileSync(options.svg, chart(rows));
   } catch (error) {
@@ -108,5 +103,5 @@ for (const name of options.sections) {
 }
 
 console.log(
-  `Medians of ${options.rounds} rounds (${options.hitsRounds} for hits) of ${options.seconds} s, in turns, with ${CONNECTIONS} connections, on ${cpus()[0].model}.`,
+  `Medians of ${options.rounds} rounds of ${options.seconds} s, in turns, with ${CONNECTIONS} connections, on ${cpus()[0].model}.`,
 );

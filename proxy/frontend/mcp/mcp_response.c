@@ -203,8 +203,11 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
         buf_add_char(text, ',');
         rope_refer(out, span_after(response->answer.blocks, 1), response->owner);
         buf_add(text, SPAN("}}"));
+    } else if (span_starts(response->parts[PART_ENVELOPE], CONTENT_CLOSING)) {
+        struct span closing = {response->parts[PART_ENVELOPE].p, strlen(CONTENT_CLOSING)};
+        rope_refer(out, closing, response->owner);
     } else {
-        buf_add(text, SPAN("]}}"));
+        buf_add(text, SPAN(CONTENT_CLOSING));
     }
     if (task.n > 0)
         buf_add_char(text, '}');
