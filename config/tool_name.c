@@ -73,9 +73,6 @@ static const char open_words[] =
 /* A tool that has just the name of such a program runs any of its commands. */
 static const char programs[] = " aws az docker gcloud gh git helm kubectl npm psql terraform ";
 
-/* These are never nouns, so they open a name even after a product's: `github_get_commit`. */
-static const char pure_reading_verbs[] = " describe get retrieve ";
-
 /* After a verb of reading, these begin a second action, as in `get_or_create`. */
 static const char conjunctions[] = " and or then n else plus ";
 
@@ -157,7 +154,7 @@ static enum name_meaning meaning_of_words(struct span rest)
     enum name_meaning meaning = NAME_READS;
     for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
         struct span word = span_cut(&rest, ' ');
-        if (i < 2 && is_among(word, i == 0 ? reading_verbs : pure_reading_verbs))
+        if (i == 0 && is_among(word, reading_verbs))
             return meaning_after_read(word, rest);
         if (i < 2 && is_among(word, opening_verbs) && rest.n > 0 &&
             !is_among(first_of(rest), reading_verbs))

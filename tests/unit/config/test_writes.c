@@ -33,11 +33,12 @@ UNIT(names_of_real_servers)
     assert_all_mean("slack_post_message chat.postMessage conversations.kick slack_message_user "
                     "gmail_label_thread jira_log_work reprioritize_sub_issue API-patch-page "
                     "kubectl_rollout cordon_node hset lpush flushall chmod browser_uncheck "
-                    "list_items_add cache_get_or_set redis_get_delete mailing_list_join",
+                    "list_items_add cache_get_or_set redis_get_delete mailing_list_join "
+                    "apt_get_install_package",
                     NAME_WRITES);
     assert_all_mean("git kubectl kubectl_generic node_management browser_tabs", NAME_OPEN);
-    assert_all_mean("slack_get_channel_history slack_list_channels github_get_pull_request "
-                    "API-retrieve-a-page jira_issue_search issue_read kubectl_describe git_diff "
+    assert_all_mean("slack_get_channel_history slack_list_channels github_get_issue "
+                    "jira_issue_search issue_read kubectl_describe git_diff "
                     "show_create_table pods_log",
                     NAME_READS);
 }
