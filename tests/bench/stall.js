@@ -4,7 +4,6 @@ import assert from 'node:assert/strict';
 import { text } from 'node:stream/consumers';
 import { legacyClient, listen, modernClient, scoped, send, startProxy, stdioClient } from '../e2e/support/index.js';
 import { FIRST, KB, MB, rowsFor } from './document.js';
-import { inTurns } from './load.js';
 import { LOAD_CORE, untilIdle } from './machine.js';
 import { count, under, valueRow } from './report.js';
 import { answerChunks } from './server.js';
@@ -103,17 +102,16 @@ async function longestTurn(proxy, work) {
   return Math.max(0, ...turns) / 1000;
 }
 
-export async function stall(_, { rounds, turns }) {
+export async function stall(_, { turns }) {
   const rows = [];
   for (const { upstream = () => child(), stdio, prepare, work } of SETUPS) {
-    const longest = await scoped(async (t) => {
+    await scoped(async (t) => {
       const proxy = await startProxy(t, { config: CONFIG, upstream: await upstream(t), stdio, env: { LD_PRELOAD: turns } });
       await proxy.log.next(/^turn: /);
       await prepare?.(proxy);
-      const measures = Object.entries(work).map(([name, run]) => [name, () => longestTurn(proxy, run)]);
-      return inTurns(rounds, Object.fromEntries(measures));
+      for (const [name, run] of Object.entries(work))
+        rows.push(valueRow(`longest turn: ${name}`, await longestTurn(proxy, run), under(10, ' ms')));
     });
-    for (const [name, ms] of Object.entries(longest)) rows.push(valueRow(`longest turn: ${name}`, ms, under(10, ' ms')));
   }
   return rows;
 }
