@@ -1,6 +1,7 @@
 #include "proxy/upstream/transport/inbox.h"
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 #include "proxy/upstream/transport/salvage.h"
@@ -54,6 +55,7 @@ static void parse(void *context)
     /* The common SDKs send compact JSON, so this second copy is seldom needed. */
     if (is_json && !span_equal(scan.value, buf_span(&compact)))
         buf_add(&compact, js_get(scan.value, "result"));
+    memory_release(item->raw.n); /* the blob counts from here on */
     item->arrival.text = blob_take(is_json ? &compact : &item->raw);
     buf_free(is_json ? &item->raw : &compact);
     if (is_json) {
@@ -143,6 +145,7 @@ void inbox_add_text(struct inbox *inbox, uint64_t request, int status, struct bu
     item->parsing = true;
     item->raw = *text;
     *text = (struct buf){0};
+    memory_charge(item->raw.n); /* many large answers can wait for the pool at once */
     work_run(item->raw.n, parse, on_parsed, item);
 }
 
