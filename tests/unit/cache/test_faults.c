@@ -12,10 +12,15 @@
 
 enum { PAGE = 4096, ENTRIES = 80 };
 
+static size_t random_size(struct fixture *f, uint64_t number)
+{
+    return 1 + random_below(&f->seed, number % 2 == 0 ? 900 : 9000);
+}
+
 static void fill(struct fixture *f)
 {
     for (uint64_t i = 0; i < ENTRIES; i++)
-        assert_true(put(f, i, 1 + random_below(&f->seed, i % 2 == 0 ? 900 : 9000)));
+        assert_true(put(f, i, random_size(f, i)));
 }
 
 /* has() fails the test on a wrong answer. */
@@ -33,11 +38,14 @@ static void peer_release(const struct peer *peer)
     assert_int_equal(send(peer->socket, "", 1, 0), 1);
 }
 
+/* A write may find no room: while the other peer waits for a processor in the middle of a read, no
+ * page can be used again. */
 static void write_forever(struct fixture *f)
 {
     open_store(f, 512 * KIB);
     for (struct key tag = key_for(0);; invalidate(f, &tag))
-        fill(f);
+        for (uint64_t i = 0; i < ENTRIES; i++)
+            put(f, i, random_size(f, i));
 }
 
 STORE_TEST(a_kill_at_any_moment_leaves_it_whole)
