@@ -38,7 +38,8 @@ static inline char *encode_varint(char *at, uint64_t number)
 
 static inline uint64_t decode_fail(struct decoder *in)
 {
-    *in = (struct decoder){.failed = true};
+    in->rest.n = 0;
+    in->failed = true;
     return 0;
 }
 
