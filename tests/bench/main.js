@@ -27,7 +27,7 @@ const NUMBERS = { rounds: [3, 25], seconds: [1, 15], entries: [100_000, 200_000]
 const USAGE = `usage: scripts/bench [--rounds N] [--seconds N] [--entries N] [--svg FILE] [SECTION...]
 
 Prints a Markdown table for each of these sections, or for all:
-  hits     cache hits of three sizes on each face, beside nginx, Varnish and a bare libuv server
+  hits     cache hits of three sizes on each frontend, beside nginx, Varnish and a bare libuv server
   fastmcp  hits beside FastMCP's caching middleware, if $FASTMCP_PYTHON or python3 has it
   tls      hits over TLS, beside nginx with the same cipher
   spread   hits over many entries, beside hits on one

@@ -1,4 +1,4 @@
-/* GET /metrics, in Prometheus' text format. Labels come from the catalog, never from a caller. */
+/* GET /metrics, in Prometheus' text format. Labels come from the registry, never from a caller. */
 #include <inttypes.h>
 
 #include "base/memory.h"
