@@ -65,14 +65,6 @@ static bool sort_members(struct writer *w, struct member *members, size_t count)
     return true;
 }
 
-static bool is_listed(struct span name, char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (js_is(name, names[i]))
-            return true;
-    return false;
-}
-
 static bool write_object(struct writer *w, char *const *ignore, size_t ignore_count)
 {
     struct buf list = {0};
@@ -88,7 +80,7 @@ static bool write_object(struct writer *w, char *const *ignore, size_t ignore_co
         buf_add_char(w->out, ':');
         ok = more(w) && write_value(w, NULL, 0);
         m.length = w->out->n - m.at;
-        if (is_listed(name, ignore, ignore_count))
+        if (js_is_among(name, (const char *const *)ignore, ignore_count))
             w->out->n = before;
         else
             buf_add_bytes(&list, &m, sizeof m);

@@ -118,6 +118,7 @@ struct span js_text(struct span string, struct buf *scratch);
 
 /* Whether the value is a string with this text, however it is escaped. */
 bool js_is(struct span value, const char *text);
+bool js_is_among(struct span value, const char *const *texts, size_t count);
 
 /* Writes a JSON string again in the one spelling that js_quote() uses. Lone surrogates stay. */
 void js_respell(struct buf *out, struct span string);

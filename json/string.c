@@ -209,3 +209,11 @@ bool js_is(struct span value, const char *text)
     buf_free(&rest);
     return same;
 }
+
+bool js_is_among(struct span value, const char *const *texts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (js_is(value, texts[i]))
+            return true;
+    return false;
+}

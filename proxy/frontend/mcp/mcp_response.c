@@ -277,23 +277,15 @@ static void write_cache_hints(struct buf *out, const struct call *call, struct s
     js_add_member(out, "cacheScope", is_public ? SPAN("\"public\"") : SPAN("\"private\""));
 }
 
-static bool is_among(struct span name, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (js_is(name, names[i]))
-            return true;
-    return false;
-}
-
 /* Whether response_write_passthrough() writes this member itself. */
 static bool is_rewritten(const struct call *call, struct span name)
 {
     static const char *const hints[] = {"ttlMs", "cacheScope"};
     static const char *const description[] = {"capabilities", "supportedVersions", "_meta"};
     return js_is(name, "resultType") ||
-           (method_has_cache_hints(call->method) && is_among(name, hints, COUNT(hints))) ||
+           (method_has_cache_hints(call->method) && js_is_among(name, hints, COUNT(hints))) ||
            (span_is(call->method, "server/discover") &&
-            is_among(name, description, COUNT(description))) ||
+            js_is_among(name, description, COUNT(description))) ||
            (span_is(call->method, "tools/list") && js_is(name, "tools")) ||
            (span_is(call->method, "subscriptions/listen") && js_is(name, "_meta"));
 }
