@@ -10,7 +10,7 @@
 #include "proxy/commands/commands.h"
 #include "proxy/commands/fleet_purge.h"
 #include "proxy/core/call.h"
-#include "proxy/core/settings.h"
+#include "proxy/core/policy/settings.h"
 #include "proxy/frontend/ops/inventory.h"
 #include "json/json.h"
 

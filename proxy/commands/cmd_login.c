@@ -10,7 +10,7 @@
 
 #include "proxy/commands/commands.h"
 #include "proxy/commands/redirect_listener.h"
-#include "proxy/core/settings.h"
+#include "proxy/core/policy/settings.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/oauth/oauth_http.h"
 #include "proxy/upstream/oauth/renewal.h"

@@ -11,7 +11,7 @@
 #include "config/value.h"
 #include "normalize/view/view.h"
 #include "proxy/commands/commands.h"
-#include "proxy/core/settings.h"
+#include "proxy/core/policy/settings.h"
 #include "json/json.h"
 
 enum { OPERAND_ENDPOINT, OPERAND_FILE, OPERAND_STATUS };

@@ -1,7 +1,7 @@
 /* The [endpoint] sections that `init` proposes for an upstream's tools. */
 #pragma once
 
-#include "proxy/core/registry.h"
+#include "proxy/core/policy/registry.h"
 
 enum tool_kind { TOOL_DOUBTFUL, TOOL_READS, TOOL_WRITES, TOOL_KINDS };
 

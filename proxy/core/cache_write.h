@@ -1,7 +1,7 @@
 /* What an upstream call does to the store: which answers are stored, and what it invalidates. */
 #pragma once
 
-#include "proxy/core/registry.h"
+#include "proxy/core/policy/registry.h"
 #include "proxy/fleet/lease.h"
 
 /* How long a cursor holds past the last moment at which its answer could be served. */

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proxy/core/options.h"
-#include "proxy/core/registry.h"
+#include "proxy/core/policy/options.h"
+#include "proxy/core/policy/registry.h"
 #include "proxy/upstream/upstream.h"
 
 #define KEY_SHORT_DIGITS 12

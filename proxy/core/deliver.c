@@ -4,9 +4,9 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "proxy/core/selector_view.h"
-#include "proxy/core/untouched.h"
-#include "proxy/core/view_job.h"
+#include "proxy/core/entry/selector_view.h"
+#include "proxy/core/entry/untouched.h"
+#include "proxy/core/view/view_job.h"
 #include "proxy/loop/timer.h"
 
 /* A call that waits for a view, or for a copy of a large entry. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "proxy/core/call.h"
-#include "proxy/core/entry_copy.h"
+#include "proxy/core/view/entry_copy.h"
 
 struct delivery {
     enum outcome outcome;

@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "proxy/core/entry_build.h"
+#include "proxy/core/entry/entry_build.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 

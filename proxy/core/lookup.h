@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/core/deliver.h"
-#include "proxy/core/entry_copy.h"
+#include "proxy/core/view/entry_copy.h"
 
 /* Where stored answers are read from. */
 struct cache {

@@ -1,7 +1,7 @@
 #include "proxy/core/shared_cursor.h"
 
 #include "base/memory.h"
-#include "proxy/core/shared_frame.h"
+#include "proxy/core/entry/shared_frame.h"
 #include "proxy/core/shared_tier.h"
 #include "proxy/fleet/shared_answer.h"
 #include "proxy/loop/timer.h"

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
+#include "proxy/core/entry/shared_frame.h"
 #include "proxy/core/flight_reply.h"
-#include "proxy/core/shared_frame.h"
 #include "proxy/core/shared_tier.h"
 
 /* A slow shared store must leave a call most of its timeout. */

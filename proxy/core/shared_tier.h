@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proxy/core/registry.h"
+#include "proxy/core/policy/registry.h"
 #include "proxy/fleet/fleet.h"
 
 struct shared_tier {

@@ -1,7 +1,7 @@
 /* Whether an answer can be trusted: a pure function of the answer and the upstream's health. */
 #pragma once
 
-#include "proxy/core/cached_response.h"
+#include "proxy/core/entry/cached_response.h"
 
 enum upstream_health {
     HEALTH_GOOD,        /* or there is no health check */

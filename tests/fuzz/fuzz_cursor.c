@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/signed_token.h"
-#include "proxy/core/cursor.h"
+#include "proxy/core/entry/cursor.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct key ours = {{1}}, theirs = {{2}};

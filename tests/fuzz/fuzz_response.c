@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "cache/response_head.h"
-#include "proxy/core/cached_response.h"
+#include "proxy/core/entry/cached_response.h"
 #include "tests/fuzz/fuzz.h"
 
 static void write_back(struct span bytes, bool is_format_1)

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "config/shared_url.h"
-#include "proxy/core/shared_frame.h"
+#include "proxy/core/entry/shared_frame.h"
 #include "proxy/fleet/fleet_event.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,7 +1,7 @@
 /* The revisions of the protocol that clients may speak, and what each asks of a request. */
 #pragma once
 
-#include "proxy/core/registry.h"
+#include "proxy/core/policy/registry.h"
 #include "proxy/http/request.h"
 
 /* Stored in session ids, so the numbers never change. */

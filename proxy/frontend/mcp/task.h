@@ -6,7 +6,7 @@
 
 #include "base/buf.h"
 #include "base/table.h"
-#include "proxy/core/client.h"
+#include "proxy/core/policy/client.h"
 
 struct tasks {
     struct table by_id;

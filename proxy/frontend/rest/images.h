@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/rope.h"
-#include "proxy/core/cached_response.h"
+#include "proxy/core/entry/cached_response.h"
 
 /* Writes the response's envelope with a URI for each image: in meta.images, or as Markdown. */
 void images_write_envelope(struct rope *out, const struct cached_response *response);

@@ -1,7 +1,7 @@
 /* The query of a REST call: the caller's options, and arguments that a schema gives their types. */
 #pragma once
 
-#include "proxy/core/options.h"
+#include "proxy/core/policy/options.h"
 
 #define QUERY_PARAMETERS_MAX 1000
 

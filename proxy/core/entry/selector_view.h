@@ -1,0 +1,15 @@
+/* Renders what a selector or a cursor takes from a cached response. Pure, safe on any thread. */
+#pragma once
+
+#include "proxy/core/entry/cached_response.h"
+
+/*
+ * As cached_response_render(), which is all that it does for SELECT_NOTHING and an ordinary
+ * position. The result of a query or a search gets an id of its own and includes its answer. If it
+ * is cut, its cursors name that id, so the caller must store it before sending it.
+ */
+void selector_render(struct cached_response *out, const struct cached_response *source,
+                     const struct view_request *how);
+
+/* Whether a cursor with this position leads to a whole answer, and not to a page. */
+bool selector_is_whole(struct span position);

@@ -1,0 +1,78 @@
+/*
+ * A policy is all that decides how one tool, or one other method, is served: its rule from the
+ * configuration, with what is compiled from it. It never changes, so any thread may read it.
+ */
+#pragma once
+
+#include "cache/store.h"
+#include "proxy/core/entry/cached_response.h"
+#include "proxy/core/policy/method.h"
+#include "proxy/core/policy/settings.h"
+#include "proxy/core/policy/stats.h"
+
+/* What `normalize` comes to for one tool. These numbers are part of the cache key. */
+enum result_mode {
+    RESULT_ENVELOPE,
+    RESULT_WRAPPED,
+    RESULT_UNTOUCHED,
+    RESULT_UNTOUCHED_IN_BUDGET, /* see untouched.h */
+};
+
+struct policy {
+    unsigned references;
+    char *name;                  /* the tool's; "" for a method */
+    const struct method *method; /* NULL for a tool */
+    struct settings *settings;   /* a reference */
+    struct stats *stats;         /* the loop thread's; they outlive every policy */
+    struct rule rule;
+    enum result_mode mode;
+    struct normalize_rules normalize;
+    struct blob *definition;   /* a reference to the tool as it is listed, or NULL */
+    struct span output_schema; /* within it, or absent */
+    struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
+    struct key write_tag, *watch_tags;
+    struct key upstream_tag; /* that all entries of this upstream have */
+    bool is_unlisted;        /* so that no glob in `invalidates` can find it by name */
+};
+
+/* `hints` is a set of enum tool_hints. */
+struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
+                          struct stats *stats);
+struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
+                                     struct stats *stats);
+
+/* Completes a new policy with what the tool's definition says of its results. */
+void policy_fit_tool(struct policy *policy, struct blob *definition);
+
+/* Whether MCP clients get the tool's own results and outputSchema, and not the envelope. */
+static inline bool policy_is_untouched(const struct policy *policy)
+{
+    return policy->mode == RESULT_UNTOUCHED || policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
+}
+
+/* A standing selection gives the envelope in place of such a result. */
+static inline bool policy_keeps_schema(const struct policy *policy)
+{
+    const char *query = policy->rule.query;
+    return policy_is_untouched(policy) && (query == NULL || strcmp(query, "@") == 0);
+}
+
+struct policy *policy_ref(struct policy *policy);
+void policy_unref(struct policy *policy); /* accepts NULL */
+
+/* How long this response may be served. */
+struct lifetimes policy_lifetimes(const struct policy *policy,
+                                  const struct cached_response *response);
+
+/* The generations of its tags now. An entry that was stored under others has been invalidated. */
+struct generations policy_generations(const struct policy *policy, struct store *store);
+
+/* Appends the same tags, as an array of struct key. */
+void policy_list_tags(const struct policy *policy, struct buf *tags);
+
+/* Adds the same tags to a note for store_is_invalidated(). */
+void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note);
+
+/* The tags that `invalidates` and a watch invalidate. All unlisted tools also have that of "". */
+struct key policy_write_tag(const struct config *config, const char *endpoint);
+struct key policy_watch_tag(const struct config *config, const struct watch_config *watch);

@@ -1,0 +1,201 @@
+#include "proxy/core/policy/registry.h"
+
+enum { ENDPOINTS_MAX = 10000 };
+
+struct endpoint *registry_find(const struct registry *registry, struct span name)
+{
+    struct table_node *node = table_find(&registry->by_name, name);
+    return node != NULL ? CONTAINER_OF(node, struct endpoint, node) : NULL;
+}
+
+/*
+ * A name that is not listed may still be a tool. If no list could be read, or this caller may get
+ * another list than ours, it may well be one that writes, and so no glob makes it cached.
+ */
+struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
+                                        const struct caller *caller)
+{
+    bool may_be_listed =
+        !registry->known || caller->headers.n > 0 || !js_is_empty(caller->capabilities);
+    struct policy *policy = policy_new(registry->settings, name, may_be_listed ? HINT_UNLISTED : 0,
+                                       &registry->unlisted);
+    policy->is_unlisted = true;
+    return policy;
+}
+
+/* Learning */
+
+static void renew_policy(struct registry *registry, struct endpoint *e)
+{
+    policy_unref(e->policy);
+    e->policy = policy_new(registry->settings, span_of(e->name),
+                           e->built_in ? HINT_UNLISTED : e->hints, &e->stats);
+    if (e->built_in)
+        e->listed = rule_any_budget(registry->settings->config);
+    else
+        policy_fit_tool(e->policy, e->definition);
+}
+
+static void define(struct endpoint *e, struct span tool)
+{
+    blob_unref(e->definition);
+    e->definition = blob_copy(tool);
+    e->input_schema = js_get(e->definition->bytes, "inputSchema");
+    e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
+}
+
+static unsigned hints_of(struct span tool)
+{
+    struct span annotations = js_get(tool, "annotations");
+    enum js_type read_only = js_type(js_get(annotations, "readOnlyHint"));
+    if (read_only == JS_FALSE || js_type(js_get(annotations, "destructiveHint")) == JS_TRUE)
+        return HINT_WRITES;
+    return read_only == JS_TRUE ? HINT_READ_ONLY : HINT_NOTHING;
+}
+
+/* A tool that writes for any caller stays a write. Only our own list replaces what was known, and
+ * only if callers have no identities, for which the upstream might list other things. */
+static void update(struct registry *registry, struct endpoint *e, struct span tool, bool is_ours)
+{
+    bool replaces = is_ours && registry->settings->config->upstream.forward_header.count == 0;
+    unsigned hints = hints_of(tool) | (replaces ? 0 : e->hints);
+    if (hints == e->hints && span_equal(blob_span(e->definition), tool))
+        return;
+    e->hints = hints;
+    define(e, tool);
+    renew_policy(registry, e);
+}
+
+static struct endpoint *add(struct registry *registry, struct span name)
+{
+    struct endpoint *e = xcalloc(1, sizeof *e);
+    e->name = span_dup(name);
+    table_add(&registry->by_name, &e->node, (struct span){e->name, name.n});
+    TAILQ_INSERT_TAIL(&registry->endpoints, e, link);
+    return e;
+}
+
+void registry_add_built_in(struct registry *registry, const char *name, const char *definition)
+{
+    struct endpoint *e = add(registry, span_of(name));
+    e->built_in = true;
+    define(e, span_of(definition));
+    renew_policy(registry, e);
+}
+
+void registry_learn(struct registry *registry, struct span tools, bool is_whole)
+{
+    struct endpoint *e;
+    if (is_whole) {
+        TAILQ_FOREACH (e, &registry->endpoints, link)
+            e->listed &= e->built_in;
+    }
+    struct buf scratch = {0};
+    for (struct js_walk w = js_elements(tools); js_next(&w);) {
+        struct span name = js_text(js_get(w.value, "name"), &scratch);
+        e = registry_find(registry, name);
+        if (e == NULL && name.n > 0 && registry->by_name.count < ENDPOINTS_MAX)
+            e = add(registry, name);
+        if (e == NULL || e->built_in)
+            continue;
+        e->listed = true;
+        update(registry, e, w.value, is_whole);
+    }
+    buf_free(&scratch);
+}
+
+/* Presenting */
+
+static void present_tool(struct buf *out, const struct endpoint *e)
+{
+    /* A client would validate the envelope against the schema of the original result. */
+    const struct rule *rule = &e->policy->rule;
+    const char *left_out[3] = {0}, **next = left_out;
+    if (!policy_keeps_schema(e->policy))
+        *next++ = "outputSchema";
+    if (rule->description != NULL)
+        *next = "description";
+    js_comma(out);
+    buf_add_char(out, '{');
+    js_add_members(out, e->definition->bytes, left_out);
+    if (rule->description != NULL) {
+        buf_add_string(out, ",\"description\":");
+        js_quote(out, span_of(rule->description));
+    }
+    buf_add_char(out, '}');
+}
+
+void registry_present(struct registry *registry, const struct client *client, struct buf *out,
+                      struct span tools, bool is_last_page)
+{
+    struct buf scratch = {0};
+    const struct endpoint *e;
+    registry_learn(registry, tools, false);
+    buf_add_char(out, '[');
+    for (struct js_walk w = js_elements(tools); js_next(&w);) {
+        e = registry_find(registry, js_text(js_get(w.value, "name"), &scratch));
+        if (e != NULL && !e->built_in && !e->policy->rule.hide &&
+            client_may_call(client, span_of(e->name)))
+            present_tool(out, e);
+    }
+    for (e = TAILQ_FIRST(&registry->endpoints); e != NULL && e->built_in; e = TAILQ_NEXT(e, link))
+        if (is_last_page && e->listed)
+            present_tool(out, e);
+    buf_add_char(out, ']');
+    buf_free(&scratch);
+}
+
+/* A hash of the tools as clients see them. */
+static struct key digest_of(const struct registry *registry)
+{
+    struct buf tools = {0};
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        if (e->listed && (e->built_in || !e->policy->rule.hide))
+            present_tool(&tools, e);
+    struct key digest = KEY_OF(buf_span(&tools));
+    buf_free(&tools);
+    return digest;
+}
+
+/* Settings */
+
+bool registry_configure(struct registry *registry, struct settings *settings)
+{
+    struct key before = digest_of(registry);
+    settings_unref(registry->settings);
+    registry->settings = settings_ref(settings);
+    struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        renew_policy(registry, e);
+    for (size_t i = 0; i < METHOD_COUNT; i++) {
+        policy_unref(registry->method_policies[i]);
+        registry->method_policies[i] =
+            policy_new_for_method(settings, &methods[i], &registry->method_stats);
+    }
+    struct key after = digest_of(registry);
+    return memcmp(&before, &after, sizeof before) != 0;
+}
+
+void registry_init(struct registry *registry, struct settings *settings)
+{
+    *registry = (struct registry){0};
+    TAILQ_INIT(&registry->endpoints);
+    registry_configure(registry, settings);
+}
+
+void registry_free(struct registry *registry)
+{
+    for (struct endpoint *e = TAILQ_FIRST(&registry->endpoints), *next; e != NULL; e = next) {
+        next = TAILQ_NEXT(e, link);
+        table_remove(&registry->by_name, &e->node);
+        policy_unref(e->policy);
+        blob_unref(e->definition);
+        free(e->name);
+        free(e);
+    }
+    for (size_t i = 0; i < METHOD_COUNT; i++)
+        policy_unref(registry->method_policies[i]);
+    table_free(&registry->by_name);
+    settings_unref(registry->settings);
+}

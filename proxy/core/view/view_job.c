@@ -1,0 +1,205 @@
+#include "proxy/core/view/view_job.h"
+
+#include <sys/param.h>
+
+#include "proxy/core/entry/selector_view.h"
+#include "proxy/core/entry/untouched.h"
+#include "proxy/core/view/result_write.h"
+#include "proxy/loop/work.h"
+
+/* About the most that a response takes for each token of its budget. It holds the text twice. */
+enum { BYTES_PER_TOKEN = 16 };
+
+/* A short query over a small answer can still take long. So every query counts as this much work,
+ * which keeps it off the loop and leaves a thread of the pool to smaller jobs. */
+enum { QUERY_COST_MIN = 256 << 10 };
+
+/* It holds all that the pool reads, since every call that waits for it may end first. */
+struct view_job {
+    struct response_job job;
+    struct policy *policy; /* a reference, for the vocabularies */
+    struct view_request how;
+    struct buf strings; /* what the spans of `how` point into */
+    struct key cursor_key;
+    struct cached_response source; /* without an owner until it has been read */
+    struct response_waiter source_waiter;
+    struct response_cache *cache;
+    struct result_write *write; /* while a result that was cut is being stored */
+};
+
+/* Everything that a rendered view depends on must be in here. */
+static void write_key(struct buf *key, uint64_t id, const struct view_request *how)
+{
+    const struct view_options *view = &how->view;
+    const uint64_t numbers[] = {
+        id,
+        view->max_tokens,
+        view->model,
+        view->vocabularies,
+        view->format,
+        view->with_blocks,
+        view->stale,
+        (uintptr_t)view->suspect,
+        view->raw,
+        how->cursor_key != NULL,
+        how->endpoint.n,
+        how->position.n,
+        how->cuts_untouched,
+        how->selector.kind,
+        how->selector.context,
+        how->selector.offset,
+    };
+    buf_room(key, 256);
+    buf_add_bytes(key, numbers, sizeof numbers);
+    buf_add(key, how->cursor_key != NULL ? key_span(how->cursor_key) : SPAN_NONE);
+    buf_add(key, how->endpoint);
+    buf_add(key, how->position);
+    buf_add(key, how->selector.text);
+}
+
+/* Whether the view has cursors into the result of a query, which the store does not hold. */
+static bool lacks_result(struct store *store, const struct cached_response *view,
+                         const struct view_request *how)
+{
+    return selector_makes_result(&how->selector) && view->truncated && how->cursor_key != NULL &&
+           !result_is_stored(store, view);
+}
+
+const struct cached_response *view_job_share(struct response_cache *cache,
+                                             const struct cached_response *answer,
+                                             const struct view_request *how,
+                                             struct response_waiter *waiter)
+{
+    struct buf key = {0};
+    write_key(&key, answer->id, how);
+    const struct cached_response *view = response_cache_find(cache, buf_span(&key));
+    if (view == NULL)
+        response_cache_join(cache, buf_span(&key), waiter);
+    else if (lacks_result(cache->store, view, how)) /* it has been evicted since */
+        result_write_start(cache, view, answer->id, how->endpoint, NULL, NULL);
+    buf_free(&key);
+    return view;
+}
+
+static void render(struct response_job *base, struct cached_response *out)
+{
+    struct view_job *job = CONTAINER_OF(base, struct view_job, job);
+    if (job->source.owner == NULL)
+        return;
+    if (job->how.cuts_untouched)
+        untouched_render(out, &job->source, &job->how, job->policy);
+    else
+        selector_render(out, &job->source, &job->how);
+}
+
+static void on_result_stored(void *context, bool is_stored)
+{
+    struct view_job *job = context;
+    job->write = NULL;
+    if (is_stored) {
+        response_cache_publish(&job->job);
+        return;
+    }
+    job->how.cursor_key = NULL;
+    job->job.is_kept = false;
+    response_cache_run(&job->job);
+}
+
+/* A cursor is only given for what has been stored. */
+static bool store_result(struct response_job *base, const struct cached_response *view)
+{
+    struct view_job *job = CONTAINER_OF(base, struct view_job, job);
+    if (!lacks_result(job->cache->store, view, &job->how))
+        return false;
+    job->write = result_write_start(job->cache, view, job->source.id, job->how.endpoint,
+                                    on_result_stored, job);
+    if (job->write == NULL)
+        on_result_stored(job, false);
+    return true;
+}
+
+static void free_job(struct response_job *base)
+{
+    struct view_job *job = CONTAINER_OF(base, struct view_job, job);
+    if (job->source_waiter.item != NULL)
+        response_cache_leave(&job->source_waiter);
+    if (job->write != NULL)
+        result_write_detach(job->write);
+    cached_response_free(&job->source);
+    policy_unref(job->policy);
+    buf_free(&job->strings);
+    free(job);
+}
+
+static void set_source(struct view_job *job, const struct cached_response *source)
+{
+    job->source = *source;
+    blob_ref(source->owner);
+}
+
+static void on_source_read(struct response_waiter *waiter, const struct cached_response *source)
+{
+    struct view_job *job = CONTAINER_OF(waiter, struct view_job, source_waiter);
+    if (source != NULL)
+        set_source(job, source);
+    response_cache_run(&job->job);
+}
+
+static void copy_request(struct view_job *job, const struct view_request *how)
+{
+    struct span *spans[] = {&job->how.endpoint, &job->how.position, &job->how.selector.text, NULL};
+    job->how = *how;
+    buf_room(&job->strings, 1);
+    for (size_t i = 0; spans[i] != NULL; i++)
+        buf_add(&job->strings, *spans[i]);
+    for (size_t i = 0, at = 0; spans[i] != NULL; at += spans[i++]->n)
+        spans[i]->p = spans[i]->p != NULL ? job->strings.p + at : NULL;
+    if (how->cursor_key != NULL) {
+        job->cursor_key = *how->cursor_key;
+        job->how.cursor_key = &job->cursor_key;
+    }
+}
+
+static struct response_job plan(struct view_source source, const struct view_request *how)
+{
+    size_t cost =
+        source.stored != NULL ? source.stored->size : cached_response_size(source.response);
+    cost += how->view.raw ? source.response->original_size : 0;
+    size_t size = cost;
+    if (how->view.max_tokens > 0 && how->view.max_tokens < cost / BYTES_PER_TOKEN)
+        size = how->view.max_tokens * BYTES_PER_TOKEN;
+    /* A later page reads little more than it shows, unless it has to find an offset. */
+    if (selector_makes_result(&how->selector))
+        cost = MAX(cost, QUERY_COST_MIN);
+    else if (how->position.n > 0 && how->selector.kind == SELECT_NOTHING &&
+             !selector_is_whole(how->position) && work_is_large(cost))
+        cost = MAX(size, work_cost_of_copy(cost));
+    return (struct response_job){.cost = cost,
+                                 .size = size,
+                                 .is_kept = how->cursor_key != NULL,
+                                 .make = render,
+                                 .free = free_job,
+                                 .hold = store_result};
+}
+
+void view_job_start(struct response_cache *cache, struct view_source source,
+                    const struct view_request *how, struct policy *policy,
+                    struct response_waiter *waiter)
+{
+    struct view_job *job = xmalloc(sizeof *job);
+    *job = (struct view_job){plan(source, how), policy_ref(policy),
+                             .source_waiter.done = on_source_read, .cache = cache};
+    copy_request(job, how);
+    if (source.stored == NULL) {
+        set_source(job, source.response);
+    } else if (!entry_copy_await(cache, source.stored, &job->source_waiter)) {
+        free_job(&job->job);
+        return;
+    }
+    struct buf key = {0};
+    write_key(&key, source.response->id, how);
+    bool is_added = response_cache_add(cache, buf_span(&key), &job->job, waiter);
+    if (is_added && source.stored == NULL)
+        response_cache_run(&job->job);
+    buf_free(&key);
+}
