@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(ergo-mcp-proxy VERSION 0.1.0 LANGUAGES C
+project(ergo-mcp-proxy VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Caching, normalizing proxy for MCP servers")
 
 set(CMAKE_C_STANDARD 11)

@@ -157,7 +157,9 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
         rule->scope =
             config->upstream.processes == PROCESSES_PER_SESSION ? SCOPE_SESSION : SCOPE_SHARED;
 
-    struct rule own = {0};
+    struct rule own = {.format = OUTPUT_JSON};
+    merge_key(&own, key_find(SPAN("format")), config, matches, RANK_ANY);
+    rule->rest_format = own.format;
     rule->normalize_is_specific = is_specific(SPAN("normalize"), config, matches);
     rule->max_tokens_is_specific = is_specific(SPAN("max_tokens"), config, matches);
     merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_EXACT);

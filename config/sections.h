@@ -124,13 +124,14 @@ struct rule {
     bool structured_content, detect_errors, hide;
 
     /* These are no keys, but follow from the keys and the tool. */
-    char *query, *description;   /* or NULL */
-    bool ttl_from_star;          /* `ttl` came from the glob "*" */
-    bool normalize_is_specific;  /* `normalize` came from a name, or a glob other than "*" */
-    bool max_tokens_is_specific; /* likewise */
-    bool is_write;               /* a call may change things */
-    bool is_by_config;           /* no tool list can change that */
-    const char *reason;          /* for `is_write`, in words that follow "because" */
+    char *query, *description;      /* or NULL */
+    enum output_format rest_format; /* json, whose `meta` scripts read, unless `format` is given */
+    bool ttl_from_star;             /* `ttl` came from the glob "*" */
+    bool normalize_is_specific;     /* `normalize` came from a name, or a glob other than "*" */
+    bool max_tokens_is_specific;    /* likewise */
+    bool is_write;                  /* a call may change things */
+    bool is_by_config;              /* no tool list can change that */
+    const char *reason;             /* for `is_write`, in words that follow "because" */
 
     /* The rule owns these arrays, and borrows the strings in them from the configuration. */
     struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;

@@ -36,7 +36,7 @@ static bool read_options(struct job *job, const struct arguments *arguments, str
 {
     uint64_t status = 200, max_tokens = job->rule.max_tokens;
     const char *format = arguments->format;
-    job->view.format = (enum view_format)job->rule.format;
+    job->view.format = (enum view_format)job->rule.rest_format; /* it serves scripts too */
 
     if (job->view.endpoint.n == 0)
         buf_add_string(why, "ENDPOINT is empty (give the name of a tool)");

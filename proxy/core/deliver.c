@@ -37,6 +37,8 @@ static void apply_options(struct view_options *view, const struct call_options *
 struct view_options deliver_view(const struct call *call)
 {
     struct view_options view = deliver_default_view(call->policy);
+    if (call_wants_envelope(call))
+        view.format = (enum view_format)call->policy->rule.rest_format;
     if (call->origin == ORIGIN_PROXY)
         view.max_tokens = 0;
     if (call->client != NULL)

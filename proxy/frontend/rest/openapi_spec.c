@@ -89,7 +89,7 @@ static enum output_format format_of(const struct config *config, struct span nam
     char *endpoint = span_dup(name);
     struct rule rule;
     rule_resolve(&rule, config, endpoint, false);
-    enum output_format format = rule.format;
+    enum output_format format = rule.rest_format;
     rule_free(&rule);
     free(endpoint);
     return format;

@@ -3,6 +3,8 @@
 //   const proxy = await startProxy(t, {
 //     upstream,   anything with `args`: SAMPLE, or a scripted or official server
 //     config,     the text of its configuration file
+//     defaults,   true for the product's own defaults. Otherwise the file opens with
+//                 FULL_ENVELOPES, since most scenarios read `meta`
 //     args, env,  further flags and environment
 //     cacheDir,   to share a cache; a fresh one by default
 //     listen,     '127.0.0.1:0'; 'unix:PATH' works too, and null leaves it to the file
@@ -42,6 +44,8 @@ export function nodeUpstream(...words) {
 
 export const SAMPLE = nodeUpstream(repoPath('tests/sample/server.js'));
 
+export const FULL_ENVELOPES = '[endpoint *]\nnormalize = on\nformat = json\n';
+
 function binary() {
   assert.ok(process.env.PROXY, 'set PROXY to the path of the ergo-mcp-proxy binary');
   return resolve(process.env.PROXY);
@@ -78,9 +82,14 @@ class ProxyUnderTest {
     return { env: this.#options.env, cwd: this.dir };
   }
 
+  #writeConfig() {
+    const { config, defaults } = this.#options;
+    writeFileSync(this.configFile, defaults ? config : FULL_ENVELOPES + config);
+  }
+
   prepare() {
-    const { config, wrapper, stdio, listen, args, upstream } = this.#options;
-    writeFileSync(this.configFile, config);
+    const { wrapper, stdio, listen, args, upstream } = this.#options;
+    this.#writeConfig();
     const face = stdio ? ['--stdio'] : listen === null ? [] : ['--listen', listen];
     return [...wrapper, binary(), ...this.#fileFlags, ...face, ...args, ...(upstream?.args ?? [])];
   }
@@ -128,7 +137,7 @@ class ProxyUnderTest {
 
   reload(config, expected = 'configuration reloaded') {
     this.#options.config = config;
-    writeFileSync(this.configFile, config);
+    this.#writeConfig();
     process.kill(this.pid, 'SIGHUP');
     return this.log.next(expected);
   }
