@@ -3,17 +3,22 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "proxy/commands/commands.h"
-#include "proxy/commands/redirect_listener.h"
 #include "proxy/core/policy/settings.h"
+#include "proxy/http/server.h"
 #include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/grant.h"
 #include "proxy/upstream/oauth/oauth_http.h"
-#include "proxy/upstream/oauth/renewal.h"
+#include "proxy/upstream/oauth/oauth_parse.h"
+
+enum { PATIENCE_MS = 10 * 60 * 1000, POLL_MS = 50, PASTE_MAX = 32 << 10 };
 
 /* 32 bytes in base64url. */
 struct nonce {
@@ -77,27 +82,155 @@ static bool check_code_flow(const json_t *server, struct buf *why)
     return why->n == 0;
 }
 
+/* The browser's way back from the authorization server: to a port on loopback or, from another
+ * machine, as an address that is pasted into standard input. */
+struct redirect {
+    const json_t *server;
+    struct nonce state;
+    char *uri;                /* owned */
+    struct http_server *http; /* owned; NULL if `uri` is not on this machine */
+    enum redirect_verdict verdict;
+    struct buf answer; /* the authorization code, or why there is none */
+};
+
+/* The first answer to this login counts. */
+static enum redirect_verdict judge(struct redirect *redirect, struct span query)
+{
+    if (redirect->verdict != REDIRECT_UNRELATED)
+        return REDIRECT_UNRELATED;
+    redirect->verdict =
+        oauth_check_redirect(query, redirect->state.text, redirect->server, &redirect->answer);
+    return redirect->verdict;
+}
+
+static bool admit(void *context, struct exchange *x)
+{
+    (void)context, (void)x;
+    return true;
+}
+
+static void reply(void *context, struct exchange *x, int status, const char *text)
+{
+    (void)context;
+    http_add_header(x, "Cache-Control", SPAN("no-store"));
+    http_reply_text(x, status, "text/plain", span_of(text));
+}
+
+static void serve(void *context, struct exchange *x)
+{
+    enum redirect_verdict verdict = judge(context, x->request.query);
+    if (verdict == REDIRECT_GRANTED)
+        reply(context, x, 200, "You can close this page and go back to the terminal.");
+    else if (verdict == REDIRECT_REFUSED)
+        reply(context, x, 400, "The login failed. The terminal says why.");
+    else
+        reply(context, x, 404, "This is not the answer to the login that is waiting.");
+}
+
+/* `uri` is the configured redirect_uri, or NULL for any free port. */
+static bool listen_for_browser(struct redirect *redirect, const char *uri, struct buf *why)
+{
+    static const struct config limits = {.server = {.max_request = PASTE_MAX,
+                                                    .max_connections = 64,
+                                                    .request_timeout_ms = 10000,
+                                                    .idle_timeout_ms = 10000}};
+    sign_in_set(&redirect->uri, uri);
+    if (uri != NULL && !(span_starts_nocase(span_of(uri), "http://") && url_is_loopback(uri)))
+        return true;
+    redirect->http = http_server_new(
+        &(struct http_handler){
+            .admit = admit, .serve = serve, .refuse = reply, .context = redirect},
+        &limits);
+    char host[] = "127.0.0.1";
+    uint16_t port = uri != NULL ? url_port(uri) : 0;
+    struct address address = {.text = xformat("%s:%u", host, port), .host = host, .port = port};
+    bool good = http_server_listen(redirect->http, &address);
+    if (!good)
+        buf_printf(why, "the browser cannot come back to %s (see redirect_uri in [oauth])",
+                   address.text);
+    else if (uri == NULL)
+        redirect->uri = xformat("http://%s:%u/callback", host, http_server_port(redirect->http));
+    free(address.text);
+    return good;
+}
+
+/* Judges each whole line, which may be in quotes. False at the input's end, or past its bound. */
+static bool read_pasted(struct redirect *redirect, struct buf *input)
+{
+    ssize_t size = read(STDIN_FILENO, buf_room(input, PASTE_MAX), PASTE_MAX);
+    input->n += size > 0 ? (size_t)size : 0;
+    bool is_open = size > 0 && input->n < PASTE_MAX;
+    struct span rest = buf_span(input);
+    while (redirect->verdict == REDIRECT_UNRELATED && rest.n > 0 &&
+           (!is_open || span_contains(rest, "\n"))) {
+        struct span line = span_trim(span_cut(&rest, '\n'));
+        if (line.n == 0)
+            continue;
+        span_cut(&line, '?');
+        char *query = span_dup(line);
+        if (judge(redirect, (struct span){query, strcspn(query, " \t#\"'")}) == REDIRECT_UNRELATED)
+            fputs("That is not the answer to this login. Paste the whole address, with its code "
+                  "and state.\n",
+                  stderr);
+        free(query);
+    }
+    memmove(input->p, rest.p, rest.n);
+    input->n = rest.n;
+    return is_open;
+}
+
+/* Standard input is polled beside the loop, because libuv cannot watch a file, and would leave a
+ * terminal non-blocking. */
+static void await_redirect(struct redirect *redirect)
+{
+    uv_loop_t *loop = uv_default_loop();
+    struct pollfd fds[] = {{STDIN_FILENO, POLLIN}, {uv_backend_fd(loop), POLLIN}};
+    struct buf pasted = {0};
+    uint64_t deadline_ms = uv_now(loop) + PATIENCE_MS;
+    while (redirect->verdict == REDIRECT_UNRELATED && uv_now(loop) < deadline_ms &&
+           (redirect->http != NULL || fds[0].fd >= 0)) {
+        if (poll(fds, COUNT(fds), POLL_MS) > 0 && fds[0].revents != 0 &&
+            !read_pasted(redirect, &pasted))
+            fds[0].fd = -1;
+        uv_run(loop, UV_RUN_NOWAIT);
+    }
+    buf_free(&pasted);
+    if (redirect->verdict == REDIRECT_UNRELATED)
+        buf_add_string(&redirect->answer,
+                       "the browser did not come back, and no address was pasted");
+}
+
+static void redirect_free(struct redirect *redirect)
+{
+    if (redirect->http != NULL) {
+        http_server_close(redirect->http);
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+        http_server_free(redirect->http);
+    }
+    free(redirect->uri);
+    buf_free(&redirect->answer);
+}
+
 static bool authorize(struct sign_in *sign_in, const json_t *server,
                       const struct upstream_config *config, struct buf *why)
 {
-    struct redirect_listener listener;
-    struct buf answer = {0};
+    struct redirect redirect = {server, random_nonce(), .verdict = REDIRECT_UNRELATED};
     bool good =
-        redirect_listen(&listener, config->oauth.redirect_uri, why) &&
-        (sign_in->client_id != NULL || grant_register(sign_in, server, listener.uri, config, why));
+        listen_for_browser(&redirect, config->oauth.redirect_uri, why) &&
+        (sign_in->client_id != NULL || grant_register(sign_in, server, redirect.uri, config, why));
     if (good) {
-        struct nonce state = random_nonce(), verifier = random_nonce();
-        print_address(sign_in, oauth_member(server, "authorization_endpoint"), listener.uri,
-                      state.text, pkce_challenge(&verifier));
-        good = redirect_await(&listener, state.text, server, &answer);
+        struct nonce verifier = random_nonce();
+        print_address(sign_in, oauth_member(server, "authorization_endpoint"), redirect.uri,
+                      redirect.state.text, pkce_challenge(&verifier));
+        await_redirect(&redirect);
+        good = redirect.verdict == REDIRECT_GRANTED;
         if (good)
-            good = grant_by_code(sign_in, buf_string(&answer), verifier.text, listener.uri, config,
-                                 why) == GRANT_ISSUED;
+            good = grant_by_code(sign_in, buf_string(&redirect.answer), verifier.text, redirect.uri,
+                                 config, why);
         else
-            buf_add(why, buf_span(&answer));
+            buf_add(why, buf_span(&redirect.answer));
     }
-    buf_free(&answer);
-    redirect_close(&listener);
+    redirect_free(&redirect);
     return good;
 }
 
@@ -140,7 +273,7 @@ static bool login(const struct upstream_config *config, struct buf *why)
     bool good = store(NULL, path, why) &&
                 (config->oauth.grant == OAUTH_BY_LOGIN
                      ? sign_in_person(&sign_in, config, why)
-                     : grant_by_client_credentials(&sign_in, config, why) == GRANT_ISSUED) &&
+                     : grant_by_client_credentials(&sign_in, config, why)) &&
                 store(&sign_in, path, why);
     if (good)
         fprintf(stderr, "Signed in with %s. The tokens are in %s.\n", sign_in.issuer, path);

@@ -221,6 +221,13 @@ bool http_server_is_exposed(const struct http_server *server)
     return server->is_exposed;
 }
 
+uint16_t http_server_port(const struct http_server *server)
+{
+    uv_os_fd_t fd = -1;
+    uv_fileno(&SLIST_FIRST(&server->listeners)->socket.handle, &fd);
+    return ntohs(name_of(fd).v4.sin_port);
+}
+
 size_t http_server_connections(const struct http_server *server)
 {
     return server->conn_count;

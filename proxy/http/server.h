@@ -20,6 +20,7 @@ bool http_server_listen(struct http_server *server, const struct address *addres
 bool http_server_adopt(struct http_server *server, int fd);
 
 bool http_server_is_exposed(const struct http_server *server); /* beyond loopback */
+uint16_t http_server_port(const struct http_server *server);   /* of its last IPv4 listener */
 size_t http_server_connections(const struct http_server *server);
 
 /* Stops listening, and closes each connection once its request is answered. */

@@ -2,8 +2,8 @@
 #include <assert.h>
 
 #include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/bearer.h"
 #include "proxy/upstream/oauth/oauth_parse.h"
-#include "proxy/upstream/oauth/token_filter.h"
 #include "tests/fuzz/fuzz.h"
 
 #define UPSTREAM "https://mcp.example/a/mcp"

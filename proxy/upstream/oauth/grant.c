@@ -81,8 +81,8 @@ bool grant_prepare(struct sign_in *out, const struct sign_in *previous,
 }
 
 /* The server's own words may quote the request, so `secrets` are blanked in them. */
-static void describe_refusal(struct buf *why, const char *what,
-                             const struct oauth_response *response, const struct strings *secrets)
+static void describe_error(struct buf *why, const char *what, const struct oauth_response *response,
+                           const struct strings *secrets)
 {
     enum { QUOTED_MAX = 160 };
     static const char *const members[] = {"error", "error_description"};
@@ -101,7 +101,7 @@ static bool take_client(struct sign_in *sign_in, const struct oauth_response *re
 {
     const json_t *client = response->json;
     if (response->status >= 300 || oauth_member(client, "client_id") == NULL) {
-        describe_refusal(why, "to register a client", response, &(struct strings){0});
+        describe_error(why, "to register a client", response, &(struct strings){0});
         buf_add_string(why, " (register one yourself, and set client_id in [oauth])");
         return false;
     }
@@ -150,11 +150,10 @@ static const char *secret_of(const struct sign_in *sign_in, const struct oauth_c
     return span_is(span_of(oauth->client_id), sign_in->client_id) ? oauth->client_secret : NULL;
 }
 
-/* Sends the form as the client, and frees it. Only GRANT_ISSUED comes with status 200. */
-static enum grant_outcome post_form(struct oauth_response *response, const char *endpoint,
-                                    struct buf *form, const char *what,
-                                    const struct sign_in *sign_in,
-                                    const struct upstream_config *config, struct buf *why)
+/* Sends the form as the client, and frees it. True if the server grants it. */
+static bool post_form(struct oauth_response *response, const char *endpoint, struct buf *form,
+                      const char *what, const struct sign_in *sign_in,
+                      const struct upstream_config *config, struct buf *why)
 {
     static const char *const headers[] = {"Accept: application/json", NULL};
     const char *secret = secret_of(sign_in, &config->oauth);
@@ -172,55 +171,50 @@ static enum grant_outcome post_form(struct oauth_response *response, const char 
     curl_free(password);
     buf_free(form);
     if (!answered)
-        return GRANT_FAILED;
+        return false;
     const char *error = oauth_member(response->json, "error"); /* some send it with status 200 */
     if (response->status == 200 && error == NULL)
-        return GRANT_ISSUED;
+        return true;
 
     struct strings secrets = {0};
     redact_add_secret(&secrets, span_of(secret));
     redact_add_secret(&secrets, span_of(sign_in->access_token));
     redact_add_secret(&secrets, span_of(sign_in->refresh_token));
-    describe_refusal(why, what, response, &secrets);
+    describe_error(why, what, response, &secrets);
     strings_free(&secrets);
-    bool is_final = error != NULL && response->status <= 403 &&
-                    strcmp(error, "temporarily_unavailable") != 0 &&
-                    strcmp(error, "server_error") != 0;
-    return is_final ? GRANT_REFUSED : GRANT_FAILED;
+    return false;
 }
 
-static enum grant_outcome request_tokens(struct sign_in *sign_in, struct buf *form,
-                                         const char *what, const struct upstream_config *config,
-                                         struct buf *why)
+static bool request_tokens(struct sign_in *sign_in, struct buf *form, const char *what,
+                           const struct upstream_config *config, struct buf *why)
 {
     form_add(form, "resource", sign_in->resource);
     struct oauth_response response;
-    enum grant_outcome outcome =
-        post_form(&response, sign_in->token_endpoint, form, what, sign_in, config, why);
-    if (outcome == GRANT_ISSUED &&
-        !oauth_take_tokens(sign_in, response.json, sign_in_now_ms(), why))
-        outcome = GRANT_FAILED;
+    bool good = post_form(&response, sign_in->token_endpoint, form, what, sign_in, config, why);
+    good = good && oauth_take_tokens(sign_in, response.json, sign_in_now_ms(), why);
+    if (response.status < 500 &&
+        span_is(span_of(oauth_member(response.json, "error")), "invalid_grant"))
+        sign_in_set(&sign_in->refresh_token, NULL);
     oauth_response_free(&response);
-    return outcome;
+    return good;
 }
 
-enum grant_outcome grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
-                                 const char *redirect_uri, const struct upstream_config *config,
-                                 struct buf *why)
+bool grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
+                   const char *redirect_uri, const struct upstream_config *config, struct buf *why)
 {
     struct buf form = {0};
     form_add(&form, "grant_type", "authorization_code");
     form_add(&form, "code", code);
     form_add(&form, "code_verifier", verifier);
     form_add(&form, "redirect_uri", redirect_uri);
-    enum grant_outcome outcome = request_tokens(sign_in, &form, "the code", config, why);
-    if (outcome == GRANT_ISSUED)
+    bool good = request_tokens(sign_in, &form, "the code", config, why);
+    if (good)
         sign_in->account = oauth_account_of(sign_in);
-    return outcome;
+    return good;
 }
 
-enum grant_outcome grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
-                                    struct buf *why)
+bool grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
+                      struct buf *why)
 {
     struct buf form = {0};
     form_add(&form, "grant_type", "refresh_token");
@@ -237,28 +231,27 @@ char *grant_client_account(const struct upstream_config *config)
     return buf_take(&account);
 }
 
-enum grant_outcome grant_by_client_credentials(struct sign_in *sign_in,
-                                               const struct upstream_config *config,
-                                               struct buf *why)
+bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_config *config,
+                                 struct buf *why)
 {
     struct discovery discovery;
     struct sign_in fresh = {0};
-    enum grant_outcome outcome = GRANT_FAILED;
+    bool good = false;
     if (discover(&discovery, config, why) &&
         grant_prepare(&fresh, sign_in, &discovery, config, why)) {
         struct buf form = {0};
         form_add(&form, "grant_type", "client_credentials");
         form_add(&form, "scope", fresh.scope);
-        outcome = request_tokens(&fresh, &form, "the client credentials", config, why);
+        good = request_tokens(&fresh, &form, "the client credentials", config, why);
     }
-    if (outcome == GRANT_ISSUED) {
+    if (good) {
         sign_in_free(sign_in);
         *sign_in = sign_in_copy(&fresh);
         sign_in->account = grant_client_account(config);
     }
     sign_in_free(&fresh);
     discovery_free(&discovery);
-    return outcome;
+    return good;
 }
 
 bool grant_revoke(const struct sign_in *sign_in, const struct upstream_config *config,
@@ -269,8 +262,8 @@ bool grant_revoke(const struct sign_in *sign_in, const struct upstream_config *c
     form_add(&form, "token", has_refresh ? sign_in->refresh_token : sign_in->access_token);
     form_add(&form, "token_type_hint", has_refresh ? "refresh_token" : "access_token");
     struct oauth_response response;
-    enum grant_outcome outcome = post_form(&response, sign_in->revocation_endpoint, &form,
-                                           "to revoke the token", sign_in, config, why);
+    bool good = post_form(&response, sign_in->revocation_endpoint, &form, "to revoke the token",
+                          sign_in, config, why);
     oauth_response_free(&response);
-    return outcome == GRANT_ISSUED;
+    return good;
 }

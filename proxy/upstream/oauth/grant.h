@@ -7,12 +7,6 @@
 #include "proxy/upstream/oauth/discovery.h"
 #include "proxy/upstream/oauth/sign_in.h"
 
-enum grant_outcome {
-    GRANT_ISSUED,
-    GRANT_REFUSED, /* asking again the same way cannot help */
-    GRANT_FAILED,  /* the server may be down */
-};
-
 /*
  * Starts a new sign-in: its server, its scope and, if one is configured, its client. `previous` is
  * what the token file held, or {0}.
@@ -25,17 +19,15 @@ bool grant_prepare(struct sign_in *out, const struct sign_in *previous,
 bool grant_register(struct sign_in *sign_in, const json_t *server, const char *redirect_uri,
                     const struct upstream_config *config, struct buf *why);
 
-/* These three put new tokens in the sign-in. */
-enum grant_outcome grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
-                                 const char *redirect_uri, const struct upstream_config *config,
-                                 struct buf *why);
-enum grant_outcome grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
-                                    struct buf *why);
+/* These three put new tokens in the sign-in. A refresh token that is refused for good is erased. */
+bool grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
+                   const char *redirect_uri, const struct upstream_config *config, struct buf *why);
+bool grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
+                      struct buf *why);
 
 /* Does the discovery too, and replaces the whole sign-in. */
-enum grant_outcome grant_by_client_credentials(struct sign_in *sign_in,
-                                               const struct upstream_config *config,
-                                               struct buf *why);
+bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_config *config,
+                                 struct buf *why);
 
 #define GRANT_CLIENT_PREFIX "client " /* starts the account of a client, and never a person's */
 

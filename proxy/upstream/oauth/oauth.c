@@ -1,5 +1,6 @@
 #include "proxy/upstream/oauth/oauth.h"
 
+#include <assert.h>
 #include <libgen.h>
 #include <sys/param.h>
 #include <sys/stat.h>
@@ -15,7 +16,7 @@ enum {
     BACKOFF_MAX_MS = 30 * 1000,
 
     /* If the upstream refuses even a new token, each call must not ask for yet another. */
-    PAUSE_AFTER_REFUSAL_MS = 30 * 1000,
+    PAUSE_AFTER_DENIAL_MS = 30 * 1000,
 };
 
 enum trouble {
@@ -57,6 +58,7 @@ struct job {
 
 static void set_trouble(struct oauth *oauth, enum trouble trouble, char *problem)
 {
+    assert((trouble == TROUBLE_NONE) == (problem == NULL));
     if (problem != NULL && trouble != oauth->trouble)
         log_warning("%s", problem);
     free(oauth->problem);
@@ -121,6 +123,7 @@ static void resume_waiters(void *context)
 
 static void add_waiter(struct oauth *oauth, struct oauth_waiter *waiter)
 {
+    assert(!waiter->is_waiting);
     waiter->is_waiting = true;
     TAILQ_INSERT_TAIL(&oauth->waiters, waiter, link);
     if (oauth->job == NULL)
@@ -155,6 +158,7 @@ static void finish_job(uv_work_t *work, int status)
     struct job *job = CONTAINER_OF(work, struct job, work);
     struct oauth *oauth = job->oauth;
     struct renewal *renewal = &job->renewal;
+    assert(oauth->job == job);
     oauth->job = NULL;
 
     /* The file may have been replaced again since the job let go of it, so a login is read from
@@ -164,7 +168,7 @@ static void finish_job(uv_work_t *work, int status)
         adopt(oauth, &renewal->sign_in);
     }
     follow_file(oauth);
-    if (renewal->outcome != GRANT_ISSUED) {
+    if (!renewal->has_succeeded) {
         note_failure(oauth, buf_string(&renewal->problem));
     } else {
         oauth->backoff = (struct backoff){0};
@@ -181,6 +185,7 @@ static void finish_job(uv_work_t *work, int status)
 /* A stop waits for the job, since a new refresh token that was never saved would end the login. */
 static void start_job(struct oauth *oauth, const char *missing_scope)
 {
+    assert(oauth->job == NULL);
     struct job *job = oauth->job = xcalloc(1, sizeof *job);
     job->oauth = oauth;
     job->renewal = (struct renewal){&oauth->upstream->config, sign_in_copy(&oauth->sign_in),
@@ -257,6 +262,7 @@ void oauth_free(struct oauth *oauth)
 {
     if (oauth == NULL)
         return;
+    assert(oauth->job == NULL && TAILQ_EMPTY(&oauth->waiters));
     uv_close((uv_handle_t *)oauth->watcher, free_handle);
     timer_free(oauth->wake);
     timer_free(oauth->tick);
@@ -333,7 +339,7 @@ void oauth_handle_denial(struct oauth *oauth, const struct blob *sent, int statu
     else if (status == 401 && sent == oauth->token && is_first_try)
         renew(oauth);
     else if (status == 401 && sent == oauth->token)
-        oauth->pause_until_ms = loop_now_ms() + PAUSE_AFTER_REFUSAL_MS;
+        oauth->pause_until_ms = loop_now_ms() + PAUSE_AFTER_DENIAL_MS;
     add_waiter(oauth, waiter);
     challenge_free(&challenge);
 }

@@ -308,7 +308,6 @@ enum redirect_verdict oauth_check_redirect(struct span query, const char *state,
     char *echoed = query_value(query, "state"), *code = query_value(query, "code");
     char *error = query_value(query, "error"), *detail = query_value(query, "error_description");
     if (!span_is(span_of(echoed), state)) {
-        buf_add_string(out, "this address is not the answer to this login (its state differs)");
         verdict = REDIRECT_UNRELATED;
     } else if (!is_from_issuer(query, server)) {
         buf_add_string(out, "the answer may come from another authorization server (its iss is "

@@ -51,6 +51,6 @@ enum redirect_verdict {
     REDIRECT_GRANTED,
 };
 
-/* Judges the query that the browser came back with. `out` gains the code, or else the reason. */
+/* Judges the query that the browser came back with. `out` gains the code, or why it was refused. */
 enum redirect_verdict oauth_check_redirect(struct span query, const char *state,
                                            const json_t *server, struct buf *out);

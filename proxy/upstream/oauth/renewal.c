@@ -39,18 +39,17 @@ static void renew_login(struct renewal *r)
     if (!renewal_load_login(&stored, r->config, &r->problem))
         return;
     bool is_fresh = take_stored(r, &stored);
-    r->outcome = GRANT_ISSUED;
+    r->has_succeeded = true;
     if (r->missing_scope != NULL) {
         if (r->sign_in.account != NULL &&
             oauth_scope_add(&r->sign_in.wanted_scope, r->missing_scope))
             save(r);
     } else if (!is_fresh && r->sign_in.refresh_token != NULL) {
-        r->outcome = grant_by_refresh(&r->sign_in, r->config, &r->problem);
-        /* The account stays, so that its stale answers go on, and so does the access token: without
-         * one, an upstream could give an anonymous answer that we would cache for this account. */
-        if (r->outcome == GRANT_REFUSED)
-            sign_in_set(&r->sign_in.refresh_token, NULL);
-        if (r->outcome != GRANT_FAILED)
+        r->has_succeeded = grant_by_refresh(&r->sign_in, r->config, &r->problem);
+        /* When the refresh token is erased, the account stays, so that its stale answers go on. So
+         * does the access token: without one, an upstream could give an anonymous answer that we
+         * would cache for this account. */
+        if (r->has_succeeded || r->sign_in.refresh_token == NULL)
             save(r);
     }
 }
@@ -68,20 +67,19 @@ static void renew_client(struct renewal *r, bool is_locked)
     if (!is_ours)
         sign_in_free(&stored);
     if (is_ours && take_stored(r, &stored)) {
-        r->outcome = GRANT_ISSUED;
+        r->has_succeeded = true;
         return;
     }
     r->problem.n = 0;
-    r->outcome = grant_by_client_credentials(&r->sign_in, r->config, &r->problem);
-    if (r->outcome == GRANT_ISSUED && is_locked)
+    r->has_succeeded = grant_by_client_credentials(&r->sign_in, r->config, &r->problem);
+    if (r->has_succeeded && is_locked)
         save(r);
-    else if (r->outcome == GRANT_ISSUED)
+    else if (r->has_succeeded)
         r->is_unsaved = true;
 }
 
 void renewal_run(struct renewal *r)
 {
-    r->outcome = GRANT_FAILED;
     int lock = sign_in_lock(r->config->oauth.token_file, &r->problem);
     if (r->config->oauth.grant == OAUTH_BY_CLIENT_CREDENTIALS)
         renew_client(r, lock >= 0);

@@ -15,7 +15,7 @@ struct renewal {
 
     char *missing_scope; /* owned. If set, it is only noted for the next login */
 
-    enum grant_outcome outcome;
+    bool has_succeeded;
     struct buf problem; /* why no token was issued, or why it could not be saved */
 };
 
