@@ -149,6 +149,29 @@ static char *read_path_prefix(struct value_input *input)
     return span_dup(input->text);
 }
 
+/* A parameter of OAuth's requests. Those that identify the client or protect the flow cannot be
+ * set, and neither can a request object (RFC 9101), which would take their place. */
+static char *read_parameter(struct value_input *input)
+{
+    static const char *const own[] = {
+        "client_id",     "client_secret", "code",         "code_challenge", "code_challenge_method",
+        "code_verifier", "grant_type",    "redirect_uri", "refresh_token",  "request",
+        "request_uri",   "response_type", "state"};
+    struct span value = input->text, name = span_trim(span_cut(&value, '='));
+    value = span_trim(value);
+    if (!span_contains(input->text, "=") || !is_made_of(name, "-._:") || has_control(value))
+        return input_refuse(
+            input, "is not NAME=VALUE (try audience=api, or resource= to leave that one out)");
+    /* This changes no request. It says that the server has PKCE, although it declares none. */
+    bool confirms_pkce = span_is(name, "code_challenge_method") && span_is(value, "S256");
+    for (size_t i = 0; i < COUNT(own); i++)
+        if (span_is_nocase(name, own[i]) && !confirms_pkce)
+            return input_refuse(input, "cannot be set: the safety of a sign-in depends on %s",
+                                own[i]);
+    return xformat("%.*s=%.*s", SPAN_ARG(name), SPAN_ARG(value));
+}
+
+const struct value_type TYPE_PARAMETER = {HOLDS_LIST, SYNTAX_STRUCTURED, .read = read_parameter};
 const struct value_type TYPE_PATH_PREFIX = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_path_prefix};
 const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};
 const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_STRUCTURED, .read = read_header};

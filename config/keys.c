@@ -67,6 +67,7 @@ const struct config_key config_keys[] = {
     {OAUTH("client_secret", client_secret), &TYPE_TEXT, NULL, OF_URL | KEY_SECRET},
     {OAUTH("client_secret_file", client_secret_file), &TYPE_FILE, NULL, OF_URL | KEY_SECRET_FILE},
     {OAUTH("scope", scope), &TYPE_NAMES, NULL, OF_URL | KEY_REPEATS},
+    {OAUTH("parameter", parameter), &TYPE_PARAMETER, NULL, OF_URL | KEY_REPEATS},
     {OAUTH("issuer", issuer), &TYPE_URL, NULL, OF_URL},
     {OAUTH("redirect_uri", redirect_uri), &TYPE_URL, NULL, KEY_FOR_URL},
     {OAUTH("token_file", token_file), &TYPE_FILE, NULL, OF_URL},

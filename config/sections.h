@@ -42,6 +42,7 @@ struct oauth_config {
     char *client_secret; /* from client_secret or client_secret_file */
     char *client_secret_file;
     struct strings scope;
+    struct strings parameter; /* each NAME=VALUE; an empty value leaves that parameter out */
     char *issuer, *redirect_uri;
     char *token_file;    /* NULL if OAuth does not apply to this upstream */
     char *login_command; /* for messages: what to run to sign in */

@@ -58,7 +58,7 @@ extern const struct value_type TYPE_TEXT, TYPE_TEXTS, TYPE_FILES, TYPE_RATE, TYP
     TYPE_COMMAND, TYPE_VARIABLE, TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT, TYPE_QUERY,
     TYPE_TEMPLATE;
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,
-    TYPE_ROUTES, TYPE_PATH_PREFIX;
+    TYPE_ROUTES, TYPE_PATH_PREFIX, TYPE_PARAMETER;
 
 /* Replaces what the field held, or adds to it if it is a list. */
 bool setting_read(const struct value_type *type, struct value_input *input, void *field);

@@ -149,14 +149,29 @@ void http_free(struct http *http)
     free(http);
 }
 
-void http_prepare(struct http *http, struct transfer *transfer)
+CURL *http_easy_new(const struct upstream_config *config, bool is_loopback)
 {
-    CURL *easy = transfer->easy = curl_easy_init();
-    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "ergo-mcp-proxy/" PROJECT_VERSION);
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+
+    /* The system's CA directory would be trusted beside ca_file. Also, libcurl keeps the parsed
+     * roots only if they come from a bundle alone, and parsing them takes 120 ms a connection. */
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    if (config->ca_file != NULL)
+        curl_easy_setopt(easy, CURLOPT_CAINFO, config->ca_file);
+
+    if (is_loopback)
+        curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* libcurl applies http_proxy even there */
+    return easy;
+}
+
+void http_prepare(struct http *http, struct transfer *transfer)
+{
+    CURL *easy = transfer->easy = http_easy_new(http->config, http->url.is_loopback);
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)IDLE_MAX_S);
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
@@ -173,15 +188,6 @@ void http_prepare(struct http *http, struct transfer *transfer)
 
     /* With a connection for each call, one that breaks takes no other call with it. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
-
-    /* libcurl keeps the parsed trust roots only if they come from a bundle alone; otherwise each
-     * new TLS connection blocks the loop for 120 ms. */
-    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-    if (http->config->ca_file != NULL)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, http->config->ca_file);
-
-    if (http->url.is_loopback)
-        curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* libcurl applies http_proxy even there */
 
     /* A redirect's Location lacks them, and no transfer leaves the origin. */
     if (http->url.user != NULL) {

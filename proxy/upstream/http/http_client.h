@@ -17,6 +17,10 @@ struct transfer {
 struct http *http_new(const struct upstream_config *config, struct buf *why);
 void http_free(struct http *http); /* accepts NULL */
 
+/* An easy handle with the protocols, trust roots and proxy of every request that we make, also to
+ * an authorization server. The caller cleans it up. */
+CURL *http_easy_new(const struct upstream_config *config, bool is_loopback);
+
 /* Gives the transfer an easy handle, which its owner cleans up. */
 void http_prepare(struct http *http, struct transfer *transfer);
 

@@ -1,7 +1,6 @@
 #include "proxy/upstream/oauth/oauth_http.h"
 
-#include <curl/curl.h>
-
+#include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/http/url.h"
 
 enum { TIMEOUT_MS = 10 * 1000, BODY_MAX = 256 << 10, REDIRECTS_MAX = 3 };
@@ -37,19 +36,11 @@ static struct curl_slist *headers_of(const struct upstream_config *config,
 
 static CURL *easy_for(const struct upstream_config *config, const struct oauth_request *request)
 {
-    CURL *easy = curl_easy_init();
+    CURL *easy = http_easy_new(config, url_is_loopback(request->url));
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
-    curl_easy_setopt(easy, CURLOPT_USERAGENT, "ergo-mcp-proxy/" PROJECT_VERSION);
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)TIMEOUT_MS);
-    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "");
     curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_bytes);
-    if (config->ca_file != NULL)
-        curl_easy_setopt(easy, CURLOPT_CAINFO, config->ca_file);
-    if (url_is_loopback(request->url))
-        curl_easy_setopt(easy, CURLOPT_PROXY, ""); /* libcurl applies http_proxy even there */
     if (request->body != NULL)
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request->body);
     if (request->wants_head_only)

@@ -22,6 +22,7 @@ static struct oauth_config copy_oauth(const struct oauth_config *oauth)
                                  .client_id = copy_string(oauth->client_id),
                                  .client_secret = copy_string(oauth->client_secret),
                                  .scope = copy_strings(&oauth->scope),
+                                 .parameter = copy_strings(&oauth->parameter),
                                  .issuer = copy_string(oauth->issuer),
                                  .token_file = copy_string(oauth->token_file),
                                  .login_command = copy_string(oauth->login_command),
@@ -33,6 +34,7 @@ static void free_oauth(struct oauth_config *oauth)
     free(oauth->client_id);
     free(oauth->client_secret);
     strings_free(&oauth->scope);
+    strings_free(&oauth->parameter);
     free(oauth->issuer);
     free(oauth->token_file);
     free(oauth->login_command);
