@@ -40,7 +40,8 @@ test('its entries are hits, in every format and over REST', { skip }, async (t) 
   const plain = await mcp.call('get_plain');
   assert.deepEqual([plain.outcome, plain.result.content], ['hit', PLAIN.content]);
   const whole = await rest.call('get_rows', {}, { query: '_max_tokens=0' });
-  assert.deepEqual([whole.outcome, whole.envelope.data], ['hit', ROWS]);
+  assert.deepEqual(whole.envelope.data, ROWS);
+  assert.match(whole.headers['cache-status'], /; hit/);
   assert.equal((await mcp.call('get_note', { n: 'before' })).envelope.data.era, 'new');
 });
 
