@@ -4,53 +4,53 @@
 
 #include <sys/param.h>
 
-#include "proxy/upstream/call_runner.h"
-#include "proxy/upstream/capabilities.h"
+#include "proxy/upstream/call/call_runner.h"
+#include "proxy/upstream/call/input_bridge.h"
+#include "proxy/upstream/call/local.h"
 #include "proxy/upstream/connection/dialect.h"
-#include "proxy/upstream/dispatch.h"
-#include "proxy/upstream/health.h"
-#include "proxy/upstream/input_bridge.h"
-#include "proxy/upstream/local.h"
+#include "proxy/upstream/events/availability.h"
+#include "proxy/upstream/events/dispatch.h"
+#include "proxy/upstream/events/sole_client.h"
 #include "proxy/upstream/oauth/oauth.h"
-#include "proxy/upstream/sole_client.h"
+#include "proxy/upstream/session/capabilities.h"
 
 #define ROOTS_CHANGED "notifications/roots/list_changed"
 
 struct upstream {
     struct upstream_context context;
-    struct bindings bindings;
-    struct health health;
+    struct backends backends;
+    struct availability availability;
     struct upstream_calls calls;
     struct timer *stop_timer;
     void (*stopped)(void *context);
     void *stopped_context;
 };
 
-static struct health *health_of(const struct binding *binding)
+static struct availability *availability_of(const struct backend *backend)
 {
-    return &CONTAINER_OF(binding->set, struct upstream, bindings)->health;
+    return &CONTAINER_OF(backend->set, struct upstream, backends)->availability;
 }
 
 static void on_open(void *context)
 {
-    struct binding *binding = context;
-    server_requests_forget(binding);
-    binding_renew(binding);
-    calls_on_open(binding);
-    health_opened(health_of(binding), binding);
+    struct backend *backend = context;
+    server_requests_forget(backend);
+    backend_renew(backend);
+    calls_on_open(backend);
+    availability_opened(availability_of(backend), backend);
 }
 
-static void on_down(void *context, const struct fault *fault)
+static void on_down(void *context, const struct failure *failure)
 {
-    struct binding *binding = context;
-    server_requests_forget(binding);
-    calls_on_down(binding, fault);
-    health_down(health_of(binding), binding, fault);
+    struct backend *backend = context;
+    server_requests_forget(backend);
+    calls_on_down(backend, failure);
+    availability_down(availability_of(backend), backend, failure);
 }
 
-static void on_contact(void *context, const struct fault *fault)
+static void on_contact(void *context, const struct failure *failure)
 {
-    health_contact(health_of(context), context, fault);
+    availability_contact(availability_of(context), context, failure);
 }
 
 /* The upstream's sessions belong to whoever opened them, so another account starts new ones. */
@@ -63,17 +63,18 @@ static void on_login(void *context, bool is_another_account)
     if (is_another_account) {
         if (hooks->on_account != NULL)
             hooks->on_account(hooks->context);
-        struct fault fault = fault_of(FAULT_UNAVAILABLE, "the sign-in to the upstream has changed");
-        struct binding *binding;
-        LIST_FOREACH (binding, &upstream->bindings.all, entry)
-            connection_reset(&binding->conn, &fault);
+        struct failure failure =
+            failure_of(FAILURE_UNAVAILABLE, "the sign-in to the upstream has changed");
+        struct backend *backend;
+        LIST_FOREACH (backend, &upstream->backends.all, entry)
+            connection_reset(&backend->conn, &failure);
     }
-    connection_open(&upstream->bindings.home->conn);
+    connection_open(&upstream->backends.primary->conn);
 }
 
-static void on_tool_called(struct binding *binding, const struct fault *fault)
+static void on_tool_called(struct backend *backend, const struct failure *failure)
 {
-    health_tool_called(health_of(binding), binding, fault);
+    availability_tool_called(availability_of(backend), backend, failure);
 }
 
 static void on_idle(void *context)
@@ -91,21 +92,21 @@ struct upstream *upstream_new(const struct upstream_config *config,
     static const struct connection_hooks events = {on_open, on_down, on_contact, dispatch};
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     upstream->stop_timer = timer_new(on_idle, upstream);
-    upstream->bindings =
-        (struct bindings){&upstream->context, &events, local_on_subscriptions, on_tool_called};
-    TAILQ_INIT(&upstream->bindings.unused);
-    health_init(&upstream->health, &upstream->bindings);
+    upstream->backends =
+        (struct backends){&upstream->context, &events, local_on_subscriptions, on_tool_called};
+    TAILQ_INIT(&upstream->backends.unused);
+    availability_init(&upstream->availability, &upstream->backends);
     bool is_valid = upstream_context_init(&upstream->context, config, why);
-    calls_init(&upstream->calls, &upstream->bindings);
+    calls_init(&upstream->calls, &upstream->backends);
     if (is_valid) {
         upstream->context.hooks = *hooks;
         upstream->context.oauth = oauth_new(&upstream->context, on_login, upstream);
         upstream_configure(upstream, config);
-        bindings_open(&upstream->bindings);
-        const struct connection *conn = &upstream->bindings.home->conn;
+        backends_open(&upstream->backends);
+        const struct connection *conn = &upstream->backends.primary->conn;
         if (conn->rpc.transport != NULL)
             return upstream;
-        buf_add_string(why, conn->fault->text);
+        buf_add_string(why, conn->failure->text);
     }
     upstream_free(upstream);
     return NULL;
@@ -127,11 +128,11 @@ void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), vo
     upstream->stopped_context = context;
     upstream->context.stopping = true;
     upstream->context.on_idle = upstream->stop_timer;
-    upstream->health.usable = false;
-    timer_stop(upstream->health.timer);
-    struct binding *binding;
-    LIST_FOREACH (binding, &upstream->bindings.all, entry)
-        connection_close(&binding->conn);
+    upstream->availability.usable = false;
+    timer_stop(upstream->availability.timer);
+    struct backend *backend;
+    LIST_FOREACH (backend, &upstream->backends.all, entry)
+        connection_close(&backend->conn);
     calls_stop(&upstream->calls);
     timer_start(upstream->stop_timer, 0);
 }
@@ -139,8 +140,8 @@ void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), vo
 void upstream_free(struct upstream *upstream)
 {
     calls_free(&upstream->calls);
-    bindings_free(&upstream->bindings);
-    health_free(&upstream->health);
+    backends_free(&upstream->backends);
+    availability_free(&upstream->availability);
     timer_free(upstream->stop_timer);
     oauth_free(upstream->context.oauth);
     upstream_context_free(&upstream->context);
@@ -149,27 +150,28 @@ void upstream_free(struct upstream *upstream)
 
 struct upstream_status upstream_status(const struct upstream *upstream)
 {
-    const struct health *health = &upstream->health;
-    enum dialect dialect = upstream_is_child(&upstream->context) ? DIALECT_CHILD : health->dialect;
-    const char *problem = health->usable || health->problem[0] != '\0'
-                              ? health->problem
+    const struct availability *availability = &upstream->availability;
+    enum dialect dialect =
+        upstream_is_child(&upstream->context) ? DIALECT_CHILD : availability->dialect;
+    const char *problem = availability->usable || availability->problem[0] != '\0'
+                              ? availability->problem
                               : "the upstream has not answered yet";
     uint64_t restarts = 0;
-    for (size_t i = 0; i < upstream->bindings.pool_size; i++)
-        restarts += MAX(upstream->bindings.pool[i]->conn.openings, 1) - 1;
+    for (size_t i = 0; i < upstream->backends.pool_size; i++)
+        restarts += MAX(upstream->backends.pool[i]->conn.openings, 1) - 1;
     const struct oauth *oauth = upstream->context.oauth;
     return (struct upstream_status){
-        .usable = health->usable,
+        .usable = availability->usable,
         .transport = dialect != DIALECT_UNKNOWN ? dialects[dialect].transport->name : "",
-        .version = health->version,
-        .name = health->name.p,
+        .version = availability->version,
+        .name = availability->name.p,
         .problem = upstream->context.stopping ? "the proxy is shutting down" : problem,
         .last_output = buf_span(&upstream->context.last_output),
         .sign_in = oauth != NULL ? oauth_problem(oauth) : "",
         .needs_sign_in = oauth != NULL && oauth_needs_login(oauth),
         .restarts = restarts,
-        .frozen_ms = health_frozen_ms(health),
-        .last_loss = &health->last_loss,
+        .frozen_ms = availability_frozen_ms(availability),
+        .last_loss = &availability->last_loss,
         .running = upstream->calls.admission.running,
         .queued = upstream->calls.admission.queued,
     };
@@ -182,9 +184,9 @@ struct span upstream_account(const struct upstream *upstream)
 
 void upstream_announce_tools(struct upstream *upstream)
 {
-    struct binding *binding;
-    LIST_FOREACH (binding, &upstream->bindings.all, entry)
-        subscriptions_broadcast(&binding->subs, SPAN("\"notifications/tools/list_changed\""),
+    struct backend *backend;
+    LIST_FOREACH (backend, &upstream->backends.all, entry)
+        subscriptions_broadcast(&backend->subs, SPAN("\"notifications/tools/list_changed\""),
                                 SPAN_NONE);
 }
 
@@ -205,35 +207,35 @@ struct caller_state upstream_caller_state(struct upstream *upstream, const struc
     const struct upstream_session *session = caller->session;
     if (session != NULL) {
         /* The first opening may be still to come, and so may the next of a child that has gone. */
-        const struct binding *binding = session->binding;
-        uint64_t openings = binding != NULL ? binding->conn.openings : 0;
-        openings += binding != NULL && binding_is_own_child(binding) &&
-                    binding->conn.state != CONNECTION_OPEN;
+        const struct backend *backend = session->backend;
+        uint64_t openings = backend != NULL ? backend->conn.openings : 0;
+        openings += backend != NULL && backend_is_own_child(backend) &&
+                    backend->conn.state != CONNECTION_OPEN;
         state.session[0] = session->nonce;
         state.session[1] = openings > 0 ? openings : 1;
     }
-    if (!upstream->bindings.uses_roots)
+    if (!upstream->backends.uses_roots)
         return state;
     /* Even before it is asked itself, a caller with roots is kept apart from those without. */
     state.has_roots = js_get(caller->capabilities, "roots").n > 0;
-    struct binding *binding = caller_binding(&upstream->bindings, caller);
-    for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++)
-        add_roots(&state, &(binding->is_pooled ? upstream->bindings.pool[i] : binding)->roots, i);
-    binding_unref(binding);
+    struct backend *backend = caller_backend(&upstream->backends, caller);
+    for (size_t i = 0; i < (backend->is_pooled ? upstream->backends.pool_size : 1); i++)
+        add_roots(&state, &(backend->is_pooled ? upstream->backends.pool[i] : backend)->roots, i);
+    backend_unref(backend);
     return state;
 }
 
 uint64_t upstream_roots_changes(const struct upstream *upstream)
 {
-    return upstream->bindings.roots_changes;
+    return upstream->backends.roots_changes;
 }
 
 void upstream_watch_resource(struct upstream *upstream, const struct caller *caller,
                              struct span uri)
 {
     enum { WATCHED_MAX = 256 };
-    struct binding *binding = caller_binding(&upstream->bindings, caller);
-    struct binding *primary = binding_primary(binding);
+    struct backend *backend = caller_backend(&upstream->backends, caller);
+    struct backend *primary = backend_primary(backend);
     struct subscriber *cache = &primary->for_cache;
     struct span offered = js_get(blob_span(primary->conn.description), "capabilities");
     if (js_type(js_get(js_get(offered, "resources"), "subscribe")) == JS_TRUE &&
@@ -246,7 +248,7 @@ void upstream_watch_resource(struct upstream *upstream, const struct caller *cal
             subscriber_add(cache, uri);
         }
     }
-    binding_unref(binding);
+    backend_unref(backend);
 }
 
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
@@ -265,9 +267,9 @@ struct upstream_session *upstream_session_new(struct upstream *upstream,
     randombytes_buf(&nonce, sizeof nonce);
     struct upstream_session *session = xmalloc(sizeof *session);
     *session = (struct upstream_session){
-        .bindings = &upstream->bindings,
+        .backends = &upstream->backends,
         .recipient = {listener, context},
-        .client = ++upstream->bindings.last_client,
+        .client = ++upstream->backends.last_client,
         .nonce = nonce,
         .caller = *caller,
         .version = version,
@@ -282,15 +284,15 @@ struct upstream_session *upstream_session_new(struct upstream *upstream,
 
 void upstream_session_listen(struct upstream_session *session, bool listening)
 {
-    if (listening || session->binding != NULL) {
-        binding_note_client(session_binding(session), session->client);
+    if (listening || session->backend != NULL) {
+        backend_note_client(session_backend(session), session->client);
         subscriber_listen(&session->subscriber, listening);
     }
     /* Servers ask for roots at once, before a client can be reached. This has them ask again. */
-    if (listening && session->binding->lacks_roots &&
+    if (listening && session->backend->lacks_roots &&
         js_get(session->caller.capabilities, "roots").n > 0) {
         struct caller caller = {.session = session};
-        upstream_notify(CONTAINER_OF(session->bindings, struct upstream, bindings), &caller,
+        upstream_notify(CONTAINER_OF(session->backends, struct upstream, backends), &caller,
                         SPAN(ROOTS_CHANGED), SPAN_NONE);
     }
 }
@@ -299,11 +301,11 @@ void upstream_session_free(struct upstream_session *session)
 {
     session->recipient.listener = NULL;
     subscriber_leave(&session->subscriber);
-    if (session->binding != NULL) {
-        session->binding->owner = NULL;
+    if (session->backend != NULL) {
+        session->backend->owner = NULL;
         server_requests_refuse_session(session);
-        if (session->binding->idle != NULL)
-            timer_start(session->binding->idle, 0);
+        if (session->backend->idle != NULL)
+            timer_start(session->backend->idle, 0);
     }
     upstream_session_unref(session);
 }
@@ -323,14 +325,14 @@ void upstream_answer(struct upstream_session *session, uint64_t number,
 }
 
 /* A shared connection did not declare this client's roots, so a change of them is not passed. */
-static bool is_worth_passing(const struct binding *binding, struct span method)
+static bool is_worth_passing(const struct backend *backend, struct span method)
 {
-    const struct upstream_context *upstream = binding->set->upstream;
+    const struct upstream_context *upstream = backend->set->upstream;
     bool is_its_own =
-        binding->is_private || (upstream_is_child(upstream) && upstream->config.has_one_client);
+        backend->is_private || (upstream_is_child(upstream) && upstream->config.has_one_client);
     if (span_is(method, ROOTS_CHANGED))
-        return is_its_own && connection_speaks(&binding->conn, ERA_LEGACY);
-    return binding->conn.state == CONNECTION_OPEN;
+        return is_its_own && connection_speaks(&backend->conn, ERA_LEGACY);
+    return backend->conn.state == CONNECTION_OPEN;
 }
 
 void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
@@ -339,19 +341,19 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     struct caller own = *caller;
     struct buf bytes = {0};
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
-    struct binding *binding = caller_binding(&upstream->bindings, &own);
+    struct backend *backend = caller_backend(&upstream->backends, &own);
     struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
-    for (size_t i = 0; i < (binding->is_pooled ? upstream->bindings.pool_size : 1); i++) {
-        struct binding *to = binding->is_pooled ? upstream->bindings.pool[i] : binding;
+    for (size_t i = 0; i < (backend->is_pooled ? upstream->backends.pool_size : 1); i++) {
+        struct backend *to = backend->is_pooled ? upstream->backends.pool[i] : backend;
         if (!is_worth_passing(to, method))
             continue;
         if (span_is(method, ROOTS_CHANGED)) {
             roots_unsettle(&to->roots, false);
-            upstream->bindings.roots_changes++;
+            upstream->backends.roots_changes++;
         }
         rpc_client_notify(&to->conn.rpc, &notification);
     }
-    binding_unref(binding);
+    backend_unref(backend);
     buf_free(&bytes);
 }
 

@@ -5,8 +5,8 @@
 #include "config/redact.h"
 #include "proxy/rpc/mcp_headers.h"
 #include "proxy/rpc/message.h"
-#include "proxy/upstream/capabilities.h"
-#include "proxy/upstream/transport/salvage.h"
+#include "proxy/upstream/session/capabilities.h"
+#include "proxy/upstream/transport/mixed_line.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "s3cret/word"
@@ -67,7 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (js_parse(line, JS_LENIENT, &json).error == JS_OK) {
         try_message(buf_span(&json), line);
     } else {
-        assert(salvage_messages(line, &json).n <= line.n);
+        assert(extract_messages(line, &json).n <= line.n);
         assert(json.n == 0 || js_parse(buf_span(&json), JS_ANY_DEPTH, NULL).error == JS_OK);
         for (struct js_walk w = js_elements(buf_span(&json)); js_next(&w);)
             try_message(w.value, line);

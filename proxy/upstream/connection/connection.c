@@ -11,10 +11,10 @@ enum {
     BRIEF_SESSION_MS = 5 * 1000
 };
 
-static void set_fault(struct connection *conn, const struct fault *fault)
+static void set_failure(struct connection *conn, const struct failure *failure)
 {
-    struct fault *old = conn->fault;
-    conn->fault = fault_copy(fault);
+    struct failure *old = conn->failure;
+    conn->failure = failure_copy(failure);
     free(old);
 }
 
@@ -28,32 +28,33 @@ static void drop_transport(struct connection *conn)
 }
 
 /* Their owners may reconnect and send new requests, so only those up to `last_id` fail. */
-static void end_pending(struct connection *conn, uint64_t last_id, const struct fault *fault)
+static void end_pending(struct connection *conn, uint64_t last_id, const struct failure *failure)
 {
     struct pending_request *pending;
     while ((pending = TAILQ_FIRST(&conn->rpc.pending)) != NULL && pending->id <= last_id)
-        pending_fail(rpc_client_take(&conn->rpc, pending->id, false), fault);
+        pending_fail(rpc_client_take(&conn->rpc, pending->id, false), failure);
 }
 
-static void fail_pending(struct connection *conn, uint64_t last_id, const struct fault *fault)
+static void fail_pending(struct connection *conn, uint64_t last_id, const struct failure *failure)
 {
-    struct fault loss = fault_of(FAULT_UNAVAILABLE, "%s", fault->text); /* they may have run */
+    struct failure loss =
+        failure_of(FAILURE_UNAVAILABLE, "%s", failure->text); /* they may have run */
     end_pending(conn, last_id, &loss);
 }
 
-static void go_down(struct connection *conn, struct fault fault)
+static void go_down(struct connection *conn, struct failure failure)
 {
     uint64_t last_id = conn->rpc.last_id;
     drop_transport(conn);
     conn->state = CONNECTION_DOWN;
     conn->has_failed = true;
-    set_fault(conn, &fault);
+    set_failure(conn, &failure);
     uint64_t max_ms =
         upstream_is_child(conn->upstream) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
     uint64_t backoff_ms = backoff_failed(&conn->backoff, max_ms);
-    timer_start(conn->retry, MAX(backoff_ms, fault.reconnect_ms));
-    conn->hooks->on_down(conn->context, &fault);
-    fail_pending(conn, last_id, &fault);
+    timer_start(conn->retry, MAX(backoff_ms, failure.reconnect_ms));
+    conn->hooks->on_down(conn->context, &failure);
+    fail_pending(conn, last_id, &failure);
 }
 
 static void start_handshake(struct connection *conn)
@@ -66,14 +67,14 @@ static void try_next_dialect(struct connection *conn)
 {
     conn->dialect = dialect_next(conn->upstream, conn->params.preferred, conn->tried);
     conn->tried |= 1U << conn->dialect;
-    struct fault fault;
+    struct failure failure;
     conn->rpc.transport = dialects[conn->dialect].transport->open(
-        conn->upstream, conn->params.identity, &conn->inbox, &fault);
+        conn->upstream, conn->params.identity, &conn->inbox, &failure);
     if (conn->rpc.transport != NULL) {
         start_handshake(conn);
     } else {
-        set_fault(conn, &fault);
-        inbox_add_closed(&conn->inbox, fault);
+        set_failure(conn, &failure);
+        inbox_add_closed(&conn->inbox, failure);
     }
 }
 
@@ -81,51 +82,52 @@ static void begin_opening(struct connection *conn)
 {
     conn->state = CONNECTION_OPENING;
     conn->tried = 0;
-    set_fault(conn, NULL);
+    set_failure(conn, NULL);
     timer_stop(conn->retry);
 }
 
-/* Nobody can tell which dialect was meant, so the fault lists what became of each. */
-static struct fault with_earlier_faults(const struct connection *conn, const struct fault *fault)
+/* Nobody can tell which dialect was meant, so the failure lists what became of each. */
+static struct failure with_earlier_failures(const struct connection *conn,
+                                            const struct failure *failure)
 {
     const char *name = dialects[conn->dialect].name;
-    if (conn->fault == NULL) {
-        struct fault first = fault_of(fault->kind, "%s: %s", name, fault->text);
-        first.http_status = fault->http_status;
+    if (conn->failure == NULL) {
+        struct failure first = failure_of(failure->kind, "%s: %s", name, failure->text);
+        first.http_status = failure->http_status;
         return first;
     }
-    struct fault all = *conn->fault;
+    struct failure all = *conn->failure;
     size_t used = strlen(all.text);
-    snprintf(all.text + used, sizeof all.text - used, "; %s: %.200s", name, fault->text);
+    snprintf(all.text + used, sizeof all.text - used, "; %s: %.200s", name, failure->text);
     return all;
 }
 
-static void on_dialect_failed(struct connection *conn, const struct fault *fault)
+static void on_dialect_failed(struct connection *conn, const struct failure *failure)
 {
-    if (!dialect_may_be_at_fault(conn->upstream, fault)) {
-        go_down(conn, *fault);
+    if (!dialect_may_be_wrong(conn->upstream, failure)) {
+        go_down(conn, *failure);
         return;
     }
-    struct fault all =
-        upstream_is_child(conn->upstream) ? *fault : with_earlier_faults(conn, fault);
+    struct failure all =
+        upstream_is_child(conn->upstream) ? *failure : with_earlier_failures(conn, failure);
     if (dialect_next(conn->upstream, conn->params.preferred, conn->tried) == DIALECT_UNKNOWN) {
         go_down(conn, all);
         return;
     }
-    log_debug("opening with %s: %s", dialects[conn->dialect].name, fault->text);
+    log_debug("opening with %s: %s", dialects[conn->dialect].name, failure->text);
     uint64_t last_id = conn->rpc.last_id;
-    set_fault(conn, &all);
+    set_failure(conn, &all);
     drop_transport(conn);
     try_next_dialect(conn);
-    fail_pending(conn, last_id, fault);
+    fail_pending(conn, last_id, failure);
 }
 
 static void on_handshake(struct rpc_client *rpc, struct blob *description,
-                         const struct fault *fault)
+                         const struct failure *failure)
 {
     struct connection *conn = CONTAINER_OF(rpc, struct connection, rpc);
     if (description == NULL) {
-        on_dialect_failed(conn, fault);
+        on_dialect_failed(conn, failure);
         return;
     }
     blob_unref(conn->description);
@@ -133,7 +135,7 @@ static void on_handshake(struct rpc_client *rpc, struct blob *description,
     conn->state = CONNECTION_OPEN;
     conn->openings++;
     conn->has_answered = false;
-    set_fault(conn, NULL);
+    set_failure(conn, NULL);
     backoff_worked(&conn->backoff);
     dialect_remember(conn->upstream, conn->params.preferred, conn->dialect,
                      rpc_client_era(&conn->rpc));
@@ -143,7 +145,7 @@ static void on_handshake(struct rpc_client *rpc, struct blob *description,
 /* `rejected` fails once the connection is opening, so that its owner can wait to send it again.
  * Other requests with streams of their own are left alone: some may be running. */
 static void renew_session(struct connection *conn, struct pending_request *rejected,
-                          const struct fault *fault)
+                          const struct failure *failure)
 {
     log_debug("the upstream has forgotten a session; making a new one");
     uint64_t last_lost = rpc_client_has_streams(&conn->rpc) ? 0 : conn->rpc.last_id;
@@ -155,32 +157,33 @@ static void renew_session(struct connection *conn, struct pending_request *rejec
         drop_transport(conn);
         try_next_dialect(conn);
     }
-    pending_fail(rejected, fault);
-    fail_pending(conn, last_lost, fault);
+    pending_fail(rejected, failure);
+    fail_pending(conn, last_lost, failure);
 }
 
-static void on_session_lost(struct connection *conn, uint64_t id, const struct fault *fault)
+static void on_session_lost(struct connection *conn, uint64_t id, const struct failure *failure)
 {
     bool was_brief = loop_now_ms() - conn->backoff.up_since_ms < BRIEF_SESSION_MS;
     conn->brief_sessions = was_brief ? conn->brief_sessions + 1 : 0;
     conn->useless_sessions += was_brief && !conn->has_answered;
     if (connection_is_forgetful(conn))
-        go_down(conn,
-                fault_of(FAULT_FORGOTTEN,
-                         "the upstream has forgotten the session each time that one was opened; if "
-                         "it is several servers, each session has to stay with one of them"));
+        go_down(
+            conn,
+            failure_of(FAILURE_FORGOTTEN,
+                       "the upstream has forgotten the session each time that one was opened; if "
+                       "it is several servers, each session has to stay with one of them"));
     else
-        renew_session(conn, rpc_client_take(&conn->rpc, id, false), fault);
+        renew_session(conn, rpc_client_take(&conn->rpc, id, false), failure);
 }
 
-static void on_request_ended(struct connection *conn, uint64_t id, const struct fault *fault)
+static void on_request_ended(struct connection *conn, uint64_t id, const struct failure *failure)
 {
-    if (conn->state == CONNECTION_OPEN && fault->kind == FAULT_UNREACHABLE)
-        conn->hooks->on_contact(conn->context, fault);
-    if (conn->state == CONNECTION_OPEN && fault->ends_session)
-        on_session_lost(conn, id, fault);
+    if (conn->state == CONNECTION_OPEN && failure->kind == FAILURE_UNREACHABLE)
+        conn->hooks->on_contact(conn->context, failure);
+    if (conn->state == CONNECTION_OPEN && failure->ends_session)
+        on_session_lost(conn, id, failure);
     else
-        pending_fail(rpc_client_take(&conn->rpc, id, false), fault);
+        pending_fail(rpc_client_take(&conn->rpc, id, false), failure);
 }
 
 static void note_contact(struct connection *conn, const struct arrival *arrival)
@@ -210,13 +213,13 @@ static void on_arrival(void *context, const struct arrival *arrival)
         rpc_client_fail_garbled(&conn->rpc, arrival);
         break;
     case ARRIVED_END:
-        on_request_ended(conn, arrival->request, arrival->fault);
+        on_request_ended(conn, arrival->request, arrival->failure);
         break;
     case ARRIVED_CLOSED:
         if (conn->state == CONNECTION_OPENING)
-            on_dialect_failed(conn, arrival->fault);
+            on_dialect_failed(conn, arrival->failure);
         else
-            go_down(conn, *arrival->fault);
+            go_down(conn, *arrival->failure);
         break;
     }
 }
@@ -259,16 +262,16 @@ void connection_keep_open(struct connection *conn, bool stays_open)
         connection_open(conn);
 }
 
-void connection_reset(struct connection *conn, const struct fault *fault)
+void connection_reset(struct connection *conn, const struct failure *failure)
 {
     if (conn->state == CONNECTION_OPEN) {
-        go_down(conn, *fault);
+        go_down(conn, *failure);
     } else if (conn->state == CONNECTION_OPENING) {
         uint64_t last_id = conn->rpc.last_id;
         drop_transport(conn);
         begin_opening(conn);
         try_next_dialect(conn);
-        fail_pending(conn, last_id, fault);
+        fail_pending(conn, last_id, failure);
     }
 }
 
@@ -284,11 +287,12 @@ void connection_sleep(struct connection *conn)
 {
     if (conn->state == CONNECTION_CLOSED)
         return;
-    struct fault fault = fault_of(FAULT_UNAVAILABLE, "the upstream was stopped, since it was idle");
+    struct failure failure =
+        failure_of(FAILURE_UNAVAILABLE, "the upstream was stopped, since it was idle");
     drop_gently(conn);
     conn->state = CONNECTION_IDLE;
     conn->is_asleep = true;
-    fail_pending(conn, conn->rpc.last_id, &fault);
+    fail_pending(conn, conn->rpc.last_id, &failure);
 }
 
 bool connection_declare(struct connection *conn, struct span capabilities, bool is_news)
@@ -300,12 +304,12 @@ bool connection_declare(struct connection *conn, struct span capabilities, bool 
     if (!was_told || !is_news)
         return false;
     log_debug("starting the child again, to tell it the client's capabilities");
-    struct fault fault = fault_forgotten(false);
+    struct failure failure = failure_forgotten(false);
     uint64_t last_id = conn->rpc.last_id;
     drop_gently(conn);
     begin_opening(conn);
     try_next_dialect(conn);
-    end_pending(conn, last_id, &fault);
+    end_pending(conn, last_id, &failure);
     return true;
 }
 
@@ -325,5 +329,5 @@ void connection_free(struct connection *conn)
     timer_free(conn->retry);
     table_free(&conn->rpc.ids);
     blob_unref(conn->description);
-    free(conn->fault);
+    free(conn->failure);
 }

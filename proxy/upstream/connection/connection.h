@@ -12,10 +12,10 @@ struct connection_hooks {
     void (*on_open)(void *context);
 
     /* It could not be opened, or was lost. Its pending requests are failed next. */
-    void (*on_down)(void *context, const struct fault *fault);
+    void (*on_down)(void *context, const struct failure *failure);
 
     /* An open connection heard from the upstream (NULL), or could not reach it. */
-    void (*on_contact)(void *context, const struct fault *fault);
+    void (*on_contact)(void *context, const struct failure *failure);
 
     /* A request or a notification. `origin` is the request that caused it, if that is certain. */
     void (*on_message)(void *context, struct pending_request *origin,
@@ -42,7 +42,7 @@ struct connection {
     struct rpc_client rpc;
     struct blob *description; /* the latest result of initialize or server/discover */
     uint64_t openings;        /* the upstream knows nothing of an earlier opening */
-    struct fault *fault;      /* why it is down; while it is opening, what has failed so far */
+    struct failure *failure;  /* why it is down; while it is opening, what has failed so far */
 
     /* Sessions in a row that the upstream forgot within seconds, and those of them in which it had
      * answered nothing. */
@@ -71,14 +71,14 @@ void connection_open(struct connection *conn);
 void connection_keep_open(struct connection *conn, bool stays_open);
 
 /* Treats an open connection as lost. One that is opening begins again. */
-void connection_reset(struct connection *conn, const struct fault *fault);
+void connection_reset(struct connection *conn, const struct failure *failure);
 
 /* Closes it until connection_open(). Pending requests fail at once. */
 void connection_sleep(struct connection *conn);
 
 /* Sets the capabilities for `initialize`, which must outlive the connection. If that has been sent
  * already and they are news, it opens anew and returns true. Pending requests then fail at once as
- * FAULT_FORGOTTEN, so they must all be harmless to send again. */
+ * FAILURE_FORGOTTEN, so they must all be harmless to send again. */
 bool connection_declare(struct connection *conn, struct span capabilities, bool is_news);
 
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */

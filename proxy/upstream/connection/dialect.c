@@ -36,13 +36,14 @@ enum dialect dialect_next(const struct upstream_context *upstream, enum era pref
     return DIALECT_UNKNOWN;
 }
 
-bool dialect_may_be_at_fault(const struct upstream_context *upstream, const struct fault *fault)
+bool dialect_may_be_wrong(const struct upstream_context *upstream, const struct failure *failure)
 {
-    if (fault->kind == FAULT_UNREACHABLE || fault->kind == FAULT_DENIED)
+    if (failure->kind == FAILURE_UNREACHABLE || failure->kind == FAILURE_DENIED)
         return false;
     if (upstream_is_child(upstream))
-        return fault->kind != FAULT_BAD; /* which means that it has refused both eras */
-    return fault->http_status != 429 && (fault->http_status < 502 || fault->http_status > 504);
+        return failure->kind != FAILURE_BAD; /* which means that it has refused both eras */
+    return failure->http_status != 429 &&
+           (failure->http_status < 502 || failure->http_status > 504);
 }
 
 void dialect_remember(struct upstream_context *upstream, enum era preferred, enum dialect dialect,

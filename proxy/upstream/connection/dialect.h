@@ -18,7 +18,7 @@ enum dialect dialect_next(const struct upstream_context *upstream, enum era pref
                           unsigned tried);
 
 /* Whether another dialect might work where one has failed in this way. */
-bool dialect_may_be_at_fault(const struct upstream_context *upstream, const struct fault *fault);
+bool dialect_may_be_wrong(const struct upstream_context *upstream, const struct failure *failure);
 
 void dialect_remember(struct upstream_context *upstream, enum era preferred, enum dialect dialect,
                       enum era spoken);

@@ -34,10 +34,10 @@ struct handshake {
     struct timer *timer;
 };
 
-static void fail(struct handshake *handshake, const struct fault *fault)
+static void fail(struct handshake *handshake, const struct failure *failure)
 {
     handshake_stop(handshake);
-    handshake->done(handshake->rpc, NULL, fault);
+    handshake->done(handshake->rpc, NULL, failure);
 }
 
 static void set_era(struct handshake *handshake, enum era era, struct span version)
@@ -82,37 +82,37 @@ static bool may_fall_back(const struct handshake *handshake, enum era to)
     return dialects[handshake->dialect].falls_back && !handshake->sent[to];
 }
 
-static struct fault fault_in(const struct outcome *outcome)
+static struct failure failure_in(const struct completion *completion)
 {
-    if (outcome->fault != NULL)
-        return *outcome->fault;
-    if (outcome->reply.kind != REPLY_ERROR)
-        return fault_of(FAULT_BAD, "the upstream names no protocol revision that we speak");
-    struct span error = outcome->reply.text;
-    struct fault fault =
-        fault_of(FAULT_BAD, "the upstream refused with error %.*s %.*s",
-                 SPAN_ARG(js_get(error, "code")), SPAN_ARG(js_get(error, "message")));
-    fault.http_status = outcome->reply.status;
-    return fault;
+    if (completion->failure != NULL)
+        return *completion->failure;
+    if (completion->reply.kind != REPLY_ERROR)
+        return failure_of(FAILURE_BAD, "the upstream names no protocol revision that we speak");
+    struct span error = completion->reply.text;
+    struct failure failure =
+        failure_of(FAILURE_BAD, "the upstream refused with error %.*s %.*s",
+                   SPAN_ARG(js_get(error, "code")), SPAN_ARG(js_get(error, "message")));
+    failure.http_status = completion->reply.status;
+    return failure;
 }
 
 /* The request of one era has failed. */
 static void on_era_failed(struct handshake *handshake, enum era other,
-                          const struct outcome *outcome)
+                          const struct completion *completion)
 {
     if (handshake->discovered != NULL) {
         succeed(handshake, ERA_MODERN, SPAN(MCP_MODERN), handshake->discovered->bytes);
     } else if (may_fall_back(handshake, other)) {
         send_opening(handshake, other);
     } else if (handshake->probe.id == 0 && handshake->initialize.id == 0) {
-        struct fault fault = fault_in(outcome);
-        fail(handshake, &fault);
+        struct failure failure = failure_in(completion);
+        fail(handshake, &failure);
     }
 }
 
-static struct span result_in(const struct outcome *outcome)
+static struct span result_in(const struct completion *completion)
 {
-    return outcome->reply.kind == REPLY_RESULT ? outcome->reply.text : SPAN_NONE;
+    return completion->reply.kind == REPLY_RESULT ? completion->reply.text : SPAN_NONE;
 }
 
 static bool lists_modern(struct span versions)
@@ -124,22 +124,24 @@ static bool lists_modern(struct span versions)
 }
 
 /* The specification has a client try again with a version that such an error offers. */
-static bool offers_modern(const struct outcome *outcome)
+static bool offers_modern(const struct completion *completion)
 {
-    struct span error = outcome->reply.text;
-    return outcome->reply.kind == REPLY_ERROR && rpc_error_code(error) == RPC_UNSUPPORTED_VERSION &&
+    struct span error = completion->reply.text;
+    return completion->reply.kind == REPLY_ERROR &&
+           rpc_error_code(error) == RPC_UNSUPPORTED_VERSION &&
            lists_modern(js_get(js_get(error, "data"), "supported"));
 }
 
-static void on_probed(struct pending_request *pending, const struct outcome *outcome)
+static void on_probed(struct pending_request *pending, const struct completion *completion)
 {
     struct handshake *handshake = CONTAINER_OF(pending, struct handshake, probe);
-    struct span result = result_in(outcome);
-    if (offers_modern(outcome) && !handshake->has_probed_again && handshake->initialize.id == 0) {
+    struct span result = result_in(completion);
+    if (offers_modern(completion) && !handshake->has_probed_again &&
+        handshake->initialize.id == 0) {
         handshake->has_probed_again = true;
         send_opening(handshake, ERA_MODERN);
     } else if (!lists_modern(js_get(result, "supportedVersions"))) {
-        on_era_failed(handshake, ERA_LEGACY, outcome);
+        on_era_failed(handshake, ERA_LEGACY, completion);
     } else if (handshake->initialize.id == 0) {
         succeed(handshake, ERA_MODERN, SPAN(MCP_MODERN), result);
     } else {
@@ -161,14 +163,14 @@ static struct span version_in(struct span result)
     return version;
 }
 
-static void on_initialized(struct pending_request *pending, const struct outcome *outcome)
+static void on_initialized(struct pending_request *pending, const struct completion *completion)
 {
     struct handshake *handshake = CONTAINER_OF(pending, struct handshake, initialize);
-    struct span result = result_in(outcome), version = version_in(result);
+    struct span result = result_in(completion), version = version_in(result);
     if (version.n > 0)
         succeed(handshake, ERA_LEGACY, version, result);
     else
-        on_era_failed(handshake, ERA_MODERN, outcome);
+        on_era_failed(handshake, ERA_MODERN, completion);
 }
 
 /* A server that is slow to start has not read the probe yet, and so has not ignored it. */
@@ -188,10 +190,10 @@ static void on_tick(void *context)
     if (handshake->discovered != NULL) {
         succeed(handshake, ERA_MODERN, SPAN(MCP_MODERN), handshake->discovered->bytes);
     } else if (loop_now_ms() - handshake->started_ms >= allowed) {
-        struct fault fault = fault_of(FAULT_SILENT, "the upstream did not answer within %u s",
-                                      (unsigned)(allowed / 1000));
+        struct failure failure = failure_of(
+            FAILURE_SILENT, "the upstream did not answer within %u s", (unsigned)(allowed / 1000));
         handshake->timeout_ms *= handshake->timeout_ms < TIMEOUT_MAX_MS ? 2 : 1;
-        fail(handshake, &fault);
+        fail(handshake, &failure);
     } else {
         if (may_fall_back(handshake, ERA_LEGACY))
             check_silence(handshake);

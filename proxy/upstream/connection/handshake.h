@@ -13,9 +13,9 @@ struct handshake_params {
 
 /*
  * `done` gets the result of initialize or server/discover, with the transport's era and version
- * set; or NULL and a fault. It runs once for each start, later, unless the handshake is stopped.
+ * set; or NULL and a failure. It runs once for each start, later, unless the handshake is stopped.
  */
-typedef void handshake_done(struct rpc_client *rpc, struct blob *result, const struct fault *);
+typedef void handshake_done(struct rpc_client *rpc, struct blob *result, const struct failure *);
 struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_params *params,
                                 handshake_done *done);
 

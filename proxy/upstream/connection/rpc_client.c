@@ -64,10 +64,11 @@ struct pending_request *rpc_client_take(struct rpc_client *rpc, uint64_t id, boo
     return pending;
 }
 
-void pending_fail(struct pending_request *pending, const struct fault *fault)
+void pending_fail(struct pending_request *pending, const struct failure *failure)
 {
     if (pending != NULL)
-        pending->on_end(pending, &(struct outcome){.reply.kind = REPLY_FAILURE, .fault = fault});
+        pending->on_end(pending,
+                        &(struct completion){.reply.kind = REPLY_FAILURE, .failure = failure});
 }
 
 static void transmit(struct rpc_client *rpc, struct buf *text, struct outgoing message)
@@ -146,11 +147,11 @@ void rpc_client_end(struct rpc_client *rpc, struct pending_request *pending)
     rpc_client_take(rpc, pending->id, false);
 }
 
-static void answer(struct rpc_client *rpc, uint64_t id, const struct outcome *outcome)
+static void answer(struct rpc_client *rpc, uint64_t id, const struct completion *completion)
 {
     struct pending_request *pending = rpc_client_take(rpc, id, true);
     if (pending != NULL)
-        pending->on_end(pending, outcome);
+        pending->on_end(pending, completion);
 }
 
 /* Each side numbers its own requests, so a logged response of ours may look like one to us. */
@@ -188,8 +189,9 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
         rpc->unread.count = 0;
 
     if (!is_error && js_type(response->result) != JS_OBJECT) {
-        struct fault fault = fault_of(FAULT_BAD, "the upstream's result is not a JSON object");
-        pending_fail(rpc_client_take(rpc, id, true), &fault);
+        struct failure failure =
+            failure_of(FAILURE_BAD, "the upstream's result is not a JSON object");
+        pending_fail(rpc_client_take(rpc, id, true), &failure);
         return true;
     }
     struct upstream_reply reply = {is_error ? REPLY_ERROR : REPLY_RESULT,
@@ -197,7 +199,7 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
                                    is_error ? arrival->status : 0,
                                    .as_sent = is_error ? SPAN_NONE : arrival->as_sent};
     answer(rpc, id,
-           &(struct outcome){reply, .needs_input = !is_error && arrival->needs_input, .id = id});
+           &(struct completion){reply, .needs_input = !is_error && arrival->needs_input, .id = id});
     return !is_error || (id != 0 && id <= rpc->last_id);
 }
 
@@ -207,9 +209,9 @@ void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arriv
     if (message->method.n > 0 || message->error.n == 0 || issued_id(message->id) == 0 ||
         js_get(arrival->text->bytes, "jsonrpc").n == 0)
         return;
-    struct fault fault =
-        fault_of(FAULT_BAD, "the upstream's response is not valid JSON-RPC: %s", message->fault);
-    pending_fail(rpc_client_take(rpc, issued_id(message->id), true), &fault);
+    struct failure failure = failure_of(
+        FAILURE_BAD, "the upstream's response is not valid JSON-RPC: %s", message->fault);
+    pending_fail(rpc_client_take(rpc, issued_id(message->id), true), &failure);
 }
 
 /* The request that a notification names, else the one on whose stream it came, else 0. */
@@ -232,9 +234,10 @@ static void receive_unasked(struct rpc_client *rpc, const struct arrival *arriva
     }
     /* In 2026-07-28 a server cancels nothing but a subscription, which is a request of ours. */
     if (rpc_client_era(rpc) == ERA_MODERN && js_is(message->method, "notifications/cancelled")) {
-        struct fault fault = fault_of(FAULT_UNAVAILABLE, "the upstream cancelled the request");
+        struct failure failure =
+            failure_of(FAILURE_UNAVAILABLE, "the upstream cancelled the request");
         uint64_t id = issued_id(js_get(message->params, "requestId"));
-        pending_fail(rpc_client_take(rpc, id, false), &fault);
+        pending_fail(rpc_client_take(rpc, id, false), &failure);
         return;
     }
     uint64_t id = origin_of(arrival);
@@ -248,12 +251,12 @@ bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival)
 {
     rpc->silence = (struct silence){0};
     if (arrival->kind == ARRIVED_BODY)
-        answer(
-            rpc, arrival->request,
-            &(struct outcome){{REPLY_BODY, arrival->text->bytes, arrival->text, arrival->status}});
+        answer(rpc, arrival->request,
+               &(struct completion){
+                   {REPLY_BODY, arrival->text->bytes, arrival->text, arrival->status}});
     else if (arrival->message.kind != RPC_RESPONSE)
         receive_unasked(rpc, arrival);
-    else if (!arrival->is_salvaged || !is_echo(rpc, &arrival->message))
+    else if (!arrival->is_extracted || !is_echo(rpc, &arrival->message))
         return receive_response(rpc, arrival);
     return true;
 }

@@ -5,16 +5,16 @@
 #include "proxy/upstream/connection/compose.h"
 #include "proxy/upstream/transport/transport.h"
 
-struct outcome {
-    struct upstream_reply reply; /* a failure has only its kind, and `fault` */
-    const struct fault *fault;
+struct completion {
+    struct upstream_reply reply; /* a failure has only its kind, and `failure` */
+    const struct failure *failure;
     bool needs_input; /* the result is input_required */
     uint64_t id;      /* of a request that has a response; it was also its progress token */
 };
 
 /* A request that awaits its response. It lives inside its owner. */
 struct pending_request {
-    void (*on_end)(struct pending_request *pending, const struct outcome *outcome);
+    void (*on_end)(struct pending_request *pending, const struct completion *completion);
     struct upstream_call *call; /* that it belongs to; NULL if it is our own */
     uint64_t id;                /* 0 unless it is outstanding */
     bool is_idle_stream;        /* a subscription that has been acknowledged */
@@ -58,7 +58,8 @@ struct rpc_client {
 
 /* Removes the request `id` and returns it, if it is outstanding. */
 struct pending_request *rpc_client_take(struct rpc_client *rpc, uint64_t id, bool answered);
-void pending_fail(struct pending_request *pending, const struct fault *fault); /* accepts NULL */
+void pending_fail(struct pending_request *pending,
+                  const struct failure *failure); /* accepts NULL */
 
 /* For an ARRIVED_MESSAGE or an ARRIVED_BODY. False for an error that names no request of ours. */
 bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);

@@ -21,7 +21,7 @@ struct fetch {
     struct blob *body;
     struct cookie_jar *cookies;
     struct timer *grace;
-    struct timer *refusal; /* if it is not sent, because of a Retry-After */
+    struct timer *unsent; /* if it is not sent, because of a Retry-After */
     struct blob *identity;
     struct buf denial; /* the start of the body of a 401 or 403 */
     struct bearer bearer;
@@ -40,7 +40,7 @@ static void fetch_free(struct fetch *fetch)
     bearer_free(&fetch->bearer, fetch->upstream->oauth);
     blob_unref(fetch->body);
     timer_free(fetch->grace);
-    timer_free(fetch->refusal);
+    timer_free(fetch->unsent);
     blob_unref(fetch->identity);
     upstream_context_release(fetch->upstream);
     buf_free(&fetch->denial);
@@ -123,24 +123,25 @@ static int on_sending(void *context, char *ip, char *local_ip, int port, int loc
     return fetch->sends++ == 0 || fetch->repeatable ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
 }
 
-static struct fault fault_of_transfer(const struct fetch *fetch, CURLcode code)
+static struct failure failure_of_transfer(const struct fetch *fetch, CURLcode code)
 {
     const char *cause = fetch->error[0] != '\0' ? fetch->error : curl_easy_strerror(code);
     if (fetch->too_large)
-        return fault_too_large(fetch->upstream->config.max_response);
+        return failure_too_large(fetch->upstream->config.max_response);
     if (fetch->sends == 0)
-        return fault_of(FAULT_UNREACHABLE, "cannot reach the upstream: %s", cause);
+        return failure_of(FAILURE_UNREACHABLE, "cannot reach the upstream: %s", cause);
     if (code == CURLE_ABORTED_BY_CALLBACK)
-        return fault_of(FAULT_UNAVAILABLE, "the upstream closed the connection without answering");
+        return failure_of(FAILURE_UNAVAILABLE,
+                          "the upstream closed the connection without answering");
     if (code == CURLE_BAD_CONTENT_ENCODING)
-        return fault_of(FAULT_BAD, "cannot decode the upstream's Content-Encoding: %s", cause);
+        return failure_of(FAILURE_BAD, "cannot decode the upstream's Content-Encoding: %s", cause);
     if (code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_WEIRD_SERVER_REPLY)
-        return fault_of(FAULT_BAD, "the upstream's answer is not HTTP: %s", cause);
-    return fault_of(FAULT_UNAVAILABLE, "lost the connection to the upstream: %s", cause);
+        return failure_of(FAILURE_BAD, "the upstream's answer is not HTTP: %s", cause);
+    return failure_of(FAILURE_UNAVAILABLE, "lost the connection to the upstream: %s", cause);
 }
 
 /* Servers like to quote the key that they refuse, so the credentials that were sent are blanked. */
-static void quote_denial(struct fault *fault, const struct fetch *fetch)
+static void quote_denial(struct failure *failure, const struct fetch *fetch)
 {
     const struct upstream_config *config = &fetch->upstream->config;
     struct strings secrets = {0};
@@ -157,7 +158,7 @@ static void quote_denial(struct fault *fault, const struct fetch *fetch)
     struct buf words = {0};
     redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX,
            &secrets);
-    snprintf(fault->excerpt, sizeof fault->excerpt, "%.*s", SPAN_ARG(buf_span(&words)));
+    snprintf(failure->excerpt, sizeof failure->excerpt, "%.*s", SPAN_ARG(buf_span(&words)));
     buf_free(&words);
     strings_free(&secrets);
 }
@@ -176,17 +177,17 @@ static void join_challenges(const struct fetch *fetch, char *list, size_t size)
     }
 }
 
-static struct fault fault_of_denial(struct fetch *fetch)
+static struct failure failure_of_denial(struct fetch *fetch)
 {
-    struct fault fault =
-        fault_of(FAULT_DENIED,
-                 "the upstream denied access with HTTP status %d; check the credentials in the "
-                 "[upstream] key header, or pass on the client's with forward_header",
-                 fetch->status);
-    fault.http_status = fetch->status;
-    join_challenges(fetch, fault.challenge, sizeof fault.challenge);
-    quote_denial(&fault, fetch);
-    return fault;
+    struct failure failure =
+        failure_of(FAILURE_DENIED,
+                   "the upstream denied access with HTTP status %d; check the credentials in the "
+                   "[upstream] key header, or pass on the client's with forward_header",
+                   fetch->status);
+    failure.http_status = fetch->status;
+    join_challenges(fetch, failure.challenge, sizeof failure.challenge);
+    quote_denial(&failure, fetch);
+    return failure;
 }
 
 /* Returns what is wrong with the redirect, or NULL if it is being followed. */
@@ -211,10 +212,10 @@ static const char *follow(struct fetch *fetch)
     return NULL;
 }
 
-static void finish(struct fetch *fetch, const struct fault *fault)
+static void finish(struct fetch *fetch, const struct failure *failure)
 {
     if (fetch->handler != NULL)
-        fetch->handler->on_done(fetch->context, fault);
+        fetch->handler->on_done(fetch->context, failure);
     fetch_free(fetch);
 }
 
@@ -231,8 +232,9 @@ static void on_token_awaited(struct oauth_waiter *waiter)
 {
     struct fetch *fetch = CONTAINER_OF(waiter, struct fetch, bearer.waiter);
     if (oauth_lacks_token(fetch->upstream->oauth)) {
-        struct fault fault = fault_of(FAULT_DENIED, "%s", oauth_problem(fetch->upstream->oauth));
-        finish(fetch, &fault);
+        struct failure failure =
+            failure_of(FAILURE_DENIED, "%s", oauth_problem(fetch->upstream->oauth));
+        finish(fetch, &failure);
     } else {
         send_with_token(fetch);
     }
@@ -246,35 +248,37 @@ static void on_denial_handled(struct oauth_waiter *waiter)
         send_with_token(fetch);
         return;
     }
-    struct fault fault = fault_of_denial(fetch);
-    const char *problem = oauth_explain_denial(oauth, fetch->status, span_of(fault.challenge));
+    struct failure failure = failure_of_denial(fetch);
+    const char *problem = oauth_explain_denial(oauth, fetch->status, span_of(failure.challenge));
     if (problem != NULL)
-        snprintf(fault.text, sizeof fault.text, "%s", problem);
-    finish(fetch, &fault);
+        snprintf(failure.text, sizeof failure.text, "%s", problem);
+    finish(fetch, &failure);
 }
 
 static void on_done(struct transfer *transfer, CURLcode code)
 {
     struct fetch *fetch = CONTAINER_OF(transfer, struct fetch, transfer);
-    struct fault fault;
+    struct failure failure;
     if (is_denial(fetch->status)) {
-        fault = fault_of_denial(fetch);
+        failure = failure_of_denial(fetch);
         struct bearer *bearer = &fetch->bearer;
         if (fetch->upstream->oauth != NULL && fetch->handler != NULL) {
             bearer->waiter.resume = on_denial_handled;
             oauth_handle_denial(fetch->upstream->oauth, bearer->token, fetch->status,
-                                span_of(fault.challenge), !bearer->is_second_try, &bearer->waiter);
+                                span_of(failure.challenge), !bearer->is_second_try,
+                                &bearer->waiter);
             return;
         }
     } else if (code != CURLE_OK) {
-        fault = fault_of_transfer(fetch, code);
+        failure = failure_of_transfer(fetch, code);
     } else if (is_redirect(fetch->status)) {
         const char *flaw = follow(fetch);
         if (flaw == NULL)
             return;
-        fault = fault_of(FAULT_BAD, "refused the upstream's redirect (HTTP status %d), which %s",
-                         fetch->status, flaw);
-        fault.http_status = fetch->status;
+        failure =
+            failure_of(FAILURE_BAD, "refused the upstream's redirect (HTTP status %d), which %s",
+                       fetch->status, flaw);
+        failure.http_status = fetch->status;
     } else {
         struct span rest = bearer_filter_rest(&fetch->bearer);
         if (rest.n > 0 && fetch->handler != NULL)
@@ -282,7 +286,7 @@ static void on_done(struct transfer *transfer, CURLcode code)
         finish(fetch, NULL);
         return;
     }
-    finish(fetch, &fault);
+    finish(fetch, &failure);
 }
 
 bool headers_contain(struct span headers, struct span name)
@@ -340,12 +344,13 @@ static void set_headers(struct fetch *fetch, const struct fetch_plan *plan)
 static void fail_unsent(void *context)
 {
     struct fetch *fetch = context;
-    struct fault fault = fault_of(fetch->status == 503 ? FAULT_UNAVAILABLE : FAULT_BAD,
-                                  "the upstream answered an earlier request with HTTP status %d "
-                                  "and Retry-After, so this one was not sent",
-                                  fetch->status);
-    fault.http_status = fetch->status;
-    finish(fetch, &fault);
+    struct failure failure =
+        failure_of(fetch->status == 503 ? FAILURE_UNAVAILABLE : FAILURE_BAD,
+                   "the upstream answered an earlier request with HTTP status %d "
+                   "and Retry-After, so this one was not sent",
+                   fetch->status);
+    failure.http_status = fetch->status;
+    finish(fetch, &failure);
 }
 
 static void send_or_refuse(struct fetch *fetch, const struct fetch_plan *plan)
@@ -353,8 +358,8 @@ static void send_or_refuse(struct fetch *fetch, const struct fetch_plan *plan)
     struct upstream_context *upstream = fetch->upstream;
     if (plan->obeys_pause &&
         pauses_left(&upstream->pauses, plan->identity, loop_now_ms(), &fetch->status) > 0) {
-        fetch->refusal = timer_new(fail_unsent, fetch);
-        timer_start(fetch->refusal, 0);
+        fetch->unsent = timer_new(fail_unsent, fetch);
+        timer_start(fetch->unsent, 0);
     } else {
         fetch->bearer.waiter.resume = on_token_awaited;
         if (upstream->oauth == NULL ||

@@ -24,11 +24,11 @@ struct fetch_plan {
 struct fetch_handler {
     void (*on_head)(void *context, struct fetch *fetch, int status);
 
-    /* False ends the fetch with fault_too_large(). */
+    /* False ends the fetch with failure_too_large(). */
     bool (*on_data)(void *context, struct span bytes);
 
-    /* With a fault unless a whole response came; a 401 or 403 is a fault. The fetch is gone. */
-    void (*on_done)(void *context, const struct fault *fault);
+    /* With a failure unless a whole response came; a 401 or 403 is a failure. The fetch is gone. */
+    void (*on_done)(void *context, const struct failure *failure);
 };
 
 struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_plan *plan,

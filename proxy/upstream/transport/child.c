@@ -133,7 +133,7 @@ static void report_end(void *context, const char *how)
     drain(child);
     publish_errors(child);
     if (child->inbox != NULL)
-        inbox_add_closed(child->inbox, fault_of(FAULT_UNAVAILABLE, "the upstream %s", how));
+        inbox_add_closed(child->inbox, failure_of(FAILURE_UNAVAILABLE, "the upstream %s", how));
     child->inbox = NULL;
 }
 
@@ -176,7 +176,7 @@ static void child_send(struct transport *transport, const struct outgoing *messa
         return;
     if (output_queued(&child->input) > BACKLOG_MAX) {
         inbox_add_end(child->inbox, message->id,
-                      fault_of(FAULT_UNAVAILABLE, "the upstream is not reading its input"));
+                      failure_of(FAILURE_UNAVAILABLE, "the upstream is not reading its input"));
         return;
     }
     struct rope line = {0};
@@ -261,7 +261,7 @@ static void attach(struct child *child, const int fds[3])
 }
 
 static struct transport *child_open(struct upstream_context *upstream, struct span identity,
-                                    struct inbox *inbox, struct fault *fault)
+                                    struct inbox *inbox, struct failure *failure)
 {
     (void)identity;
     struct child *child = xmalloc(sizeof *child);
@@ -269,9 +269,10 @@ static struct transport *child_open(struct upstream_context *upstream, struct sp
         (struct child){.transport.type = &child_transport, .upstream = upstream, .inbox = inbox};
     int ours[3] = {-1, -1, -1}, theirs[3] = {-1, -1, -1};
     if (make_pipes(ours, theirs))
-        child->process = process_start(upstream, theirs, report_end, child, fault);
+        child->process = process_start(upstream, theirs, report_end, child, failure);
     else
-        *fault = fault_of(FAULT_UNREACHABLE, "cannot start the upstream: %s", strerror(errno));
+        *failure =
+            failure_of(FAILURE_UNREACHABLE, "cannot start the upstream: %s", strerror(errno));
     close_all(theirs);
     if (child->process == NULL) {
         close_all(ours);

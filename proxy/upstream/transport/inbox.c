@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
-#include "proxy/upstream/transport/salvage.h"
+#include "proxy/upstream/transport/mixed_line.h"
 
 struct inbox_item {
     TAILQ_ENTRY(inbox_item) entry;
@@ -12,14 +12,14 @@ struct inbox_item {
     bool parsing;
     struct buf raw;
     struct arrival arrival;
-    struct blob *salvaged; /* a batch of the messages that shared a line with the noise; or NULL */
+    struct blob *extracted; /* a batch of the messages that shared a line with the noise; or NULL */
 };
 
 static void item_free(struct inbox_item *item)
 {
     blob_unref(item->arrival.text);
-    blob_unref(item->salvaged);
-    free(item->arrival.fault);
+    blob_unref(item->extracted);
+    free(item->arrival.failure);
     free(item);
 }
 
@@ -31,14 +31,14 @@ static void read_message(struct arrival *arrival, struct span value)
 }
 
 /* A child that prints without a newline runs its text into the next message. */
-static void salvage(struct inbox_item *item)
+static void split_mixed_line(struct inbox_item *item)
 {
     struct buf batch = {0};
     struct blob *line = item->arrival.text;
-    struct span noise = salvage_messages(line->bytes, &batch);
+    struct span noise = extract_messages(line->bytes, &batch);
     if (batch.n == 0)
         return;
-    item->salvaged = blob_take(&batch);
+    item->extracted = blob_take(&batch);
     item->arrival.text = blob_copy(noise);
     blob_unref(line);
 }
@@ -63,7 +63,7 @@ static void parse(void *context)
         read_message(&item->arrival, (struct span){text.p, size});
         item->arrival.as_sent = text.n > size ? span_after(text, size) : SPAN_NONE;
     } else if (item->arrival.status == 0) {
-        salvage(item);
+        split_mixed_line(item);
     }
 }
 
@@ -95,10 +95,10 @@ static void deliver_batch(struct inbox *inbox, struct arrival arrival)
 
 static void deliver_item(struct inbox *inbox, const struct inbox_item *item)
 {
-    if (item->salvaged != NULL) {
+    if (item->extracted != NULL) {
         if (item->arrival.text->bytes.n > 0)
             inbox->deliver(inbox->context, &item->arrival);
-        deliver_batch(inbox, (struct arrival){.text = item->salvaged, .is_salvaged = true});
+        deliver_batch(inbox, (struct arrival){.text = item->extracted, .is_extracted = true});
     } else if (is_batch(&item->arrival)) {
         deliver_batch(inbox, item->arrival);
     } else {
@@ -154,14 +154,14 @@ void inbox_add_body(struct inbox *inbox, uint64_t request, int status, struct bu
     add(inbox, (struct arrival){ARRIVED_BODY, request, blob_take(body), .status = status});
 }
 
-void inbox_add_end(struct inbox *inbox, uint64_t request, struct fault fault)
+void inbox_add_end(struct inbox *inbox, uint64_t request, struct failure failure)
 {
-    add(inbox, (struct arrival){ARRIVED_END, request, .fault = fault_copy(&fault)});
+    add(inbox, (struct arrival){ARRIVED_END, request, .failure = failure_copy(&failure)});
 }
 
-void inbox_add_closed(struct inbox *inbox, struct fault fault)
+void inbox_add_closed(struct inbox *inbox, struct failure failure)
 {
-    add(inbox, (struct arrival){ARRIVED_CLOSED, .fault = fault_copy(&fault)});
+    add(inbox, (struct arrival){ARRIVED_CLOSED, .failure = failure_copy(&failure)});
 }
 
 void inbox_add_notification(struct inbox *inbox, uint64_t request, const char *method)
@@ -175,7 +175,7 @@ void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit)
 {
     log_warning("dropped a message from the upstream that is over max_response (%zu bytes)", limit);
     if (issued_id(id) != 0)
-        inbox_add_end(inbox, issued_id(id), fault_too_large(limit));
+        inbox_add_end(inbox, issued_id(id), failure_too_large(limit));
 }
 
 void inbox_clear(struct inbox *inbox)

@@ -14,9 +14,9 @@
 struct arrival {
     enum {
         ARRIVED_MESSAGE,
-        ARRIVED_NOISE,  /* `text` is no message */
-        ARRIVED_BODY,   /* `text` and `status` are a REST bridge's answer to `request` */
-        ARRIVED_END,    /* nothing more comes for `request`; if it is unanswered, `fault` is why */
+        ARRIVED_NOISE, /* `text` is no message */
+        ARRIVED_BODY,  /* `text` and `status` are a REST bridge's answer to `request` */
+        ARRIVED_END,   /* nothing more comes for `request`; if it is unanswered, `failure` is why */
         ARRIVED_CLOSED, /* nothing more comes at all */
     } kind;
     uint64_t request; /* the one on whose own stream it came, or 0 */
@@ -24,9 +24,9 @@ struct arrival {
     struct rpc_message message; /* compact, within `text` */
     struct span as_sent; /* its result before that, within `text`; absent if it is the same */
     bool needs_input;    /* it is an input_required result */
-    bool is_salvaged;    /* it shared its line with other text */
+    bool is_extracted;   /* it shared its line with other text */
     int status;          /* of the HTTP response, or 0 */
-    struct fault *fault;
+    struct failure *failure;
 };
 
 struct inbox {
@@ -43,8 +43,8 @@ void inbox_init(struct inbox *inbox, void (*deliver)(void *context, const struct
 void inbox_add_text(struct inbox *inbox, uint64_t request, int status, struct buf *text);
 void inbox_add_body(struct inbox *inbox, uint64_t request, int status, struct buf *body);
 
-void inbox_add_end(struct inbox *inbox, uint64_t request, struct fault fault);
-void inbox_add_closed(struct inbox *inbox, struct fault fault);
+void inbox_add_end(struct inbox *inbox, uint64_t request, struct failure failure);
+void inbox_add_closed(struct inbox *inbox, struct failure failure);
 
 /* `method` is JSON. STREAM_OPENED says, as in 2026-07-28, that the stream of `request` is open. */
 void inbox_add_notification(struct inbox *inbox, uint64_t request, const char *method);

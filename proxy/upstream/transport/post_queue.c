@@ -18,7 +18,7 @@ static bool on_data(void *context, struct span bytes)
     return body_feed(&post->body, bytes);
 }
 
-static void on_done(void *context, const struct fault *fault)
+static void on_done(void *context, const struct failure *failure)
 {
     struct queued_post *post = context;
     struct post_queue *queue = post->queue;
@@ -27,7 +27,7 @@ static void on_done(void *context, const struct fault *fault)
         queue->gate = NULL;
         post_queue_flush(queue);
     }
-    queue->on_done(post, fault);
+    queue->on_done(post, failure);
 }
 
 void queued_post_start(struct queued_post *post, const char *url)

@@ -33,7 +33,7 @@ struct post_queue {
     void (*on_head)(struct queued_post *post,
                     struct fetch *fetch); /* as in fetch_handler; may be NULL */
     void (*on_done)(struct queued_post *post,
-                    const struct fault *fault); /* frees or restarts the post */
+                    const struct failure *failure); /* frees or restarts the post */
 
     struct cookie_jar *cookies; /* a reference; NULL unless there is a session */
 

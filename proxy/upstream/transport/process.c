@@ -94,20 +94,20 @@ static void kill_with_us(const struct process *process)
 }
 
 /* libuv gives one error for a missing command and a missing directory. */
-static struct fault explain(const struct upstream_config *config, int error)
+static struct failure explain(const struct upstream_config *config, int error)
 {
     const char *command = config->command.items[0];
     if (config->directory != NULL && access(config->directory, X_OK) < 0)
-        return fault_of(FAULT_UNREACHABLE, "cannot start \"%s\" in the directory %s: %s", command,
-                        config->directory, strerror(errno));
+        return failure_of(FAILURE_UNREACHABLE, "cannot start \"%s\" in the directory %s: %s",
+                          command, config->directory, strerror(errno));
     bool searched = error == UV_ENOENT && strchr(command, '/') == NULL;
-    return fault_of(FAULT_UNREACHABLE, "cannot start \"%s\": %s", command,
-                    searched ? "command not found in PATH" : uv_strerror(error));
+    return failure_of(FAILURE_UNREACHABLE, "cannot start \"%s\": %s", command,
+                      searched ? "command not found in PATH" : uv_strerror(error));
 }
 
 struct process *process_start(struct upstream_context *upstream, const int fds[3],
                               void (*on_exit)(void *context, const char *how), void *context,
-                              struct fault *fault)
+                              struct failure *failure)
 {
     const struct upstream_config *config = &upstream->config;
     char *no_environment[] = {NULL};
@@ -130,13 +130,13 @@ struct process *process_start(struct upstream_context *upstream, const int fds[3
     *process = (struct process){.handle.data = process, .on_exit = on_exit, .context = context};
     int error = uv_pipe(process->lifeline, 0, 0);
     if (error < 0) {
-        *fault = explain(config, error);
+        *failure = explain(config, error);
         free(process);
         return NULL;
     }
     error = uv_spawn(uv_default_loop(), &process->handle, &options);
     if (error < 0) {
-        *fault = explain(config, error);
+        *failure = explain(config, error);
         uv_close((uv_handle_t *)&process->handle, on_closed);
         return NULL;
     }

@@ -8,11 +8,11 @@ struct process;
 
 /*
  * Starts the upstream's command with `fds` as its standard streams. `on_exit` is told how it ended,
- * such as "exited with status 1". NULL, with a fault, if it cannot be started.
+ * such as "exited with status 1". NULL, with a failure, if it cannot be started.
  */
 struct process *process_start(struct upstream_context *upstream, const int fds[3],
                               void (*on_exit)(void *context, const char *how), void *context,
-                              struct fault *fault);
+                              struct failure *failure);
 
 /*
  * Ends the whole group: at once, or `gently`, with time to notice the end of its input and then

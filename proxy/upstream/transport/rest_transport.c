@@ -110,12 +110,12 @@ static void request(struct job *job, const char *path, struct blob *body,
     free(url);
 }
 
-static void on_called(void *context, const struct fault *fault)
+static void on_called(void *context, const struct failure *failure)
 {
     struct job *job = context;
     job->fetch = NULL;
-    if (fault != NULL)
-        inbox_add_end(job->rest->inbox, job->id, *fault);
+    if (failure != NULL)
+        inbox_add_end(job->rest->inbox, job->id, *failure);
     else
         inbox_add_body(job->rest->inbox, job->id, job->status, &job->body);
 }
@@ -186,18 +186,19 @@ static void call_or_refuse(struct job *job)
     buf_free(&scratch);
 }
 
-static void on_document(void *context, const struct fault *fault)
+static void on_document(void *context, const struct failure *failure)
 {
     struct job *job = context;
     struct rest *rest = job->rest;
     job->fetch = NULL;
-    if (fault != NULL || job->status != 200)
+    if (failure != NULL || job->status != 200)
         inbox_add_end(rest->inbox, job->id,
-                      fault != NULL ? *fault : fault_of_status(job->status, SPAN_NONE));
+                      failure != NULL ? *failure : failure_of_status(job->status, SPAN_NONE));
     else if (!take_document(rest, &job->body))
         inbox_add_end(rest->inbox, job->id,
-                      fault_of(FAULT_BAD, "the upstream's openapi.json is no OpenAPI document, or "
-                                          "its list of tools is larger than max_response"));
+                      failure_of(FAILURE_BAD,
+                                 "the upstream's openapi.json is no OpenAPI document, or "
+                                 "its list of tools is larger than max_response"));
     else if (job->task == TASK_LISTEN)
         go_on_listening(job);
     else if (job->task == TASK_CALL)
@@ -268,9 +269,9 @@ static void rest_close(struct transport *transport)
 }
 
 static struct transport *rest_open(struct upstream_context *upstream, struct span identity,
-                                   struct inbox *inbox, struct fault *fault)
+                                   struct inbox *inbox, struct failure *failure)
 {
-    (void)fault;
+    (void)failure;
     struct rest *rest = xmalloc(sizeof *rest);
     *rest = (struct rest){{&rest_transport}, upstream, identity, inbox};
     return &rest->transport;

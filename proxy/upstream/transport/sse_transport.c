@@ -23,8 +23,9 @@ static void on_endpoint(struct body *body, struct span url)
         timer_start(self->flush, 0);
     else
         inbox_add_closed(self->queue.inbox,
-                         fault_of(FAULT_BAD, "refused the upstream's endpoint for messages, which "
-                                             "is on another origin or is no URL"));
+                         failure_of(FAILURE_BAD,
+                                    "refused the upstream's endpoint for messages, which "
+                                    "is on another origin or is no URL"));
 }
 
 static void flush(void *context)
@@ -39,30 +40,30 @@ static void on_head(struct queued_post *post, struct fetch *fetch)
         self->stream_url = xstrdup(fetch_url(fetch));
 }
 
-static struct fault why_stream_ended(const struct body *body)
+static struct failure why_stream_ended(const struct body *body)
 {
     if (!body_is_success(body))
-        return fault_of_status(body->status, buf_span(&body->whole));
+        return failure_of_status(body->status, buf_span(&body->whole));
     if (body->framing != BODY_EVENTS)
-        return fault_of(FAULT_BAD, "the upstream's reply is no event stream");
-    return fault_of(FAULT_UNAVAILABLE, "the upstream ended its event stream");
+        return failure_of(FAILURE_BAD, "the upstream's reply is no event stream");
+    return failure_of(FAILURE_UNAVAILABLE, "the upstream ended its event stream");
 }
 
-static void on_done(struct queued_post *post, const struct fault *fault)
+static void on_done(struct queued_post *post, const struct failure *failure)
 {
     struct inbox *inbox = post->queue->inbox;
     const struct body *body = &post->body;
     if (post->text == NULL) {
-        struct fault end = fault != NULL ? *fault : why_stream_ended(body);
+        struct failure end = failure != NULL ? *failure : why_stream_ended(body);
         end.reconnect_ms = body_reconnect_ms(body);
         inbox_add_closed(inbox, end);
-    } else if (fault != NULL) {
-        inbox_add_end(inbox, post->id, *fault);
+    } else if (failure != NULL) {
+        inbox_add_end(inbox, post->id, *failure);
     } else if (body->status == 404 ||
                (body_is_success(body) && reports_lost_session(buf_span(&body->whole)))) {
-        inbox_add_end(inbox, post->id, fault_forgotten(true));
+        inbox_add_end(inbox, post->id, failure_forgotten(true));
     } else if (!body_is_success(body)) {
-        inbox_add_end(inbox, post->id, fault_of_status(body->status, buf_span(&body->whole)));
+        inbox_add_end(inbox, post->id, failure_of_status(body->status, buf_span(&body->whole)));
     }
     queued_post_free(post, 0);
 }
@@ -90,9 +91,9 @@ static void sse_close(struct transport *transport)
 }
 
 static struct transport *sse_open(struct upstream_context *upstream, struct span identity,
-                                  struct inbox *inbox, struct fault *fault)
+                                  struct inbox *inbox, struct failure *failure)
 {
-    (void)fault;
+    (void)failure;
     struct sse *self = xcalloc(1, sizeof *self);
     self->queue =
         (struct post_queue){{&sse_transport}, upstream, identity, inbox, NULL, on_head, on_done};

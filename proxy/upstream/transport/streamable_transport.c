@@ -75,11 +75,11 @@ static bool can_tell_of_session(const struct streamable *self, const struct queu
            (post->text != NULL || (post->resume == NULL && self->has_streamed));
 }
 
-static struct fault forget_session(struct streamable *self, const struct queued_post *post)
+static struct failure forget_session(struct streamable *self, const struct queued_post *post)
 {
-    struct fault fault = fault_forgotten(post->session == self->session && !self->forgotten);
-    self->forgotten |= fault.ends_session;
-    return fault;
+    struct failure failure = failure_forgotten(post->session == self->session && !self->forgotten);
+    self->forgotten |= failure.ends_session;
+    return failure;
 }
 
 static bool intercept_lost_session(struct body *body, struct span text)
@@ -88,9 +88,9 @@ static bool intercept_lost_session(struct body *body, struct span text)
     struct streamable *self = streamable_of(&post->queue->transport);
     if (post->is_initialize || !can_tell_of_session(self, post) || !reports_lost_session(text))
         return false;
-    struct fault fault = forget_session(self, post);
-    snprintf(fault.excerpt, sizeof fault.excerpt, "%.*s", SPAN_ARG(span_trim(text)));
-    inbox_add_end(body->inbox, post->id, fault);
+    struct failure failure = forget_session(self, post);
+    snprintf(failure.excerpt, sizeof failure.excerpt, "%.*s", SPAN_ARG(span_trim(text)));
+    inbox_add_end(body->inbox, post->id, failure);
     return true;
 }
 
@@ -166,18 +166,18 @@ static bool is_session_unknown(const struct streamable *self, const struct queue
     return post->body.status == 400 && names_it && !was_read;
 }
 
-static struct fault fault_of_refusal(struct streamable *self, struct queued_post *post)
+static struct failure failure_of_error_status(struct streamable *self, struct queued_post *post)
 {
     struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
     struct rpc_message response = rpc_read(json);
-    struct fault fault = fault_of_status(post->body.status, buf_span(&post->body.whole));
+    struct failure failure = failure_of_status(post->body.status, buf_span(&post->body.whole));
     if (is_session_unknown(self, post, &response)) {
-        fault = forget_session(self, post);
+        failure = forget_session(self, post);
     } else if (post->id != 0 && post->text != NULL && js_type(response.error) == JS_OBJECT &&
                response.kind == RPC_RESPONSE) {
         inbox_add_text(self->queue.inbox, post->id, post->body.status, &post->body.whole);
     }
-    return fault;
+    return failure;
 }
 
 static void resume(void *context)
@@ -207,22 +207,22 @@ static bool resume_later(struct streamable *self, struct queued_post *post)
 }
 
 /* The inbox always hears of the end. If the response came first, that is of no consequence. */
-static void on_done(struct queued_post *post, const struct fault *fault)
+static void on_done(struct queued_post *post, const struct failure *failure)
 {
     struct streamable *self = streamable_of(&post->queue->transport);
-    if (fault == NULL)
+    if (failure == NULL)
         body_end(&post->body);
     if (resume_later(self, post))
         return;
-    struct fault end;
-    if (fault != NULL)
-        end = *fault;
+    struct failure end;
+    if (failure != NULL)
+        end = *failure;
     else if (!body_is_success(&post->body))
-        end = fault_of_refusal(self, post);
+        end = failure_of_error_status(self, post);
     else
-        end =
-            fault_of(FAULT_BAD, "the upstream's reply (HTTP status %d) holds no JSON-RPC response",
-                     post->body.status);
+        end = failure_of(FAILURE_BAD,
+                         "the upstream's reply (HTTP status %d) holds no JSON-RPC response",
+                         post->body.status);
     end.reconnect_ms = body_reconnect_ms(&post->body);
     inbox_add_end(self->queue.inbox, post->id, end);
     queued_post_free(post, 0);
@@ -257,9 +257,9 @@ static void streamable_close(struct transport *transport)
 }
 
 static struct transport *streamable_open(struct upstream_context *upstream, struct span identity,
-                                         struct inbox *inbox, struct fault *fault)
+                                         struct inbox *inbox, struct failure *failure)
 {
-    (void)fault;
+    (void)failure;
     struct streamable *self = xcalloc(1, sizeof *self);
     self->queue = (struct post_queue){{&streamable_transport},       upstream, identity, inbox,
                                       xstrdup(upstream->config.url), on_head,  on_done};

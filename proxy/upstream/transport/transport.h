@@ -37,10 +37,10 @@ struct transport {
 struct transport_type {
     const char *name;
 
-    /* `identity` is a caller's forwarded headers, and outlives the transport. NULL, with a fault,
+    /* `identity` is a caller's forwarded headers, and outlives the transport. NULL, with a failure,
      * if it cannot even begin. */
     struct transport *(*open)(struct upstream_context *upstream, struct span identity,
-                              struct inbox *inbox, struct fault *fault);
+                              struct inbox *inbox, struct failure *failure);
     void (*send)(struct transport *transport, const struct outgoing *message);
 
     /* The inbox hears no more. Whatever takes time to wind up holds the upstream context. */

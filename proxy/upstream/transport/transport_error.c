@@ -5,41 +5,42 @@
 
 #include "proxy/rpc/message.h"
 
-struct fault fault_of(enum fault_kind kind, const char *format, ...)
+struct failure failure_of(enum failure_kind kind, const char *format, ...)
 {
-    struct fault fault = {.kind = kind};
+    struct failure failure = {.kind = kind};
     va_list args;
     va_start(args, format);
-    vsnprintf(fault.text, sizeof fault.text, format, args);
+    vsnprintf(failure.text, sizeof failure.text, format, args);
     va_end(args);
-    return fault;
+    return failure;
 }
 
-struct fault *fault_copy(const struct fault *fault)
+struct failure *failure_copy(const struct failure *failure)
 {
-    return fault != NULL ? memcpy(xmalloc(sizeof *fault), fault, sizeof *fault) : NULL;
+    return failure != NULL ? memcpy(xmalloc(sizeof *failure), failure, sizeof *failure) : NULL;
 }
 
-struct fault fault_of_status(int http_status, struct span body)
+struct failure failure_of_status(int http_status, struct span body)
 {
-    struct fault fault = fault_of(http_status == 503 ? FAULT_UNAVAILABLE : FAULT_BAD,
-                                  "the upstream answered with HTTP status %d", http_status);
-    fault.http_status = http_status;
-    snprintf(fault.excerpt, sizeof fault.excerpt, "%.*s", SPAN_ARG(span_trim(body)));
-    return fault;
+    struct failure failure = failure_of(http_status == 503 ? FAILURE_UNAVAILABLE : FAILURE_BAD,
+                                        "the upstream answered with HTTP status %d", http_status);
+    failure.http_status = http_status;
+    snprintf(failure.excerpt, sizeof failure.excerpt, "%.*s", SPAN_ARG(span_trim(body)));
+    return failure;
 }
 
-struct fault fault_too_large(size_t max_response)
+struct failure failure_too_large(size_t max_response)
 {
-    return fault_of(FAULT_BAD, "the upstream's answer is larger than max_response (%zu bytes)",
-                    max_response);
+    return failure_of(FAILURE_BAD, "the upstream's answer is larger than max_response (%zu bytes)",
+                      max_response);
 }
 
-struct fault fault_forgotten(bool ends_session)
+struct failure failure_forgotten(bool ends_session)
 {
-    struct fault fault = fault_of(FAULT_FORGOTTEN, "the upstream has forgotten the session");
-    fault.ends_session = ends_session;
-    return fault;
+    struct failure failure =
+        failure_of(FAILURE_FORGOTTEN, "the upstream has forgotten the session");
+    failure.ends_session = ends_session;
+    return failure;
 }
 
 bool names_session(struct span text)

@@ -5,21 +5,21 @@
 
 #include "base/alloc.h"
 
-enum fault_kind {
-    FAULT_UNREACHABLE, /* nothing was sent, since nothing is there */
-    FAULT_UNAVAILABLE, /* it went away, and the request may have run; or it cannot take one now */
-    FAULT_SILENT,      /* a handshake ran out of time */
-    FAULT_BAD,         /* what came is no answer */
-    FAULT_DENIED,      /* HTTP 401 or 403 */
-    FAULT_FORGOTTEN,   /* turned away unread, because the upstream does not know the session */
+enum failure_kind {
+    FAILURE_UNREACHABLE, /* nothing was sent, since nothing is there */
+    FAILURE_UNAVAILABLE, /* it went away, and the request may have run; or it cannot take one now */
+    FAILURE_SILENT,      /* a handshake ran out of time */
+    FAILURE_BAD,         /* what came is no answer */
+    FAILURE_DENIED,      /* HTTP 401 or 403 */
+    FAILURE_FORGOTTEN,   /* turned away unread, because the upstream does not know the session */
 };
 
-struct fault {
-    enum fault_kind kind;
+struct failure {
+    enum failure_kind kind;
     int http_status;        /* or 0 */
     unsigned retry_after_s; /* when the proxy itself refuses a call; or 0 */
     uint64_t reconnect_ms;  /* the `retry:` of an event stream that has ended; or 0 */
-    bool ends_session;      /* the first FAULT_FORGOTTEN of the current session */
+    bool ends_session;      /* the first FAILURE_FORGOTTEN of the current session */
     char text[512];         /* for people */
     char challenge[4096];   /* every WWW-Authenticate */
 
@@ -27,14 +27,14 @@ struct fault {
     char excerpt[256];
 };
 
-PRINTF(2) struct fault fault_of(enum fault_kind kind, const char *format, ...);
+PRINTF(2) struct failure failure_of(enum failure_kind kind, const char *format, ...);
 
-struct fault *fault_copy(const struct fault *fault); /* to be freed; NULL for NULL */
+struct failure *failure_copy(const struct failure *failure); /* to be freed; NULL for NULL */
 
 /* For an HTTP status that came without a JSON-RPC error. */
-struct fault fault_of_status(int http_status, struct span body);
-struct fault fault_forgotten(bool ends_session);
-struct fault fault_too_large(size_t max_response);
+struct failure failure_of_status(int http_status, struct span body);
+struct failure failure_forgotten(bool ends_session);
+struct failure failure_too_large(size_t max_response);
 
 /* Whether a text has the words with which servers say that they do not know a session. */
 bool names_session(struct span text);

@@ -1,4 +1,4 @@
-#include "proxy/upstream/admission.h"
+#include "proxy/upstream/queue/admission.h"
 #include "tests/unit/unit.h"
 
 static struct admission admission;

@@ -2,7 +2,7 @@
 #include <sys/param.h>
 
 #include "base/alloc.h"
-#include "proxy/upstream/admission.h"
+#include "proxy/upstream/queue/admission.h"
 #include "tests/unit/unit.h"
 
 enum { CALLS_MAX = 16384, WIDE = 1024, NEVER = 1 << 30 };
