@@ -7,7 +7,7 @@ function(unit_test name)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
-foreach(part json normalize view query cache config core upstream)
+foreach(part json normalize view query cache config core upstream http frontend)
   add_subdirectory(unit/${part})
 endforeach()
 add_subdirectory(fuzz)

@@ -1,10 +1,9 @@
-add_library(proxy_frontend STATIC cors.c guard.c paths.c router.c percent_encoding.c
-            ops/cache_route.c ops/inventory.c
-            ops/probes.c ops/metrics.c ops/snapshot.c ops/status.c
+add_library(proxy_frontend STATIC guard.c paths.c router.c
+            ops/cache_route.c ops/inventory.c ops/metrics.c ops/snapshot.c ops/status.c
             rest/components.c rest/images.c rest/openapi_route.c rest/query_string.c rest/reply.c rest/rest.c
-            rest/page_html.c rest/page_reply.c rest/schema.c rest/openapi_spec.c)
+            rest/page_reply.c rest/schema.c rest/openapi_spec.c)
 target_link_libraries(proxy_frontend PUBLIC proxy_mcp proxy_core proxy_http
-                      PRIVATE PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
+                      PRIVATE PkgConfig::CURL PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
 
 include(Embed)
 embed(proxy_frontend envelope_schema ${PROJECT_SOURCE_DIR}/docs/envelope.schema.json)

@@ -1,8 +1,11 @@
 #include "proxy/frontend/paths.h"
 
+#include <assert.h>
+#include <curl/curl.h>
+#include <limits.h>
+
 #include "config/rule.h"
 #include "config/value.h"
-#include "proxy/frontend/percent_encoding.h"
 
 #define TOOLS_PREFIX "/tools/"
 
@@ -13,6 +16,40 @@ static const char *const own_paths[ROUTE_ENDPOINT] = {
     [ROUTE_METRICS] = "/metrics",   [ROUTE_STATUS] = "/status",
     [ROUTE_CACHE] = "/-/cache",
 };
+
+void url_decode(struct buf *out, struct span text)
+{
+    if (!span_contains(text, "%")) { /* as on most hits, which then allocate nothing */
+        buf_add(out, text);
+        return;
+    }
+    assert(text.n <= INT_MAX);
+    int size;
+    char *decoded = curl_easy_unescape(NULL, text.p, (int)text.n, &size);
+    assert(decoded != NULL);
+    buf_add_bytes(out, decoded, (size_t)size);
+    curl_free(decoded);
+}
+
+void url_decode_query(struct buf *out, struct span text)
+{
+    while (span_contains(text, "+")) {
+        url_decode(out, span_cut(&text, '+'));
+        buf_add_char(out, ' ');
+    }
+    url_decode(out, text);
+}
+
+void url_encode(struct buf *out, struct span text)
+{
+    assert(text.n <= HTTP_HEAD_MAX); /* libcurl gives up at some megabytes */
+    if (text.n == 0)                 /* libcurl would call strlen() */
+        return;
+    char *encoded = curl_easy_escape(NULL, text.p, (int)text.n);
+    assert(encoded != NULL);
+    buf_add_string(out, encoded);
+    curl_free(encoded);
+}
 
 enum route route_of(struct span path)
 {

@@ -1,8 +1,18 @@
-/* Which path leads where. A slash at the end of a path changes nothing. */
+/* Which path leads where, and how a name is written in one. A slash at the end of a path changes
+ * nothing. */
 #pragma once
 
 #include "config/config.h"
 #include "proxy/http/request.h"
+
+/* A "%" without two hex digits after it stands for itself, as it does in browsers. */
+void url_decode(struct buf *out, struct span text);
+
+/* The same for a name or value of a query, where "+" is a space. */
+void url_decode_query(struct buf *out, struct span text);
+
+/* Writes `text` as one segment of a path. It is no longer than HTTP_HEAD_MAX. */
+void url_encode(struct buf *out, struct span text);
 
 enum route {
     ROUTE_MCP,

@@ -1,6 +1,5 @@
 #include "proxy/frontend/router.h"
 
-#include "proxy/frontend/cors.h"
 #include "proxy/frontend/guard.h"
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/frontend/paths.h"
@@ -65,7 +64,7 @@ static bool admit_origin(struct router *router, struct exchange *x)
         forbid(router, x, "Origin", "allow_origin");
         return false;
     }
-    cors_allow(x, origin);
+    guard_add_cors_headers(x, origin);
     return true;
 }
 
@@ -111,8 +110,8 @@ static bool admit(void *context, struct exchange *x)
     enum access access = access_of(route_of(x->request.path));
     if (!admit_origin(router, x) || (access != ACCESS_ANYONE && !admit_host(router, x)))
         return false;
-    if (cors_is_preflight(x)) { /* which browsers send without the key */
-        cors_answer_preflight(x);
+    if (guard_is_preflight(x)) { /* which browsers send without the key */
+        guard_answer_preflight(x);
         return false;
     }
     const struct clients *clients = &router->core->clients;

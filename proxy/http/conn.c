@@ -1,5 +1,7 @@
 #include "proxy/http/conn.h"
 
+#include <assert.h>
+
 #include "base/log.h"
 #include "base/memory.h"
 #include "proxy/loop/timer.h"
@@ -8,6 +10,7 @@ enum { USUAL_HEADERS = 512 /* of a reply */ };
 
 void conn_enter(struct conn *c, enum conn_state state, uint64_t within_ms)
 {
+    assert(c->state != CONN_CLOSING && state != CONN_CLOSING); /* conn_close() alone enters it */
     c->state = state;
     c->deadline_ms = loop_now_ms() + within_ms;
 }
@@ -21,6 +24,7 @@ void conn_charge_input(struct conn *c)
 
 void conn_begin_exchange(struct conn *c)
 {
+    assert(c->exchange == NULL);
     struct exchange *x = c->exchange =
         c->server->spare != NULL ? c->server->spare : xmalloc(sizeof *x);
     c->server->spare = NULL;
@@ -43,11 +47,65 @@ static void exchange_free(struct conn *c)
     conn_charge_input(c);
 }
 
+/* The outbox */
+
+void outbox_flush(struct outbox *outbox)
+{
+    size_t count = outbox->count;
+    const char *bytes = outbox->bytes;
+    outbox->count = outbox->size = 0;
+    for (const struct held_reply *l = outbox->replies; l < outbox->replies + count; l++) {
+        struct span reply = {bytes, l->size};
+        bytes += l->size;
+        if (uv_is_closing((uv_handle_t *)l->output->stream))
+            continue;
+        int error = output_send(l->output, reply, NULL, SPAN_NONE);
+        if (error < 0)
+            l->output->on_written(l->output, error);
+    }
+}
+
+/* Takes a reply, unless it is too large. Only while the loop polls, or before outbox_flush(). */
+static bool outbox_add(struct outbox *outbox, struct output *output, struct span head,
+                       const struct rope *body)
+{
+    size_t size = head.n + rope_size(body);
+    if (size > OUTBOX_REPLY_MAX)
+        return false;
+    if (outbox->count == OUTBOX_SLOTS)
+        outbox_flush(outbox);
+
+    struct piece pieces[ROPE_PIECES];
+    char *to = mempcpy(outbox->bytes + outbox->size, head.p, head.n);
+    for (size_t i = 0, count = rope_pieces(body, pieces); i < count; i++)
+        to = mempcpy(to, pieces[i].bytes.p, pieces[i].bytes.n);
+    outbox->size += size;
+    outbox->replies[outbox->count++] = (struct held_reply){output, size};
+    return true;
+}
+
+static void on_turn_end(uv_check_t *handle)
+{
+    outbox_flush(CONTAINER_OF(handle, struct outbox, turn_end));
+}
+
+void outbox_init(struct outbox *outbox)
+{
+    uv_check_init(uv_default_loop(), &outbox->turn_end);
+    uv_check_start(&outbox->turn_end, on_turn_end);
+}
+
+void outbox_close(struct outbox *outbox)
+{
+    uv_close((uv_handle_t *)&outbox->turn_end, NULL);
+}
+
 /* Closing */
 
 static void on_closed(uv_handle_t *handle)
 {
     struct conn *c = handle->data;
+    assert(c->state == CONN_CLOSING);
     if (c->exchange != NULL && c->exchange->on_abort != NULL)
         c->exchange->on_abort(c->exchange->context);
     if (c->exchange != NULL)
@@ -112,6 +170,7 @@ void conn_linger(struct conn *c)
 
 void conn_refuse(struct conn *c, int status, const char *why)
 {
+    assert(c->exchange != NULL && status >= 400);
     c->state = CONN_SERVING;
     c->exchange->request.keep_alive = false;
     c->server->handler.refuse(c->server->handler.context, c->exchange, status, why);
@@ -149,6 +208,7 @@ bool conn_stays_open(const struct conn *c)
 
 void conn_end_exchange(struct conn *c)
 {
+    assert(c->exchange != NULL);
     bool stays_open = conn_stays_open(c);
     exchange_free(c);
     if (c->state == CONN_CLOSING)

@@ -4,8 +4,8 @@
 #include <sys/queue.h>
 
 #include "proxy/http/handler.h"
-#include "proxy/http/outbox.h"
 #include "proxy/http/tls.h"
+#include "proxy/loop/output.h"
 
 enum { CONN_LINGER_MS = 5000 };
 
@@ -39,6 +39,24 @@ struct conn {
     uint64_t flushed, flushed_at_ms; /* bytes that the client has read, and when that last grew */
     uv_shutdown_t shutdown;
     TAILQ_ENTRY(conn) link, resumable_link;
+};
+
+#define OUTBOX_SLOTS 32
+#define OUTBOX_REPLY_MAX (16 << 10)
+
+/*
+ * The outbox holds the small replies that one turn of the loop produces, and writes them together
+ * at its end. Clients are then woken once for several, and our code and the kernel's stop evicting
+ * each other from the processor's caches; that saves more than the copy costs.
+ */
+struct outbox {
+    uv_check_t turn_end;
+    size_t count, size;
+    struct held_reply {
+        struct output *output;
+        size_t size;
+    } replies[OUTBOX_SLOTS];
+    char bytes[OUTBOX_SLOTS * OUTBOX_REPLY_MAX];
 };
 
 struct http_server {
@@ -91,6 +109,12 @@ void conn_charge_input(struct conn *conn);
 /* Sends what TLS itself has to say. If a write is under way, this runs again after it. */
 void conn_flush_tls(struct conn *conn);
 
+void outbox_init(struct outbox *outbox);
+void outbox_close(struct outbox *outbox);
+
+/* Must precede any other write to an output, and its shutdown. A failed write runs `on_written`. */
+void outbox_flush(struct outbox *outbox);
+
 /* conn_read.c */
 
 void conn_keep_reading(struct conn *conn);
@@ -100,8 +124,3 @@ void conn_advance(struct conn *conn);
 
 /* Serves the input that has had to wait, on the next turn of the loop. */
 void conn_resume_soon(struct conn *conn);
-
-/* conn_timeout.c */
-
-/* Enforces the deadlines. */
-void conn_sweep_all(struct http_server *server, uint64_t now_ms);

@@ -34,7 +34,7 @@ void conn_advance(struct conn *c)
         return;
     }
     if (x->request.state == HTTP_REFUSED) {
-        conn_refuse(c, x->request.refusal, x->request.fault);
+        conn_refuse(c, x->request.status, x->request.why);
         return;
     }
     if (x->request.state != HTTP_COMPLETE && !has_room_for_rest(c)) {

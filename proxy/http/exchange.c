@@ -1,5 +1,7 @@
 #include "proxy/http/exchange.h"
 
+#include <assert.h>
+
 #include "base/log.h"
 #include "base/memory.h"
 #include "proxy/http/conn.h"
@@ -126,6 +128,7 @@ static struct buf *start_head(struct exchange *x, int status, const char *type)
 
 void http_reply(struct exchange *x, int status, const char *type, const struct rope *body)
 {
+    assert(x->conn->exchange == x && !x->is_streaming);
     struct buf *head = start_head(x, status, type);
     bool may_have_body = status != 204 && status != 304;
     if (may_have_body) {
@@ -152,6 +155,7 @@ void http_reply_text(struct exchange *x, int status, const char *type, struct sp
 /* Sends a block of the stream: `opening`, then `rest` on the same line, then a blank line. */
 static void send_block(struct exchange *x, struct span opening, const struct rope *rest)
 {
+    assert(x->is_streaming);
     struct buf *head = &x->conn->server->head;
     head->n = 0;
     if (!x->request.is_http10)
@@ -175,6 +179,7 @@ void http_on_silence(struct exchange *x, void (*on_silence)(struct exchange *x))
 
 void http_stream_begin(struct exchange *x)
 {
+    assert(x->conn->exchange == x && !x->is_streaming);
     x->is_streaming = true;
     x->request.keep_alive &= !x->request.is_http10;
     struct buf *head = start_head(x, 200, "text/event-stream");
@@ -202,6 +207,7 @@ void http_stream_send(struct exchange *x, const char *event, const struct rope *
 
 void http_stream_end(struct exchange *x)
 {
+    assert(x->is_streaming);
     if (!x->request.is_http10)
         conn_send(x->conn, SPAN("0\r\n\r\n"), NULL, SPAN_NONE);
     conn_end_exchange(x->conn);

@@ -6,17 +6,19 @@
  */
 #include "proxy/http/request.h"
 
+#include <assert.h>
+
 /* Of chunk lines and trailers. The densest valid framing is five bytes for each byte of body. */
 enum { FRAMING_ALLOWANCE = 16 << 10, FRAMING_PER_BYTE = 8 };
 
-static void refuse(struct http_request *r, int status, const char *fault)
+static void refuse(struct http_request *r, int status, const char *why)
 {
+    assert(status >= 400 && why != NULL);
     if (r->state == HTTP_REFUSED)
         return;
     r->state = HTTP_REFUSED;
-    r->refusal = status;
-    r->fault = fault;
-    r->keep_alive = false;
+    r->status = status;
+    r->why = why;
 }
 
 static void refuse_body(struct http_request *r)

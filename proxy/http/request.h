@@ -14,8 +14,8 @@ struct http_field {
 
 struct http_request {
     enum { HTTP_IN_HEAD, HTTP_IN_BODY, HTTP_COMPLETE, HTTP_REFUSED } state;
-    int refusal;       /* the status, once refused */
-    const char *fault; /* and why */
+    int status;      /* of the reply, once refused */
+    const char *why; /* likewise */
 
     /* Once past the head. The spans point into `head`. */
     llhttp_method_t method;

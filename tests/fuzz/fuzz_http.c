@@ -47,7 +47,7 @@ static void read_requests(struct buf *story, struct span input, size_t step)
         http_request_free(r);
         http_request_init(r, BODY_MAX);
     }
-    assert(r->state != HTTP_REFUSED || (r->refusal >= 400 && r->fault != NULL));
+    assert(r->state != HTTP_REFUSED || (r->status >= 400 && r->why != NULL));
     http_request_free(r);
     free(r);
 }

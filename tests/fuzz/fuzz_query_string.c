@@ -2,7 +2,7 @@
  * schema. They give either strict JSON or a reason. */
 #include <assert.h>
 
-#include "proxy/frontend/percent_encoding.h"
+#include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/query_string.h"
 #include "tests/fuzz/fuzz.h"
 #include "json/json.h"
@@ -21,7 +21,8 @@ static void try_percent_encoding(struct span text)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span rest = {(const char *)data, size}, sent = span_cut(&rest, '\n');
-    try_percent_encoding(sent);
+    if (sent.n <= HTTP_HEAD_MAX)
+        try_percent_encoding(sent);
 
     struct query_string query = {0};
     struct call_options options = {0};

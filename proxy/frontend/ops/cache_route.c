@@ -5,7 +5,7 @@
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/ops/inventory.h"
 #include "proxy/frontend/ops/ops.h"
-#include "proxy/frontend/percent_encoding.h"
+#include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/rest.h"
 #include "proxy/loop/work.h"
 

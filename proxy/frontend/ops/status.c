@@ -1,11 +1,31 @@
-/* GET /status: one page that needs nothing from elsewhere, and may run nothing but its own code. */
+/* How the proxy is doing: /healthz and /readyz for programs, and /status for people. That is one
+ * page, which needs nothing from elsewhere and may run nothing but its own code. */
 #include <assert.h>
 #include <sodium.h>
 
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/ops/ops.h"
+#include "proxy/frontend/rest/rest.h"
 
 extern const struct span status_html, status_css, status_js;
+
+/* Anyone may ask these two, so they say no more than yes or no. */
+
+void ops_serve_health(struct exchange *x)
+{
+    http_add_header(x, "Cache-Control", SPAN("no-store"));
+    http_reply_text(x, 200, TYPE_JSON, SPAN("{\"status\":\"ok\"}"));
+}
+
+void ops_serve_readiness(const struct core *core, struct exchange *x)
+{
+    if (core_is_ready(core))
+        ops_serve_health(x);
+    else
+        rest_refuse(core, x, 503, "The upstream is not usable; /status and the log say why");
+}
+
+/* The page */
 
 static void add_hash(struct buf *policy, const char *directive, struct span source)
 {

@@ -112,10 +112,10 @@ static void write_operation(struct spec *s, struct span name, struct span tool)
     buf_add_string(s->out, "}}");
 }
 
-/* False if the document already has an operation of that name. */
+/* False if the document already has an operation of that name, or no request could hold it. */
 static bool take_name(struct spec *s, struct span name)
 {
-    if (name.n == 0 || table_find(&s->by_name, name) != NULL)
+    if (name.n == 0 || name.n > HTTP_HEAD_MAX || table_find(&s->by_name, name) != NULL)
         return false;
     struct operation *operation = xcalloc(1, sizeof *operation);
     buf_add(&operation->name, name);

@@ -1,6 +1,6 @@
 #include "proxy/frontend/rest/query_string.h"
 
-#include "proxy/frontend/percent_encoding.h"
+#include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/schema.h"
 #include "json/json.h"
 

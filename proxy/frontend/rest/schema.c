@@ -1,6 +1,6 @@
 #include "proxy/frontend/rest/schema.h"
 
-#include "proxy/frontend/percent_encoding.h"
+#include "proxy/frontend/paths.h"
 #include "json/json.h"
 
 /* References may form cycles and lattices, so one question may look at only so many schemas. */

@@ -1,0 +1,1 @@
+unit_test(test_request proxy_http)
