@@ -11,6 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         assert(js_parse(buf_span(&compact), JS_ANY_DEPTH, NULL).error == JS_OK);
         expand(&expanded, buf_span(&compact));
         assert(span_equal(buf_span(&expanded), buf_span(&json)));
+        check_copied_table(buf_span(&compact), buf_span(&json));
     }
     buf_free(&json);
     buf_free(&compact);
