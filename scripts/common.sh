@@ -71,9 +71,12 @@ need() {
     apt_get satisfy -y --no-install-recommends "${missing[@]}"
 }
 
+# need_node_modules [DIR]: installs what the package-lock.json of DIR, or of tests, lists.
+# shellcheck disable=SC2120 # most scripts give no DIR
 need_node_modules() {
-    [[ $root/tests/node_modules/.package-lock.json -nt $root/tests/package-lock.json ]] ||
-        (cd "$root/tests" && npm ci --ignore-scripts --no-audit --no-fund >&2)
+    local dir=${1:-$root/tests}
+    [[ $dir/node_modules/.package-lock.json -nt $dir/package-lock.json ]] ||
+        (cd "$dir" && npm ci --ignore-scripts --no-audit --no-fund >&2)
 }
 
 # configure DIR CMAKE-OPTION...
