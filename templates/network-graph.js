@@ -10,6 +10,7 @@ const $ = (id) => document.getElementById(id);
 const listOf = (value) => (Array.isArray(value) ? value : []);
 const count = (n, one, many = `${one}s`) => `${n} ${n === 1 ? one : many}`;
 const short = (text) => (text.length > 14 ? `${text.slice(0, 6)}…${text.slice(-5)}` : text);
+const partOf = (n, total) => (n < total ? `${n} of ` : '');
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 function html(tag, ...children) {
@@ -31,11 +32,14 @@ function svg(tag, attributes, ...children) {
 
 // Reading the answer
 
+// A sample ends a long cluster with "...and 12 more".
+const leftOut = (address) => Number(/^\.\.\.and (\d+) more$/.exec(address)?.[1] ?? 0);
+const largest = (...counts) => Math.max(...counts.filter(Number.isFinite));
+
 function readGraph(data) {
   const byAddress = new Map();
   const nodeOf = (address) => {
-    // A compact answer ends a long cluster with "...and 12 more".
-    if (typeof address !== 'string' || /^\.\.\.and \d+ more$/.test(address)) return undefined;
+    if (typeof address !== 'string' || leftOut(address) > 0) return undefined;
     if (!byAddress.has(address)) byAddress.set(address, { address, edges: [] });
     return byAddress.get(address);
   };
@@ -49,10 +53,19 @@ function readGraph(data) {
     }))
     .filter(({ source, target }) => source && target);
   const clusters = Object.entries(data.clusters ?? {}).map(([name, addresses], index) => {
-    const cluster = { name, index, members: listOf(addresses).map(nodeOf).filter(Boolean) };
+    const entries = listOf(addresses).filter((entry) => typeof entry === 'string');
+    const total = entries.reduce((sum, entry) => sum + (leftOut(entry) || 1), 0);
+    const cluster = { name, index, total, members: entries.map(nodeOf).filter(Boolean) };
     for (const node of cluster.members) node.cluster = cluster;
     return cluster;
   });
+  // A sample may leave the seed out of its own cluster, or leave out the whole cluster.
+  if (seed && !seed.cluster && ['string', 'number'].includes(typeof data.seed_cluster_id)) {
+    const name = String(data.seed_cluster_id);
+    seed.cluster = clusters.find((cluster) => cluster.name === name);
+    if (!seed.cluster) clusters.push((seed.cluster = { name, index: clusters.length, members: [] }));
+    seed.cluster.members.push(seed);
+  }
   listOf(data.addresses ?? data.addresses_sample).forEach(nodeOf);
 
   const nodes = [...byAddress.values()].slice(0, NODES_MAX);
@@ -62,22 +75,27 @@ function readGraph(data) {
     .sort((a, b) => b.strength - a.strength)
     .slice(0, EDGES_MAX);
   for (const edge of drawn) for (const end of new Set([edge.source, edge.target])) end.edges.push(edge);
-  return { seed, nodes, edges: drawn, clusters, given: { nodes: byAddress.size, edges: edges.length } };
+  for (const cluster of clusters) cluster.members = cluster.members.filter((node) => kept.has(node));
+  const totals = {
+    nodes: largest(byAddress.size, data.address_count, data.total_addresses),
+    clusters: largest(clusters.length, data.performance?.cluster_count, data.total_clusters),
+    edges: largest(edges.length, data.relationship_count),
+  };
+  const hasAllClusters =
+    clusters.length === totals.clusters && clusters.every(({ members, total }) => members.length >= total);
+  const isSample =
+    byAddress.size < totals.nodes || edges.length < totals.edges || (!hasAllClusters && nodes.length === byAddress.size);
+  return { seed, nodes, edges: drawn, clusters, totals, hasAllClusters, isSample };
 }
 
 // A part must not pass for the whole.
-function summarize(data, { nodes, edges, clusters, given }) {
+function summarize({ nodes, edges, clusters, totals, isSample }) {
   if (nodes.length === 0) return 'This answer holds no addresses.';
-  const part = (drawn, totals, ...names) => {
-    const total = Math.max(...totals.filter(Number.isFinite));
-    return (drawn < total ? `${drawn} of ` : '') + count(total, ...names);
-  };
   const parts = [
-    part(nodes.length, [given.nodes, data.address_count], 'address', 'addresses'),
-    part(clusters.length, [clusters.length, data.performance?.cluster_count], 'cluster'),
-    part(edges.length, [given.edges, data.relationship_count], 'relationship'),
+    partOf(nodes.length, totals.nodes) + count(totals.nodes, 'address', 'addresses'),
+    partOf(clusters.length, totals.clusters) + count(totals.clusters, 'cluster'),
+    partOf(edges.length, totals.edges) + count(totals.edges, 'relationship'),
   ].join(', ');
-  const isSample = data.relationships_sample && parts.includes(' of ');
   return `${parts}.${isSample ? ' The server sent a sample: ask with compact = false for all.' : ''}`;
 }
 
@@ -121,7 +139,7 @@ function layOut({ nodes, edges, clusters }) {
     const radius = SPACING * Math.sqrt(nodes.length) * (0.3 + (i % 7) / 20);
     Object.assign(node, { x: radius * Math.cos(angle), y: radius * Math.sin(angle) });
   });
-  const groups = clusters.map(({ members }) => members.filter((node) => 'x' in node));
+  const groups = clusters.map(({ members }) => members);
   const steps = Math.round(clamp(4e7 / nodes.length ** 2, 40, 300));
   for (let step = steps; step > 0; step--) {
     for (const node of nodes) Object.assign(node, { dx: -node.x * 0.5, dy: -node.y * 0.9 });
@@ -148,6 +166,8 @@ const strengths = [...new Set(graph.edges.map((edge) => edge.strength))].sort((a
 let selected;
 
 const colorOf = (cluster) => (cluster ? COLORS[cluster.index % COLORS.length] : NO_CLUSTER_COLOR);
+const sizeOf = ({ members, total }) =>
+  total === undefined ? `${members.length} or more` : partOf(members.length, total) + largest(members.length, total);
 const onScreen = ({ x, y }) => [x * view.scale + view.x, y * view.scale + view.y];
 const otherEnd = (edge, node) => (edge.source === node ? edge.target : edge.source);
 
@@ -168,11 +188,11 @@ function draw() {
       svg('circle', { r, fill: colorOf(node.cluster) }),
       svg('text', { y: r + 13 }, short(node.address)),
     );
-    node.element.addEventListener('keydown', ({ key }) => key === 'Enter' && select(node));
+    node.element.addEventListener('focus', () => node.element.matches(':focus-visible') && bringIntoView(node));
     $('graph').append(node.element);
   }
-  for (const { name, index, members } of graph.clusters)
-    $('cluster').append(new Option(`${short(name)} (${members.length})`, index));
+  for (const cluster of graph.clusters)
+    $('cluster').append(new Option(`${short(cluster.name)} (${sizeOf(cluster)})`, cluster.index));
   $('strength').max = Math.max(strengths.length - 1, 0);
 }
 
@@ -206,16 +226,36 @@ function zoom(factor, x = $('graph').clientWidth / 2, y = $('graph').clientHeigh
   place();
 }
 
+function pan(dx, dy) {
+  view.x += dx;
+  view.y += dy;
+  place();
+}
+
+function centre(node) {
+  const [x, y] = onScreen(node);
+  pan($('graph').clientWidth / 2 - x, $('graph').clientHeight / 2 - y);
+}
+
+function bringIntoView(node) {
+  const [x, y] = onScreen(node);
+  if (x < 0 || y < 0 || x > $('graph').clientWidth || y > $('graph').clientHeight) centre(node);
+}
+
 // Search, filters and details
 
+// All that the page shows of an address can be searched for. People type an ellipsis as three dots.
+const searchable = (text) => text.toLowerCase().replaceAll('...', '…');
+const textsOf = ({ address, cluster }) => [address, cluster?.name ?? ''].flatMap((text) => [text, short(text)]);
+
 function refresh() {
-  const term = $('search').value.trim().toLowerCase();
+  const term = searchable($('search').value.trim());
   const cluster = graph.clusters[$('cluster').value];
   const least = $('strength').valueAsNumber > 0 ? strengths[$('strength').valueAsNumber] : -Infinity;
   const near = new Set([selected, ...(selected?.edges ?? []).map((edge) => otherEnd(edge, selected))]);
   for (const node of graph.nodes) {
     node.isShown = !cluster || node.cluster === cluster;
-    node.isMatch = node.isShown && term !== '' && node.address.toLowerCase().includes(term);
+    node.isMatch = node.isShown && term !== '' && textsOf(node).some((text) => searchable(text).includes(term));
     const { classList } = node.element;
     classList.toggle('hidden', !node.isShown);
     classList.toggle('match', node.isMatch);
@@ -237,10 +277,11 @@ function refresh() {
 }
 
 function detailsOf(node) {
+  const known = (n) => (graph.edges.length < graph.totals.edges ? `at least ${n}` : n);
   const facts = {
-    Cluster: node.cluster?.name ?? 'none given',
-    Relationships: node.edges.length,
-    'Total strength': node.edges.reduce((sum, edge) => sum + edge.strength, 0),
+    Cluster: node.cluster?.name ?? (graph.hasAllClusters ? 'none' : 'not in this sample'),
+    Relationships: known(node.edges.length),
+    Strength: known(node.edges.reduce((sum, edge) => sum + edge.strength, 0)),
   };
   const neighbours = node.edges.map((edge) => {
     const other = otherEnd(edge, node);
@@ -259,7 +300,7 @@ function detailsOf(node) {
 function select(node) {
   const hints = [
     'Choose an address for its details.',
-    'Drag to move an address or the whole graph, and scroll to zoom.',
+    'Drag to move an address or the whole graph, and scroll or pinch to zoom. The arrow keys, + and − do the same.',
     'Each cluster has a colour. Thicker lines are stronger, and dashed ones are inferred.',
   ].map((text) => setAttributes(html('p', text), { class: 'hint' }));
   selected = node;
@@ -267,52 +308,99 @@ function select(node) {
   refresh();
 }
 
-// A press that does not move selects. One that moves drags its node, or else the whole graph.
-function onPress(press) {
-  const node = graph.nodes.find(({ element }) => element.contains(press.target));
-  const moved = node ?? view;
-  const start = { x: moved.x, y: moved.y };
-  const release = new AbortController();
-  let hasMoved = false;
-  const listen = (type, listener) => $('graph').addEventListener(type, listener, { signal: release.signal });
-  $('graph').setPointerCapture(press.pointerId);
-  listen('pointermove', ({ clientX, clientY }) => {
-    const [dx, dy] = [clientX - press.clientX, clientY - press.clientY];
-    hasMoved ||= Math.hypot(dx, dy) > 3;
-    if (!hasMoved) return;
-    moved.x = start.x + dx / (node ? view.scale : 1);
-    moved.y = start.y + dy / (node ? view.scale : 1);
-    place();
-  });
-  listen('pointerup', () => hasMoved || select(node));
-  listen('lostpointercapture', () => release.abort());
+// A press that does not move selects. One that moves drags its node, or else the whole graph. Two
+// fingers pinch.
+const pointers = new Map(); // where each that is down was last, by its id
+let press; // of the first: { node, hasMoved }
+
+function positionOf({ clientX, clientY }) {
+  const { left, top } = $('graph').getBoundingClientRect();
+  return { x: clientX - left, y: clientY - top };
 }
 
+const nodeAt = (target) => graph.nodes.find(({ element }) => element.contains(target));
+const distance = (a, b) => Math.hypot(a.x - b.x, a.y - b.y);
+
+function onPress(event) {
+  if (event.button !== 0 || pointers.size === 2) return;
+  press = pointers.size === 0 ? { node: nodeAt(event.target), hasMoved: false } : { hasMoved: true };
+  pointers.set(event.pointerId, positionOf(event));
+  $('graph').setPointerCapture(event.pointerId);
+}
+
+function onMove(event) {
+  const [from, to] = [pointers.get(event.pointerId), positionOf(event)];
+  if (!from || (!press.hasMoved && distance(from, to) <= 3)) return;
+  press.hasMoved = true;
+  pointers.set(event.pointerId, to);
+  const [dx, dy] = [to.x - from.x, to.y - from.y];
+  const other = [...pointers.values()].find((position) => position !== to);
+  if (other) {
+    pan(dx / 2, dy / 2);
+    zoom((distance(to, other) || 1) / (distance(from, other) || 1), (to.x + other.x) / 2, (to.y + other.y) / 2);
+  } else if (press.node) {
+    press.node.x += dx / view.scale;
+    press.node.y += dy / view.scale;
+    place();
+  } else {
+    pan(dx, dy);
+  }
+}
+
+function onRelease({ pointerId }) {
+  if (pointers.delete(pointerId) && !press.hasMoved) select(press.node);
+}
+
+// A pinch on a touchpad arrives as the wheel with Ctrl, in much smaller steps.
 function onWheel(event) {
-  const { left, top } = $('graph').getBoundingClientRect();
+  const { x, y } = positionOf(event);
   event.preventDefault();
-  zoom(Math.exp(-clamp(event.deltaY, -150, 150) / 400), event.clientX - left, event.clientY - top);
+  zoom(Math.exp(-clamp(event.deltaY * (event.ctrlKey ? 4 : 1), -150, 150) / 400), x, y);
+}
+
+const [PAN_STEP, ZOOM_STEP] = [40, 1.4];
+const KEYS = {
+  ArrowLeft: () => pan(PAN_STEP, 0),
+  ArrowRight: () => pan(-PAN_STEP, 0),
+  ArrowUp: () => pan(0, PAN_STEP),
+  ArrowDown: () => pan(0, -PAN_STEP),
+  '+': () => zoom(ZOOM_STEP),
+  '=': () => zoom(ZOOM_STEP),
+  '-': () => zoom(1 / ZOOM_STEP),
+  0: fit,
+  Escape: () => select(undefined),
+};
+
+function onKey(event) {
+  const node = nodeAt(event.target);
+  const action = node && ['Enter', ' '].includes(event.key) ? () => select(node) : KEYS[event.key];
+  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  action();
 }
 
 function showFirstMatch() {
   const match = graph.nodes.find((node) => node.isMatch);
   if (!match) return;
-  view.x = $('graph').clientWidth / 2 - match.x * view.scale;
-  view.y = $('graph').clientHeight / 2 - match.y * view.scale;
+  centre(match);
   select(match);
 }
 
-$('summary').textContent = summarize(data, graph);
+$('summary').textContent = summarize(graph);
 layOut(graph);
 draw();
 select(undefined);
 fit();
 new ResizeObserver(fit).observe($('canvas'));
 
-$('graph').addEventListener('pointerdown', (event) => event.isPrimary && event.button === 0 && onPress(event));
+$('graph').addEventListener('pointerdown', onPress);
+$('graph').addEventListener('pointermove', onMove);
+$('graph').addEventListener('pointerup', onRelease);
+$('graph').addEventListener('pointercancel', ({ pointerId }) => pointers.delete(pointerId));
+$('canvas').addEventListener('keydown', onKey);
 $('graph').addEventListener('wheel', onWheel, { passive: false });
-$('zoom-in').addEventListener('click', () => zoom(1.4));
-$('zoom-out').addEventListener('click', () => zoom(1 / 1.4));
+$('zoom-in').addEventListener('click', () => zoom(ZOOM_STEP));
+$('zoom-out').addEventListener('click', () => zoom(1 / ZOOM_STEP));
 $('fit').addEventListener('click', fit);
 $('search').addEventListener('input', refresh);
 $('search').addEventListener('keydown', ({ key }) => key === 'Enter' && showFirstMatch());

@@ -11,5 +11,7 @@ embed(proxy_frontend compact_schema ${PROJECT_SOURCE_DIR}/docs/envelope.compact.
 embed(proxy_frontend status_html ops/status.html)
 embed(proxy_frontend status_css ops/status.css)
 embed(proxy_frontend status_js ops/status.js)
+embed(proxy_frontend sign_in_html ops/sign_in.html)
+embed(proxy_frontend sign_in_js ops/sign_in.js)
 embed(proxy_frontend page_height_js rest/page_height.js)
 embed(proxy_frontend page_notice_js rest/page_notice.js)

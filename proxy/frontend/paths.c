@@ -98,6 +98,15 @@ const struct page_config *route_find_page(const struct config *config, struct sp
     return page;
 }
 
+/* OpenID Connect puts the segment after the server's own path, and OAuth before it. */
+bool route_is_well_known(const struct config *config, struct span path)
+{
+    if (!span_contains(path, "/.well-known/"))
+        return false;
+    path.n -= span_ends(path, "/");
+    return rule_endpoint_at(config, path) == NULL && config_page_at(config, path) == NULL;
+}
+
 void route_write_path(struct buf *out, const struct config *config, struct span name)
 {
     struct buf path = {0}, reached = {0};

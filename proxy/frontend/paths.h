@@ -35,6 +35,9 @@ void route_read_endpoint(struct buf *name, const struct config *config, struct s
 /* The page that a path calls, or NULL. Pages come before endpoints. */
 const struct page_config *route_find_page(const struct config *config, struct span path);
 
+/* Whether the path is one at which clients look for OAuth metadata, and no `path` names it. */
+bool route_is_well_known(const struct config *config, struct span path);
+
 /* Writes the path that calls an endpoint: /NAME, or /tools/NAME if that leads elsewhere. */
 void route_write_path(struct buf *out, const struct config *config, struct span name);
 

@@ -93,9 +93,12 @@ static bool admit_key(struct router *router, struct exchange *x, enum access acc
     client_log_refusal(NULL, "%s", given.n > 0 ? "its key is not valid" : "it has no key");
     http_add_header(x, "WWW-Authenticate",
                     given.n > 0 ? SPAN(CHALLENGE ", error=\"invalid_token\"") : SPAN(CHALLENGE));
-    if (route_of(x->request.path) == ROUTE_STATUS &&
-        http_field_lists(&x->request, "Accept", "text/html"))
-        ops_ask_for_key(x);
+    enum route route = route_of(x->request.path);
+    bool is_browser = rest_is_read(x) && http_field_lists(&x->request, "Accept", "text/html");
+    if (is_browser && route == ROUTE_STATUS)
+        ops_serve_status_sign_in(x);
+    else if (is_browser && !speaks_mcp(route) && given.n == 0)
+        ops_serve_sign_in(x);
     else if (given.n > 0)
         refuse(router, x, 401, "The key is not this proxy's api_key");
     else
@@ -107,11 +110,18 @@ static bool admit(void *context, struct exchange *x)
 {
     struct router *router = context;
     x->request.path = route_without_base(router->core->settings->config, x->request.path);
-    enum access access = access_of(route_of(x->request.path));
+    enum route route = route_of(x->request.path);
+    enum access access = access_of(route);
     if (!admit_origin(router, x) || (access != ACCESS_ANYONE && !admit_host(router, x)))
         return false;
     if (guard_is_preflight(x)) { /* which browsers send without the key */
         guard_answer_preflight(x);
+        return false;
+    }
+    /* A client that got 401 here would report a broken OAuth server, and not a missing key. */
+    if (route == ROUTE_ENDPOINT &&
+        route_is_well_known(router->core->settings->config, x->request.path)) {
+        refuse(router, x, 404, "This proxy has no OAuth metadata, nor anything else at this path");
         return false;
     }
     const struct clients *clients = &router->core->clients;

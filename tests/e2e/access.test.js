@@ -55,6 +55,14 @@ test('the key', async (t) => {
     }
   });
 
+  await t.test('is not asked for where clients look for OAuth metadata', async () => {
+    for (const path of ['/.well-known/oauth-protected-resource/mcp', '/mcp/.well-known/openid-configuration'])
+      for (const headers of [{}, { authorization }, { authorization: 'Bearer wrong' }]) {
+        const reply = await send(proxy, { path, headers });
+        assert.deepEqual([reply.status, reply.headers['www-authenticate']], [404, undefined]);
+      }
+  });
+
   await t.test('guards every route but health, each in its own language', async () => {
     for (const path of ['/mcp', '/mcp/', '/sse', '/messages']) {
       const { status, json } = await send(proxy, { path, body: {} });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { openPage } from './support/browser.js';
-import { listen, startProxy, stdioUpstream } from './support/index.js';
+import { eventually, listen, send, startProxy, stdioUpstream } from './support/index.js';
 
 const HOSTILE = '</script><img src=x onerror="window.pwned=1"><!--<script>';
 const address = (n) => `9f${String(n).repeat(4)}ErgoAddress${String(n).repeat(5)}`;
@@ -122,6 +122,48 @@ test('pages in a browser', async (t) => {
     assert.equal(await frame.locator('line:not(.hidden)').count(), 1);
   });
 
+  await t.test('a sample shows the cluster of its seed, and no count of it passes for a total', async () => {
+    upstream.tools.get_clusters = JSON.stringify({
+      ...CLUSTERS,
+      seed_cluster_id: 'whales',
+      clusters: { whales: [...OTHERS.slice(0, 3), '...and 4 more'] },
+    });
+    await embed('graph');
+    await node(SEED).click();
+    assert.deepEqual(await frame.locator('dd').allInnerTexts(), ['whales', 'at least 6', 'at least 24']);
+    assert.equal(await frame.locator('option').last().textContent(), 'whales (4 of 7)');
+    await node(OTHERS[4]).click();
+    assert.equal(await frame.locator('dd').first().innerText(), 'not in this sample');
+  });
+
+  await t.test('it finds the labels that it shows', async () => {
+    const label = await frame.locator('.seed text').textContent();
+    for (const [text, matches] of [[label, 1], [label.replace('…', '...'), 1], ['WHALES', 4]]) {
+      await frame.getByLabel('Search addresses').fill(text);
+      assert.equal(await frame.locator('.node.match').count(), matches, text);
+    }
+  });
+
+  await t.test('the keyboard and a pinch move it', async () => {
+    const [fitted, before] = [await apart(), await centre(SEED)];
+    for (const key of ['ArrowLeft', 'ArrowDown']) await frame.locator('#graph').press(key);
+    assert.deepEqual((await centre(SEED)).map((at, i) => Math.round(at - before[i])), [40, -40]);
+    await page.keyboard.press('+');
+    assert.ok((await apart()) > fitted * 1.3);
+    for (const key of ['0', 'Tab', 'Space']) await page.keyboard.press(key);
+    assert.equal(await frame.locator('#details code').innerText(), SEED);
+
+    const { x, y } = await frame.locator('#graph').boundingBox();
+    const devtools = await page.context().newCDPSession(page);
+    const touch = (type, ...xs) =>
+      devtools.send('Input.dispatchTouchEvent', { type, touchPoints: xs.map((at, id) => ({ id, x: x + at, y: y + 200 })) });
+    await touch('touchStart', 200, 300);
+    await touch('touchMove', 150, 350);
+    await touch('touchEnd');
+    await eventually(async () => Math.abs((await apart()) / fitted - 2) < 0.05);
+    assert.equal(await frame.locator('#details code').innerText(), SEED);
+  });
+
   await t.test('a suspect answer has a notice, also on a narrow screen', async () => {
     await page.setViewportSize({ width: 320, height: 900 });
     upstream.tools.get_clusters = JSON.stringify({ seed_address: SEED, relationship_count: 0 });
@@ -153,5 +195,34 @@ test('pages in a browser', async (t) => {
     });
     assert.deepEqual(reached, Array(4).fill('rejected'));
     assert.equal(upstream.calls().length, calls);
+  });
+
+  await t.test('the files that browsers ask for by themselves are no calls', async () => {
+    for (const path of ['/favicon.ico', '/apple-touch-icon.png', '/robots.txt'])
+      assert.equal((await send(proxy, { path })).status, 404);
+    const { unknown, unlisted } = (await send(proxy, { path: '/status?format=json' })).json;
+    assert.deepEqual([unknown.count, unlisted.failures], [0, 0]);
+  });
+
+  await t.test('with a key, a page asks for it, and is then shown where it cannot read it', async () => {
+    await proxy.reload(`${CONFIG}\n[client chat]\napi_key = key-of-chat`);
+    upstream.tools.get_html = '<p>secret</p><script>document.title = "ran"</script>';
+    const enter = async (key) => {
+      await page.getByLabel('API key').fill(key);
+      await page.keyboard.press('Enter');
+    };
+    assert.equal((await page.goto(`${proxy.url}/own?n=1`)).status(), 401);
+    await enter('wrong');
+    await page.getByText('That is not the key.').waitFor();
+    await enter('key-of-chat');
+    await frame.getByText('secret').waitFor();
+    assert.equal(await inFrame(() => document.title), 'ran');
+    for (const read of [() => sessionStorage.key, () => parent.sessionStorage.key])
+      await assert.rejects(inFrame(read), /SecurityError/);
+
+    await page.goto(`${proxy.url}/graph`);
+    await frame.locator('.seed').waitFor();
+    await page.goto(`${proxy.url}/no_such_page`);
+    await page.getByText('Unknown tool: no_such_page').waitFor();
   });
 });

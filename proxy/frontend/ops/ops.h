@@ -21,7 +21,10 @@ void ops_serve_cache(struct core *core, struct exchange *x);
 void ops_serve_status(struct ops ops, struct exchange *x);
 
 /* Replies 401 with the page but no figures, so that it asks for the key. */
-void ops_ask_for_key(struct exchange *x);
+void ops_serve_status_sign_in(struct exchange *x);
+
+/* Replies 401 with a page that asks for the key, and then shows what is at its own address. */
+void ops_serve_sign_in(struct exchange *x);
 
 /* Writes those figures as a JSON object. */
 void ops_write_snapshot(struct buf *out, struct ops ops);

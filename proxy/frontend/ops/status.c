@@ -7,7 +7,7 @@
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/frontend/rest/rest.h"
 
-extern const struct span status_html, status_css, status_js;
+extern const struct span status_html, status_css, status_js, sign_in_html, sign_in_js;
 
 /* Anyone may ask these two, so they say no more than yes or no. */
 
@@ -97,7 +97,25 @@ void ops_serve_status(struct ops ops, struct exchange *x)
     buf_free(&snapshot);
 }
 
-void ops_ask_for_key(struct exchange *x)
+void ops_serve_status_sign_in(struct exchange *x)
 {
     send_page(x, 401, SPAN("null"));
+}
+
+/* The frame in which it shows a page inherits this policy, which therefore restricts no source. */
+void ops_serve_sign_in(struct exchange *x)
+{
+    struct buf page = {0};
+    struct span rest = sign_in_html;
+    copy_through(&page, &rest, "<style>");
+    buf_add(&page, status_css);
+    copy_through(&page, &rest, "<script type=\"module\">");
+    buf_add(&page, sign_in_js);
+    buf_add(&page, rest);
+
+    http_add_header(x, "Content-Security-Policy", SPAN("frame-ancestors 'none'"));
+    http_add_header(x, "Referrer-Policy", SPAN("no-referrer"));
+    http_add_header(x, "Cache-Control", SPAN("no-store"));
+    http_reply_text(x, 401, "text/html; charset=utf-8", buf_span(&page));
+    buf_free(&page);
 }

@@ -186,14 +186,20 @@ static void start(void *context)
         on_done(&r->call);
 }
 
+/* Browsers and crawlers ask for /favicon.ico, /robots.txt and the like by themselves. */
+static bool asks_for_file(const struct rest_call *r)
+{
+    const struct registry *registry = &r->core->registry;
+    struct span name = buf_span(&r->name);
+    if (!rest_is_read(r->x) || !span_contains(name, ".") || registry_find(registry, name) != NULL)
+        return false;
+    return (registry->known && r->identity.n == 0) ||
+           http_field_lists(&r->x->request, "Accept", "image/*") ||
+           span_is(http_field(&r->x->request, "Sec-Fetch-Dest"), "image");
+}
+
 void rest_serve(struct core *core, struct exchange *x)
 {
-    if (span_is(x->request.path, "/")) {
-        rest_refuse(core, x, 404,
-                    "Nothing is at this path: MCP is at /mcp, the tools are listed in "
-                    "/openapi.json, and /status is a page for people");
-        return;
-    }
     struct rest_call *r = xmalloc(sizeof *r);
     *r = (struct rest_call){
         {.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x, core};
@@ -205,6 +211,13 @@ void rest_serve(struct core *core, struct exchange *x)
         route_read_endpoint(&r->name, core->settings->config, x->request.path);
     }
     frontend_write_identity(&r->identity, core, x);
+    if (span_is(x->request.path, "/") || (r->page == NULL && asks_for_file(r))) {
+        rest_refuse(core, x, 404,
+                    "Nothing is at this path: MCP is at /mcp, the tools are listed in "
+                    "/openapi.json, and /status is a page for people");
+        rest_call_free(r);
+        return;
+    }
     r->call.name = buf_span(&r->name);
     r->call.client = client_of(x->credential);
     r->call.caller.headers = buf_span(&r->identity);
