@@ -14,8 +14,8 @@
 #include "proxy/core/policy/settings.h"
 #include "proxy/http/server.h"
 #include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/form.h"
 #include "proxy/upstream/oauth/grant.h"
-#include "proxy/upstream/oauth/oauth_http.h"
 #include "proxy/upstream/oauth/oauth_parse.h"
 
 enum { PATIENCE_MS = 10 * 60 * 1000, POLL_MS = 50, PASTE_MAX = 32 << 10 };
@@ -47,38 +47,61 @@ static struct nonce pkce_challenge(const struct nonce *verifier)
     return encode(digest);
 }
 
-static void print_address(const struct sign_in *sign_in, const char *endpoint,
-                          const char *redirect_uri, const char *state, struct nonce challenge)
+/* The query of the authorization request. The caller frees it. */
+static struct buf authorization_query(const struct sign_in *sign_in, const char *redirect_uri,
+                                      const char *state, struct nonce challenge,
+                                      const struct oauth_config *oauth)
 {
     struct buf query = {0};
     form_add(&query, "response_type", "code");
     form_add(&query, "client_id", sign_in->client_id);
     form_add(&query, "redirect_uri", redirect_uri);
     form_add(&query, "scope", sign_in->scope);
-    /* Without this, an OpenID Connect server ignores offline_access and gives no refresh token. */
-    if (span_contains(span_of(sign_in->scope), "offline_access"))
+
+    /* Two ways to ask for a refresh token. A server has to ignore a parameter that it does not know
+     * (RFC 6749, section 3.1). OpenID Connect and Google give one only after a page of consent. */
+    bool has_offline_scope = span_contains(span_of(sign_in->scope), "offline_access");
+    if (!has_offline_scope)
+        form_add(&query, "access_type", "offline");
+    if (has_offline_scope || oauth_same_issuer(sign_in->issuer, "https://accounts.google.com"))
         form_add(&query, "prompt", "consent");
     form_add(&query, "resource", sign_in->resource);
     form_add(&query, "state", state);
     form_add(&query, "code_challenge", challenge.text);
     form_add(&query, "code_challenge_method", "S256");
+    form_configure(&query, oauth);
+    return query;
+}
+
+static void print_address(const char *endpoint, struct span query)
+{
     fputs("Open this address in a browser, and sign in:\n\n", stderr);
-    printf("%s%c%s\n", endpoint, strchr(endpoint, '?') != NULL ? '&' : '?', buf_string(&query));
+    printf("%s%c%.*s\n", endpoint, strchr(endpoint, '?') != NULL ? '&' : '?', SPAN_ARG(query));
     fflush(stdout);
     fputs("\nIf the browser is on another machine, it ends on a page that cannot be loaded.\n"
           "Paste that page's address here, and press Enter.\n",
           stderr);
-    buf_free(&query);
+    if (form_has(query, "prompt")) /* such a page does not come back to us */
+        fputs("If it asks for an administrator's approval, set `parameter = prompt=` in [oauth].\n",
+              stderr);
 }
 
-static bool check_code_flow(const json_t *server, struct buf *why)
+static bool check_code_flow(const json_t *server, const struct oauth_config *oauth, struct buf *why)
 {
+    static const char methods[] = "code_challenge_methods_supported";
+    bool is_silent = json_object_get(server, methods) == NULL;
+    bool has_pkce = is_silent ? strings_contain(&oauth->parameter, "code_challenge_method=S256")
+                              : oauth_lists(server, methods, "S256");
     if (oauth_member(server, "authorization_endpoint") == NULL)
         buf_add_string(why, "the authorization server signs no people in (for a service, set "
                             "grant = client_credentials in [oauth])");
-    else if (!oauth_lists(server, "code_challenge_methods_supported", "S256"))
-        buf_add_string(why, "the authorization server does not declare PKCE with S256, without "
-                            "which MCP forbids signing in");
+    else if (!has_pkce)
+        buf_printf(why,
+                   "the authorization server does not declare PKCE with S256, without "
+                   "which MCP forbids signing in%s",
+                   is_silent ? " (if you know that it checks PKCE, as Entra ID does, set "
+                               "`parameter = code_challenge_method=S256` in [oauth])"
+                             : "");
     return why->n == 0;
 }
 
@@ -220,15 +243,17 @@ static bool authorize(struct sign_in *sign_in, const json_t *server,
         (sign_in->client_id != NULL || grant_register(sign_in, server, redirect.uri, config, why));
     if (good) {
         struct nonce verifier = random_nonce();
-        print_address(sign_in, oauth_member(server, "authorization_endpoint"), redirect.uri,
-                      redirect.state.text, pkce_challenge(&verifier));
+        struct buf query = authorization_query(sign_in, redirect.uri, redirect.state.text,
+                                               pkce_challenge(&verifier), &config->oauth);
+        print_address(oauth_member(server, "authorization_endpoint"), buf_span(&query));
         await_redirect(&redirect);
+        const char *answer = buf_string(&redirect.answer);
         good = redirect.verdict == REDIRECT_GRANTED;
         if (good)
-            good = grant_by_code(sign_in, buf_string(&redirect.answer), verifier.text, redirect.uri,
-                                 config, why);
+            good = grant_by_code(sign_in, answer, verifier.text, redirect.uri, config, why);
         else
-            buf_add(why, buf_span(&redirect.answer));
+            buf_printf(why, "%s%s", answer, form_advice(buf_span(&query), answer));
+        buf_free(&query);
     }
     redirect_free(&redirect);
     return good;
@@ -250,7 +275,8 @@ static bool sign_in_person(struct sign_in *sign_in, const struct upstream_config
 {
     struct discovery discovery;
     struct sign_in fresh = {0};
-    bool good = discover(&discovery, config, why) && check_code_flow(discovery.server, why) &&
+    bool good = discover(&discovery, config, why) &&
+                check_code_flow(discovery.server, &config->oauth, why) &&
                 grant_prepare(&fresh, sign_in, &discovery, config, why) &&
                 authorize(&fresh, discovery.server, config, why);
     sign_in_free(sign_in);
@@ -279,13 +305,15 @@ static bool login(const struct upstream_config *config, struct buf *why)
         fprintf(stderr, "Signed in with %s. The tokens are in %s.\n", sign_in.issuer, path);
     if (good && config->oauth.grant == OAUTH_BY_LOGIN && !sign_in.refresh_token &&
         sign_in.expires_ms)
-        log_warning("the server gave no refresh token, so this sign-in ends in %" PRId64 " s",
+        log_warning("the server gave no refresh token, so this sign-in ends in %" PRId64
+                    " s (it may give one for `parameter = prompt=consent`, or for another "
+                    "parameter or scope, in [oauth])",
                     (sign_in.expires_ms - sign_in.issued_ms) / 1000);
     sign_in_free(&sign_in);
     return good;
 }
 
-static void revoke_tokens(const struct sign_in *sign_in, const struct upstream_config *config)
+static void revoke_tokens(struct sign_in *sign_in, const struct upstream_config *config)
 {
     struct buf why = {0};
     if (sign_in->revocation_endpoint != NULL && !grant_revoke(sign_in, config, &why))

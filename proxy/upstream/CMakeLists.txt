@@ -6,7 +6,7 @@ add_library(proxy_upstream STATIC
   session/backend.c session/capabilities.c session/roots.c session/server_request.c
   session/subscriber.c session/subscriptions.c session/tasks.c session/upstream_session.c
   queue/admission.c queue/pace.c
-  oauth/bearer.c oauth/discovery.c oauth/grant.c oauth/oauth.c oauth/oauth_http.c
+  oauth/bearer.c oauth/discovery.c oauth/form.c oauth/grant.c oauth/oauth.c oauth/oauth_http.c
   oauth/oauth_parse.c oauth/renewal.c oauth/sign_in.c
   http/body.c http/cookie_jar.c http/fetch.c http/http_client.c http/url.c
   connection/compose.c connection/connection.c connection/dialect.c connection/handshake.c

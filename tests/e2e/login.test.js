@@ -132,6 +132,11 @@ test('settings that cannot work are refused with their cause', async (t) => {
     ['grant = client_credentials\nclient_id = a', /needs client_id, and client_secret/],
     ['[upstream]\nheader = Authorization: Bearer a', /cannot go with header/],
     ['[upstream]\nforward_header = Authorization', /cannot go with forward_header/],
+    ['parameter = audience', /is not NAME=VALUE/],
+    ['parameter = st%61te=x', /is not NAME=VALUE/],
+    ...['state=x', 'State=', 'code_challenge=', 'code_challenge_method=plain', 'redirect_uri=x', 'request_uri=x'].map(
+      (text) => [`parameter = ${text}`, /cannot be set/],
+    ),
     ['[cache]\ndir = state', /inside the cache directory/],
   ];
   for (const [text, message] of cases) {

@@ -233,7 +233,7 @@ test('client credentials need no login', async (t) => {
   assert.deepEqual(await ask(proxy, 'fresh'), ['one', 'asked']);
   await proxy.restart();
   assert.deepEqual(await ask(proxy), ['one', 'hit']);
-  const asked = { grant_type: 'client_credentials', client_id: 'one', scope: 'read', resource: upstream.url };
+  const asked = { grant_type: 'client_credentials', scope: 'read', resource: upstream.url };
   assert.deepEqual(server.grants.items, [asked, asked]);
 
   const other = await authorizationServer(t, { clients });
@@ -242,6 +242,9 @@ test('client credentials need no login', async (t) => {
   assert.deepEqual(other.grants.items, []);
   upstream.authority = server;
 
+  await proxy.restart({ config: `${as('one', 'p@ss: 1')}\nparameter = organization=other` });
+  assert.deepEqual(await ask(proxy), ['one', 'asked']);
+  assert.equal(server.grants.items.at(-1).organization, 'other');
   await proxy.restart({ config: as('two', 'p@ss: 1') });
   assert.deepEqual(await ask(proxy), ['two', 'asked']);
   await proxy.restart({ config: as('three', 'wrong'), ready: false });

@@ -35,7 +35,9 @@ static void try_metadata(const json_t *metadata, struct buf *why)
         assert(strcasecmp(origin, "https://mcp.example") == 0);
         free(origin);
     }
-    if (oauth_check_server(metadata, ISSUER, UPSTREAM, why)) {
+    char url[] = UPSTREAM;
+    if (oauth_check_server(metadata, ISSUER, &(struct upstream_config){.url = url}, why)) {
+        assert(span_starts(span_of(oauth_member(metadata, "issuer")), ISSUER));
         const char *endpoint = oauth_member(metadata, "token_endpoint");
         assert(span_starts_nocase(span_of(endpoint), "https://") && !url_is_loopback(endpoint));
         assert_printable(oauth_member(metadata, "authorization_endpoint"));

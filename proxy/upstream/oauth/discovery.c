@@ -95,41 +95,45 @@ static bool fetch_server(json_t **metadata, const char *issuer,
     return fetch_first(metadata, &addresses, config, why);
 }
 
-/* The configured issuer, if the upstream accepts it, or else the upstream's first. */
-static bool find_named_server(struct discovery *out, const json_t *resource,
-                              const struct upstream_config *config, struct buf *why)
+/* Of the servers that the upstream lists: the configured issuer, or else the first on that issuer's
+ * origin, or else the first. */
+static const char *choose_server(const json_t *resource, const char *issuer)
 {
-    const char *first =
-        json_string_value(json_array_get(json_object_get(resource, "authorization_servers"), 0));
-    const char *issuer = config->oauth.issuer != NULL ? config->oauth.issuer : first;
-    if (resource != NULL && !oauth_lists(resource, "authorization_servers", issuer)) {
-        buf_printf(why, "the upstream's authorization server is %.200s, and [oauth] issuer is %s",
-                   first, issuer);
-        return false;
+    const json_t *servers = json_object_get(resource, "authorization_servers");
+    const char *nearest = NULL;
+    for (size_t i = 0; issuer != NULL && i < json_array_size(servers); i++) {
+        const char *address = json_string_value(json_array_get(servers, i));
+        if (oauth_same_issuer(address, issuer))
+            return address;
+        if (nearest == NULL && address != NULL && oauth_same_origin(address, issuer))
+            nearest = address;
     }
-    if (!fetch_server(&out->server, issuer, config, why))
-        return false;
-    if (out->server == NULL)
-        buf_printf(why, "the authorization server %.200s publishes no metadata", issuer);
-    return out->server != NULL && oauth_check_server(out->server, issuer, config->url, why);
+    return nearest != NULL ? nearest : json_string_value(json_array_get(servers, 0));
 }
 
-/* In revision 2025-03-26 the upstream's origin is the authorization server. */
-static bool find_server_at_origin(struct discovery *out, const struct upstream_config *config,
-                                  struct buf *why)
+static bool find_server(struct discovery *out, const json_t *resource,
+                        const struct upstream_config *config, struct buf *why)
 {
-    char *origin = url_origin(config->url), *with_slash = xformat("%s/", origin);
+    const char *issuer = config->oauth.issuer;
+    const char *address = resource != NULL ? choose_server(resource, issuer) : issuer;
+    if (address != NULL && !fetch_server(&out->server, address, config, why))
+        return false;
+    if (out->server != NULL)
+        return oauth_check_server(out->server, address, config, why);
+
+    /* In revision 2025-03-26 the upstream's origin is the authorization server. */
+    char *origin = url_origin(config->url);
     struct buf ignored = {0};
-    bool good = fetch_server(&out->server, origin, config, &ignored) && out->server != NULL;
-    bool has_slash = span_is(span_of(oauth_member(out->server, "issuer")), with_slash);
-    if (good)
-        good = oauth_check_server(out->server, has_slash ? with_slash : origin, config->url, why);
-    else
+    if (resource == NULL)
+        fetch_server(&out->server, origin, config, &ignored);
+    bool good = out->server != NULL && oauth_check_server(out->server, origin, config, why);
+    if (out->server == NULL && address != NULL)
+        buf_printf(why, "the authorization server %.200s publishes no metadata", address);
+    else if (out->server == NULL)
         buf_add_string(why, "the upstream publishes no OAuth metadata (if it wants a fixed key, "
                             "set header in [upstream]; if it uses OAuth, set issuer in [oauth])");
     buf_free(&ignored);
     free(origin);
-    free(with_slash);
     return good;
 }
 
@@ -150,9 +154,7 @@ bool discover(struct discovery *out, const struct upstream_config *config, struc
     json_t *resource = NULL;
     bool good = probe(&challenge, config, why) &&
                 fetch_resource(&resource, challenge.resource_metadata, config, why) &&
-                (resource != NULL || config->oauth.issuer != NULL
-                     ? find_named_server(out, resource, config, why)
-                     : find_server_at_origin(out, config, why));
+                find_server(out, resource, config, why);
     if (good) {
         out->resource = resource_of(resource, config->url);
         oauth_scope_add(&out->scope, challenge.scope);

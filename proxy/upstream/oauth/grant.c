@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include "config/redact.h"
+#include "proxy/upstream/oauth/form.h"
 #include "proxy/upstream/oauth/oauth_http.h"
 #include "proxy/upstream/oauth/oauth_parse.h"
 
@@ -38,7 +39,7 @@ static bool check_same_issuer(const struct sign_in *previous, const char *issuer
 {
     if (oauth->client_id == NULL || oauth->issuer != NULL || is_metadata_document(oauth) ||
         !span_is(span_of(previous->client_id), oauth->client_id) ||
-        strcmp(previous->issuer, issuer) == 0)
+        oauth_same_issuer(previous->issuer, issuer))
         return true;
     buf_printf(why,
                "client_id belongs to %s, and the upstream now names the authorization server %s "
@@ -150,76 +151,168 @@ static const char *secret_of(const struct sign_in *sign_in, const struct oauth_c
     return span_is(span_of(oauth->client_id), sign_in->client_id) ? oauth->client_secret : NULL;
 }
 
-/* Sends the form as the client, and frees it. True if the server grants it. */
-static bool post_form(struct oauth_response *response, const char *endpoint, struct buf *form,
-                      const char *what, const struct sign_in *sign_in,
-                      const struct upstream_config *config, struct buf *why)
+/* A form that the client sends to the authorization server, and the last answer to it. */
+struct client_request {
+    struct sign_in *sign_in;
+    const struct upstream_config *config;
+    const char *what; /* for messages: "the server refused ..." */
+    struct buf form;
+    struct oauth_response response; /* its status is 0 if none came */
+    struct buf failure;             /* why it was not granted */
+};
+
+static const char *error_of(const struct client_request *r)
+{
+    return oauth_member(r->response.json, "error");
+}
+
+static void explain(struct client_request *r)
+{
+    struct strings secrets = {0};
+    redact_add_secret(&secrets, span_of(secret_of(r->sign_in, &r->config->oauth)));
+    redact_add_secret(&secrets, span_of(r->sign_in->access_token));
+    redact_add_secret(&secrets, span_of(r->sign_in->refresh_token));
+    describe_error(&r->failure, r->what, &r->response, &secrets);
+    strings_free(&secrets);
+    buf_add_string(&r->failure, form_advice(buf_span(&r->form), buf_string(&r->failure)));
+}
+
+/* Sends it once, with the client's credentials. True if the server grants it. */
+static bool post(struct client_request *r, const char *endpoint)
 {
     static const char *const headers[] = {"Accept: application/json", NULL};
-    const char *secret = secret_of(sign_in, &config->oauth);
+    const struct sign_in *sign_in = r->sign_in;
+    const char *secret = secret_of(sign_in, &r->config->oauth);
     char *user = NULL, *password = NULL;
+    struct buf body = {0};
+    buf_add(&body, buf_span(&r->form));
     if (secret != NULL && strcmp(sign_in->auth_method, BY_BASIC) == 0) {
         user = curl_easy_escape(NULL, sign_in->client_id, 0); /* RFC 6749, section 2.3.1 */
         password = curl_easy_escape(NULL, secret, 0);
     } else if (strcmp(sign_in->auth_method, BY_POST) == 0) {
-        form_add(form, "client_secret", secret);
+        form_add(&body, "client_secret", secret);
     }
-    form_add(form, "client_id", sign_in->client_id);
-    struct oauth_request request = {endpoint, buf_string(form), headers, user, password};
-    bool answered = oauth_http(config, &request, response, why);
+    if (user == NULL || !sign_in->omits_client_id)
+        form_add(&body, "client_id", sign_in->client_id);
+    oauth_response_free(&r->response);
+    r->failure.n = 0;
+    struct oauth_request request = {endpoint, buf_string(&body), headers, user, password};
+    bool is_answered = oauth_http(r->config, &request, &r->response, &r->failure);
     curl_free(user);
     curl_free(password);
-    buf_free(form);
-    if (!answered)
-        return false;
-    const char *error = oauth_member(response->json, "error"); /* some send it with status 200 */
-    if (response->status == 200 && error == NULL)
-        return true;
+    buf_free(&body);
 
-    struct strings secrets = {0};
-    redact_add_secret(&secrets, span_of(secret));
-    redact_add_secret(&secrets, span_of(sign_in->access_token));
-    redact_add_secret(&secrets, span_of(sign_in->refresh_token));
-    describe_error(why, what, response, &secrets);
-    strings_free(&secrets);
-    return false;
+    /* Some servers send an error with status 200. */
+    bool is_granted = is_answered && r->response.status == 200 && error_of(r) == NULL;
+    if (is_answered && !is_granted)
+        explain(r);
+    return is_granted;
 }
 
-static bool request_tokens(struct sign_in *sign_in, struct buf *form, const char *what,
-                           const struct upstream_config *config, struct buf *why)
+/* Completes the form of a token request. */
+static void end_form(struct client_request *r)
 {
-    form_add(form, "resource", sign_in->resource);
-    struct oauth_response response;
-    bool good = post_form(&response, sign_in->token_endpoint, form, what, sign_in, config, why);
-    good = good && oauth_take_tokens(sign_in, response.json, sign_in_now_ms(), why);
-    if (response.status < 500 &&
-        span_is(span_of(oauth_member(response.json, "error")), "invalid_grant"))
-        sign_in_set(&sign_in->refresh_token, NULL);
-    oauth_response_free(&response);
+    form_add(&r->form, "resource", r->sign_in->resource);
+    form_configure(&r->form, &r->config->oauth);
+}
+
+static bool get_tokens(struct client_request *r)
+{
+    return post(r, r->sign_in->token_endpoint) &&
+           oauth_take_tokens(r->sign_in, r->response.json, sign_in_now_ms(), &r->failure);
+}
+
+/* Frees the request, and returns `good`. */
+static bool finish(struct client_request *r, bool good, struct buf *why)
+{
+    if (!good)
+        buf_add(why, buf_span(&r->failure));
+    buf_free(&r->form);
+    buf_free(&r->failure);
+    oauth_response_free(&r->response);
+    return good;
+}
+
+/* Whether the server may have refused the way in which the client presented its secret. */
+static bool may_be_about_client(const struct client_request *r)
+{
+    struct span error = span_of(error_of(r));
+    int status = r->response.status;
+    return status == 401 || (status == 400 && error.n == 0) ||
+           (status <= 403 && (span_contains(error, "client") || span_is(error, "invalid_request")));
+}
+
+/*
+ * Servers differ in how they take a secret, and their metadata does not always say. So a new
+ * sign-in tries each way at the same endpoint, and keeps the one that works for its renewals.
+ */
+static bool get_first_tokens(struct client_request *r)
+{
+    static const struct {
+        const char *method;
+        bool omits_client_id;
+    } ways[] = {{BY_POST, false}, {BY_BASIC, true}, {BY_BASIC, false}};
+    struct sign_in *sign_in = r->sign_in;
+    if (secret_of(sign_in, &r->config->oauth) == NULL ||
+        strcmp(sign_in->auth_method, BY_NOTHING) == 0)
+        return get_tokens(r);
+
+    /* An error that is not invalid_client shows that the server knew the client, and says more. */
+    struct buf best = {0};
+    bool good = false;
+    size_t first = strcmp(sign_in->auth_method, BY_POST) == 0 ? 0 : 1;
+    for (size_t i = 0; !good && i < COUNT(ways) && (i == 0 || may_be_about_client(r)); i++) {
+        sign_in_set(&sign_in->auth_method, ways[(first + i) % COUNT(ways)].method);
+        sign_in->omits_client_id = ways[(first + i) % COUNT(ways)].omits_client_id;
+        good = get_tokens(r);
+        if (i == 0 || !may_be_about_client(r) || span_contains(buf_span(&best), "invalid_client")) {
+            best.n = 0;
+            buf_add(&best, buf_span(&r->failure));
+        }
+    }
+    buf_free(&r->failure);
+    r->failure = best;
     return good;
 }
 
 bool grant_by_code(struct sign_in *sign_in, const char *code, const char *verifier,
                    const char *redirect_uri, const struct upstream_config *config, struct buf *why)
 {
-    struct buf form = {0};
-    form_add(&form, "grant_type", "authorization_code");
-    form_add(&form, "code", code);
-    form_add(&form, "code_verifier", verifier);
-    form_add(&form, "redirect_uri", redirect_uri);
-    bool good = request_tokens(sign_in, &form, "the code", config, why);
+    struct client_request r = {sign_in, config, "the code"};
+    form_add(&r.form, "grant_type", "authorization_code");
+    form_add(&r.form, "code", code);
+    form_add(&r.form, "code_verifier", verifier);
+    form_add(&r.form, "redirect_uri", redirect_uri);
+    end_form(&r);
+    bool good = get_first_tokens(&r);
     if (good)
         sign_in->account = oauth_account_of(sign_in);
-    return good;
+    return finish(&r, good, why);
 }
 
+static bool refresh(struct client_request *r, const char *scope)
+{
+    r->form.n = 0;
+    form_add(&r->form, "grant_type", "refresh_token");
+    form_add(&r->form, "refresh_token", r->sign_in->refresh_token);
+    form_add(&r->form, "scope", scope);
+    end_form(r);
+    return get_tokens(r);
+}
+
+/* RFC 6749 makes the scope optional here. Entra ID needs it, and Salesforce refuses it. */
 bool grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
                       struct buf *why)
 {
-    struct buf form = {0};
-    form_add(&form, "grant_type", "refresh_token");
-    form_add(&form, "refresh_token", sign_in->refresh_token);
-    return request_tokens(sign_in, &form, "the refresh token", config, why);
+    struct client_request r = {sign_in, config, "the refresh token"};
+    const char *scope = sign_in->granted_scope != NULL ? sign_in->granted_scope : sign_in->scope;
+    bool good = refresh(&r, scope);
+    if (!good && scope != NULL && error_of(&r) != NULL &&
+        strcasestr(buf_string(&r.failure), "scope") != NULL)
+        good = refresh(&r, NULL);
+    if (r.response.status < 500 && span_is(span_of(error_of(&r)), "invalid_grant"))
+        sign_in_set(&sign_in->refresh_token, NULL);
+    return finish(&r, good, why);
 }
 
 char *grant_client_account(const struct upstream_config *config)
@@ -228,6 +321,9 @@ char *grant_client_account(const struct upstream_config *config)
     buf_printf(&account, GRANT_CLIENT_PREFIX "%s", config->oauth.client_id);
     for (size_t i = 0; i < config->oauth.scope.count; i++)
         buf_printf(&account, "\n%s", config->oauth.scope.items[i]);
+    /* A parameter such as audience or organization may choose whose data the token reaches. */
+    for (size_t i = 0; i < config->oauth.parameter.count; i++)
+        buf_printf(&account, "\n&%s", config->oauth.parameter.items[i]);
     return buf_take(&account);
 }
 
@@ -239,10 +335,11 @@ bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_
     bool good = false;
     if (discover(&discovery, config, why) &&
         grant_prepare(&fresh, sign_in, &discovery, config, why)) {
-        struct buf form = {0};
-        form_add(&form, "grant_type", "client_credentials");
-        form_add(&form, "scope", fresh.scope);
-        good = request_tokens(&fresh, &form, "the client credentials", config, why);
+        struct client_request r = {&fresh, config, "the client credentials"};
+        form_add(&r.form, "grant_type", "client_credentials");
+        form_add(&r.form, "scope", fresh.scope);
+        end_form(&r);
+        good = finish(&r, get_first_tokens(&r), why);
     }
     if (good) {
         sign_in_free(sign_in);
@@ -254,16 +351,11 @@ bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_
     return good;
 }
 
-bool grant_revoke(const struct sign_in *sign_in, const struct upstream_config *config,
-                  struct buf *why)
+bool grant_revoke(struct sign_in *sign_in, const struct upstream_config *config, struct buf *why)
 {
     bool has_refresh = sign_in->refresh_token != NULL; /* which takes its access tokens along */
-    struct buf form = {0};
-    form_add(&form, "token", has_refresh ? sign_in->refresh_token : sign_in->access_token);
-    form_add(&form, "token_type_hint", has_refresh ? "refresh_token" : "access_token");
-    struct oauth_response response;
-    bool good = post_form(&response, sign_in->revocation_endpoint, &form, "to revoke the token",
-                          sign_in, config, why);
-    oauth_response_free(&response);
-    return good;
+    struct client_request r = {sign_in, config, "to revoke the token"};
+    form_add(&r.form, "token", has_refresh ? sign_in->refresh_token : sign_in->access_token);
+    form_add(&r.form, "token_type_hint", has_refresh ? "refresh_token" : "access_token");
+    return finish(&r, post(&r, sign_in->revocation_endpoint), why);
 }

@@ -35,5 +35,4 @@ bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_
 char *grant_client_account(const struct upstream_config *config);
 
 /* RFC 7009. The sign-in must have a revocation endpoint. */
-bool grant_revoke(const struct sign_in *sign_in, const struct upstream_config *config,
-                  struct buf *why);
+bool grant_revoke(struct sign_in *sign_in, const struct upstream_config *config, struct buf *why);

@@ -362,10 +362,14 @@ static void explain_scope(struct oauth *oauth, const char *scope)
 static void explain_401(struct oauth *oauth)
 {
     const char *command = oauth->upstream->config.oauth.login_command;
-    if (oauth->renewal_problem != NULL && can_renew(oauth))
+    if (oauth->renewal_problem != NULL && oauth->client_account != NULL)
         set_trouble(
             oauth, TROUBLE_NO_TOKEN,
             xformat("cannot renew the upstream's access token: %s", oauth->renewal_problem));
+    else if (oauth->renewal_problem != NULL && can_renew(oauth))
+        set_trouble(oauth, TROUBLE_NO_TOKEN,
+                    xformat("cannot renew the upstream's access token: %s; if that lasts, run `%s`",
+                            oauth->renewal_problem, command));
     else if (oauth->client_account != NULL)
         set_trouble(oauth, TROUBLE_NO_TOKEN,
                     xstrdup("the upstream refuses the token that the client credentials got (HTTP "

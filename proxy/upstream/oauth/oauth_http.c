@@ -122,12 +122,3 @@ void oauth_response_free(struct oauth_response *response)
     buf_free(&response->challenges);
     *response = (struct oauth_response){0};
 }
-
-void form_add(struct buf *form, const char *name, const char *value)
-{
-    if (value == NULL)
-        return;
-    char *encoded = curl_easy_escape(NULL, value, 0);
-    buf_printf(form, "%s%s=%s", form->n > 0 ? "&" : "", name, encoded);
-    curl_free(encoded);
-}

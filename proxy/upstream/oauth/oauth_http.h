@@ -26,6 +26,3 @@ struct oauth_response {
 bool oauth_http(const struct upstream_config *config, const struct oauth_request *request,
                 struct oauth_response *response, struct buf *why);
 void oauth_response_free(struct oauth_response *response);
-
-/* Appends "&name=value", percent-encoded, unless the value is NULL. The first has no "&". */
-void form_add(struct buf *form, const char *name, const char *value);

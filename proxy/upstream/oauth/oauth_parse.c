@@ -1,10 +1,10 @@
 #include "proxy/upstream/oauth/oauth_parse.h"
 
-#include <curl/curl.h>
 #include <sodium.h>
 
 #include "base/key.h"
 #include "proxy/upstream/http/url.h"
+#include "proxy/upstream/oauth/form.h"
 
 enum { SCOPE_MAX = 4096, TOKEN_MAX = 32 << 10, LIFETIME_MAX_S = 10 * 365 * 24 * 3600 };
 
@@ -143,18 +143,23 @@ bool oauth_check_address(const char *what, const char *address, const char *upst
     return problem == NULL;
 }
 
-/* The resource may be the upstream's url, or a path above it on the same origin. */
-static bool covers(const char *resource, const char *upstream_url)
+bool oauth_same_origin(const char *url, const char *other)
 {
-    char *origin = url_origin(resource), *upstream_origin = url_origin(upstream_url);
-    char *path = url_path(resource), *upstream_path = url_path(upstream_url);
-    bool is_above = origin != NULL && strcasecmp(origin, upstream_origin) == 0 &&
-                    span_starts(span_of(upstream_path), path) &&
-                    strchr("/", upstream_path[strlen(path)]) != NULL;
+    char *origin = url_origin(url), *other_origin = url_origin(other);
+    bool is_same = origin != NULL && span_is_nocase(span_of(other_origin), origin);
     free(origin);
-    free(upstream_origin);
+    free(other_origin);
+    return is_same;
+}
+
+/* Whether `base` is the url, or a path above it on the same origin. */
+static bool covers(const char *base, const char *url)
+{
+    char *path = url_path(base), *whole_path = url_path(url);
+    bool is_above = oauth_same_origin(base, url) && span_starts(span_of(whole_path), path) &&
+                    strchr("/", whole_path[strlen(path)]) != NULL;
     free(path);
-    free(upstream_path);
+    free(whole_path);
     return is_above;
 }
 
@@ -172,25 +177,63 @@ bool oauth_check_resource(const json_t *metadata, const char *upstream_url, stru
     return json_is_string(first);
 }
 
-bool oauth_check_server(const json_t *metadata, const char *issuer, const char *upstream_url,
-                        struct buf *why)
+bool oauth_same_issuer(const char *issuer, const char *other)
 {
-    static const char *const optional[] = {"authorization_endpoint", "registration_endpoint",
-                                           "revocation_endpoint"};
-    struct span claimed = span_of(oauth_member(metadata, "issuer"));
-    if (!span_is(claimed, issuer)) {
-        buf_printf(why,
-                   "the metadata of the authorization server %s names another issuer, \"%.*s\"",
-                   issuer, SPAN_ARG(claimed));
-        return false;
+    struct span a = span_of(issuer), b = span_of(other);
+    a.n -= span_ends(a, "/");
+    b.n -= span_ends(b, "/");
+    return a.n > 0 && span_equal(a, b);
+}
+
+static const char *const endpoints[] = {"token_endpoint", "authorization_endpoint",
+                                        "registration_endpoint", "revocation_endpoint"};
+
+/* Anybody can claim to be an issuer. The claim is harmless if it comes from that issuer's origin,
+ * or if it sends the code, the secret and the tokens only to addresses beneath the issuer. */
+static bool may_speak_for(const json_t *metadata, const char *address, const char *issuer)
+{
+    bool stays_there = true;
+    for (size_t i = 0; i < COUNT(endpoints); i++) {
+        const char *endpoint = oauth_member(metadata, endpoints[i]);
+        stays_there &= endpoint == NULL || covers(issuer, endpoint);
     }
-    for (size_t i = 0; i < COUNT(optional); i++) {
-        const char *address = oauth_member(metadata, optional[i]);
-        if (address != NULL && !oauth_check_address(optional[i], address, upstream_url, why))
+    return stays_there || oauth_same_origin(address, issuer);
+}
+
+static bool check_issuer(const json_t *metadata, const char *address, const char *configured,
+                         struct buf *why)
+{
+    const char *claimed = oauth_member(metadata, "issuer");
+    bool is_at_address = oauth_same_issuer(claimed, address);
+    bool is_credible = is_at_address ||
+                       (is_one_word(span_of(claimed)) && may_speak_for(metadata, address, claimed));
+    if (configured != NULL ? is_credible && oauth_same_issuer(claimed, configured) : is_at_address)
+        return true;
+    if (is_at_address)
+        buf_printf(why, "the upstream's authorization server is %.200s, and [oauth] issuer is %s",
+                   address, configured);
+    else
+        buf_printf(
+            why, "the metadata of the authorization server %.200s names another issuer, \"%.200s\"",
+            address, claimed != NULL ? claimed : "");
+    if (is_credible)
+        buf_printf(why, " (if you trust it, set `issuer = %.200s` in [oauth])", claimed);
+    else if (claimed != NULL)
+        buf_add_string(why, ", and has endpoints that are not that issuer's");
+    return false;
+}
+
+bool oauth_check_server(const json_t *metadata, const char *address,
+                        const struct upstream_config *config, struct buf *why)
+{
+    for (size_t i = 0; i < COUNT(endpoints); i++) {
+        const char *endpoint = oauth_member(metadata, endpoints[i]);
+        bool is_required = i == 0;
+        if ((endpoint != NULL || is_required) &&
+            !oauth_check_address(endpoints[i], endpoint, config->url, why))
             return false;
     }
-    return oauth_check_address("token_endpoint", oauth_member(metadata, "token_endpoint"),
-                               upstream_url, why);
+    return check_issuer(metadata, address, config->oauth.issuer, why);
 }
 
 /* Tokens */
@@ -203,9 +246,21 @@ static int64_t lifetime_ms(const json_t *expires_in)
     return seconds >= 1 && seconds <= LIFETIME_MAX_S ? (int64_t)(seconds * 1000) : 0;
 }
 
+/* Servers also call a bearer token "user" or "bot". These types cannot be sent as one. */
+static bool is_bearer_type(const char *type)
+{
+    static const char *const others[] = {"DPoP", "PoP", "mac", "N_A"};
+    for (size_t i = 0; i < COUNT(others); i++)
+        if (span_is_nocase(span_of(type), others[i]))
+            return false;
+    return true;
+}
+
 bool oauth_take_tokens(struct sign_in *sign_in, const json_t *reply, int64_t now_ms,
                        struct buf *why)
 {
+    if (oauth_member(reply, "access_token") == NULL)
+        reply = json_object_get(reply, "authed_user"); /* where Slack may put a person's */
     struct span access = span_of(oauth_member(reply, "access_token"));
     const char *type = oauth_member(reply, "token_type");
     const char *refresh = oauth_member(reply, "refresh_token");
@@ -213,13 +268,15 @@ bool oauth_take_tokens(struct sign_in *sign_in, const json_t *reply, int64_t now
         buf_add_string(why, "the authorization server's reply has no usable access_token");
         return false;
     }
-    if (type != NULL && strcasecmp(type, "Bearer") != 0) {
-        buf_add_string(why, "the authorization server's token is not of the type Bearer");
+    if (!is_bearer_type(type)) {
+        buf_printf(why, "the authorization server's token is of the type %s, not Bearer", type);
         return false;
     }
     sign_in_set(&sign_in->access_token, access.p);
     if (refresh != NULL)
         sign_in_set(&sign_in->refresh_token, refresh);
+    if (oauth_member(reply, "scope") != NULL)
+        sign_in_set(&sign_in->granted_scope, oauth_member(reply, "scope"));
     int64_t lifetime = lifetime_ms(json_object_get(reply, "expires_in"));
     sign_in->issued_ms = now_ms;
     sign_in->expires_ms = lifetime > 0 ? now_ms + lifetime : 0;
@@ -270,30 +327,10 @@ char *oauth_account_of(const struct sign_in *sign_in)
 
 /* The authorization response */
 
-/* The decoded value, which the caller frees, or NULL. A NUL byte in it makes it empty. */
-static char *query_value(struct span query, const char *name)
-{
-    while (query.n > 0) {
-        struct span value = span_cut(&query, '&');
-        if (!span_is(span_cut(&value, '='), name))
-            continue;
-        char *encoded = span_dup(value);
-        for (char *plus = strchr(encoded, '+'); plus != NULL; plus = strchr(plus, '+'))
-            *plus = ' ';
-        int size = 0;
-        char *decoded = curl_easy_unescape(NULL, encoded, 0, &size);
-        char *copy = xstrdup(strlen(decoded) == (size_t)size ? decoded : "");
-        curl_free(decoded);
-        free(encoded);
-        return copy;
-    }
-    return NULL;
-}
-
 /* RFC 9207. Until this has passed, not even an error may be believed. */
 static bool is_from_issuer(struct span query, const json_t *server)
 {
-    char *iss = query_value(query, "iss");
+    char *iss = form_value(query, "iss");
     bool is_promised =
         json_is_true(json_object_get(server, "authorization_response_iss_parameter_supported"));
     bool good = iss != NULL ? span_is(span_of(oauth_member(server, "issuer")), iss) : !is_promised;
@@ -305,8 +342,8 @@ enum redirect_verdict oauth_check_redirect(struct span query, const char *state,
                                            const json_t *server, struct buf *out)
 {
     enum redirect_verdict verdict = REDIRECT_REFUSED;
-    char *echoed = query_value(query, "state"), *code = query_value(query, "code");
-    char *error = query_value(query, "error"), *detail = query_value(query, "error_description");
+    char *echoed = form_value(query, "state"), *code = form_value(query, "code");
+    char *error = form_value(query, "error"), *detail = form_value(query, "error_description");
     if (!span_is(span_of(echoed), state)) {
         verdict = REDIRECT_UNRELATED;
     } else if (!is_from_issuer(query, server)) {

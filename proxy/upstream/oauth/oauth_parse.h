@@ -34,9 +34,15 @@ bool oauth_check_address(const char *what, const char *address, const char *upst
 /* Protected resource metadata (RFC 9728) must describe this upstream, and name a server. */
 bool oauth_check_resource(const json_t *metadata, const char *upstream_url, struct buf *why);
 
-/* Authorization server metadata (RFC 8414) must be this issuer's, with usable endpoints. */
-bool oauth_check_server(const json_t *metadata, const char *issuer, const char *upstream_url,
-                        struct buf *why);
+bool oauth_same_origin(const char *url, const char *other);
+
+/* A last "/" does not count, since the metadata is at the same address either way. */
+bool oauth_same_issuer(const char *issuer, const char *other);
+
+/* Authorization server metadata (RFC 8414) must have usable endpoints, and name as its issuer the
+ * configured one, or else the `address` for which it was fetched. */
+bool oauth_check_server(const json_t *metadata, const char *address,
+                        const struct upstream_config *config, struct buf *why);
 
 /* Takes the tokens from a successful reply. A reply without a refresh token keeps the old one. */
 bool oauth_take_tokens(struct sign_in *sign_in, const json_t *reply, int64_t now_ms,

@@ -37,6 +37,7 @@ static const struct {
     FIELD(auth_method),
     FIELD(client_secret),
     FIELD(scope),
+    FIELD(granted_scope),
     FIELD(wanted_scope),
     FIELD(access_token),
     FIELD(refresh_token),
@@ -57,9 +58,10 @@ void sign_in_set(char **field, const char *value)
 
 struct sign_in sign_in_copy(const struct sign_in *sign_in)
 {
-    struct sign_in copy = {.issued_ms = sign_in->issued_ms, .expires_ms = sign_in->expires_ms};
+    struct sign_in copy = *sign_in;
     for (size_t i = 0; i < COUNT(fields); i++)
-        sign_in_set(field_at(&copy, i), *field_at(sign_in, i));
+        if (*field_at(sign_in, i) != NULL)
+            *field_at(&copy, i) = xstrdup(*field_at(sign_in, i));
     return copy;
 }
 
@@ -91,6 +93,7 @@ static const char *parse(struct sign_in *out, struct span text, const char *url)
         sign_in_set(field_at(out, i), json_string_value(json_object_get(object, fields[i].name)));
     out->issued_ms = json_integer_value(json_object_get(object, "issued_ms"));
     out->expires_ms = json_integer_value(json_object_get(object, "expires_ms"));
+    out->omits_client_id = json_is_true(json_object_get(object, "omits_client_id"));
     json_decref(object);
     if (!out->url || !out->resource || !out->issuer || !out->token_endpoint || !out->client_id ||
         !out->auth_method || !out->access_token || !out->account ||
@@ -134,8 +137,9 @@ static bool give_to_directory_owner(int fd, int directory)
 /* A refresh token is often good for one use, so its successor has to survive a power loss. */
 bool sign_in_save(const struct sign_in *sign_in, const char *path, struct buf *why)
 {
-    json_t *object = json_pack("{sIsI}", "issued_ms", (json_int_t)sign_in->issued_ms, "expires_ms",
-                               (json_int_t)sign_in->expires_ms);
+    json_t *object =
+        json_pack("{sIsIsb}", "issued_ms", (json_int_t)sign_in->issued_ms, "expires_ms",
+                  (json_int_t)sign_in->expires_ms, "omits_client_id", sign_in->omits_client_id);
     for (size_t i = 0; i < COUNT(fields); i++)
         json_object_set_new(object, fields[i].name, json_string(*field_at(sign_in, i)));
     char *temporary = xformat("%s.XXXXXX", path);

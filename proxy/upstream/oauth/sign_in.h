@@ -14,11 +14,13 @@ struct sign_in {
     char *client_id, *auth_method;
     char *client_secret; /* only from dynamic registration; a configured one is never stored */
     char *scope;         /* what was asked for */
+    char *granted_scope; /* what was given, if the server said */
     char *wanted_scope;  /* what the upstream has missed since, for the next login to ask for */
     char *access_token, *refresh_token;
-    char *account;      /* stands for whoever signed in, in cache keys */
-    int64_t issued_ms;  /* Unix time */
-    int64_t expires_ms; /* Unix time; 0 if the server did not say */
+    char *account;        /* stands for whoever signed in, in cache keys */
+    int64_t issued_ms;    /* Unix time */
+    int64_t expires_ms;   /* Unix time; 0 if the server did not say */
+    bool omits_client_id; /* from the body of a request that has Basic authentication */
 };
 
 struct sign_in sign_in_copy(const struct sign_in *sign_in);

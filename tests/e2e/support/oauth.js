@@ -8,6 +8,10 @@
 //     metadata    members to lay over its metadata
 //     clients     {id: secret} of registered clients
 //     intercept   (request, response, form) → true if it has answered
+//     tenant      a path under which it is listed, and has its metadata
+//     takes       the one way in which it takes a secret: 'basic', 'basic+id' or 'post'
+//     veto        (parameters) → the error for an authorization or token request, if any
+//     amend       (reply, grant) → the token reply to send instead
 //   server.origin, .issued (every token), .grants (an Inbox of token requests' forms)
 //   server.expire()              no access token is good any more
 //   server.revoke()              nor is any refresh token; each of those is good for one use
@@ -34,6 +38,8 @@ const base64url = (value) => Buffer.from(JSON.stringify(value)).toString('base64
 class AuthorizationServer {
   user = 'ann';
   lifetime = 3600;
+  tenant = '';
+  takes = 'basic';
   clients = {};
   issued = [];
   revoked = [];
@@ -72,18 +78,21 @@ class AuthorizationServer {
   #authorize(query, response) {
     const code = randomUUID();
     this.#codes.set(code, { ...query, user: this.user });
-    const back = new URLSearchParams({ code, state: query.state, iss: this.origin });
+    const answer = this.veto?.(query) ?? { code };
+    const back = new URLSearchParams({ ...answer, state: query.state, iss: this.#describe().issuer });
     response.writeHead(302, { location: `${query.redirect_uri}?${back}` }).end();
   }
 
-  #isClient(form, headers) {
-    const basic = atob(/^Basic (.*)/.exec(headers.authorization)?.[1] ?? '');
-    const [, secret] = basic.split(':').map(decodeURIComponent);
-    return form.client_id in this.clients && this.clients[form.client_id] === secret;
+  #clientOf(form, headers) {
+    const basic = /^Basic (.*)/.exec(headers.authorization)?.[1];
+    const [id, secret] = basic ? atob(basic).split(':').map(decodeURIComponent) : [form.client_id, form.client_secret];
+    const way = basic ? `basic${form.client_id ? '+id' : ''}` : 'post';
+    const isKnown = id in this.clients && this.clients[id] === secret;
+    return isKnown && (!secret || way === this.takes) ? id : undefined;
   }
 
-  #redeem(form) {
-    if (form.grant_type === 'client_credentials') return { user: form.client_id, scope: form.scope };
+  #redeem(form, client) {
+    if (form.grant_type === 'client_credentials') return { user: client, scope: form.scope };
     const [key, known] = form.code ? [form.code, this.#codes] : [form.refresh_token, this.#refresh];
     const grant = known.get(key);
     known.delete(key);
@@ -96,8 +105,11 @@ class AuthorizationServer {
 
   #token(form, request, response) {
     this.grants.push(form);
-    if (!this.#isClient(form, request.headers)) return json(response, 401, { error: 'invalid_client' });
-    const grant = this.#redeem(form);
+    const client = this.#clientOf(form, request.headers);
+    if (!client) return json(response, 401, { error: 'invalid_client' });
+    const error = this.veto?.(form);
+    if (error) return json(response, 400, error);
+    const grant = this.#redeem(form, client);
     if (!grant) {
       return json(response, 400, {
         error: 'invalid_grant',
@@ -110,12 +122,8 @@ class AuthorizationServer {
     this.#access.set(access, { ...grant, until: Date.now() + this.lifetime * 1000 });
     this.#refresh.set(refresh, grant);
     this.issued.push(...[access, refresh].filter(Boolean));
-    return json(response, 200, {
-      access_token: access,
-      refresh_token: refresh,
-      token_type: 'bearer',
-      expires_in: this.lifetime,
-    });
+    const reply = { access_token: access, refresh_token: refresh, token_type: 'bearer', expires_in: this.lifetime };
+    return json(response, 200, this.amend?.(reply, grant) ?? reply);
   }
 
   async handle(request, response) {
@@ -130,7 +138,7 @@ class AuthorizationServer {
       this.clients[id] = undefined;
       return json(response, 201, { client_id: id });
     }
-    const isMetadata = pathname === '/.well-known/oauth-authorization-server';
+    const isMetadata = pathname === `/.well-known/oauth-authorization-server${this.tenant}`;
     return json(response, isMetadata ? 200 : 404, isMetadata ? this.#describe() : {});
   }
 }
@@ -149,7 +157,7 @@ export function protect(upstream, server) {
     const refuse = (status, more) =>
       response.writeHead(status, { 'www-authenticate': `Bearer ${more}, ${metadata}` }).end();
     if (request.url === '/metadata') {
-      const servers = [upstream.authority.origin];
+      const servers = [upstream.authority.origin + upstream.authority.tenant];
       json(response, 200, { resource: upstream.url, authorization_servers: servers, ...upstream.metadata });
       return true;
     }
