@@ -113,8 +113,9 @@ test('a parameter reaches each request as text, in the place of ours', async (t)
 const renewals = {
   'needs the scope': { veto: (sent) => sent.refresh_token && sent.scope !== 'read' && { error: 'invalid_request' } },
   'needs the scope that was granted': {
+    metadata: { scopes_supported: ['offline_access'] },
     amend: (reply) => ({ ...reply, scope: 'less' }),
-    veto: (sent) => sent.refresh_token && sent.scope !== 'less' && { error: 'invalid_request' },
+    veto: (sent) => sent.refresh_token && sent.scope !== 'less offline_access' && { error: 'invalid_request' },
   },
   'takes no scope': {
     veto: (sent) =>

@@ -275,8 +275,14 @@ bool oauth_take_tokens(struct sign_in *sign_in, const json_t *reply, int64_t now
     sign_in_set(&sign_in->access_token, access.p);
     if (refresh != NULL)
         sign_in_set(&sign_in->refresh_token, refresh);
-    if (oauth_member(reply, "scope") != NULL)
+    if (oauth_member(reply, "scope") != NULL) {
         sign_in_set(&sign_in->granted_scope, oauth_member(reply, "scope"));
+        /* That is the access token's scope. A renewal needs this one too, for a new refresh token.
+         */
+        if (sign_in->refresh_token != NULL &&
+            scope_has(span_of(sign_in->scope), SPAN("offline_access")))
+            oauth_scope_add(&sign_in->granted_scope, "offline_access");
+    }
     int64_t lifetime = lifetime_ms(json_object_get(reply, "expires_in"));
     sign_in->issued_ms = now_ms;
     sign_in->expires_ms = lifetime > 0 ? now_ms + lifetime : 0;
