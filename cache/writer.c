@@ -38,7 +38,7 @@ struct writer {
     struct jobs puts, scans, invalidation_jobs, finished;
     bool scan_is_next; /* scans and puts take turns */
     size_t queued_jobs, queued_bytes;
-    uint64_t evictions, failed_writes;
+    uint64_t last_job_number, evictions, failed_writes;
 };
 
 static void wake_owner(struct writer *w)
@@ -165,6 +165,13 @@ static void sweep(struct writer *w, struct change *change)
     w->sweep_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
 }
 
+/* A listing waits for the puts before it, so that it has every answer that a caller has seen. */
+static bool can_scan(const struct writer *w)
+{
+    const struct job *job = STAILQ_FIRST(&w->scans), *put = STAILQ_FIRST(&w->puts);
+    return job != NULL && (job->scan->purges || put == NULL || put->number > job->number);
+}
+
 /* The work is chosen once the lock is ours, so writer_stop() can take jobs from a stuck thread. */
 static void write_next(struct writer *w)
 {
@@ -180,7 +187,7 @@ static void write_next(struct writer *w)
             fail_queued(w);
     } else if (w->invalidations_due) {
         write_invalidations(w, &change);
-    } else if (w->scan_is_next && !STAILQ_EMPTY(&w->scans)) {
+    } else if (w->scan_is_next && can_scan(w)) {
         continue_scan(w, &change);
     } else if (w->sweep_due || STAILQ_EMPTY(&w->puts)) {
         sweep(w, &change);
@@ -324,6 +331,7 @@ static void enqueue(struct writer *w, struct jobs *queue, struct job *job)
         finish(w, job, false);
         return;
     }
+    job->number = ++w->last_job_number;
     w->queued_jobs++;
     w->queued_bytes += size;
     STAILQ_INSERT_TAIL(queue, job, link);

@@ -14,6 +14,7 @@
 struct job {
     struct frame frame; /* of a put */
     struct scan *scan;  /* of a scan; borrowed */
+    uint64_t number;    /* higher for each later job */
     void (*done)(void *context, bool stored);
     void *context;
     bool stored;

@@ -21,6 +21,9 @@
 //                                  test does this too
 //   await proxy.crash()            SIGKILL; go on with proxy.start(changes)
 //   await proxy.cache('purge', 'a*')   → {status, stdout, stderr}
+//   await proxy.stored(headers)    once every answer so far is in the store. A reply goes out before
+//                                  that, so wait before a stale answer, a `cache` command, a crash
+//                                  or another proxy has to find it. `headers` are for an admin's key
 //   await proxy.settle(...pending) once the proxy has read these requests (see http.js), as when
 //                                  a second caller must have joined before the upstream answers
 //
@@ -144,6 +147,12 @@ class ProxyUnderTest {
 
   cache(...words) {
     return runProxy(['cache', ...words, ...this.#fileFlags], this.#place);
+  }
+
+  // A listing waits for the writes before it.
+  async stored(headers) {
+    const { status, text } = await send(this, { path: '/-/cache?endpoint=-', headers });
+    assert.equal(status, 200, text);
   }
 
   // One loop serves every connection. The first probe is accepted after the requests, and the
