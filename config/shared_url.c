@@ -1,28 +1,23 @@
 #include "config/shared_url.h"
 
-#include <sodium.h>
+#include <curl/curl.h>
 #include <sys/un.h>
 
 #define EXAMPLES "(try redis://HOST:6379/0 or unix:PATH)"
 
 enum { DEFAULT_PORT = 6379, DB_MAX = 1000000 };
 
-/* NULL unless each "%" stands for a byte other than NUL. */
+/* NULL unless each "%" stands for a byte other than NUL. libcurl lets a stray one pass. */
 static char *decode_credential(struct span text)
 {
-    struct buf out = {0};
-    for (size_t i = 0; i < text.n; i++) {
-        unsigned char byte = (unsigned char)text.p[i];
-        if (byte == '%' &&
-            (text.n - i < 3 || sodium_hex2bin(&byte, 1, text.p + i + 1, 2, NULL, NULL, NULL) != 0 ||
-             byte == 0)) {
-            buf_free(&out);
-            return NULL;
-        }
-        i += text.p[i] == '%' ? 2 : 0;
-        buf_add_char(&out, (char)byte);
-    }
-    return buf_take(&out);
+    size_t size = text.n;
+    for (size_t i = 0; i < text.n; i++)
+        size -= text.p[i] == '%' ? 2 : 0;
+    char *encoded = span_dup(text), *decoded = curl_easy_unescape(NULL, encoded, 0, NULL);
+    char *credential = decoded != NULL && strlen(decoded) == size ? xstrdup(decoded) : NULL;
+    curl_free(decoded);
+    free(encoded);
+    return credential;
 }
 
 /* As for redis-cli, one word without a colon is the password. */
@@ -36,33 +31,43 @@ static const char *read_credentials(struct shared_url *url, struct span password
     return password.n == 0 && user.n == 0 ? "has an empty password (leave out the @)" : NULL;
 }
 
-static bool read_number(struct span digits, unsigned max, unsigned *number)
+/* The number in a part of the address, `absent` if it has none, or ULONG_MAX for other text. */
+static unsigned long number_in(CURLU *parsed, CURLUPart which, unsigned long absent)
 {
-    *number = 0;
-    for (size_t i = 0; i < digits.n; i++)
-        if (!is_digit(digits.p[i]) || (*number = *number * 10 + (digits.p[i] - '0')) > max)
-            return false;
-    return true;
+    char *part = NULL;
+    curl_url_get(parsed, which, &part, 0);
+    const char *digits = part == NULL ? "" : part + (part[0] == '/');
+    unsigned long number = digits[0] == '\0' ? absent : strtoul(digits, NULL, 10);
+    bool is_number = digits[strspn(digits, "0123456789")] == '\0';
+    curl_free(part);
+    return is_number ? number : ULONG_MAX;
 }
 
-static const char *read_server(struct shared_url *url, struct span rest)
+static const char *read_server(struct shared_url *url, struct span server)
 {
-    struct span port = span_cut(&rest, '/');
-    bool is_bracketed = span_starts(port, "[") && span_contains(port, "]");
-    struct span host = span_after(span_cut(&port, is_bracketed ? ']' : ':'), is_bracketed);
-    port = span_after(port, is_bracketed && span_starts(port, ":"));
-    if (host.n == 0 || !is_made_of(host, is_bracketed ? ":." : ".-_"))
-        return "has no host " EXAMPLES;
-    url->host = span_dup(host);
-    url->port = DEFAULT_PORT;
-    if (port.n > 0 && (!read_number(port, UINT16_MAX, &url->port) || url->port == 0))
-        return "has a port that is not a number from 1 to 65535";
-    if (!read_number(rest, DB_MAX, &url->db))
-        return "can have only the number of a database after the port " EXAMPLES;
-    url->shown =
-        xformat("%s://%s%s%s:%u/%u", url->has_tls ? "rediss" : "redis", is_bracketed ? "[" : "",
-                url->host, is_bracketed ? "]" : "", url->port, url->db);
-    return NULL;
+    const char *scheme = url->has_tls ? "rediss" : "redis", *problem = NULL;
+    char *text = xformat("%s://%.*s", scheme, SPAN_ARG(server)), *host = NULL;
+    CURLU *parsed = curl_url();
+    CURLUcode rc = curl_url_set(parsed, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME);
+    unsigned long port = number_in(parsed, CURLUPART_PORT, DEFAULT_PORT);
+    unsigned long db = number_in(parsed, CURLUPART_PATH, 0);
+    if (rc == CURLUE_BAD_PORT_NUMBER || port == 0) {
+        problem = "has a port that is not a number from 1 to 65535";
+    } else if (span_starts(server, "/") || curl_url_get(parsed, CURLUPART_HOST, &host, 0) != 0) {
+        problem = "has no host " EXAMPLES;
+    } else if (db > DB_MAX || strpbrk(text, "?#") != NULL) {
+        problem = "can have only the number of a database after the port " EXAMPLES;
+    } else {
+        size_t bracket = host[0] == '[';
+        url->host = span_dup((struct span){host + bracket, strlen(host) - 2 * bracket});
+        url->port = (unsigned)port;
+        url->db = (unsigned)db;
+        url->shown = xformat("%s://%s:%lu/%lu", scheme, host, port, db);
+    }
+    curl_free(host);
+    curl_url_cleanup(parsed);
+    free(text);
+    return problem;
 }
 
 static const char *read_socket(struct shared_url *url, struct span path)
@@ -88,6 +93,7 @@ const char *shared_url_parse(struct shared_url *url, struct span text)
         return "is a rediss:// address, but this build's hiredis has no TLS (build with hiredis "
                "1.0 or later, or use redis:// to a local TLS tunnel)";
 #endif
+    /* A password may hold "/" or "@" as they are, so libcurl gets only what follows it. */
     text = span_after(text, 2);
     const char *at = text.n > 0 ? memrchr(text.p, '@', text.n) : NULL;
     if (at == NULL)
