@@ -5,7 +5,6 @@
 -- the operation's own arguments.
 
 local LOG_LENGTH, PURGES_KEPT, MEMBER_MS, LEASE_MS, PASS_MS = 1024, 32, 3000, 3000, 2000
-local STATE_MS = 7 * 24 * 3600 * 1000
 
 local call, state, me, epoch = redis.call, KEYS[1], ARGV[2], ARGV[3]
 local bell, members = state .. ':bell', state .. ':members'
@@ -24,10 +23,11 @@ local function text(value)
   return string.format('%.0f', value)
 end
 
--- A full server refuses a script only if its first write can take memory. This one cannot, so what
--- follows it works when the server is full. All of that is small and bounded.
+-- What keeps the fleet right has no expiry, so that a volatile-* policy never evicts it. Earlier
+-- versions set one. A full server refuses a script only if its first write can take memory. This
+-- one cannot, so what follows it works when the server is full. All of that is small and bounded.
 local function keep_state()
-  call('PEXPIRE', state, STATE_MS)
+  call('PERSIST', state)
 end
 
 -- Whether any of these tags was invalidated after event `seq`.
@@ -97,7 +97,6 @@ function op.join(run, secret)
   if known[1] ~= run then
     call('DEL', state, members)
     call('HSET', state, 'run', run, 'epoch', epoch, 'secret', known[2] or secret)
-    keep_state()
     call('PUBLISH', bell, 'e')
   end
   local joined = call('HMGET', state, 'epoch', 'secret')
@@ -148,7 +147,7 @@ function op.sync(read, applied, is_heartbeat)
   local seq, now = number('seq'), now_ms()
   local before = (call('HGET', members, me) or ''):match('^%d+')
   call('HSET', members, me, applied .. ' ' .. text(now))
-  call('PEXPIRE', members, MEMBER_MS)
+  call('PERSIST', members)
   if before ~= applied then call('PUBLISH', bell, 'a') end
   if is_heartbeat == '1' then call('PUBLISH', bell .. ':' .. me, 'h') end
 

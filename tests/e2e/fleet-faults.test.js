@@ -1,8 +1,10 @@
 // A fleet whose proxies or whose shared store are killed, paused, emptied, full or replaced.
 import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { joinFleet, startFleet } from './support/fleet.js';
-import { defer, eventually, HOLD, legacyClient, send } from './support/index.js';
+import { defer, eventually, HOLD, legacyClient, repoPath, send } from './support/index.js';
 import { startRedis } from './support/redis.js';
 
 const CONFIG = '[endpoint value other slow]\nttl = 1h\n[endpoint save]\ninvalidates = value';
@@ -156,6 +158,44 @@ describe('faults', { concurrency: 3 }, () => {
     await b.log.next(/^warning: the shared store at .* is full/);
     const { joined, full, outages } = await b.fleet();
     assert.deepEqual({ joined, full, outages }, { joined: true, full: true, outages: 0 });
+  });
+
+  test('a store that evicts keeps the state of the fleet', async (t) => {
+    const redis = await startRedis(t, '--maxmemory', '3mb', '--maxmemory-policy', 'volatile-lru');
+    const { a, b, upstream } = await stage(t, { redis });
+    upstream.tools.slow = () => JSON.stringify(randomBytes(100_000).toString('hex'));
+    for (let n = 0; n < 40; n++) await a.ask('slow', { n });
+    assert.match(await redis.command('INFO', 'stats'), /^evicted_keys:[1-9]/m);
+    await redis.command('CONFIG', 'SET', 'maxmemory', 1); // which evicts every key that it may
+    await a.ask('save');
+    assert.deepEqual([await b.ask('value'), await b.ask('other')], ['miss 2', 'hit 1']);
+    for (const proxy of [a, b]) {
+      const { outages, resets, members } = await proxy.fleet();
+      assert.deepEqual({ outages, resets, members }, { outages: 0, resets: 0, members: 2 });
+    }
+  });
+
+  test('the user that the manual describes may do all that a proxy does', async (t) => {
+    const [line] = /^ACL SETUSER .*/m.exec(readFileSync(repoPath('docs/fleet.md'), 'utf8'));
+    const redis = await startRedis(t);
+    assert.equal(await redis.command(...line.split(' ')), 'OK');
+    const url = `redis://proxy:PASSWORD@127.0.0.1:${redis.port}/1`;
+    const { a, b, upstream } = await stage(t, { redis: { url } });
+    const first = a.ask('slow');
+    const held = await upstream.held('slow');
+    const second = b.ask('slow');
+    await eventually(async () => (await b.fleet()).waits === 1);
+    held.answer('3');
+    assert.deepEqual([await first, await second], ['miss 3', 'shared 3']);
+    await a.ask('save');
+    assert.equal(await b.ask('value'), 'miss 2');
+    assert.equal((await a.cache('purge')).status, 0);
+    assert.equal(await redis.command('ACL', 'LOG'), '');
+
+    // Some commands are for rare cases.
+    const script = readFileSync(repoPath('proxy/fleet/fleet.lua'), 'utf8');
+    for (const [, name] of script.matchAll(/call\('(\w+)'/g))
+      assert.match(line, new RegExp(` \\+${name}\\b`, 'i'));
   });
 
   test('a damaged or foreign frame is a miss, and is replaced', async (t) => {

@@ -136,9 +136,11 @@ test('one cache', async (t) => {
     }
   });
 
-  await t.test('all that is put there expires', async () => {
-    const endless = "for _, k in ipairs(redis.call('KEYS', '*')) do if redis.call('PTTL', k) == -1 then return k end end";
-    assert.equal(await redis.command('EVAL', endless, 0), '');
+  await t.test('all that is put there expires, but for the state and the members', async () => {
+    const endless = `local all = {} for _, k in ipairs(redis.call('KEYS', '*')) do
+      if redis.call('PTTL', k) == -1 then all[#all + 1] = k end end return all`;
+    const lasting = await redis.command('EVAL', endless, 0);
+    assert.match(lasting.split('\n').sort().join(' '), /^(ergo-mcp-proxy:1:\w+) \1:members$/);
     assert.match((await send(a, { path: '/metrics' })).text, /^ergo_mcp_proxy_shared_up 1$/m);
     await eventually(async () => (await a.fleet()).members === 3);
   });
