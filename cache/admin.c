@@ -1,6 +1,7 @@
 #include "cache/admin.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "cache/directory.h"
 #include "cache/tables.h"
@@ -76,6 +77,14 @@ static int visit_all(void *context)
     if (rc == 0)
         rc = db_used(txn, &command->usage->bytes);
     return rc != 0 ? rc : scan_visit_all(command->scan, txn);
+}
+
+bool admin_has_store(const char *dir)
+{
+    char *path = xformat("%s/" DB_FILE, dir);
+    bool is_there = access(path, F_OK) == 0 || errno != ENOENT;
+    free(path);
+    return is_there;
 }
 
 bool admin_scan(const char *dir, struct scan *scan, struct disk_usage *usage, struct buf *error)

@@ -15,6 +15,9 @@ struct disk_usage {
     int format_version;
 };
 
+/* True as well if that cannot be told, which the other functions then report. */
+bool admin_has_store(const char *dir);
+
 /* Runs a scan that does not purge, in one state of the store. */
 bool admin_scan(const char *dir, struct scan *scan, struct disk_usage *usage, struct buf *error);
 

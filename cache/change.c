@@ -1,6 +1,9 @@
 #include "cache/change.h"
 
+#include <sodium.h>
 #include <sys/param.h>
+
+#include "cache/directory.h"
 
 /* Beside its own bytes, a frame may take the rest of a page and split one in each table. */
 enum { EXTRA_PAGES = 4 };
@@ -15,6 +18,8 @@ static int begin(void *context)
 
 int change_begin(struct change *change)
 {
+    if (change->is_periodic && directory_is_outdated(&change->shared->options))
+        return FAULT_REPLACED;
     return db_is_current(change->txn.db) ? fault_guard(begin, change) : FAULT_REPLACED;
 }
 
@@ -22,10 +27,10 @@ int change_begin(struct change *change)
 static int find_limit(struct change *change, uint64_t room, uint64_t *limit)
 {
     uint64_t file_size = 0;
-    int rc = db_preallocate(change->txn, room, change->evictor->disk_is_full, &file_size);
-    change->evictor->disk_is_full = fault_is_lack_of_space(rc);
+    int rc = db_preallocate(change->txn, room, change->shared->evictor.disk_is_full, &file_size);
+    change->shared->evictor.disk_is_full = fault_is_lack_of_space(rc);
     *limit = change->max_size;
-    if (change->evictor->disk_is_full) {
+    if (change->shared->evictor.disk_is_full) {
         if (room > file_size / 2)
             return rc;
         /* What stays free is for copies of changed pages, and for frames that need a run. */
@@ -62,7 +67,7 @@ static int add_frame(struct change *change)
     uint64_t limit;
     rc = find_limit(change, frame_size(frame) + EXTRA_PAGES * change->txn.db->page_size, &limit);
     if (rc == 0)
-        rc = evict_batch(change->evictor, change->txn, limit, false, &change->evicted);
+        rc = evict_batch(&change->shared->evictor, change->txn, limit, false, &change->evicted);
     change->complete = change->evicted.removed == 0;
     if (rc != 0 || !change->complete)
         return rc;
@@ -70,9 +75,31 @@ static int add_frame(struct change *change)
     return tables_add(change->txn, frame);
 }
 
+/* It is logged as a purge, so that no call that is under way brings the answer back. */
+static int remove_frame(struct change *change)
+{
+    const struct key *key = &change->frame->key;
+    struct frame frame;
+    char digits[2 * sizeof *key + 1];
+    sodium_bin2hex(digits, sizeof digits, key->bytes, sizeof *key);
+    int rc = tables_get(change->txn, key, &frame);
+    if (rc != 0)
+        return rc == MDB_NOTFOUND ? 0 : rc;
+    rc = tables_remove(change->txn, &frame);
+    return rc != 0 ? rc : purge_log_add(change->txn, &(struct selection){.key = digits});
+}
+
+/* In this order, an invalidation is never committed before an intent that was set before it. */
+static int invalidate(struct change *change)
+{
+    int rc = invalidations_write(&change->shared->invalidations, change->txn);
+    return rc != 0 ? rc : intents_write(&change->shared->intents, change->txn);
+}
+
 static int sweep(struct change *change)
 {
-    int rc = evict_batch(change->evictor, change->txn, change->max_size, true, &change->evicted);
+    int rc = evict_batch(&change->shared->evictor, change->txn, change->max_size, true,
+                         &change->evicted);
     change->complete = change->evicted.removed == 0;
     return rc;
 }
@@ -83,11 +110,14 @@ static int make(void *context)
     /* A killed reader keeps its slot, and no page freed since could be used again. This costs a
      * system call for each other process. */
     mdb_reader_check(change->txn.db->env, NULL);
-    if (change->invalidations != NULL)
-        return db_finish(change->txn, invalidations_write(change->invalidations, change->txn));
+    if (change->invalidates)
+        return db_finish(change->txn, invalidate(change));
     if (change->scan != NULL)
-        return scan_step(change->scan, change->txn, change->evictor->disk_is_full);
-    return db_finish(change->txn, change->frame != NULL ? add_frame(change) : sweep(change));
+        return scan_step(change->scan, change->txn, change->shared->evictor.disk_is_full);
+    if (change->frame == NULL)
+        return db_finish(change->txn, sweep(change));
+    bool is_removal = change->frame->entry.id == 0;
+    return db_finish(change->txn, is_removal ? remove_frame(change) : add_frame(change));
 }
 
 int change_make(struct change *change)
@@ -95,8 +125,18 @@ int change_make(struct change *change)
     size_t txn_id = mdb_txn_id(change->txn.mdb);
     change->complete = true;
     int rc = fault_guard(make, change);
-    if (change->invalidations != NULL)
-        invalidations_settle(change->invalidations, rc == 0 ? txn_id : 0);
-    change->evictor->disk_is_full |= fault_is_lack_of_space(rc);
+    if (change->invalidates)
+        invalidations_settle(&change->shared->invalidations, rc == 0 ? txn_id : 0);
+    change->shared->evictor.disk_is_full |= fault_is_lack_of_space(rc);
+    if (change->shared->evictor.disk_is_full)
+        reports_add(&change->shared->reports, CAUSE_DISK_FULL,
+                    "the store in %s cannot grow, for lack of disk space or a limit on file size; "
+                    "entries are evicted to make room",
+                    change->txn.db->dir);
     return rc;
+}
+
+bool change_lacks_room(int rc)
+{
+    return rc == MDB_MAP_FULL || fault_is_lack_of_space(rc);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -25,6 +26,8 @@ enum {
     RESERVE_PAGES = 16,
     READERS_MAX = 510, /* one for each process; with its header, the lock file then has 32 KiB */
 };
+
+enum { NOTICE_MS = 1500, POLL_MS = 5 }; /* a process looks at its files each second */
 
 static const char *const table_names[TABLE_COUNT] = {"state", "entries", "ids", "due"};
 
@@ -95,6 +98,7 @@ static int open_env(const struct opening *opening)
     MDB_stat stat;
     mdb_env_get_fd(db->env, &db->fd);
     fcntl(db->fd, F_SETFD, FD_CLOEXEC); /* the one descriptor that LMDB leaves to children */
+    flock(db->fd, LOCK_SH | LOCK_NB);   /* see await_former_users() */
     mdb_env_stat(db->env, &stat);
     db->page_size = stat.ms_psize;
     return 0;
@@ -121,12 +125,27 @@ static int fill_new_file(void *context)
     return db_finish(txn, rc != 0 ? rc : opening->initialize(txn));
 }
 
+/* LMDB keeps a lock on the first byte for as long as a process uses the file. */
+static bool has_users(const char *lock_path)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
+    int fd = open(lock_path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool is_locked = fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    close(fd);
+    return is_locked;
+}
+
 /* The file is renamed to DB_FILE only once it has its tables, so one without them is damaged. */
 static int create(const struct db *db, int dir_fd, int (*initialize)(struct txn txn))
 {
     struct db temp = {.path = xformat("%s/" TEMP_FILE, db->dir)};
     unlink(temp.path);
-    /* Processes that still use a former file keep its lock file to themselves. */
+    /* Processes that still use a former file would serve from it after our writes, so they get the
+     * time to notice. One that is stopped keeps its lock file to itself. */
+    for (int ms = 0; ms < NOTICE_MS && has_users(db->lock_path); ms += POLL_MS)
+        usleep(POLL_MS * 1000);
     unlinkat(dir_fd, LOCK_FILE, 0);
     int rc = directory_write_format(dir_fd);
     struct opening opening = {&temp, temp.path, MDB_NOSUBDIR | MDB_NOLOCK, 0, initialize};
@@ -166,6 +185,19 @@ static int find_file(struct db *db)
     return stat(db->path, &db->file) == 0 ? 0 : errno;
 }
 
+/* If nobody uses the lock file, whoever has the data open uses one that was deleted. With two lock
+ * files, processes would miss and overwrite each other's commits. So this waits for those to
+ * notice, which takes them a second at most. */
+static int await_former_users(const struct db *db)
+{
+    int fd = has_users(db->lock_path) ? -1 : open(db->path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+    int rc = lock_alone(fd);
+    close(fd);
+    return rc;
+}
+
 static int open_locked(struct opening *opening, int dir_fd)
 {
     struct db *db = opening->db;
@@ -185,13 +217,20 @@ static int open_locked(struct opening *opening, int dir_fd)
     /* That is the whole migration: frames of format 1 are read where they are. */
     if (rc == 0 && opening->initialize != NULL && db->format_version < FORMAT_VERSION)
         rc = directory_upgrade_format(dir_fd);
-    return rc != 0 ? rc : fault_guard(attach, opening);
+    if (rc == 0)
+        rc = await_former_users(db);
+    if (rc == 0)
+        rc = fault_guard(attach, opening);
+    stat(db->lock_path, &db->lock_file);
+    return rc;
 }
 
 int db_open(struct db *db, const char *dir, enum db_access access, uint64_t max_size,
             int (*initialize)(struct txn txn))
 {
-    *db = (struct db){.dir = xstrdup(dir), .path = xformat("%s/" DB_FILE, dir)};
+    *db = (struct db){.dir = xstrdup(dir),
+                      .path = xformat("%s/" DB_FILE, dir),
+                      .lock_path = xformat("%s/" LOCK_FILE, dir)};
     fault_install();
     int dir_fd;
     int rc = initialize != NULL ? directory_make(dir) : 0;
@@ -218,14 +257,19 @@ void db_close(struct db *db)
     fault_guard(close_env, db);
     free(db->dir);
     free(db->path);
+    free(db->lock_path);
     *db = (struct db){0};
+}
+
+static bool is_at(const char *path, const struct stat *file)
+{
+    struct stat now;
+    return stat(path, &now) == 0 && now.st_dev == file->st_dev && now.st_ino == file->st_ino;
 }
 
 bool db_is_current(const struct db *db)
 {
-    struct stat now;
-    return stat(db->path, &now) == 0 && now.st_dev == db->file.st_dev &&
-           now.st_ino == db->file.st_ino;
+    return is_at(db->path, &db->file) && is_at(db->lock_path, &db->lock_file);
 }
 
 int db_set_aside(const struct db *db)
@@ -234,7 +278,7 @@ int db_set_aside(const struct db *db)
     int rc = directory_lock(db->dir, &dir_fd);
     if (rc != 0)
         return rc;
-    if (db_is_current(db) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
+    if (is_at(db->path, &db->file) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
         rc = errno;
     close(dir_fd);
     return rc;
@@ -246,7 +290,7 @@ int db_delete_file(const struct db *db)
     int rc = directory_lock(db->dir, &dir_fd);
     if (rc != 0)
         return rc;
-    if (db_is_current(db) && unlink(db->path) != 0)
+    if (is_at(db->path, &db->file) && unlink(db->path) != 0)
         rc = errno;
     close(dir_fd);
     return rc;

@@ -21,9 +21,9 @@ enum db_table {
 enum db_access { DB_READ, DB_WRITE };
 
 struct db {
-    char *dir, *path;   /* owned; `path` is that of DB_FILE */
-    struct stat file;   /* as it was when opened */
-    int format_version; /* as it was found */
+    char *dir, *path, *lock_path; /* owned; `path` is that of DB_FILE */
+    struct stat file, lock_file;  /* as they were when opened */
+    int format_version;           /* as it was found */
     MDB_env *env;
     int fd; /* LMDB's, of DB_FILE */
     MDB_dbi tables[TABLE_COUNT];
@@ -50,7 +50,7 @@ void db_close(struct db *db);
 /* Fits the map to the budget and to the file. No transaction of this process may be active. */
 int db_remap(struct db *db, uint64_t max_size);
 
-/* Whether the directory still holds this very file. */
+/* Whether the directory still holds this very file, and the lock file that goes with it. */
 bool db_is_current(const struct db *db);
 
 /* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
@@ -82,7 +82,7 @@ int db_used(struct txn txn, uint64_t *bytes);
  * `must_grow`, behind the end of the file. Sets `file_size` even if it fails. */
 int db_preallocate(struct txn txn, uint64_t size, bool must_grow, uint64_t *file_size);
 
-/* Commits if `rc` is 0 and else aborts. Returns the outcome. */
+/* Commits if `rc` is 0 and else aborts. Returns what came of that. */
 int db_finish(struct txn txn, int rc);
 
 #define BYTES_OF(object) ((struct span){(const char *)&(object), sizeof(object)})

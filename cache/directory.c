@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -11,6 +12,7 @@
 #include "base/alloc.h"
 #include "cache/clock.h"
 #include "cache/fault.h"
+#include "cache/frame.h"
 
 #define FORMAT_FILE "store.format"
 #define FORMAT_PREFIX "ergo-mcp-proxy store "
@@ -18,6 +20,7 @@
 #define TEMP_FILE "store.draft"
 
 enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_US = 2000 };
+enum { OUTDATED_TIME = 365 * 24 * 3600 }; /* 1971, since tools that reset dates choose 1970 */
 
 int directory_make(const char *dir)
 {
@@ -33,22 +36,29 @@ int directory_make(const char *dir)
     return rc;
 }
 
+int lock_alone(int fd)
+{
+    /* flock() has no timeout, and its holder may be a stopped process. */
+    uint64_t deadline = clock_ms(CLOCK_MONOTONIC) + LOCK_WAIT_MS;
+    while (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        if (errno != EWOULDBLOCK)
+            return errno;
+        if (clock_ms(CLOCK_MONOTONIC) > deadline)
+            return FAULT_BUSY;
+        usleep(LOCK_RETRY_US);
+    }
+    return 0;
+}
+
 int directory_lock(const char *dir, int *fd)
 {
     *fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (*fd < 0)
         return errno;
-    /* flock() has no timeout, and its holder may be a stopped process. */
-    uint64_t deadline = clock_ms(CLOCK_MONOTONIC) + LOCK_WAIT_MS;
-    while (flock(*fd, LOCK_EX | LOCK_NB) != 0) {
-        int rc = errno;
-        if (rc != EWOULDBLOCK || clock_ms(CLOCK_MONOTONIC) > deadline) {
-            close(*fd);
-            return rc == EWOULDBLOCK ? FAULT_BUSY : rc;
-        }
-        usleep(LOCK_RETRY_US);
-    }
-    return 0;
+    int rc = lock_alone(*fd);
+    if (rc != 0)
+        close(*fd);
+    return rc;
 }
 
 /* Reads up to `*size` bytes and sets `*size`. A missing file is an empty one. */
@@ -144,4 +154,63 @@ int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
     rc = write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
     close(fd);
     return rc;
+}
+
+/* The two places of the mark. */
+struct mark {
+    char *format_file, *state_file; /* owned; the second is NULL without a state directory */
+};
+
+static struct mark mark_of(const struct store_options *store)
+{
+    struct mark mark = {xformat("%s/" FORMAT_FILE, store->dir)};
+    char *real = realpath(store->dir, NULL);
+    if (store->state_dir != NULL && real != NULL)
+        mark.state_file =
+            xformat("%s/outdated-%016" PRIx64, store->state_dir, checksum_of(span_of(real)));
+    free(real);
+    return mark;
+}
+
+static void mark_free(struct mark *mark)
+{
+    free(mark->format_file);
+    free(mark->state_file);
+}
+
+int directory_mark_outdated(const struct store_options *store)
+{
+    struct mark mark = mark_of(store);
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {OUTDATED_TIME}};
+    int dir_fd = open(store->dir, O_PATH | O_CLOEXEC), version;
+    int rc = dir_fd < 0 ? errno : directory_check_format(dir_fd, &version);
+    if (rc != FAULT_NEWER)
+        rc = utimensat(AT_FDCWD, mark.format_file, times, 0) == 0 ? 0 : errno;
+    if (dir_fd >= 0)
+        close(dir_fd);
+    if (rc == ENOENT || rc == ENOTDIR) /* there is no store */
+        rc = 0;
+    if (rc != 0 && mark.state_file != NULL && directory_make(store->state_dir) == 0)
+        rc = mknod(mark.state_file, S_IFREG | 0600, 0) == 0 || errno == EEXIST ? 0 : errno;
+    mark_free(&mark);
+    return rc;
+}
+
+bool directory_is_outdated(const struct store_options *store)
+{
+    struct mark mark = mark_of(store);
+    struct stat file;
+    bool is_marked = (stat(mark.format_file, &file) == 0 && file.st_mtime == OUTDATED_TIME) ||
+                     (mark.state_file != NULL && access(mark.state_file, F_OK) == 0);
+    mark_free(&mark);
+    return is_marked;
+}
+
+void directory_clear_outdated(const struct store_options *store)
+{
+    struct mark mark = mark_of(store);
+    utimensat(AT_FDCWD, mark.format_file, NULL, 0);
+    if (mark.state_file != NULL)
+        unlink(mark.state_file);
+    mark_free(&mark);
 }

@@ -1,7 +1,7 @@
 /* The cache directory and its small files. Results are as in fault.h. */
 #pragma once
 
-#include <stdint.h>
+#include "cache/store_types.h"
 
 #define FORMAT_VERSION 2
 #define SECRET_SIZE 32
@@ -13,6 +13,9 @@ int directory_make(const char *dir);
  * Closing `fd` unlocks; it also stands for the directory in the calls below. */
 int directory_lock(const char *dir, int *fd);
 
+/* Takes flock() on a file, alone, within the same time. 0, FAULT_BUSY or an errno value. */
+int lock_alone(int fd);
+
 /* 0, FAULT_NEWER, FAULT_FORMAT or an errno value. Sets `version`, which may be an older one. */
 int directory_check_format(int fd, int *version);
 int directory_write_format(int fd);
@@ -23,3 +26,13 @@ int directory_upgrade_format(int fd);
 /* Replaces `secret` with the directory's, or if that has none yet, saves it there. */
 int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE]);
 int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE]);
+
+/*
+ * A store that has missed a write, because it could not be written, is marked as outdated. The mark
+ * is a date on its format file, which the owner can set without the right to write or any free
+ * space. On a read-only file system, or for a newer format, it is a file in `state_dir` that is
+ * named after the store.
+ */
+int directory_mark_outdated(const struct store_options *store);
+bool directory_is_outdated(const struct store_options *store);
+void directory_clear_outdated(const struct store_options *store);

@@ -41,7 +41,7 @@ const char *fault_text(int rc)
     case MDB_VERSION_MISMATCH:
         return "it has the format of another version of LMDB, and is left untouched";
     case FAULT_BUSY:
-        return "another process keeps the directory locked";
+        return "another process keeps it locked";
     case FAULT_REPLACED:
         return "its file was replaced";
     case MDB_NOTFOUND:

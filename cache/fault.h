@@ -17,7 +17,7 @@ enum {
     FAULT_CHECKSUM = -2, /* bytes are not the ones that were written */
     FAULT_FORMAT = -3,   /* the format file is missing or garbled */
     FAULT_NEWER = -4,    /* the format is newer than ours */
-    FAULT_BUSY = -5,     /* another process keeps the directory locked */
+    FAULT_BUSY = -5,     /* another process keeps the directory or the file locked */
     FAULT_REPLACED = -6, /* the directory no longer holds the file that is open */
 };
 

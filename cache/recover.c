@@ -1,5 +1,6 @@
 #include "cache/recover.h"
 
+#include "cache/directory.h"
 #include "cache/tags.h"
 #include "cache/verify.h"
 
@@ -23,12 +24,30 @@ void recover_close(struct db *db, int reason, struct reports *reports)
     free(db);
 }
 
-struct db *recover_open(const char *dir, uint64_t max_size, struct reports *reports)
+static int discard_outdated(const struct db *db, const struct store_options *store,
+                            struct reports *reports)
 {
+    int rc = db_delete_file(db);
+    if (rc != 0)
+        return rc;
+    directory_clear_outdated(store);
+    reports_add(reports, CAUSE_EVENT,
+                "the store in %s missed a write while it could not be written; the cache starts "
+                "empty",
+                db->dir);
+    return FAULT_REPLACED;
+}
+
+struct db *recover_open(const struct store_options *store, uint64_t max_size,
+                        struct reports *reports)
+{
+    const char *dir = store->dir;
     int rc = 0;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         struct db *db = xmalloc(sizeof *db);
         rc = db_open(db, dir, DB_WRITE, max_size, tags_create);
+        if (rc == 0 && directory_is_outdated(store))
+            rc = discard_outdated(db, store, reports);
         if (rc == 0 && db_discard_if_oversized(db, max_size)) {
             reports_add(
                 reports, CAUSE_EVENT,

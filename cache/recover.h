@@ -3,10 +3,12 @@
 
 #include "cache/db.h"
 #include "cache/reports.h"
+#include "cache/store_types.h"
 
-/* Opens or creates the store, after setting a damaged one aside. NULL, with a report, if the
- * directory cannot be used. */
-struct db *recover_open(const char *dir, uint64_t max_size, struct reports *reports);
+/* Opens or creates the store, in place of one that is damaged or outdated. NULL, with a report, if
+ * the directory cannot be used. */
+struct db *recover_open(const struct store_options *store, uint64_t max_size,
+                        struct reports *reports);
 
 /* Closes and frees it, and sets it aside if `reason` is damage. */
 void recover_close(struct db *db, int reason, struct reports *reports);

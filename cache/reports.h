@@ -10,6 +10,7 @@ enum {
     CAUSE_OVERSIZED = -100,
     CAUSE_BACKLOG = -101,
     CAUSE_DISK_FULL = -102,
+    CAUSE_UNMARKED = -103,
     CAUSE_EVENT = 0 /* never suppressed */
 };
 

@@ -8,9 +8,8 @@
 #include "cache/writer.h"
 
 struct store {
-    struct store_options options; /* owns `dir` */
-    struct writer *writer;        /* owned */
-    struct shared *shared;        /* the writer's */
+    struct writer *writer; /* owned */
+    struct shared *shared; /* the writer's */
     uint8_t secret[SECRET_SIZE];
     const struct db *db; /* the writer's; NULL while there is nothing to read */
     unsigned depth;      /* of store_read_begin() */
@@ -32,7 +31,8 @@ static bool run_callbacks(struct store *store)
     writer_take_finished(store->writer, &finished);
     /* After taking the jobs, so that what they wrote is in the store that is read. */
     follow_writer(store);
-    reports_deliver(&store->shared->reports, store->options.report, store->options.context);
+    reports_deliver(&store->shared->reports, store->shared->options.report,
+                    store->shared->options.context);
     for (struct job *job, *next = STAILQ_FIRST(&finished); (job = next) != NULL; free(job)) {
         next = STAILQ_NEXT(job, link);
         job->done(job->context, job->stored);
@@ -51,8 +51,6 @@ struct store *store_open(const struct store_options *options)
     if (sodium_init() < 0) /* also picks the fastest BLAKE2b for keys */
         abort();
     struct store *store = xcalloc(1, sizeof *store);
-    store->options = *options;
-    store->options.dir = xstrdup(options->dir);
     store->writer = writer_start(options);
     store->shared = writer_shared(store->writer);
     randombytes_buf(store->secret, sizeof store->secret);
@@ -74,7 +72,6 @@ void store_close(struct store *store)
         continue;
     writer_free(store->writer);
     buf_free(&store->tags.value);
-    free((char *)store->options.dir);
     free(store);
 }
 
@@ -93,10 +90,10 @@ void store_set_secret(struct store *store, const uint8_t *secret)
     if (memcmp(store->secret, secret, SECRET_SIZE) == 0)
         return;
     memcpy(store->secret, secret, SECRET_SIZE);
-    int rc = store->db != NULL ? directory_replace_secret(store->options.dir, secret) : 0;
+    int rc = store->db != NULL ? directory_replace_secret(store->shared->options.dir, secret) : 0;
     if (rc != 0)
         reports_add(&store->shared->reports, CAUSE_EVENT, "cannot keep a secret in %s: %s",
-                    store->options.dir, fault_text(rc));
+                    store->shared->options.dir, fault_text(rc));
 }
 
 /* After a failure, all reads miss until the writer thread has dealt with it. */
@@ -168,7 +165,8 @@ struct query {
     size_t part;
     struct store_usage *usage;
     uint64_t purge_number;
-    bool was_purged;
+    size_t key_count;
+    bool is_found;
 };
 
 static int get_frame(void *context)
@@ -278,6 +276,14 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
     writer_put(store->writer, job);
 }
 
+void store_remove(struct store *store, const struct key *key,
+                  void (*done)(void *context, bool is_gone), void *context)
+{
+    struct job *job = job_new(done, context);
+    job->frame.key = *key;
+    writer_put(store->writer, job);
+}
+
 uint64_t store_generation(struct store *store, const struct key *tags, size_t count)
 {
     uint64_t generation = 0;
@@ -367,7 +373,7 @@ static int check_purges(void *context)
 {
     struct query *query = context;
     return purge_log_selects(query->store->txn, query->purge_number, query->frame,
-                             &query->was_purged);
+                             &query->is_found);
 }
 
 bool store_was_purged(struct store *store, uint64_t next_purge, const struct key *key,
@@ -375,7 +381,37 @@ bool store_was_purged(struct store *store, uint64_t next_purge, const struct key
 {
     struct frame frame = {.key = *key, .entry.endpoint = endpoint};
     struct query query = {store, .frame = &frame, .purge_number = next_purge};
-    return next_purge != 0 && read_once(&query, check_purges) && query.was_purged;
+    return next_purge != 0 && read_once(&query, check_purges) && query.is_found;
+}
+
+static void on_intents_written(void *context, bool is_written)
+{
+    struct shared *shared = ((struct store *)context)->shared;
+    int rc = is_written ? 0 : directory_mark_outdated(&shared->options);
+    if (rc != 0)
+        reports_add(&shared->reports, CAUSE_UNMARKED,
+                    "a write has passed that the store in %s cannot record (%s); delete that store "
+                    "before it is used again",
+                    shared->options.dir, fault_text(rc));
+}
+
+void store_set_intents(struct store *store, const struct write_intent *intents, size_t count)
+{
+    intents_set(&store->shared->intents, intents, count);
+    store_invalidate(store, NULL, on_intents_written, store);
+}
+
+static int find_intent(void *context)
+{
+    struct query *query = context;
+    return intents_find(&query->store->shared->intents, query->store->txn, query->key,
+                        query->key_count, &query->is_found);
+}
+
+bool store_has_intent(struct store *store, const struct key *tags, size_t count)
+{
+    struct query query = {store, tags, .key_count = count};
+    return read_once(&query, find_intent) && query.is_found;
 }
 
 static int measure(void *context)

@@ -72,6 +72,11 @@ bool store_read_anywhere(struct store *store, uint64_t id, size_t part_count,
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
                void (*done)(void *context, bool stored), void *context);
 
+/* Removes the entry that the key leads to once the earlier puts are done, and refuses the answers
+ * to that key that are under way, as a purge does. `done` is as for store_put(). */
+void store_remove(struct store *store, const struct key *key,
+                  void (*done)(void *context, bool is_gone), void *context);
+
 /*
  * Tags invalidate any number of entries with one write. Each tag has a generation, a random number.
  * An entry records the sum of its tags' generations, and is invalid once that sum changes. An
@@ -100,6 +105,17 @@ void store_invalidate(struct store *store, const struct key *tag,
 /* Invalidates the tag, and returns true, unless `seen` is the value that was last observed for it,
  * by any process in any run. */
 bool store_observe(struct store *store, const struct key *tag, const struct key *seen);
+
+/*
+ * Write intents tell every process of the writes that the upstream is working on, and outlast the
+ * process that set them. An answer must not be stored if one of its tags had an intent when it was
+ * asked for. A write that begins later invalidates it, as long as it sets its intents first.
+ *
+ * store_set_intents() replaces all those of this process, and is committed as an invalidation is.
+ * If that fails, the store has missed a write, and whoever can open it next begins a new one.
+ */
+void store_set_intents(struct store *store, const struct write_intent *intents, size_t count);
+bool store_has_intent(struct store *store, const struct key *tags, size_t count);
 
 /* Runs the scan (see scan.h) on the store's thread. `done` runs as for store_put(), with whether
  * the scan finished, and `scan` must live until then. */

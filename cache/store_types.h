@@ -1,8 +1,7 @@
 /* What the owner gives the store and learns from it. The writer thread needs both as well. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cache/entry.h"
 
 struct store_options {
     const char *dir; /* made if missing */
@@ -10,6 +9,13 @@ struct store_options {
     void (*report)(void *context, const char *problem); /* on the owner's thread, once a cause */
     void (*wake)(void *context); /* on any thread: asks the owner to call store_poll() */
     void *context;
+    const char *state_dir; /* for directory_mark_outdated(), or NULL */
+};
+
+/* A write that the upstream may still carry out, which would change the answers with this tag. */
+struct write_intent {
+    char tag[TAG_ID_SIZE];
+    uint64_t left_ms; /* after which it is taken to be over */
 };
 
 struct store_usage {

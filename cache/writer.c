@@ -22,8 +22,8 @@ enum writer_state {
 
 /* The mutex guards all that follows it. The static functions here expect it to be locked. */
 struct writer {
-    struct store_options options; /* `dir` is owned; `max_size` changes under the mutex */
     struct shared shared;
+    pthread_rwlock_t map; /* shared by borrowers; taken before the mutex */
     pthread_mutex_t mutex;
     pthread_cond_t changed;
     pthread_t thread;
@@ -32,8 +32,6 @@ struct writer {
     int fault;     /* why `db` must be given up, or 0 */
     bool invalidations_due, sweep_due, remap_due;
     bool stopping, out_of_time, orphaned;
-    unsigned borrowers;
-    bool awaits_borrowers; /* so that no more may start */
     uint64_t next_sweep_ms;
     struct jobs puts, scans, invalidation_jobs, finished;
     bool scan_is_next; /* scans and puts take turns */
@@ -45,7 +43,7 @@ static void wake_owner(struct writer *w)
 {
     pthread_cond_broadcast(&w->changed);
     if (!w->stopping)
-        w->options.wake(w->options.context);
+        w->shared.options.wake(w->shared.options.context);
 }
 
 static void wait_until(struct writer *w, uint64_t deadline_ms)
@@ -96,16 +94,11 @@ static bool note_failure(struct writer *w, int rc, const char *action)
     } else {
         reports_add(&w->shared.reports, rc,
                     "cannot %s the store in %s: %s; answers are served but not stored", action,
-                    w->options.dir, fault_text(rc));
+                    w->shared.options.dir, fault_text(rc));
         again = false;
     }
     wake_owner(w);
     return again;
-}
-
-static bool lacks_room(int rc)
-{
-    return rc == MDB_MAP_FULL || fault_is_lack_of_space(rc);
 }
 
 static int make_change(struct writer *w, struct change *change, bool may_retry)
@@ -115,13 +108,8 @@ static int make_change(struct writer *w, struct change *change, bool may_retry)
     int rc = change_make(change);
     pthread_mutex_lock(&w->mutex);
     w->evictions += rc == 0 ? change->evicted.for_room : 0;
-    if (rc != 0 && !(may_retry && lacks_room(rc)))
+    if (rc != 0 && !(may_retry && change_lacks_room(rc)))
         note_failure(w, rc, "write to");
-    if (change->evictor->disk_is_full)
-        reports_add(&w->shared.reports, CAUSE_DISK_FULL,
-                    "the store in %s cannot grow, for lack of disk space or a limit on file size; "
-                    "entries are evicted to make room",
-                    w->options.dir);
     return rc;
 }
 
@@ -131,7 +119,7 @@ static void write_invalidations(struct writer *w, struct change *change)
     struct jobs invalidation_jobs = STAILQ_HEAD_INITIALIZER(invalidation_jobs);
     STAILQ_CONCAT(&invalidation_jobs, &w->invalidation_jobs);
     w->invalidations_due = false;
-    change->invalidations = &w->shared.invalidations;
+    change->invalidates = true;
     int rc = make_change(w, change, false);
     finish_all(w, &invalidation_jobs, rc == 0);
     wake_owner(w);
@@ -143,7 +131,7 @@ static void write_frame(struct writer *w, struct change *change)
     change->frame = &job->frame;
     change->retries = job->retries;
     int rc = make_change(w, change, job->retries < RETRIES_MAX);
-    if (lacks_room(rc) && job->retries < RETRIES_MAX)
+    if (change_lacks_room(rc) && job->retries < RETRIES_MAX)
         job->retries++;
     else if (rc != 0 || change->complete)
         finish_first(w, &w->puts, rc == 0 && !change->was_purged);
@@ -151,7 +139,7 @@ static void write_frame(struct writer *w, struct change *change)
 
 static void continue_scan(struct writer *w, struct change *change)
 {
-    bool may_retry = !change->evictor->disk_is_full;
+    bool may_retry = !w->shared.evictor.disk_is_full;
     change->scan = STAILQ_FIRST(&w->scans)->scan;
     int rc = make_change(w, change, may_retry);
     if (rc == 0 ? change->scan->finished : !(may_retry && fault_is_lack_of_space(rc)))
@@ -160,7 +148,7 @@ static void continue_scan(struct writer *w, struct change *change)
 
 static void sweep(struct writer *w, struct change *change)
 {
-    int rc = make_change(w, change, !change->evictor->disk_is_full);
+    int rc = make_change(w, change, !w->shared.evictor.disk_is_full);
     /* The rest waits for the next round rather than keep answers waiting. */
     w->sweep_due = rc == 0 && !change->complete && STAILQ_EMPTY(&w->puts);
 }
@@ -175,12 +163,12 @@ static bool can_scan(const struct writer *w)
 /* The work is chosen once the lock is ours, so writer_stop() can take jobs from a stuck thread. */
 static void write_next(struct writer *w)
 {
-    struct change change = {.txn = {w->db}, .evictor = &w->shared.evictor};
+    struct change change = {{w->db}, &w->shared, .is_periodic = w->sweep_due};
     w->state = WRITER_BLOCKED;
     pthread_mutex_unlock(&w->mutex);
     int rc = change_begin(&change);
     pthread_mutex_lock(&w->mutex);
-    change.max_size = w->options.max_size;
+    change.max_size = w->shared.options.max_size;
     w->scan_is_next = !w->scan_is_next || STAILQ_EMPTY(&w->puts);
     if (rc != 0) {
         if (!note_failure(w, rc, "write to"))
@@ -198,13 +186,14 @@ static void write_next(struct writer *w)
 
 static void reopen(struct writer *w)
 {
-    uint64_t max_size = w->options.max_size;
+    uint64_t max_size = w->shared.options.max_size;
     w->state = WRITER_BLOCKED;
     pthread_mutex_unlock(&w->mutex);
-    struct db *db = recover_open(w->options.dir, max_size, &w->shared.reports);
+    struct db *db = recover_open(&w->shared.options, max_size, &w->shared.reports);
     pthread_mutex_lock(&w->mutex);
     w->db = db;
-    w->remap_due = max_size != w->options.max_size;
+    w->invalidations_due |= intents_exist(&w->shared.intents); /* a new file lacks them */
+    w->remap_due = max_size != w->shared.options.max_size;
     w->next_sweep_ms = clock_ms(CLOCK_MONOTONIC) + (db != NULL ? 0 : REOPEN_MS);
 }
 
@@ -235,7 +224,9 @@ static void destroy(struct writer *w)
         recover_close(w->db, w->fault, &w->shared.reports);
     reports_free(&w->shared.reports);
     free(w->shared.invalidations.items);
-    free((char *)w->options.dir);
+    buf_free(&w->shared.intents.rows);
+    free((char *)w->shared.options.dir);
+    free((char *)w->shared.options.state_dir);
     pthread_cond_destroy(&w->changed);
     pthread_mutex_destroy(&w->mutex);
     free(w);
@@ -292,15 +283,16 @@ static void start_thread(struct writer *w, void *(*function)(void *), void *cont
 struct writer *writer_start(const struct store_options *options)
 {
     struct writer *w = xcalloc(1, sizeof *w);
-    w->options = *options;
-    w->options.dir = xstrdup(options->dir);
+    w->shared.options = *options;
+    w->shared.options.dir = xstrdup(options->dir);
+    w->shared.options.state_dir = options->state_dir != NULL ? xstrdup(options->state_dir) : NULL;
+    w->map = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
     STAILQ_INIT(&w->puts);
     STAILQ_INIT(&w->scans);
     STAILQ_INIT(&w->invalidation_jobs);
     STAILQ_INIT(&w->finished);
-    pthread_mutex_init(&w->mutex, NULL);
-    pthread_mutex_init(&w->shared.invalidations.mutex, NULL);
-    pthread_mutex_init(&w->shared.reports.mutex, NULL);
+    w->mutex = w->shared.invalidations.mutex = w->shared.intents.mutex = w->shared.reports.mutex =
+        (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -321,12 +313,14 @@ struct shared *writer_shared(struct writer *w)
 static void enqueue(struct writer *w, struct jobs *queue, struct job *job)
 {
     size_t size = frame_size(&job->frame);
-    bool full = w->queued_jobs >= QUEUE_JOBS_MAX ||
-                (queue == &w->puts && w->queued_bytes >= QUEUE_BYTES_MAX);
+    /* A backlog of answers leaves room for the jobs that keep the store right. */
+    bool full = job->frame.entry.id != 0
+                    ? w->queued_jobs >= QUEUE_JOBS_MAX || w->queued_bytes >= QUEUE_BYTES_MAX
+                    : w->queued_jobs >= 2 * (size_t)QUEUE_JOBS_MAX;
     if (full)
         reports_add(&w->shared.reports, CAUSE_BACKLOG,
                     "writes to the store in %s fall behind; some answers are served but not stored",
-                    w->options.dir);
+                    w->shared.options.dir);
     if (full || w->stopping) {
         finish(w, job, false);
         return;
@@ -347,7 +341,7 @@ void writer_put(struct writer *w, struct job *job)
 {
     size_t size = frame_size(&job->frame);
     pthread_mutex_lock(&w->mutex);
-    if (size <= w->options.max_size / 2) {
+    if (size <= w->shared.options.max_size / 2) {
         enqueue(w, &w->puts, job);
     } else {
         reports_add(&w->shared.reports, CAUSE_OVERSIZED,
@@ -385,9 +379,9 @@ void writer_take_finished(struct writer *w, struct jobs *finished)
 void writer_set_max_size(struct writer *w, uint64_t max_size)
 {
     pthread_mutex_lock(&w->mutex);
-    if (max_size != w->options.max_size)
+    if (max_size != w->shared.options.max_size)
         w->remap_due = w->sweep_due = true;
-    w->options.max_size = max_size;
+    w->shared.options.max_size = max_size;
     signal_and_unlock(w);
 }
 
@@ -403,17 +397,8 @@ static void remap_if_due(struct writer *w)
     if (!w->remap_due || w->state != WRITER_IDLE || w->db == NULL || w->fault != 0)
         return;
     w->remap_due = false;
-    w->fault = db_remap(w->db, w->options.max_size); /* a failure leaves LMDB without a map */
-    pthread_cond_broadcast(&w->changed);
-}
-
-/* This is rare, and a borrower only copies one entry. */
-static void await_borrowers(struct writer *w)
-{
-    w->awaits_borrowers = true;
-    while (w->borrowers > 0)
-        pthread_cond_wait(&w->changed, &w->mutex);
-    w->awaits_borrowers = false;
+    w->fault =
+        db_remap(w->db, w->shared.options.max_size); /* a failure leaves LMDB without a map */
     pthread_cond_broadcast(&w->changed);
 }
 
@@ -424,36 +409,42 @@ static const struct db *readable_db(const struct writer *w)
 
 const struct db *writer_borrow(struct writer *w)
 {
+    pthread_rwlock_rdlock(&w->map);
     pthread_mutex_lock(&w->mutex);
-    while (w->awaits_borrowers)
-        pthread_cond_wait(&w->changed, &w->mutex);
     const struct db *db = readable_db(w);
-    w->borrowers += db != NULL;
     pthread_mutex_unlock(&w->mutex);
+    if (db == NULL)
+        writer_give_back(w);
     return db;
 }
 
 void writer_give_back(struct writer *w)
 {
-    pthread_mutex_lock(&w->mutex);
-    if (--w->borrowers == 0 && w->awaits_borrowers)
-        pthread_cond_broadcast(&w->changed);
-    pthread_mutex_unlock(&w->mutex);
+    pthread_rwlock_unlock(&w->map);
+}
+
+static void restart_if_ended(struct writer *w)
+{
+    if (w->state != WRITER_ENDED || w->stopping)
+        return;
+    struct handover *former = xmalloc(sizeof *former);
+    *former = (struct handover){w, w->thread, w->db, w->fault};
+    w->db = NULL;
+    w->fault = 0;
+    w->next_sweep_ms = 0;
+    start_thread(w, take_over, former);
 }
 
 const struct db *writer_sync(struct writer *w)
 {
     pthread_mutex_lock(&w->mutex);
-    if (w->borrowers > 0 && (w->remap_due || w->state == WRITER_ENDED))
-        await_borrowers(w);
-    remap_if_due(w);
-    if (w->state == WRITER_ENDED && !w->stopping) {
-        struct handover *former = xmalloc(sizeof *former);
-        *former = (struct handover){w, w->thread, w->db, w->fault};
-        w->db = NULL;
-        w->fault = 0;
-        w->next_sweep_ms = 0;
-        start_thread(w, take_over, former);
+    if (w->remap_due || w->state == WRITER_ENDED) {
+        pthread_mutex_unlock(&w->mutex);
+        pthread_rwlock_wrlock(&w->map); /* this is rare, and a borrower only copies one entry */
+        pthread_mutex_lock(&w->mutex);
+        remap_if_due(w);
+        restart_if_ended(w);
+        pthread_rwlock_unlock(&w->map);
     }
     const struct db *db = readable_db(w);
     pthread_mutex_unlock(&w->mutex);
@@ -463,7 +454,7 @@ const struct db *writer_sync(struct writer *w)
 struct store_usage writer_usage(struct writer *w)
 {
     pthread_mutex_lock(&w->mutex);
-    struct store_usage usage = {.max_size = w->options.max_size,
+    struct store_usage usage = {.max_size = w->shared.options.max_size,
                                 .evictions = w->evictions,
                                 .failed_writes = w->failed_writes};
     pthread_mutex_unlock(&w->mutex);

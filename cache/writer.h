@@ -8,11 +8,9 @@
 #include <sys/queue.h>
 
 #include "cache/change.h"
-#include "cache/reports.h"
-#include "cache/store_types.h"
 
 struct job {
-    struct frame frame; /* of a put */
+    struct frame frame; /* of a put; without an id, it removes what its key leads to */
     struct scan *scan;  /* of a scan; borrowed */
     uint64_t number;    /* higher for each later job */
     void (*done)(void *context, bool stored);
@@ -23,13 +21,6 @@ struct job {
 };
 
 STAILQ_HEAD(jobs, job);
-
-/* What both threads use. Each member does its own locking. */
-struct shared {
-    struct invalidations invalidations;
-    struct reports reports;
-    struct evictor evictor;
-};
 
 struct writer;
 

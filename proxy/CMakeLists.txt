@@ -10,8 +10,7 @@ endforeach()
 add_executable(ergo-mcp-proxy
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/main.c commands/cmd_normalize.c
   commands/cmd_init.c commands/first_config.c commands/probe.c
-  commands/cmd_query.c commands/cmd_login.c commands/cmd_serve.c commands/supervisor.c
-  commands/fleet_purge.c)
+  commands/cmd_query.c commands/cmd_login.c commands/cmd_serve.c commands/supervisor.c)
 set_target_properties(ergo-mcp-proxy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ergo-mcp-proxy PRIVATE proxy_frontend query)
 if(SYSTEMD_FOUND)

@@ -1,16 +1,18 @@
 /* `cache stats|list|show|purge`: tables for people, and JSON for scripts. */
 #include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/param.h>
+#include <uv.h>
 
 #include "base/log.h"
 #include "cache/admin.h"
 #include "proxy/commands/commands.h"
-#include "proxy/commands/fleet_purge.h"
 #include "proxy/core/call.h"
 #include "proxy/core/policy/settings.h"
+#include "proxy/fleet/fleet.h"
 #include "proxy/frontend/ops/inventory.h"
 #include "json/json.h"
 
@@ -30,7 +32,7 @@ struct totals {
 struct request {
     const struct cache_config *cache;
     struct selection selection;
-    bool json, is_misused;
+    bool json, is_misused, has_store;
     bool lacks_shared_url; /* it holds a secret that only the service has */
     struct buf out, error;
 };
@@ -286,6 +288,42 @@ static bool show(struct request *request)
     return done;
 }
 
+static void on_confirmed(void *has_ended, bool is_confirmed)
+{
+    (void)is_confirmed; /* a proxy that is late finds the purge in the log */
+    *(bool *)has_ended = true;
+}
+
+/* Has every proxy of the fleet purge, and waits a bounded time for them. */
+static bool purge_fleet(const struct cache_config *config, struct selection selection,
+                        struct buf *error)
+{
+    if (selection.glob != NULL && selection.glob[0] == '\0')
+        return true; /* it selects nothing, but would be read back as selecting everything */
+    signal(SIGPIPE, SIG_IGN);
+    log_set_level(LEVEL_ERROR);
+    struct key secret; /* the fleet's, only if the shared store is empty */
+    randombytes_buf(&secret, sizeof secret);
+    struct fleet *fleet = fleet_new(config->shared_url, config->name_space, &secret,
+                                    (struct fleet_position){0}, &(struct fleet_hooks){0});
+    fleet_publish(fleet, &(struct fleet_event){EVENT_PURGE, .selection = selection});
+    while (fleet->state == FLEET_STARTING)
+        uv_run(uv_default_loop(), UV_RUN_ONCE);
+    bool has_ended = !fleet_confirm(fleet, on_confirmed, &has_ended);
+    while (!has_ended)
+        uv_run(uv_default_loop(), UV_RUN_ONCE);
+
+    bool is_published = fleet->outbox_count == 0;
+    if (!is_published)
+        buf_printf(error,
+                   "purged on this host only, since the shared store at %s cannot be used: %s",
+                   fleet->url.shown, fleet->problem);
+    fleet_stop(fleet);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    fleet_free(fleet);
+    return is_published;
+}
+
 static bool purge(struct request *request)
 {
     uint64_t count;
@@ -299,8 +337,15 @@ static bool purge(struct request *request)
         return false;
     }
     bool is_in_fleet = request->cache->shared_url != NULL;
-    if (is_in_fleet && !fleet_purge(request->cache, selection, &request->error))
+    if (is_in_fleet && !purge_fleet(request->cache, selection, &request->error))
         return false;
+    if (!request->has_store) {
+        buf_printf(&request->error,
+                   "%snothing was purged here. A service has a directory of its own, such as "
+                   "/var/cache/ergo-mcp-proxy: name it with --cache-dir",
+                   is_in_fleet ? "the fleet was told, but " : "");
+        return false;
+    }
     if (count == 0 && selection.key != NULL && !is_in_fleet)
         return refuse_key(request, selection.key);
     if (count == 0 && selection.glob != NULL && inventory_is_key(selection.glob)) {
@@ -372,6 +417,17 @@ static bool print(struct request *request)
     return false;
 }
 
+/* A shell and a service have different defaults. It goes to standard error, so that scripts can
+ * read the output as it is. */
+static void name_directory(const struct request *request)
+{
+    struct buf name = {0};
+    add_escaped(&name, request->cache->dir);
+    fprintf(stderr, "ergo-mcp-proxy: %s store in %s\n",
+            request->has_store ? "using the" : "there is no", buf_string(&name));
+    buf_free(&name);
+}
+
 static int run_action(action *run, const struct arguments *arguments, struct request *request)
 {
     struct buf mistakes = {0};
@@ -382,6 +438,9 @@ static int run_action(action *run, const struct arguments *arguments, struct req
         return EXIT_USAGE;
     request->cache = &settings->config->cache;
     request->lacks_shared_url = strings_contain(&settings->config->skipped_keys, "shared_url");
+    request->has_store = admin_has_store(request->cache->dir);
+    if (run != stats || !request->has_store) /* the output of `stats` names it */
+        name_directory(request);
     bool done = run(request) && print(request);
     settings_unref(settings);
     if (request->is_misused)

@@ -1,16 +1,18 @@
 // The store under a running proxy: its commands, its size, crashes and damage.
 // $TRIALS repeats the kills and the damage.
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import {
-  eventually,
+  httpUpstream,
   modernClient,
   restClient,
+  runProxy,
   seeded,
   startProxy,
   stdioUpstream,
+  tempDir,
 } from './support/index.js';
 
 const TRIALS = Number(process.env.TRIALS ?? 4);
@@ -38,7 +40,7 @@ test('stats, list and purge work on a running proxy, at once', async (t) => {
   const proxy = await stage(t);
   for (const n of [1, 2]) await isHit(proxy, { n });
   await restClient(proxy).call('b');
-  await eventually(async () => (await statsOf(proxy)).entries === 3);
+  await proxy.stored();
   assert.match((await proxy.cache('stats')).stdout, /^a +2 +0 .*\nb +1 /m);
   assert.deepEqual(
     JSON.parse((await proxy.cache('list', 'b*', '--json')).stdout).map((row) => row.endpoint),
@@ -53,11 +55,55 @@ test('stats, list and purge work on a running proxy, at once', async (t) => {
   }
 });
 
+test('each command names its directory, and a purge fails where there is no store', async (t) => {
+  const proxy = await stage(t);
+  await isHit(proxy, { n: 1 });
+  await proxy.stored();
+  const [{ key }] = JSON.parse((await proxy.cache('list', '--json')).stdout);
+  const home = tempDir(t);
+  const env = { XDG_CACHE_HOME: home, CACHE_DIRECTORY: undefined };
+  for (const [status, ...words] of [[0, 'stats'], [0, 'list'], [1, 'show', key], [1, 'purge'], [1, 'purge', 'a', '--json']]) {
+    const here = await proxy.cache(...words);
+    assert.ok(here.status === 0 && (here.stdout + here.stderr).includes(proxy.cacheDir), here.stderr);
+    const elsewhere = await runProxy(['cache', ...words], { env });
+    assert.equal(elsewhere.status, status);
+    assert.ok(elsewhere.stderr.includes(`there is no store in ${home}/ergo-mcp-proxy`), elsewhere.stderr);
+    assert.doesNotMatch(elsewhere.stdout, /purged/i);
+  }
+  assert.deepEqual(readdirSync(home), []);
+});
+
+for (const name of ['lock.mdb', 'data.mdb']) {
+  test(`writes and purges hold when ${name} is deleted under a running proxy`, async (t) => {
+    let value = 0;
+    const upstream = await httpUpstream(t, { tools: { get: () => `${value}`, set: () => `${++value}` } });
+    const options = { upstream, config: '[endpoint get]\nttl = 1h\n[endpoint set]\ninvalidates = get' };
+    const one = await startProxy(t, options);
+    async function read(proxy) {
+      const { data } = (await restClient(proxy).call('get')).envelope;
+      await proxy.stored();
+      return data;
+    }
+    await read(one);
+    rmSync(join(one.cacheDir, name));
+    const other = await startProxy(t, { ...options, cacheDir: one.cacheDir });
+    for (let turn = 0; turn < 10; turn++) {
+      const [writer, reader] = turn % 2 ? [one, other] : [other, one];
+      await restClient(writer).call('set');
+      assert.equal(await read(reader), value);
+    }
+    value++;
+    rmSync(join(one.cacheDir, 'lock.mdb'));
+    assert.equal((await one.cache('purge')).stdout, 'Purged 1 entry\n');
+    assert.deepEqual([await read(one), await read(other)], [value, value]);
+  });
+}
+
 test('a large entry in demand is served whole from its copy, until it is purged', async (t) => {
   const proxy = await stage(t);
   const args = { n: 1, size: 3 << 20 };
   await isHit(proxy, args);
-  await eventually(async () => (await statsOf(proxy)).entries === 1);
+  await proxy.stored();
   for (let turn = 0; turn < 6; turn++) {
     assert.ok(await isHit(proxy, args));
     const { envelope, result } = await modernClient(proxy).call('a', args);
@@ -105,6 +151,7 @@ test('after kill -9 amid writes, the store opens whole', async (t) => {
     const all = Array.from({ length: 40 }, (_, i) => argsOf(40 * trial + i));
     const calls = all.map((args) => restClient(proxy).call('a', args));
     await calls[random(40)];
+    if (trial === 0) await proxy.stored(); // so that some entry is sure to outlast a kill
     await proxy.crash();
     await proxy.start();
     for (const args of all) hits += await isHit(proxy, args);
