@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  eventually,
   HOLD,
   modernClient,
   raw,
@@ -33,7 +32,7 @@ async function stage(t, config = '', headers = {}) {
   const call = (name, args) => restClient(proxy, { headers }).call(name, args);
   const store = async (name, args) => {
     const [, key] = /key="(\w+)"/.exec((await call(name, args)).headers['cache-status']);
-    await eventually(async () => (await proxy.cache('list')).stdout.includes(key));
+    await proxy.stored(headers);
     return key;
   };
   const isHit = async (name, args) => /; hit/.test((await call(name, args)).headers['cache-status']);

@@ -31,8 +31,9 @@ async function stage(t, tools, config, options) {
   return { upstream, proxy, client, read };
 }
 
-// With ttl = 1ms, an entry has aged once the proxy's own clock has moved on.
+// With ttl = 1ms, an entry has aged once it is stored and the proxy's own clock has moved on.
 async function age(proxy) {
+  await proxy.stored();
   const uptime = async () => (await send(proxy, { path: '/status?format=json' })).json.uptime_ms;
   const start = await uptime();
   await eventually(async () => (await uptime()) > start + 10);
@@ -241,6 +242,7 @@ test('a watch', async (t) => {
   });
 
   await t.test('leaves ended entries to stale_if_error', async () => {
+    await proxy.stored();
     await setHeight('103');
     upstream.tools.balance = 'Error: the node is away';
     assert.equal(await read('balance'), 'stale 3');

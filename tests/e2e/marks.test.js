@@ -2,7 +2,6 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
-  eventually,
   legacyClient,
   modernClient,
   restClient,
@@ -29,8 +28,8 @@ async function serve(t, mode) {
   const config = `[endpoint holders]\nnormalize = ${mode}\nttl = 1h\nstale_if_error = 1h
     no_cache_match = total 0|"total":0`;
   const proxy = await startProxy(t, { upstream, config });
-  // A reply goes out before its entry is written, so only a hit shows that it is stored.
-  await eventually(async () => /; hit/.test((await restClient(proxy).call('holders')).headers['cache-status']));
+  await restClient(proxy).call('holders');
+  await proxy.stored();
   upstream.tools.holders = resultOf(0);
   return { upstream, proxy };
 }

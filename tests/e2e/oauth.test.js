@@ -112,6 +112,7 @@ test('when the sign-in ends, stale answers go on, and no token shows anywhere', 
   await ask(proxy);
   assert.equal((await restClient(proxy).call('echo')).envelope.data.got, 'Bearer ***');
 
+  await proxy.stored();
   server.revoke();
   const refused = await restClient(proxy).call('fresh');
   assert.match(refused.text, /needs a sign-in.*ergo-mcp-proxy login/);

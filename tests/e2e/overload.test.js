@@ -36,6 +36,7 @@ test('what a blocking server could not answer in time is not sent: 503, or stale
   const proxy = await startProxy(t, { upstream, config });
   const rest = restClient(proxy);
   await rest.call('work', { n: 'stored' });
+  await proxy.stored();
 
   const burst = Array.from({ length: 150 }, (_, n) => rest.call('work', { n }));
   await proxy.settle(...burst);

@@ -96,8 +96,9 @@ test('a failure is an error envelope, which is not embedded', async (t) => {
 test('a page says when its answer is stale or suspect', async (t) => {
   const more = `[endpoint get_chart]\nttl = 1ms\nstale_if_error = 1h
     [endpoint get_rows]\nno_cache_match = \\[\\]`;
-  const { rest, upstream } = await pages(t, { get_rows: '[]' }, more);
+  const { rest, upstream, proxy } = await pages(t, { get_rows: '[]' }, more);
   assert.doesNotMatch((await rest.call('chart')).text, /stale|suspect/);
+  await proxy.stored();
   upstream.tools.get_chart = 'Error: HTTP error: 503';
   let reply;
   do reply = await rest.call('chart');

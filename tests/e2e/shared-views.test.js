@@ -52,6 +52,7 @@ test('each caller gets its own view, of the current answer', async (t) => {
 test('damage that the pool finds in a large entry makes the call a miss', async (t) => {
   const { proxy, rest } = await start(t);
   await rest.call('table');
+  await proxy.stored();
   const path = join(proxy.cacheDir, 'data.mdb');
   const file = openSync(path, 'r+');
   writeSync(file, 'thief', readFileSync(path).indexOf('owner 12345 of'));

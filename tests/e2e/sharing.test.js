@@ -114,6 +114,7 @@ test('nothing of a request with no-store is stored', async (t) => {
   const headers = { 'cache-control': 'max-age=0, No-Store' };
   assert.equal((await modernClient(proxy).call('long', {}, { headers })).outcome, 'bypass');
   assert.equal((await restClient(proxy).call('long', {}, { headers })).status, 200);
+  await proxy.stored();
   assert.doesNotMatch((await proxy.cache('list')).stdout, /long/);
   assert.equal((await modernClient(proxy).call('long')).outcome, 'miss');
 });

@@ -4,7 +4,6 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { openPage } from './support/browser.js';
 import {
-  eventually,
   HOLD,
   httpUpstream,
   modernClient,
@@ -40,7 +39,7 @@ test('the status page says what is wrong', async (t) => {
     const config = '[endpoint height]\nttl = 1ms\nstale_if_error = 1h\n';
     const { upstream, proxy, rest, load } = await open(t, { height: '7' }, config);
     await rest.call('height');
-    await eventually(async () => (await snapshot(proxy)).cache.entries > 0);
+    await proxy.stored();
     const before = await statsOf(proxy, 'height');
     upstream.tools.height = 'Error: the node is <b>gone</b>';
     assert.equal((await rest.call('height')).envelope.data, 7);

@@ -52,6 +52,7 @@ test('an answer from an outage is marked and not stored', async (t) => {
 test('the stored answer is served in its place, and at once from then on', async (t) => {
   const { node, upstream, proxy, ask } = await chain(t);
   await ask('balance');
+  await proxy.stored();
   await proxy.cache('list'); // takes longer than the ttl
   node.isUp = false;
   assert.equal(await ask('balance'), 'stale 10.9 stale');
@@ -101,6 +102,7 @@ test('an answer that matches no_cache_match is suspect', async (t) => {
   const proxy = await startProxy(t, { upstream, config });
   const rest = restClient(proxy);
   await rest.call('holders');
+  await proxy.stored();
   upstream.tools.holders = '{"total": 0}';
   const warm = (await rest.call('holders', {}, { query: { _refresh: 1 } })).envelope;
   assert.deepEqual([warm.data.total, warm.meta.stale], [2005, true]);

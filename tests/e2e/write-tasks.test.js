@@ -16,6 +16,7 @@ const TTL = ['--ttl', '1m'];
 function reader(proxy) {
   return async (name = 'get_rows') => {
     const { outcome, envelope } = await modernClient(proxy).call(name);
+    await proxy.stored();
     return `${outcome} ${envelope.data.rows}`;
   };
 }

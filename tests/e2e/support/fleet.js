@@ -2,7 +2,8 @@
 //
 //   const { proxies: [a, b], redis, upstream } = await startFleet(t, {tools, config, size, redis})
 //   await joinFleet(t, url, {upstream, config, ...})   one more, once it has joined
-//     await proxy.ask(name, args, options)   over REST → its outcome and data, as in "shared 7"
+//     await proxy.ask(name, args, options)   over REST → its outcome and data, as in "shared 7",
+//                                            once the answer is stored
 //     await proxy.fleet()                    that part of its /status
 //     await proxy.rejoined()                 it has joined once more
 import { restClient } from './clients.js';
@@ -23,6 +24,7 @@ export async function joinFleet(t, url, { config, alone, ...options }) {
   Object.assign(proxy, {
     async ask(name, args = {}, more = undefined) {
       const reply = await restClient(proxy).call(name, args, more);
+      await proxy.stored();
       return `${outcomeIn(reply)} ${JSON.stringify(reply.envelope.data)}`;
     },
     fleet: async () => (await send(proxy, { path: '/status?format=json' })).json.fleet,

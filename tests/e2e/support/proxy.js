@@ -68,6 +68,7 @@ class ProxyUnderTest {
   #t;
   #options;
   #running = false;
+  #listing = Promise.resolve();
 
   constructor(t, options) {
     this.#t = t;
@@ -149,9 +150,10 @@ class ProxyUnderTest {
     return runProxy(['cache', ...words, ...this.#fileFlags], this.#place);
   }
 
-  // A listing waits for the writes before it.
+  // A listing waits for the writes before it. The proxy takes only a few listings at once.
   async stored(headers) {
-    const { status, text } = await send(this, { path: '/-/cache?endpoint=-', headers });
+    const list = () => send(this, { path: '/-/cache?endpoint=-', headers });
+    const { status, text } = await (this.#listing = this.#listing.then(list, list));
     assert.equal(status, 200, text);
   }
 
