@@ -29,7 +29,7 @@ struct totals {
     uint64_t entries, expired, bytes;
 };
 
-struct request {
+struct cache_command {
     const struct cache_config *cache;
     struct selection selection;
     bool json, is_misused, has_store;
@@ -112,7 +112,7 @@ static void open_endpoint_object(struct buf *out, const char *endpoint)
     add_text_member(out, "endpoint", endpoint);
 }
 
-static bool take_inventory(struct request *request, struct table_data *inventory)
+static bool take_inventory(struct cache_command *request, struct table_data *inventory)
 {
     struct scan scan = {request->selection, .visit = inventory_add, .context = &inventory->all};
     if (!admin_scan(request->cache->dir, &scan, &inventory->usage, &request->error))
@@ -140,7 +140,7 @@ static struct totals add_up(const struct table_data *inventory, size_t from, siz
     return totals;
 }
 
-static void write_endpoints(struct request *request, const struct table_data *inventory)
+static void write_endpoints(struct cache_command *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
     for (size_t from = 0, to = 0; from < inventory->all.count; from = to) {
@@ -162,7 +162,7 @@ static void write_endpoints(struct request *request, const struct table_data *in
     }
 }
 
-static void write_stats_json(struct request *request, const struct table_data *inventory)
+static void write_stats_json(struct cache_command *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
     struct totals totals = add_up(inventory, 0, inventory->all.count);
@@ -179,7 +179,7 @@ static void write_stats_json(struct request *request, const struct table_data *i
     buf_add_string(out, "]}\n");
 }
 
-static void write_stats_table(struct request *request, const struct table_data *inventory)
+static void write_stats_table(struct cache_command *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
     struct totals totals = add_up(inventory, 0, inventory->all.count);
@@ -196,13 +196,13 @@ static void write_stats_table(struct request *request, const struct table_data *
     write_endpoints(request, inventory);
 }
 
-static void write_list_json(struct request *request, const struct table_data *inventory)
+static void write_list_json(struct cache_command *request, const struct table_data *inventory)
 {
     inventory_write(&request->out, &inventory->all);
     buf_add_char(&request->out, '\n');
 }
 
-static void write_list_table(struct request *request, const struct table_data *inventory)
+static void write_list_table(struct cache_command *request, const struct table_data *inventory)
 {
     struct buf *out = &request->out;
     buf_printf(out, "%-*s  %-*s  %8s  %6s  %6s\n", inventory->name_width, "ENDPOINT",
@@ -220,8 +220,8 @@ static void write_list_table(struct request *request, const struct table_data *i
     }
 }
 
-static bool print_inventory(struct request *request,
-                            void (*write)(struct request *, const struct table_data *))
+static bool print_inventory(struct cache_command *request,
+                            void (*write)(struct cache_command *, const struct table_data *))
 {
     struct table_data inventory = {0};
     bool done = take_inventory(request, &inventory);
@@ -231,23 +231,23 @@ static bool print_inventory(struct request *request,
     return done;
 }
 
-static bool stats(struct request *request)
+static bool stats(struct cache_command *request)
 {
     return print_inventory(request, request->json ? write_stats_json : write_stats_table);
 }
 
-static bool list(struct request *request)
+static bool list(struct cache_command *request)
 {
     return print_inventory(request, request->json ? write_list_json : write_list_table);
 }
 
-static bool refuse_key(struct request *request, const char *key)
+static bool refuse_key(struct cache_command *request, const char *key)
 {
     buf_printf(&request->error, "no entry in %s has the key %s", request->cache->dir, key);
     return false;
 }
 
-static void write_details(struct request *request, const struct inventory_item *item,
+static void write_details(struct cache_command *request, const struct inventory_item *item,
                           const struct entry_details *details)
 {
     struct buf *out = &request->out;
@@ -267,7 +267,7 @@ static void write_details(struct request *request, const struct inventory_item *
                SPAN_ARG(buf_span(&details->original)));
 }
 
-static bool show(struct request *request)
+static bool show(struct cache_command *request)
 {
     struct table_data found = {0};
     struct entry_copy copy = {0};
@@ -324,7 +324,7 @@ static bool purge_fleet(const struct cache_config *config, struct selection sele
     return is_published;
 }
 
-static bool purge(struct request *request)
+static bool purge(struct cache_command *request)
 {
     uint64_t count;
     struct selection selection = request->selection;
@@ -365,7 +365,7 @@ static bool purge(struct request *request)
     return true;
 }
 
-typedef bool action(struct request *request);
+typedef bool action(struct cache_command *request);
 
 /* NULL, with the reason in `error`, if the operands are not an action and at most one glob. */
 static action *find_action(const struct arguments *arguments, struct buf *error)
@@ -391,7 +391,8 @@ static action *find_action(const struct arguments *arguments, struct buf *error)
 }
 
 /* The operand of `show` is a key, and that of the others a glob. */
-static bool read_selection(struct request *request, const struct arguments *arguments, action *run)
+static bool read_selection(struct cache_command *request, const struct arguments *arguments,
+                           action *run)
 {
     const char *operand = arguments->operand_count > 1 ? arguments->operands[1] : NULL;
     struct selection *selection = &request->selection;
@@ -409,7 +410,7 @@ static bool read_selection(struct request *request, const struct arguments *argu
 }
 
 /* Output waits until the store is closed, so that a slow pager holds up no proxy. */
-static bool print(struct request *request)
+static bool print(struct cache_command *request)
 {
     if (fputs(buf_string(&request->out), stdout) != EOF && fflush(stdout) == 0)
         return true;
@@ -419,7 +420,7 @@ static bool print(struct request *request)
 
 /* A shell and a service have different defaults. It goes to standard error, so that scripts can
  * read the output as it is. */
-static void name_directory(const struct request *request)
+static void name_directory(const struct cache_command *request)
 {
     struct buf name = {0};
     add_escaped(&name, request->cache->dir);
@@ -428,7 +429,7 @@ static void name_directory(const struct request *request)
     buf_free(&name);
 }
 
-static int run_action(action *run, const struct arguments *arguments, struct request *request)
+static int run_action(action *run, const struct arguments *arguments, struct cache_command *request)
 {
     struct buf mistakes = {0};
     struct settings *settings = settings_load(&arguments->flags, &mistakes);
@@ -450,7 +451,7 @@ static int run_action(action *run, const struct arguments *arguments, struct req
 
 int command_cache(const struct arguments *arguments)
 {
-    struct request request = {.json = arguments->json};
+    struct cache_command request = {.json = arguments->json};
     action *run = find_action(arguments, &request.error);
     bool is_valid = run != NULL && read_selection(&request, arguments, run);
     int status = is_valid ? run_action(run, arguments, &request) : EXIT_USAGE;

@@ -95,8 +95,8 @@ static void check_section_name(void *context, const char *name, unsigned line)
 static bool check_watches(const struct core *core)
 {
     bool all_work = true;
-    for (size_t i = 0; i < core->watches.count; i++)
-        all_work &= core->watches.items[i].has_worked;
+    for (size_t i = 0; core_watch(core, i) != NULL; i++)
+        all_work &= core_watch(core, i)->has_worked;
     const struct config *config = core->settings->config;
     for (size_t i = 0; i < config->watch_count; i++) {
         char *position = xformat("%s: [watch %s] endpoint", config->file, config->watches[i].name);

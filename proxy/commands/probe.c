@@ -47,11 +47,12 @@ static void on_status(void *context)
     struct probe *probe = context;
     if (probe->is_over)
         return;
-    if (probe->core->registry.known && !watches_have_polled(&probe->core->watches))
-        return;
+    for (size_t i = 0; probe->core->registry.known && core_watch(probe->core, i) != NULL; i++)
+        if (!core_watch(probe->core, i)->has_polled)
+            return;
     if (probe->core->registry.known)
         finish(probe, probe->report(probe->core, probe->context));
-    else if (probe->core->loader.has_tried)
+    else if (core_has_listed(probe->core))
         give_up(probe, "it did not answer tools/list with a list");
 }
 
@@ -82,8 +83,6 @@ int probe_run(struct settings *settings, int (*report)(const struct core *core, 
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
         return EXIT_FAILURE;
     }
-    probe.core->watches.on_polled = on_status;
-    probe.core->watches.context = &probe;
     probe.core->on_status = on_status;
     probe.core->on_stopped = on_stopped;
     probe.core->context = &probe;

@@ -1,8 +1,7 @@
 #include "proxy/core/core.h"
 
-#include "base/log.h"
-#include "proxy/core/built_in_tools.h"
-#include "proxy/core/invalidation.h"
+#include "proxy/core/entry/invalidation.h"
+#include "proxy/core/features/features.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -22,9 +21,9 @@ static void on_store_wakeup(uv_async_t *handle)
     store_poll(CONTAINER_OF(handle, struct core, store_wakeup)->cache.store);
 }
 
-static void report_status(void *context)
+static void report_status(struct pipeline *pipeline)
 {
-    struct core *core = context;
+    struct core *core = CONTAINER_OF(pipeline, struct core, pipeline);
     if (core->on_status != NULL)
         core->on_status(core->context);
 }
@@ -37,21 +36,19 @@ static void on_health(void *context, bool usable)
     if (usable) {
         /* It may have changed while it was away, and could not tell us. */
         if (core->has_been_usable)
-            invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
-        core->loader.owes_report = true;
-        if (core->loader.has_tried)
-            registry_loader_reload(&core->loader, false);
+            invalidate_methods(&core->pipeline, SPAN_NONE);
+        tool_list_report_next(core->features->tool_list);
         core->has_been_usable = true;
     }
-    report_status(core);
+    report_status(&core->pipeline);
 }
 
 static void on_change(void *context, struct span method)
 {
     struct core *core = context;
-    invalidate_methods(core->cache.store, &core->registry, method);
+    invalidate_methods(&core->pipeline, method);
     if (js_is(method, "notifications/tools/list_changed") && !core->pipeline.is_stopping)
-        registry_loader_reload(&core->loader, true);
+        tool_list_reload(core->features->tool_list, true);
 }
 
 /* Takes over the reference. The upstream that runs is still the one that was launched, whatever
@@ -84,30 +81,7 @@ static void open_cache(struct core *core, const struct cache_config *config)
                                                            .context = core});
     uv_update_time(uv_default_loop());
     response_cache_init(&core->cache.responses, core->cache.store, config->dir);
-}
-
-static void on_fleet_started(void *context)
-{
-    struct core *core = context;
-    core->pipeline.awaits_fleet = false;
-    pipeline_wake(&core->pipeline);
-    report_status(core);
-}
-
-static void on_fleet_watch(void *context, const struct key *tag)
-{
-    watches_poll(&((struct core *)context)->watches, tag);
-}
-
-static void join_fleet(struct core *core, const struct cache_config *config)
-{
-    struct shared_tier *tier = shared_tier_new(core->cache.store, &core->registry, config);
-    tier->on_started = on_fleet_started;
-    tier->on_watch = on_fleet_watch;
-    tier->context = core;
-    core->cache.shared = tier;
-    core->cache.responses.fleet = tier->fleet;
-    core->pipeline.awaits_fleet = true;
+    core->cache.responses.hooks = &core->pipeline.hooks;
 }
 
 struct core *core_new(struct settings *settings)
@@ -130,18 +104,15 @@ struct core *core_new(struct settings *settings)
     core->started_ms = loop_now_ms();
     clients_init(&core->clients, settings);
     registry_init(&core->registry, settings);
-    built_in_tools_register(&core->registry);
-    pipeline_init(&core->pipeline, &core->registry, &core->cache, core->upstream);
-    core->pipeline.awaits_watches = true;
-    if (config->cache.shared_url != NULL)
-        join_fleet(core, &config->cache);
+    core->pipeline = (struct pipeline){core->cache.store, &core->cache, &core->registry,
+                                       core->upstream, .on_status = report_status};
+    pipeline_init(&core->pipeline);
 
     /* This child is a new one, so the lists that an earlier one gave no longer hold. */
     if (config->upstream.command.count > 0)
-        invalidate_methods(core->cache.store, &core->registry, SPAN_NONE);
-    registry_loader_start(&core->loader, &core->pipeline, report_status, core);
-    watches_start(&core->watches, &core->pipeline, settings);
-    keep_warm_start(&core->keep_warm, &core->pipeline);
+        invalidate_methods(&core->pipeline, SPAN_NONE);
+    core->features = xmalloc(sizeof *core->features);
+    features_start(core->features, &core->pipeline, settings);
     return core;
 }
 
@@ -150,22 +121,43 @@ void core_reconfigure(struct core *core, struct settings *settings)
     settings = with_identity(core, settings);
     const struct config *config = settings->config;
 
-    watches_stop(&core->watches);
     settings_unref(core->settings);
     core->settings = settings;
     bool has_other_tools = registry_configure(&core->registry, settings);
     has_other_tools |= clients_configure(&core->clients, settings);
     upstream_configure(core->upstream, &config->upstream);
     store_set_max_size(core->cache.store, config->cache.max_size);
-    watches_start(&core->watches, &core->pipeline, settings);
+    pipeline_configure(&core->pipeline, settings);
     if (has_other_tools)
         upstream_announce_tools(core->upstream);
 }
 
+bool core_has_listed(const struct core *core)
+{
+    return tool_list_has_tried(core->features->tool_list);
+}
+
 bool core_is_ready(const struct core *core)
 {
-    return !core->pipeline.is_stopping && !core->pipeline.awaits_fleet && core->loader.has_tried &&
-           upstream_status(core->upstream).usable;
+    const struct fleet *fleet = core_fleet(core);
+    return !core->pipeline.is_stopping && (fleet == NULL || fleet->state != FLEET_STARTING) &&
+           core_has_listed(core) && upstream_status(core->upstream).usable;
+}
+
+const struct watch_status *core_watch(const struct core *core, size_t index)
+{
+    return watches_status(core->features->watches, index);
+}
+
+struct fleet *core_fleet(const struct core *core)
+{
+    return core->features->shared != NULL ? shared_tier_fleet(core->features->shared) : NULL;
+}
+
+void core_publish(struct core *core, const struct fleet_event *event)
+{
+    if (core->features->shared != NULL)
+        shared_tier_publish(core->features->shared, event);
 }
 
 static void on_upstream_stopped(void *context)
@@ -177,12 +169,7 @@ static void on_upstream_stopped(void *context)
 
 void core_stop(struct core *core)
 {
-    core->pipeline.is_stopping = true;
-    watches_stop(&core->watches);
-    health_check_report(&core->pipeline.flights.health, UINT64_MAX, false);
-    keep_warm_stop(&core->keep_warm);
-    registry_loader_stop(&core->loader);
-    shared_tier_stop(core->cache.shared);
+    pipeline_stop(&core->pipeline);
     upstream_stop(core->upstream, on_upstream_stopped, core);
     pipeline_wake(&core->pipeline);
 }
@@ -193,12 +180,12 @@ void core_free(struct core *core)
     response_cache_free(&core->cache.responses);
     store_close(core->cache.store);
     work_finish();
-    shared_tier_free(core->cache.shared);
     uv_close((uv_handle_t *)&core->store_wakeup, NULL);
     upstream_free(core->upstream);
     pipeline_free(&core->pipeline);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
+    free(core->features);
     clients_free(&core->clients);
     registry_free(&core->registry);
     settings_unref(core->settings);

@@ -3,10 +3,9 @@
 
 #include <uv.h>
 
-#include "proxy/core/keep_warm.h"
-#include "proxy/core/registry_loader.h"
-#include "proxy/core/shared_tier.h"
-#include "proxy/core/watch.h"
+#include "proxy/core/call.h"
+#include "proxy/core/watch_status.h"
+#include "proxy/fleet/fleet.h"
 
 struct core {
     struct settings *settings;
@@ -16,14 +15,13 @@ struct core {
     struct registry registry;
     struct clients clients;
     struct pipeline pipeline;
-    struct registry_loader loader;
-    struct watches watches;
-    struct keep_warm keep_warm;
+    struct features *features;
     uint64_t started_ms; /* loop time */
     bool has_been_usable;
     struct incident refused_reload; /* until a reload succeeds */
 
-    /* May be NULL. Runs when the upstream's health changes, and when a tool list has been read. */
+    /* May be NULL. Runs when the upstream becomes usable or stops being so, when a tool list
+     * has been read, and when the watches or the fleet have started. */
     void (*on_status)(void *context);
     void (*on_stopped)(void *context);
     void *context;
@@ -40,6 +38,18 @@ void core_reconfigure(struct core *core, struct settings *settings);
 
 /* Whether calls can be passed on. */
 bool core_is_ready(const struct core *core);
+
+/* Whether the first attempt to read the tool list has ended. */
+bool core_has_listed(const struct core *core);
+
+/* NULL past the last watch. */
+const struct watch_status *core_watch(const struct core *core, size_t index);
+
+/* NULL without `shared_url`. */
+struct fleet *core_fleet(const struct core *core);
+
+/* Has the other proxies of the fleet apply an event. */
+void core_publish(struct core *core, const struct fleet_event *event);
 
 /* Fails the calls that are left and stops the upstream; then `on_stopped` runs. */
 void core_stop(struct core *core);

@@ -10,11 +10,11 @@ static void ask_for_page(struct pipeline *pipeline, struct listing *listing)
 {
     listing->pages++;
     listing->call = (struct call){
-        .origin = listing->origin,
-        .cache_use = CACHE_REFRESH,
-        .caller.headers = buf_span(&listing->headers),
-        .method = SPAN("tools/list"),
-        .params = buf_span(&listing->params),
+        .request = {.origin = listing->origin,
+                    .cache_use = CACHE_REFRESH,
+                    .caller.headers = buf_span(&listing->headers),
+                    .method = SPAN("tools/list"),
+                    .params = buf_span(&listing->params)},
         .done = on_page,
     };
     bool is_answered = call_start(pipeline, &listing->call);

@@ -1,7 +1,7 @@
 /* A listing reads all pages of one caller's tool list from the upstream. */
 #pragma once
 
-#include "proxy/core/pipeline.h"
+#include "proxy/core/call.h"
 
 struct listing {
     /* The owner sets these. `done` runs once, later, and may free the listing. It gets the tools as

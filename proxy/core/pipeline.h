@@ -1,49 +1,49 @@
-/*
- * The steps that every call takes, whichever frontend it came from:
- *
- *   policy ─► startup queue? ─► key ─► cached_fetch.h ─► deliver.h
- */
+/* What all calls, flights and features share. call.h has the steps that a call takes through it. */
 #pragma once
 
-#include "proxy/core/flight.h"
-#include "proxy/core/startup_queue.h"
+#include "base/table.h"
+#include "proxy/core/hooks.h"
+#include "proxy/core/wait.h"
 
 struct pipeline {
+    /* Borrowed. The owner sets these before pipeline_init(). */
+    struct store *store;
+    struct cache *cache;
     struct registry *registry;
-    struct flights flights;
-    struct startup_queue queue;
+    struct upstream *upstream;
 
-    /* Asked if a tool is not in the registry, or if this caller's own list may say more of it. True
-     * if a new tool list is on its way; the call then waits for pipeline_wake(). */
-    bool (*find_tools)(void *context, const struct caller *caller, bool is_listed);
+    struct hooks hooks;
+    struct wait_queue held; /* the calls that a feature has not admitted yet */
 
-    /* Reads the tool list again, as this caller. pipeline_wake() follows. */
-    void (*reload_tools)(void *context, const struct caller *caller);
-    void *context;
+    /* Indexed by cache key and generations, so that a call made after an invalidation starts a
+     * new flight. */
+    struct table flights;
+    size_t tool_lists; /* the flights that ask for tools/list */
 
-    /* May be NULL. Hears of each call to an endpoint with keep_warm that we could make again. */
-    void (*on_demand)(void *context, const struct call *call);
-    void *demand_context;
+    bool is_unhealthy; /* the health check's last poll has failed */
+    bool is_stopping;  /* no call is held any more */
 
-    struct timer *roots_timer; /* wakes the calls that wait for new roots to take effect */
+    /* May be NULL. A feature runs it when it has finished starting, or has read a tool list. */
+    void (*on_status)(struct pipeline *pipeline);
 
-    bool awaits_watches; /* calls that depend on a watch have to wait for its first poll */
-    bool awaits_fleet;   /* all calls wait until it has caught up with the fleet, or is alone */
-    bool is_stopping;    /* no call waits any more */
+    /* May be NULL. Hears each change of a call's or a flight's state. */
+    void (*trace)(bool is_flight, unsigned from, unsigned to);
 };
 
-/* Borrows all three. */
-void pipeline_init(struct pipeline *pipeline, struct registry *registry, struct cache *cache,
-                   struct upstream *upstream);
+void pipeline_init(struct pipeline *pipeline);
+
+/* Frees the features too. */
 void pipeline_free(struct pipeline *pipeline);
 
-/* Takes up the calls in the startup queue again. */
+/* Takes over the feature, and returns it. */
+struct feature *pipeline_add(struct pipeline *pipeline, struct feature *feature);
+
+void pipeline_configure(struct pipeline *pipeline, struct settings *settings);
+
+/* For a feature that has set or cleared a hook outside of `configure`. */
+void pipeline_update_hooks(struct pipeline *pipeline);
+
+/* Takes up the calls that are held, and reports the status. */
 void pipeline_wake(struct pipeline *pipeline);
 
-/* Returns true if the call is answered at once, as a hit or a refusal is; `done` then never runs.
- * Otherwise `done` runs later. */
-bool call_start(struct pipeline *pipeline, struct call *call);
-
-/* Every call that was started is ended once. This releases its answer or, if it has none yet,
- * stops waiting for one. It runs no callback. */
-void call_end(struct call *call);
+void pipeline_stop(struct pipeline *pipeline);

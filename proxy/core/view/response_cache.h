@@ -20,9 +20,9 @@
 #include "proxy/core/entry/cached_response.h"
 
 struct response_cache {
-    struct store *store; /* borrowed */
-    const char *dir;     /* borrowed */
-    struct fleet *fleet; /* borrowed; NULL without `shared_url` */
+    struct store *store;       /* borrowed */
+    const char *dir;           /* borrowed */
+    const struct hooks *hooks; /* borrowed */
     struct table by_key;
     TAILQ_HEAD(, response_item) by_use; /* the least recently used first */
     size_t heap_size, file_size, file_count;

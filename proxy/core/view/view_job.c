@@ -24,7 +24,7 @@ struct view_job {
     struct cached_response source; /* without an owner until it has been read */
     struct response_waiter source_waiter;
     struct response_cache *cache;
-    struct result_write *write; /* while a result that was cut is being stored */
+    struct wait write; /* while a result that was cut is being stored */
 };
 
 /* Everything that a rendered view depends on must be in here. */
@@ -76,7 +76,7 @@ const struct cached_response *view_job_share(struct response_cache *cache,
     if (view == NULL)
         response_cache_join(cache, buf_span(&key), waiter);
     else if (lacks_result(cache->store, view, how)) /* it has been evicted since */
-        result_write_start(cache, view, answer->id, how->endpoint, NULL, NULL);
+        result_write_start(cache, view, answer->id, how->endpoint, NULL);
     buf_free(&key);
     return view;
 }
@@ -92,11 +92,10 @@ static void render(struct response_job *base, struct cached_response *out)
         selector_render(out, &job->source, &job->how);
 }
 
-static void on_result_stored(void *context, bool is_stored)
+static void on_result_stored(struct wait *wait)
 {
-    struct view_job *job = context;
-    job->write = NULL;
-    if (is_stored) {
+    struct view_job *job = CONTAINER_OF(wait, struct view_job, write);
+    if (wait->result == WAIT_DONE) {
         response_cache_publish(&job->job);
         return;
     }
@@ -111,10 +110,9 @@ static bool store_result(struct response_job *base, const struct cached_response
     struct view_job *job = CONTAINER_OF(base, struct view_job, job);
     if (!lacks_result(job->cache->store, view, &job->how))
         return false;
-    job->write = result_write_start(job->cache, view, job->source.id, job->how.endpoint,
-                                    on_result_stored, job);
-    if (job->write == NULL)
-        on_result_stored(job, false);
+    job->write = (struct wait){on_result_stored};
+    if (!result_write_start(job->cache, view, job->source.id, job->how.endpoint, &job->write))
+        on_result_stored(&job->write);
     return true;
 }
 
@@ -123,8 +121,7 @@ static void free_job(struct response_job *base)
     struct view_job *job = CONTAINER_OF(base, struct view_job, job);
     if (job->source_waiter.item != NULL)
         response_cache_leave(&job->source_waiter);
-    if (job->write != NULL)
-        result_write_detach(job->write);
+    wait_cancel(&job->write);
     cached_response_free(&job->source);
     policy_unref(job->policy);
     buf_free(&job->strings);

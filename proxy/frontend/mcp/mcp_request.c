@@ -110,9 +110,9 @@ static const struct upstream_listener listener = {on_notification, on_server_req
 
 static void start(struct mcp_request *r, void (*done)(struct call *call))
 {
-    r->call.client = client_of(r->credential);
-    r->call.listener = &listener;
-    r->call.context = r;
+    r->call.request.client = client_of(r->credential);
+    r->call.request.listener = &listener;
+    r->call.request.context = r;
     r->call.done = done;
     if (call_start(&r->mcp->core->pipeline, &r->call))
         done(&r->call);
@@ -144,7 +144,7 @@ static void on_tool_answered(struct call *call)
             status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
                                                           served->passed->text));
     } else {
-        tasks_add(&r->mcp->tasks, call->client, call->name, served->passed->text);
+        tasks_add(&r->mcp->tasks, call->request.client, call->request.name, served->passed->text);
         response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
     }
     finish(r, &response, info);
@@ -154,7 +154,7 @@ static bool check_param_headers(struct call *call, const struct endpoint *endpoi
 {
     struct mcp_request *r = CONTAINER_OF(call, struct mcp_request, call);
     if (endpoint != NULL && endpoint->has_param_headers)
-        revision_check_params(&r->refusal, endpoint, call->arguments, r->channel->http);
+        revision_check_params(&r->refusal, endpoint, call->request.arguments, r->channel->http);
     return r->refusal.code == 0;
 }
 
@@ -166,7 +166,7 @@ static bool read_options(struct mcp_request *r, struct span object, struct buf *
     for (struct js_walk w = js_members(object); why->n == 0 && js_next(&w);) {
         struct buf *scratch = js_is(w.name, "query") ? &r->query_text : &text;
         if (js_type(w.value) != JS_NULL)
-            call_option_set(&r->call.options, js_text(w.name, &name),
+            call_option_set(&r->call.request.options, js_text(w.name, &name),
                             js_type(w.value) == JS_STRING ? js_text(w.value, scratch) : w.value,
                             why);
     }
@@ -187,8 +187,8 @@ static void start_tool_call(struct mcp_request *r, const struct span *params)
         return;
     }
     struct call *call = &r->call;
-    call->name = js_text(params[PARAM_NAME], &r->name_text);
-    call->arguments = js_type(arguments) == JS_OBJECT ? arguments : SPAN_NONE;
+    call->request.name = js_text(params[PARAM_NAME], &r->name_text);
+    call->request.arguments = js_type(arguments) == JS_OBJECT ? arguments : SPAN_NONE;
     call->prepare = r->era == ERA_MODERN && r->channel->http != NULL ? check_param_headers : NULL;
     start(r, on_tool_answered);
 }
@@ -224,17 +224,13 @@ static bool serve_task_result(struct mcp_request *r, const struct upstream_reply
 {
     struct span result = task_tool_result(r->method, reply->text);
     if (reply->kind != REPLY_RESULT || result.n == 0 ||
-        !tasks_find_tool(&r->mcp->tasks, r->call.params, &r->name_text))
+        !tasks_find_tool(&r->mcp->tasks, r->call.request.params, &r->name_text))
         return false;
     r->task_result = (struct upstream_reply){REPLY_RESULT, result, blob_ref(reply->owner)};
     r->task = result.p != reply->text.p ? reply->text : SPAN_NONE;
-    call_end(&r->call);
-    r->call = (struct call){.origin = ORIGIN_TASK,
-                            .cache_use = CACHE_BYPASS,
-                            .caller = r->call.caller,
-                            .name = buf_span(&r->name_text),
-                            .task_result = &r->task_result};
-    start(r, on_tool_answered);
+    r->call.done = on_tool_answered;
+    if (call_continue_as_task(&r->call, buf_span(&r->name_text), &r->task_result))
+        on_tool_answered(&r->call);
     return true;
 }
 
@@ -246,7 +242,7 @@ static void on_passthrough_answered(struct call *call)
         return;
     /* While the upstream is down, a minimal answer lets the client connect and get cache hits. */
     bool needs_fallback = reply->kind == REPLY_FAILURE && reply->status > 502 &&
-                          span_is(call->method, "server/discover");
+                          span_is(call->request.method, "server/discover");
     struct upstream_reply fallback = {.text = SPAN("{\"capabilities\":{\"tools\":{}}}")};
     finish_passthrough(r, needs_fallback ? &fallback : reply);
 }
@@ -259,9 +255,9 @@ void request_end_subscription(struct mcp_request *r)
 static void start_passthrough(struct mcp_request *r)
 {
     r->is_subscription = span_is(r->method, "subscriptions/listen");
-    r->call.method = r->is_initialize ? SPAN("server/discover") : r->method;
+    r->call.request.method = r->is_initialize ? SPAN("server/discover") : r->method;
     if (r->is_initialize)
-        r->call.params = SPAN_NONE;
+        r->call.request.params = SPAN_NONE;
     start(r, on_passthrough_answered);
 }
 
@@ -316,15 +312,15 @@ static struct caller identify(struct mcp_request *r, const struct request_meta *
 static void dispatch(struct mcp_request *r, struct span all_params, const struct span *params,
                      const struct request_meta *meta)
 {
-    r->call.caller = identify(r, meta);
-    r->call.params = all_params;
-    r->call.meta = params[PARAM_META];
-    r->call.has_plain_meta = !meta->has_others;
-    r->call.cache_use = r->channel->cache_use;
+    r->call.request.caller = identify(r, meta);
+    r->call.request.params = all_params;
+    r->call.request.meta = params[PARAM_META];
+    r->call.request.has_plain_meta = !meta->has_others;
+    r->call.request.cache_use = r->channel->cache_use;
     /* A task, and a retry that carries input, are the caller's own. */
     for (size_t i = PARAM_TASK; i < PARAMS; i++)
-        if (js_type(params[i]) > JS_NULL && r->call.cache_use != CACHE_NO_STORE)
-            r->call.cache_use = CACHE_BYPASS;
+        if (js_type(params[i]) > JS_NULL && r->call.request.cache_use != CACHE_NO_STORE)
+            r->call.request.cache_use = CACHE_BYPASS;
     struct buf why = {0};
     if (!read_options(r, meta->options, &why)) {
         fail(r, 200, RPC_INVALID_PARAMS, buf_span(&why));

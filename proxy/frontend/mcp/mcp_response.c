@@ -1,6 +1,6 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 
-#include "proxy/core/pipeline.h"
+#include "proxy/core/call.h"
 #include "proxy/frontend/mcp/legacy_shapes.h"
 
 #define OUR_INFO "{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}"
@@ -268,7 +268,8 @@ static void write_cache_hints(struct buf *out, const struct call *call, struct s
 {
     int64_t ttl_ms = 0;
     js_to_int(ttl, &ttl_ms);
-    bool is_public = js_is(scope, "public") && !config_needs_key(call->policy->settings->config);
+    bool is_public =
+        js_is(scope, "public") && !config_needs_key(call->request.policy->settings->config);
     js_comma(out);
     buf_add_string(out, "\"ttlMs\":");
     buf_add_uint(out, ttl_ms > 0 && (uint64_t)ttl_ms > call->served.age_ms
@@ -283,11 +284,12 @@ static bool is_rewritten(const struct call *call, struct span name)
     static const char *const hints[] = {"ttlMs", "cacheScope"};
     static const char *const description[] = {"capabilities", "supportedVersions", "_meta"};
     return js_is(name, "resultType") ||
-           (method_has_cache_hints(call->method) && js_is_among(name, hints, COUNT(hints))) ||
-           (span_is(call->method, "server/discover") &&
+           (method_has_cache_hints(call->request.method) &&
+            js_is_among(name, hints, COUNT(hints))) ||
+           (span_is(call->request.method, "server/discover") &&
             js_is_among(name, description, COUNT(description))) ||
-           (span_is(call->method, "tools/list") && js_is(name, "tools")) ||
-           (span_is(call->method, "subscriptions/listen") && js_is(name, "_meta"));
+           (span_is(call->request.method, "tools/list") && js_is(name, "tools")) ||
+           (span_is(call->request.method, "subscriptions/listen") && js_is(name, "_meta"));
 }
 
 static void write_tools(struct buf *out, const struct call *call, struct span result)
@@ -295,8 +297,8 @@ static void write_tools(struct buf *out, const struct call *call, struct span re
     struct buf tools = {0};
     js_comma(out);
     buf_add_string(out, "\"tools\":");
-    registry_present(call->pipeline->registry, call->client,
-                     call->caller.era == ERA_LEGACY ? &tools : out, js_get(result, "tools"),
+    registry_present(call->pipeline->registry, call->request.client,
+                     call->request.caller.era == ERA_LEGACY ? &tools : out, js_get(result, "tools"),
                      method_next_cursor(result).n == 0);
     if (tools.n > 0)
         legacy_write_tools(out, buf_span(&tools));
@@ -313,9 +315,10 @@ void response_write_passthrough(struct rope *out, struct span id, const struct c
     bool is_complete = js_type(v[0]) != JS_STRING || js_is(v[0], "complete");
 
     open_response(text, id, SPAN(",\"result\":{"));
-    if (call->caller.era == ERA_MODERN || !is_complete)
+    if (call->request.caller.era == ERA_MODERN || !is_complete)
         js_add_member(text, "resultType", is_complete ? SPAN("\"complete\"") : v[0]);
-    if (call->caller.era == ERA_MODERN && is_complete && method_has_cache_hints(call->method))
+    if (call->request.caller.era == ERA_MODERN && is_complete &&
+        method_has_cache_hints(call->request.method))
         write_cache_hints(text, call, v[1], v[2]);
     for (struct js_walk w = js_members(result); js_next(&w);) {
         if (!is_rewritten(call, w.name)) {
@@ -324,11 +327,11 @@ void response_write_passthrough(struct rope *out, struct span id, const struct c
             rope_refer(out, w.value, reply->owner);
         }
     }
-    if (span_is(call->method, "server/discover")) {
+    if (span_is(call->request.method, "server/discover")) {
         write_description(text, result);
-    } else if (span_is(call->method, "tools/list")) {
+    } else if (span_is(call->request.method, "tools/list")) {
         write_tools(text, call, result);
-    } else if (span_is(call->method, "subscriptions/listen")) {
+    } else if (span_is(call->request.method, "subscriptions/listen")) {
         js_comma(text);
         buf_add_string(text, "\"_meta\":");
         response_set_member(text, js_get(result, "_meta"), META_SUBSCRIPTION, id);

@@ -18,7 +18,7 @@ struct cache_request {
     struct scan scan;
     struct inventory inventory;
     bool is_too_long;
-    struct shared_tier *shared; /* if a purge has been published to a fleet */
+    struct fleet *fleet; /* if a purge has been published to one */
 
     /* For one entry, by key */
     struct entry entry; /* its parts point into `parts` */
@@ -30,7 +30,7 @@ struct cache_request {
 
 static size_t requests; /* under way */
 
-static void request_free(struct cache_request *r)
+static void free_cache_request(struct cache_request *r)
 {
     requests--;
     buf_free(&r->glob);
@@ -44,7 +44,7 @@ static void request_free(struct cache_request *r)
 static void refuse(struct cache_request *r, int status, const char *why)
 {
     rest_refuse(r->core, r->x, status, why);
-    request_free(r);
+    free_cache_request(r);
 }
 
 static void send_body(void *context)
@@ -56,7 +56,7 @@ static void send_body(void *context)
         http_reply(r->x, 200, TYPE_JSON, &body);
         rope_free(&body);
     }
-    request_free(r);
+    free_cache_request(r);
 }
 
 /* Runs on the worker pool if the body is large. */
@@ -79,7 +79,7 @@ static void write_body(void *context)
 
 static bool copy_entry(struct cache_request *r)
 {
-    struct store *store = r->core->pipeline.flights.cache->store;
+    struct store *store = r->core->cache.store;
     const struct inventory_item *item = inventory_first(&r->inventory);
     store_read_begin(store);
     bool is_whole =
@@ -106,7 +106,7 @@ static void on_confirmed(void *context, bool is_confirmed)
 /* The entry may be on other proxies only, so a key that is not here is no mistake. */
 static void await_fleet(struct cache_request *r)
 {
-    if (!fleet_confirm(r->shared->fleet, on_confirmed, r))
+    if (!fleet_confirm(r->fleet, on_confirmed, r))
         on_confirmed(r, false);
 }
 
@@ -114,10 +114,10 @@ static void on_scanned(void *context, bool is_finished)
 {
     struct cache_request *r = context;
     if (r->x == NULL)
-        request_free(r);
+        free_cache_request(r);
     else if (!is_finished)
         refuse(r, 503, "The store cannot be used; the proxy's log says why");
-    else if (r->shared != NULL)
+    else if (r->fleet != NULL)
         await_fleet(r);
     else if (r->is_too_long)
         refuse(r, 400, "Over 100,000 entries match; choose fewer with ?endpoint=GLOB");
@@ -182,10 +182,9 @@ void ops_serve_cache(struct core *core, struct exchange *x)
     } else {
         x->on_abort = on_abort;
         x->context = r;
-        r->shared = purges ? core->cache.shared : NULL;
-        if (r->shared != NULL)
-            shared_tier_publish(r->shared,
-                                &(struct fleet_event){EVENT_PURGE, .selection = r->scan.selection});
-        store_scan(core->pipeline.flights.cache->store, &r->scan, on_scanned, r);
+        r->fleet = purges ? core_fleet(core) : NULL;
+        if (r->fleet != NULL)
+            core_publish(core, &(struct fleet_event){EVENT_PURGE, .selection = r->scan.selection});
+        store_scan(core->cache.store, &r->scan, on_scanned, r);
     }
 }

@@ -164,11 +164,12 @@ static void write_endpoints(void *context)
     }
 }
 
-static void write_watches(struct buf *out, const struct watches *watches)
+static void write_watches(struct buf *out, const struct core *core)
 {
     struct buf label = {0};
     write_heading(out, &(struct family){"watch_up", "gauge", "Whether the last poll succeeded."});
-    for (const struct watch *w = watches->items; w < watches->items + watches->count; w++)
+    const struct watch_status *w;
+    for (size_t i = 0; (w = core_watch(core, i)) != NULL; i++)
         if (w->has_polled)
             buf_printf(out, PREFIX "watch_up{%s} %d\n", label_of(&label, "watch", w->config->name),
                        !w->is_failing);
@@ -249,8 +250,7 @@ static void write_totals(struct buf *out, struct ops ops)
     struct store_usage cache = store_usage(core->cache.store);
     const struct total totals[] = {
         {"upstream_up", "Whether the upstream is usable.", upstream.usable},
-        {"upstream_healthy", "Whether no health check is failing.",
-         !core->pipeline.flights.health.is_failing},
+        {"upstream_healthy", "Whether no health check is failing.", !core->pipeline.is_unhealthy},
         {"upstream_frozen", "Whether a child answers neither a request nor a ping.",
          upstream.frozen_ms > 0},
         {"upstream_needs_sign_in", "Whether somebody has to run login.", upstream.needs_sign_in},
@@ -274,8 +274,8 @@ static void write_totals(struct buf *out, struct ops ops)
         {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
     };
     write_each(out, totals, COUNT(totals));
-    if (core->cache.shared != NULL)
-        write_fleet(out, core->cache.shared->fleet);
+    if (core_fleet(core) != NULL)
+        write_fleet(out, core_fleet(core));
     write_heading(out, &(struct family){"build_info", "gauge", "The proxy's version."});
     buf_add_string(out, PREFIX "build_info{version=\"" PROJECT_VERSION "\"} 1\n");
 }
@@ -305,7 +305,7 @@ void ops_serve_metrics(struct ops ops, struct exchange *x)
     struct scrape *scrape = scrape_new(x, &ops.core->registry);
     write_totals(&scrape->out, ops);
     write_clients(&scrape->out, &ops.core->clients);
-    write_watches(&scrape->out, &ops.core->watches);
+    write_watches(&scrape->out, ops.core);
     x->on_abort = on_abort;
     x->context = scrape;
     work_run(scrape->count * BYTES_PER_ENDPOINT, write_endpoints, on_written, scrape);

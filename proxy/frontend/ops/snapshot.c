@@ -114,10 +114,11 @@ static json_t *describe_cache(struct store_usage u, bool off)
                      "evictions", number(u.evictions), "failed_writes", number(u.failed_writes));
 }
 
-static json_t *describe_watches(const struct watches *watches)
+static json_t *describe_watches(const struct core *core)
 {
     json_t *rows = json_array();
-    for (const struct watch *w = watches->items; w < watches->items + watches->count; w++)
+    const struct watch_status *w;
+    for (size_t i = 0; (w = core_watch(core, i)) != NULL; i++)
         json_array_append_new(
             rows, json_pack("{so so sb sb sb so so so}", "name", text(w->config->name), "endpoint",
                             text(w->config->endpoint), "health", w->config->health, "failing",
@@ -179,11 +180,11 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
     json_object_set_new(snapshot, "now_ms", number(moment_now().wall_ms));
     json_object_set_new(snapshot, "refused_reload", describe_incident(&core->refused_reload));
     json_object_set_new(snapshot, "unknown", describe_unknown(&core->registry.unknown));
-    json_object_set_new(snapshot, "watches", describe_watches(&core->watches));
+    json_object_set_new(snapshot, "watches", describe_watches(core));
     json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
-                        json_boolean(!core->pipeline.flights.health.is_failing));
-    if (core->cache.shared != NULL)
-        json_object_set_new(snapshot, "fleet", describe_fleet(core->cache.shared->fleet));
+                        json_boolean(!core->pipeline.is_unhealthy));
+    if (core_fleet(core) != NULL)
+        json_object_set_new(snapshot, "fleet", describe_fleet(core_fleet(core)));
     json_dump_callback(snapshot, append, out, JSON_COMPACT);
     json_decref(snapshot);
 }

@@ -1,4 +1,5 @@
 /* GET /openapi.json, from the tool list that the upstream gives this caller now. */
+#include "proxy/core/listing.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/openapi_spec.h"

@@ -1,7 +1,6 @@
 /* Turns an HTTP request into a call. */
 #include "proxy/frontend/rest/rest.h"
 
-#include "proxy/core/deliver.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/query_string.h"
@@ -49,7 +48,7 @@ static bool read_object(struct rest_call *r, struct span text, struct js_scan sc
         buf_printf(&r->why, "The body is not valid JSON in UTF-8: see byte %zu", scan.stop);
     else if (js_type(scan.value) != JS_OBJECT)
         buf_add_string(&r->why, "The body must be a JSON object that holds the arguments");
-    r->call.arguments = scan.value;
+    r->call.request.arguments = scan.value;
     return r->why.n == 0;
 }
 
@@ -61,7 +60,7 @@ static bool read_arguments(struct rest_call *r, struct span schema)
     if (r->query.count == 0)
         return true;
 
-    struct span from_body = r->call.arguments;
+    struct span from_body = r->call.request.arguments;
     buf_add_char(&r->arguments, '{');
     if (!query_string_write_members(&r->query, schema, &r->arguments, &r->why))
         return false;
@@ -79,14 +78,15 @@ static bool read_arguments(struct rest_call *r, struct span schema)
     buf_add(&joined, span_after(from_query, strlen("{")));
     buf_free(&r->arguments);
     r->arguments = joined;
-    r->call.arguments = buf_span(&joined);
+    r->call.request.arguments = buf_span(&joined);
     return true;
 }
 
 /* A link or a prefetch can send a GET, so it must not reach a tool that may change things. */
 static bool check_method(struct rest_call *r, const struct endpoint *endpoint)
 {
-    bool readable = r->call.policy->rule.ttl_ms > 0 || (endpoint != NULL && endpoint->built_in);
+    bool readable =
+        r->call.request.policy->rule.ttl_ms > 0 || (endpoint != NULL && endpoint->built_in);
     if (r->x->request.method == HTTP_POST || (readable && rest_is_read(r->x)))
         return true;
     http_add_header(r->x, "Allow", readable ? SPAN("GET, HEAD, POST") : SPAN("POST"));
@@ -110,7 +110,7 @@ static void set_page_options(struct call_options *options, const struct page_con
 static bool read_options(struct rest_call *r)
 {
     const struct http_request *request = &r->x->request;
-    struct call_options *options = &r->call.options;
+    struct call_options *options = &r->call.request.options;
     unsigned markdown = http_field_quality(request, "Accept", "text/markdown");
     options->format = VIEW_MARKDOWN;
     options->has_format =
@@ -123,7 +123,7 @@ static bool read_options(struct rest_call *r)
     }
     if (r->page != NULL)
         set_page_options(options, r->page);
-    r->call.cache_use = frontend_cache_use(r->x);
+    r->call.request.cache_use = frontend_cache_use(r->x);
     return true;
 }
 
@@ -131,7 +131,7 @@ static bool read_options(struct rest_call *r)
 static bool may_exist(const struct call *call, const struct endpoint *endpoint)
 {
     return (endpoint != NULL && (endpoint->listed || endpoint->built_in)) ||
-           !call->pipeline->registry->known || call->caller.headers.n > 0;
+           !call->pipeline->registry->known || call->request.caller.headers.n > 0;
 }
 
 static bool on_prepare(struct call *call, const struct endpoint *endpoint)
@@ -140,11 +140,12 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
     struct span schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE;
     bool has_options = read_options(r); /* first, since they apply to a refusal too */
     if (!may_exist(call, endpoint))
-        deliver_refusal(call, 404, "Unknown tool: %.*s", SPAN_ARG(call->name));
+        served_refuse(&call->served, &call->request, 404, "Unknown tool: %.*s",
+                      SPAN_ARG(call->request.name));
     else if (has_options && !check_method(r, endpoint))
-        deliver_refusal(call, 405, "%s", buf_string(&r->why));
+        served_refuse(&call->served, &call->request, 405, "%s", buf_string(&r->why));
     else if (!has_options || !read_arguments(r, schema))
-        deliver_refusal(call, 400, "%s", buf_string(&r->why));
+        served_refuse(&call->served, &call->request, 400, "%s", buf_string(&r->why));
     else
         return true;
     return false;
@@ -202,7 +203,7 @@ void rest_serve(struct core *core, struct exchange *x)
 {
     struct rest_call *r = xmalloc(sizeof *r);
     *r = (struct rest_call){
-        {.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x, core};
+        {.request.origin = ORIGIN_REST, .prepare = on_prepare, .done = on_done}, x, core};
     r->page = route_find_page(core->settings->config, x->request.path);
     if (r->page != NULL) {
         r->settings = settings_ref(core->settings);
@@ -218,9 +219,9 @@ void rest_serve(struct core *core, struct exchange *x)
         rest_call_free(r);
         return;
     }
-    r->call.name = buf_span(&r->name);
-    r->call.client = client_of(x->credential);
-    r->call.caller.headers = buf_span(&r->identity);
+    r->call.request.name = buf_span(&r->name);
+    r->call.request.client = client_of(x->credential);
+    r->call.request.caller.headers = buf_span(&r->identity);
     x->on_abort = on_abort;
     x->context = r;
     r->body = x->request.body.n > 0 ? blob_take(&x->request.body) : NULL;

@@ -110,3 +110,16 @@ void fake_failure(struct upstream *upstream, size_t index, int status)
     send_reply(upstream, index,
                (struct upstream_reply){REPLY_FAILURE, SPAN("down"), .status = status});
 }
+
+void fake_error(struct upstream *upstream, size_t index, int code)
+{
+    char *error = xformat("{\"code\":%d,\"message\":\"refused\"}", code);
+    send_reply(upstream, index, (struct upstream_reply){REPLY_ERROR, span_of(error)});
+    free(error);
+}
+
+void fake_ask_for_input(struct upstream *upstream, size_t index)
+{
+    const struct upstream_call *call = upstream->calls[index];
+    call->listener->on_server_request(call->context, 1, SPAN("\"elicitation/create\""), SPAN("{}"));
+}

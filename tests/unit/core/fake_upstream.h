@@ -24,3 +24,7 @@ struct upstream {
 void fake_result(struct upstream *upstream, size_t index, const char *result);
 void fake_tool_text(struct upstream *upstream, size_t index, const char *text);
 void fake_failure(struct upstream *upstream, size_t index, int status);
+void fake_error(struct upstream *upstream, size_t index, int code);
+
+/* The upstream asks the client of calls[index] for input, and the call goes on. */
+void fake_ask_for_input(struct upstream *upstream, size_t index);

@@ -93,17 +93,12 @@ static void on_wake(void *context)
     sem_post(&woken);
 }
 
-static void on_loaded(void *context)
-{
-    (void)context;
-}
-
 static struct settings *load(const struct rig *rig, const char *config)
 {
     char *path = xformat("%s/proxy.conf", rig->dir);
     FILE *file = fopen(path, "w");
     assert_non_null(file);
-    fputs(config, file);
+    fprintf(file, "[endpoint *]\nformat = json\n%s", config); /* so that a hit needs no job */
     fclose(file);
     struct buf errors = {0};
     struct settings *settings =
@@ -124,10 +119,11 @@ struct rig *rig_start(const char *config)
         .dir = rig->dir, .max_size = 64 << 20, .report = on_report, .wake = on_wake});
     response_cache_init(&rig->cache.responses, rig->cache.store, rig->dir);
     registry_init(&rig->registry, settings);
-    pipeline_init(&rig->pipeline, &rig->registry, &rig->cache, &rig->upstream);
-    registry_loader_start(&rig->loader, &rig->pipeline, on_loaded, NULL);
-    watches_start(&rig->watches, &rig->pipeline, settings);
-    keep_warm_start(&rig->keep_warm, &rig->pipeline);
+    rig->cache.responses.hooks = &rig->pipeline.hooks;
+    rig->pipeline =
+        (struct pipeline){rig->cache.store, &rig->cache, &rig->registry, &rig->upstream};
+    pipeline_init(&rig->pipeline);
+    features_start(&rig->features, &rig->pipeline, settings);
     settings_unref(settings);
     return rig;
 }
@@ -151,9 +147,8 @@ struct rig *rig_new(const char *config)
 void rig_reload(struct rig *rig, const char *config)
 {
     struct settings *settings = load(rig, config);
-    watches_stop(&rig->watches);
     registry_configure(&rig->registry, settings);
-    watches_start(&rig->watches, &rig->pipeline, settings);
+    pipeline_configure(&rig->pipeline, settings);
     settings_unref(settings);
 }
 
@@ -165,9 +160,8 @@ static int remove_file(const char *path, const struct stat *status, int type, st
 
 void rig_free(struct rig *rig)
 {
-    watches_stop(&rig->watches);
-    keep_warm_stop(&rig->keep_warm);
-    registry_loader_stop(&rig->loader);
+    pipeline_stop(&rig->pipeline);
+    pipeline_wake(&rig->pipeline);
     for (rig_settle(rig); rig->upstream.count > 0; rig_settle(rig))
         fake_failure(&rig->upstream, 0, 503);
     response_cache_free(&rig->cache.responses);
@@ -202,13 +196,19 @@ static void on_answered(struct call *call)
 void rig_call(struct rig *rig, struct client_call *client, const char *name, const char *arguments,
               struct call_options options)
 {
-    *client = (struct client_call){
-        .call = {.origin = ORIGIN_REST, .options = options, .done = on_answered},
-        .is_waiting = true};
+    *client = (struct client_call){.call.request = {.origin = ORIGIN_REST, .options = options}};
     snprintf(client->arguments, sizeof client->arguments, "%s", arguments);
     bool is_method = strchr(name, '/') != NULL;
-    *(is_method ? &client->call.method : &client->call.name) = span_of(name);
-    *(is_method ? &client->call.params : &client->call.arguments) = span_of(client->arguments);
+    *(is_method ? &client->call.request.method : &client->call.request.name) = span_of(name);
+    *(is_method ? &client->call.request.params : &client->call.request.arguments) =
+        span_of(client->arguments);
+    rig_start_call(rig, client);
+}
+
+void rig_start_call(struct rig *rig, struct client_call *client)
+{
+    client->call.done = on_answered;
+    client->is_waiting = true;
     is_starting = true;
     bool is_answered = call_start(&rig->pipeline, &client->call);
     is_starting = false;

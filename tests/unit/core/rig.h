@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include "proxy/core/keep_warm.h"
-#include "proxy/core/registry_loader.h"
-#include "proxy/core/watch.h"
+#include "proxy/core/call.h"
+#include "proxy/core/features/features.h"
 #include "tests/unit/core/fake_loop.h"
 #include "tests/unit/core/fake_upstream.h"
 #include "tests/unit/unit.h"
@@ -17,9 +16,7 @@ struct rig {
     struct cache cache;
     struct registry registry;
     struct pipeline pipeline;
-    struct registry_loader loader;
-    struct watches watches;
-    struct keep_warm keep_warm;
+    struct features features;
 };
 
 /* A caller. It ends its call as soon as it is answered, and keeps what the answer said. */
@@ -47,6 +44,9 @@ bool rig_commit(struct rig *rig);
 
 /* Runs jobs and writes until none is left. */
 void rig_settle(struct rig *rig);
+
+/* Starts a call whose request is filled in. */
+void rig_start_call(struct rig *rig, struct client_call *client);
 
 /* A `name` with a slash is a method, and `arguments` are then its params. */
 void rig_call(struct rig *rig, struct client_call *client, const char *name, const char *arguments,

@@ -1,4 +1,5 @@
 /* Flights, freshness and the startup queue, one story at a time. */
+#include "base/memory.h"
 #include "tests/unit/core/rig.h"
 
 #define CONFIG                                                                                     \
@@ -81,6 +82,7 @@ UNIT(an_entry_is_fresh_then_stale_then_only_for_failures)
     fake_advance(50000);
     CALL(a, "get_a");
     fake_failure(&rig->upstream, 0, 503);
+    rig_settle(rig);
     assert_int_equal(a.code, 503);
     rig_free(rig);
 }
@@ -206,6 +208,48 @@ UNIT(lists_are_merged_and_cached_like_tool_calls)
     rig_free(rig);
 }
 
+UNIT(a_call_that_starts_again_gives_back_its_large_arguments)
+{
+    struct rig *rig = rig_new(CONFIG);
+    char *arguments = xformat("{\"text\":\"%*s\"}", 1 << 20, "");
+    size_t before = memory_used();
+    struct client_call a = {
+        .call.request = {ORIGIN_REST, .name = SPAN("set_a"), .arguments = span_of(arguments)}};
+    rig_start_call(rig, &a);
+    rig_settle(rig);
+    fake_error(&rig->upstream, 0, RPC_HEADER_MISMATCH);
+    rig_settle(rig);
+    rig_list_tools(rig);
+    answer(rig, 0, "[1]");
+    assert_got(a, "bypass", "[1]");
+    assert_int_equal(rig->upstream.total, 2);
+    assert_true(memory_used() < before + (1 << 19));
+    free(arguments);
+    rig_free(rig);
+}
+
+UNIT(those_who_have_to_ask_alone_keep_to_their_upstream_rate)
+{
+    struct rig *rig = rig_new(CONFIG);
+    const struct client_config config = {.upstream_rate = "2/h"};
+    struct client limited = {"limited", 1, &config, .rates[LIMIT_UPSTREAM_CALLS] = {2, 3600000000}};
+    struct client_call callers[10];
+    for (size_t i = 0; i < COUNT(callers); i++) {
+        callers[i] = (struct client_call){
+            .call.request = {ORIGIN_REST, .client = &limited, .name = SPAN("get_a")}};
+        rig_start_call(rig, &callers[i]);
+    }
+    fake_ask_for_input(&rig->upstream, 0);
+    assert_int_equal(rig->upstream.total, 2);
+    assert_int_equal(limited.limited, 8);
+    answer(rig, 0, "[1]");
+    answer(rig, 0, "[2]");
+    assert_got(callers[0], "miss", "[1]");
+    assert_got(callers[1], "miss", "[2]");
+    assert_int_equal(callers[9].code, 429);
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +263,8 @@ int main(void)
         cmocka_unit_test(a_read_from_before_a_write_is_neither_joined_nor_stored),
         cmocka_unit_test(calls_wait_for_the_tool_list_within_bounds),
         cmocka_unit_test(lists_are_merged_and_cached_like_tool_calls),
+        cmocka_unit_test(a_call_that_starts_again_gives_back_its_large_arguments),
+        cmocka_unit_test(those_who_have_to_ask_alone_keep_to_their_upstream_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

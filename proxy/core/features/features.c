@@ -1,0 +1,26 @@
+#include "proxy/core/features/features.h"
+
+#include "proxy/core/features/counters.h"
+#include "proxy/core/features/keep_warm.h"
+#include "proxy/core/features/read_more.h"
+#include "proxy/core/features/running_writes.h"
+#include "proxy/core/features/upstream_state.h"
+#include "proxy/core/policy/settings.h"
+
+/* Those that make a flight wait come before those that act on the moment of asking or storing. */
+void features_start(struct features *features, struct pipeline *pipeline, struct settings *settings)
+{
+    const struct cache_config *cache = &settings->config->cache;
+    *features = (struct features){0};
+    read_more_add(pipeline);
+    features->tool_list = tool_list_add(pipeline);
+    upstream_state_add(pipeline);
+    features->watches = watches_add(pipeline);
+    if (cache->shared_url != NULL)
+        features->shared = shared_tier_add(pipeline, cache);
+    running_writes_add(pipeline);
+    keep_warm_add(pipeline);
+    counters_add(pipeline);
+    pipeline_configure(pipeline, settings);
+    tool_list_reload(features->tool_list, false);
+}

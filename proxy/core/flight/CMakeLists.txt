@@ -1,0 +1,2 @@
+target_sources(proxy_pipeline PRIVATE
+  flight.c)
