@@ -89,12 +89,17 @@ void regex_matcher_free(struct regex_matcher *matcher)
     free(matcher);
 }
 
-enum match regex_match(struct regex_matcher *m, struct span subject)
+enum match regex_find(struct regex_matcher *m, struct span subject, size_t from, struct span *found)
 {
-    PCRE2_SPTR text = (PCRE2_SPTR)(subject.n > 0 ? subject.p : "");
-    m->position = 0;
-    int result = pcre2_match(m->code, text, subject.n, 0, 0, m->data, m->context);
+    const char *text = subject.n > 0 ? subject.p : "";
+    m->position = from;
+    int result = pcre2_match(m->code, (PCRE2_SPTR)text, subject.n, from, 0, m->data, m->context);
     if (result == PCRE2_ERROR_JIT_STACKLIMIT) /* 32 KB, where the interpreter has the heap */
-        result = pcre2_match(m->code, text, subject.n, 0, PCRE2_NO_JIT, m->data, m->context);
-    return result >= 0 ? MATCH_YES : result == PCRE2_ERROR_NOMATCH ? MATCH_NO : MATCH_GAVE_UP;
+        result = pcre2_match(m->code, (PCRE2_SPTR)text, subject.n, from, PCRE2_NO_JIT, m->data,
+                             m->context);
+    if (result < 0)
+        return result == PCRE2_ERROR_NOMATCH ? MATCH_NO : MATCH_GAVE_UP;
+    const PCRE2_SIZE *ends = pcre2_get_ovector_pointer(m->data);
+    *found = span_between(text + ends[0], text + ends[1]);
+    return MATCH_YES;
 }

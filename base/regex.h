@@ -27,5 +27,11 @@ void regex_matcher_free(struct regex_matcher *matcher);
 
 enum match { MATCH_NO, MATCH_GAVE_UP, MATCH_YES };
 
-/* The subject may be any bytes. */
-enum match regex_match(struct regex_matcher *matcher, struct span subject);
+/* Finds the first match at or after the offset `from`. The subject may be any bytes. */
+enum match regex_find(struct regex_matcher *matcher, struct span subject, size_t from,
+                      struct span *found);
+
+static inline enum match regex_match(struct regex_matcher *matcher, struct span subject)
+{
+    return regex_find(matcher, subject, 0, &subject);
+}

@@ -43,6 +43,13 @@ struct js_scan js_scan(struct span text, unsigned flags, struct buf *compact);
 /* The same, where only white space may follow the value. */
 struct js_scan js_parse(struct span text, unsigned flags, struct buf *compact);
 
+/*
+ * Reads a text as files hold JSON, leniently and after any byte-order mark: one value, or several
+ * that each start a line, as in JSON Lines. Those set `is_lines`, and are appended as one array.
+ * The scan's `value` is not set.
+ */
+struct js_scan js_parse_file(struct span text, struct buf *compact, bool *is_lines);
+
 /* Walking: walk.c */
 
 enum js_type { JS_NONE, JS_NULL, JS_FALSE, JS_TRUE, JS_NUMBER, JS_STRING, JS_ARRAY, JS_OBJECT };

@@ -255,3 +255,34 @@ struct js_scan js_parse(struct span text, unsigned flags, struct buf *compact)
     }
     return result;
 }
+
+struct js_scan js_parse_file(struct span text, struct buf *compact, bool *is_lines)
+{
+    struct js_scan result = {.stop = text.n - span_skip_bom(text).n};
+    size_t before = compact->n;
+    *is_lines = false;
+    for (;;) {
+        struct js_scan one = js_scan(span_after(text, result.stop), JS_LENIENT, compact);
+        result.error = one.error;
+        result.depth = one.depth > result.depth ? one.depth : result.depth;
+        bool ends_line = false;
+        for (result.stop += one.stop;
+             one.error == JS_OK && result.stop < text.n && is_blank(text.p[result.stop]);)
+            ends_line |= text.p[result.stop++] == '\n';
+        if (result.error == JS_OK && result.stop < text.n && !ends_line)
+            result.error = JS_SYNTAX;
+        if (result.error != JS_OK || result.stop == text.n)
+            break;
+        *is_lines = true;
+        buf_add_char(compact, ',');
+    }
+    if (result.error == JS_OK && *is_lines) {
+        buf_add_string(compact, "]]"); /* the second makes room for the opening bracket */
+        memmove(compact->p + before + 1, compact->p + before, compact->n - before - 1);
+        compact->p[before] = '[';
+        result.error = ++result.depth > JS_DEPTH_MAX ? JS_TOO_DEEP : JS_OK;
+    }
+    if (result.error != JS_OK)
+        compact->n = before;
+    return result;
+}

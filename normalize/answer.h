@@ -15,7 +15,8 @@
 /* With the number of a block, from 1, and "]", this stands for that block's base64. */
 #define ATTACHMENT_OPENING "[attachment "
 
-enum answer_format { FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_TEXT, FORMAT_MIXED };
+/* These numbers are stored. FORMAT_LINES is the result of grep: a string that is a text. */
+enum answer_format { FORMAT_JSON, FORMAT_MARKDOWN, FORMAT_TEXT, FORMAT_MIXED, FORMAT_LINES };
 
 struct answer {
     int code; /* error.code, or 0 for a success */

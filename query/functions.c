@@ -97,6 +97,27 @@ static struct value builtin_to_string(struct evaluation *e, struct call_argument
     return value_take_text(e, &json);
 }
 
+static struct value builtin_from_json(struct evaluation *e, struct call_arguments a)
+{
+    struct span text = value_text(e, a.at[0]);
+    struct buf json = {0};
+    bool is_lines;
+    if (!evaluation_read(e, text.n))
+        return VALUE_NULL;
+    struct js_scan scan = js_parse_file(text, &json, &is_lines);
+    if (scan.error == JS_TOO_DEEP)
+        evaluation_fail(e, QUERY_LIMIT, "the text is nested deeper than %d", JS_DEPTH_MAX);
+    else if (scan.error != JS_OK)
+        evaluation_fail(e, QUERY_INVALID_VALUE,
+                        "from_json() needs JSON or JSON Lines, and this text is neither, at "
+                        "offset %zu",
+                        text_length((struct span){text.p, scan.stop}));
+    struct span value = buf_span(&json);
+    bool is_kept = !evaluation_failed(e) && evaluation_reserve(e, json.n);
+    value.p = evaluation_keep(e, &json);
+    return is_kept ? value_of_json(value) : VALUE_NULL;
+}
+
 static struct value builtin_type(struct evaluation *e, struct call_arguments a)
 {
     (void)e;
@@ -122,6 +143,7 @@ static const struct function functions[] = {
     {"find_last", builtin_find_last, 2, 4, {STRING, STRING, NUMBER, NUMBER}},
     {"floor", builtin_floor, 1, 1, {NUMBER}},
     {"from_items", builtin_from_items, 1, 1, {ARRAY}},
+    {"from_json", builtin_from_json, 1, 1, {STRING}},
     {"group_by", builtin_group_by, 2, 2, {ARRAY, EXPRESSION}},
     {"items", builtin_items, 1, 1, {OBJECT}},
     {"join", builtin_join, 2, 2, {STRING, ARRAY}},

@@ -10,17 +10,23 @@
 #define GREP_STEPS_BASE 20000000
 #define GREP_STEPS_PER_BYTE 32
 
+/* A longer line is shown as windows, with this many bytes on either side of a match. */
+#define LINE_BYTES_MAX 1000
+#define WINDOW_MARGIN 100
+#define WINDOWS_MAX 10
+
 struct search {
     struct span json, beside;
     const char *at, *end;
     void (*on_line)(struct search *s, struct span line, size_t number);
     struct buf path, text, name_text;
-    struct span name; /* of the member being read; absent for an element */
-    size_t index;     /* of the line, among all */
+    struct span name;    /* of the member being read; absent for an element */
+    size_t index;        /* of the line, among all */
+    const char *counted; /* how far the characters of this text have been counted */
+    size_t characters;
 
     struct regex_matcher *matcher;
     struct buf matched; /* a byte for each line */
-    size_t matches;
 
     size_t context, print_until, printed_until;
     struct query_result *result;
@@ -38,6 +44,8 @@ static void visit_scalar(struct search *s)
     struct span value = span_between(start, s->at);
     struct span rest = js_type(value) == JS_STRING ? js_text(value, &s->text) : value;
     size_t number = 0;
+    s->counted = rest.p;
+    s->characters = 0;
     do {
         struct span line = span_cut(&rest, '\n');
         line.n -= span_ends(line, "\r");
@@ -120,7 +128,61 @@ static void match_line(struct search *s, struct span line, size_t number)
                         "the pattern backtracks too much (begin it with fixed text, and avoid "
                         "nested repeats)");
     buf_add_char(&s->matched, (char)(match == MATCH_YES));
-    s->matches += match == MATCH_YES;
+    s->result->matched_lines += match == MATCH_YES;
+}
+
+static void print_label(struct search *s, size_t number, char separator)
+{
+    struct buf *out = &s->result->json;
+    if (s->path.n > 0) {
+        js_escape(out, buf_span(&s->path));
+        buf_add_char(out, separator);
+    }
+    buf_add_uint(out, number);
+    buf_add_char(out, separator);
+}
+
+/* The start of the character that holds this byte of the line, or the line's end. */
+static size_t character_start(struct span line, size_t at)
+{
+    while (at > 0 && at < line.n && (line.p[at] & 0xc0) == 0x80)
+        at--;
+    return MIN(at, line.n);
+}
+
+/* Prints what surrounds a match, from no earlier than `least`. Returns where the window ends. */
+static size_t print_window(struct search *s, struct span line, struct span match, size_t least)
+{
+    struct buf *out = &s->result->json;
+    size_t at = (size_t)(match.p - line.p);
+    size_t start = MAX(least, character_start(line, at - MIN(at, WINDOW_MARGIN)));
+    size_t end = character_start(line, at + MIN(match.n, 2 * WINDOW_MARGIN) + WINDOW_MARGIN);
+    s->characters += text_length(span_between(s->counted, line.p + start));
+    s->counted = line.p + start;
+    buf_printf(out, "[offset %zu] %s", s->characters, start > 0 ? "…" : "");
+    js_escape(out, span_between(line.p + start, line.p + end));
+    buf_add_string(out, end < line.n ? "…" : "");
+    return end;
+}
+
+/* Each window is a line of the result. A line that is only context has one, at its start. */
+static void print_windows(struct search *s, struct span line, size_t number, bool matched)
+{
+    struct span match = {line.p, 0};
+    matched = matched && regex_find(s->matcher, line, 0, &match) == MATCH_YES;
+    size_t end = print_window(s, line, match, 0);
+    for (size_t count = 1; matched && end < line.n; count++) {
+        enum match next = regex_find(s->matcher, line, end, &match);
+        if (next == MATCH_NO)
+            break;
+        js_escape(&s->result->json, SPAN("\n"));
+        print_label(s, number, ':');
+        if (count == WINDOWS_MAX || next == MATCH_GAVE_UP) {
+            buf_add_string(&s->result->json, "[further matches in this line are not shown]");
+            break;
+        }
+        end = print_window(s, line, match, end);
+    }
 }
 
 static void print_line(struct search *s, struct span line, size_t number)
@@ -136,14 +198,11 @@ static void print_line(struct search *s, struct span line, size_t number)
     if (s->printed_until > 0)
         js_escape(out, s->context > 0 && s->index > s->printed_until ? SPAN("\n--\n") : SPAN("\n"));
     s->printed_until = s->index + 1;
-    char separator = *flags ? ':' : '-';
-    if (s->path.n > 0) {
-        js_escape(out, buf_span(&s->path));
-        buf_add_char(out, separator);
-    }
-    buf_add_uint(out, number);
-    buf_add_char(out, separator);
-    js_escape(out, line);
+    print_label(s, number, *flags ? ':' : '-');
+    if (line.n > LINE_BYTES_MAX)
+        print_windows(s, line, number, *flags);
+    else
+        js_escape(out, line);
     size_t limit = query_output_limit(s->json.n + s->beside.n);
     if (out->n > limit)
         query_error_set(&s->result->error, QUERY_LIMIT, 1, "the result is larger than %zu bytes",
@@ -170,7 +229,7 @@ static void search(struct search *s)
     struct query_result *result = s->result;
     visit_lines(s, match_line);
     buf_add_char(&result->json, '"');
-    if (!failed(s) && s->matches > 0)
+    if (!failed(s) && result->matched_lines > 0)
         visit_lines(s, print_line);
     else if (!failed(s))
         buf_printf(&result->hint,

@@ -5,6 +5,7 @@
  * and "--" between runs. An array or an object is searched as `grep -r` searches files: each
  * string, number or constant in it is a text of its own, and its path comes first, as in
  * "rows[3].note:1:a match". A member whose name matches counts as a match of its first line.
+ * Of a very long line, only a window around each of its first matches is shown.
  */
 #pragma once
 

@@ -25,6 +25,7 @@ struct query_result {
     struct buf json; /* compact; empty after an error */
     struct buf hint; /* sentences on what was not found, with or without an error; may be empty */
     struct query_error error;
+    size_t matched_lines; /* of a search */
 };
 
 /* Such as "invalid-type". */

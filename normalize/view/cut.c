@@ -17,13 +17,14 @@ struct job {
     struct buf *out;
     struct omitted *omitted;
     struct buf *path;
+    struct buf *last_lines; /* meta.lines, for the last page of a string */
 };
 
 /* A string, array or object from some character or item on. */
 struct rest {
     struct container container;
-    struct span value; /* all of it; absent in a later page */
-    size_t count;      /* in a later page */
+    struct span value;    /* all of it; absent in a later page */
+    struct position from; /* its counts and lines. They are set in a later page only */
     unsigned depth;
 };
 
@@ -36,21 +37,38 @@ static struct rest rest_of(const struct job *job, struct span value, size_t room
     return (struct rest){.container = container, .value = value, .depth = depth};
 }
 
-static size_t add_characters(struct job *job, const struct container *container, const char **at)
+/* The start of a string, or of its rest. */
+struct stretch {
+    size_t size, characters, line_feeds;
+};
+
+/* As much as there is room for. It ends between lines unless its first line is too long. */
+static struct stretch fitting_stretch(const struct job *job, const struct rest *rest)
 {
-    size_t shown = 0, size = 0, room = share_spare(container), start = job->out->n;
-    for (size_t length; (length = reader_character(job->reader, *at + size)) > 0; size += length) {
-        if (size + length > room && (shown > 0 || !container->at_least_one))
-            break;
-        shown++;
+    const struct container *container = &rest->container;
+    struct stretch all = {0}, lines = {0};
+    size_t room = share_spare(container), limit = rest->from.line_limit;
+    for (size_t length;
+         (length = reader_character(job->reader, container->first + all.size)) > 0;) {
+        if ((limit > 0 && all.line_feeds == limit) ||
+            (all.size + length > room && (all.size > 0 || !container->at_least_one)))
+            return lines.size > 0 ? lines : all;
+        bool ends_line = is_line_feed(container->first + all.size, length);
+        all = (struct stretch){all.size + length, all.characters + 1, all.line_feeds + ends_line};
+        if (ends_line)
+            lines = all;
     }
+    return all;
+}
+
+static void add_stretch(struct job *job, const char *at, struct stretch stretch)
+{
+    size_t start = job->out->n;
     buf_add_char(job->out, '"');
-    buf_add_bytes(job->out, *at, size);
+    buf_add_bytes(job->out, at, stretch.size);
     buf_add_char(job->out, '"');
-    *at += size;
     struct span string = span_after(buf_span(job->out), start);
     job->reader->invalid |= js_parse(string, JS_STRICT, NULL).error != JS_OK;
-    return shown;
 }
 
 static void add_cut_item(struct job *job, struct item item, size_t index, size_t room,
@@ -95,15 +113,29 @@ static void add_rest(struct job *job, const struct rest *rest)
 {
     enum js_type type = rest->container.type;
     const char *at = rest->container.first;
-    size_t shown =
-        type == JS_STRING ? add_characters(job, &rest->container, &at) : add_items(job, rest, &at);
+    struct stretch text = {0};
+    if (type == JS_STRING) {
+        text = fitting_stretch(job, rest);
+        add_stretch(job, at, text);
+        at += text.size;
+    }
+    size_t shown = type == JS_STRING ? text.characters : add_items(job, rest, &at);
     job->reader->invalid |= rest->container.at_least_one && shown == 0;
-    if (reader_at_end(job->reader, type, at))
+    struct position from = rest->from;
+    if (reader_at_end(job->reader, type, at)) {
+        if (from.lines > 0)
+            omitted_write_lines(job->last_lines, from.line, from.lines - from.line + 1, from.lines);
         return;
-    size_t total = rest->value.n > 0 ? reader_count(job->reader, rest->value) : rest->count;
-    job->reader->invalid |= shown >= total;
-    struct position position = {job->part, type, (size_t)(at - job->start), total - shown};
-    omitted_add(job->omitted, job->options, buf_span(job->path), shown, &position);
+    }
+    if (rest->value.n > 0) {
+        struct extent all = reader_measure(job->reader, rest->value);
+        from = (struct position){.count = all.count, .line = 1, .lines = all.lines};
+    }
+    job->reader->invalid |= shown >= from.count;
+    struct position next = {
+        job->part, type, (size_t)(at - job->start), from.count - shown, from.line + text.line_feeds,
+        from.lines};
+    omitted_add(job->omitted, job->options, buf_span(job->path), shown, text.line_feeds, &next);
     if (rest->value.n > 0)
         omitted_describe(job->omitted, rest->value, at);
 }
@@ -119,11 +151,12 @@ static struct job job_of(struct cutter *cutter, const struct plan *plan,
                       &cutter->readers[part],
                       &cutter->shown[part],
                       &cutter->omitted,
-                      &cutter->path};
+                      &cutter->path,
+                      &cutter->last_lines};
     if (part == PART_CONTENT && cutter->whole->content_offset > 0)
         job.start -= cutter->whole->content_offset;
     job.reader->end = whole.p + whole.n;
-    job.out->n = job.path->n = 0;
+    job.out->n = job.path->n = job.last_lines->n = 0;
     return job;
 }
 
@@ -131,7 +164,7 @@ static void cut_page(struct cutter *cutter, const struct plan *plan, struct enve
 {
     const struct position *page = cutter->page;
     struct job job = job_of(cutter, plan, out->options, page->part);
-    struct rest rest = {.count = page->count};
+    struct rest rest = {.from = *page};
     rest.container = (struct container){page->type, job.start + page->offset, plan->room,
                                         .cut_all = plan->cut_all, .at_least_one = true};
     /* Only an object's first page looks ahead at all members, or each page would scan them again.
@@ -141,6 +174,8 @@ static void cut_page(struct cutter *cutter, const struct plan *plan, struct enve
     add_rest(&job, &rest);
 
     out->code = 0;
+    out->is_text &= page->part == PART_PAYLOAD;
+    out->lines = buf_span(job.last_lines);
     out->layout = SPAN_NONE;
     memset(out->parts, 0, sizeof out->parts);
     out->parts[PART_PAYLOAD] = buf_span(job.out);
@@ -187,6 +222,8 @@ bool cutter_cut(struct cutter *cutter, const struct plan *plan,
     out->options = options;
     omitted_begin(&cutter->omitted);
     omitted_begin(&cutter->omitted_meta);
+    bool is_data = cutter->page == NULL || cutter->page->part == PART_PAYLOAD;
+    cutter->omitted.data = is_data ? cutter->whole->parts[PART_PAYLOAD] : SPAN_NONE;
     if (cutter->page != NULL)
         cut_page(cutter, plan, out);
     else
@@ -203,4 +240,5 @@ void cutter_free(struct cutter *cutter)
     omitted_free(&cutter->omitted);
     omitted_free(&cutter->omitted_meta);
     buf_free(&cutter->path);
+    buf_free(&cutter->last_lines);
 }

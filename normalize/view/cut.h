@@ -18,7 +18,7 @@ struct cutter {
     const struct position *page;
 
     struct reader readers[PART_COUNT];
-    struct buf shown[PART_COUNT], path;
+    struct buf shown[PART_COUNT], path, last_lines;
     struct omitted omitted, omitted_meta;
 };
 

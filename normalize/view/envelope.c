@@ -30,7 +30,8 @@ static const char *format_name(enum answer_format format)
     static const char *const names[] = {[FORMAT_JSON] = "json",
                                         [FORMAT_MARKDOWN] = "markdown",
                                         [FORMAT_TEXT] = "text",
-                                        [FORMAT_MIXED] = "mixed"};
+                                        [FORMAT_MIXED] = "mixed",
+                                        [FORMAT_LINES] = "text"};
     return names[format];
 }
 
@@ -103,6 +104,10 @@ static void add_notices(struct buf *out, const struct envelope *e)
 {
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
+    if (e->options->stale && e->options->age_s > 0)
+        add_number(out, ",\"age_seconds\":", e->options->age_s);
+    if (e->options->invalidated)
+        js_add_member(out, "invalidated", SPAN("true"));
     if (e->options->suspect != NULL) {
         js_comma(out);
         buf_add_string(out, "\"suspect\":");
@@ -110,6 +115,11 @@ static void add_notices(struct buf *out, const struct envelope *e)
     }
     js_add_member(out, "selected", e->options->selected);
     js_add_member(out, "hint", e->options->hint);
+    if (e->options->matched_lines > 0) {
+        js_comma(out);
+        add_number(out, "\"matched_lines\":", e->options->matched_lines);
+    }
+    js_add_member(out, "lines", e->lines);
     if (envelope_is_cut(e))
         js_add_member(out, "omitted", e->omitted);
     if (!js_is_empty(e->omitted_meta))
@@ -119,12 +129,22 @@ static void add_notices(struct buf *out, const struct envelope *e)
     js_add_member(out, "layout", e->layout);
 }
 
-static void add_full_meta(struct view *view, const struct envelope *e)
+/* Whether `meta` says that the data is not all, or not current. It then comes first, so that it
+ * outlives a client's own cut. */
+static bool has_warning(const struct envelope *e)
 {
-    buf_add_string(&view->text, "meta\":{");
-    envelope_write_figures(&view->text, e, view);
-    add_notices(&view->text, e);
-    buf_add_string(&view->text, "}}");
+    const struct render_options *options = e->options;
+    return envelope_is_cut(e) || options->stale || options->invalidated ||
+           options->suspect != NULL || options->selected.n > 0;
+}
+
+/* Replaces what `out` held with the members of `meta`. In compact there may be none. */
+static void write_meta(struct buf *out, const struct envelope *e, const struct view *view)
+{
+    out->n = 0;
+    if (e->options->format == VIEW_JSON)
+        envelope_write_figures(out, e, view);
+    add_notices(out, e);
 }
 
 /* Finds the total, which counts its own digits and those of its parts. */
@@ -143,167 +163,167 @@ static void solve_total(struct view *view, const struct counter *counter, uint64
     }
 }
 
-/* Weighs what was written since the last call. */
-static uint64_t weigh_more(const struct counter *counter, const struct buf *text, size_t *weighed)
-{
-    struct span more = span_after(buf_span(text), *weighed);
-    *weighed = text->n;
-    return tokens_weight(counter, more);
-}
-
 /* The text is weighed once, in sections that each end at a boundary between pieces. */
 struct sections {
+    const struct counter *counter;
     size_t weighed; /* bytes */
     uint64_t status, data, metadata;
 };
 
-/* Writes all that comes before the payload. */
-static void begin_json(struct view *out, struct sections *sections, const struct envelope *e)
+/* Weighs what was written since the last call. */
+static uint64_t weigh_more(struct sections *s, const struct buf *text)
 {
-    const struct counter *counter = &e->options->counter;
+    struct span more = span_after(buf_span(text), s->weighed);
+    s->weighed = text->n;
+    return tokens_weight(s->counter, more);
+}
+
+/* Text as blocks */
+
+static struct span kept_text(struct span value)
+{
+    return span_starts(value, "{\"_text\":") ? sole_string(value) : SPAN_NONE;
+}
+
+/* An array of one text would look like that text alone. */
+static bool are_kept_texts(struct span value)
+{
+    size_t count = 0;
+    for (struct js_walk w = js_elements(value); js_next(&w); count++)
+        if (kept_text(w.value).n == 0)
+            return false;
+    return count > 1;
+}
+
+/* A typed tool has its own name for `_text`, as in {"content":"…"}. */
+bool is_whole_text(const struct answer *answer)
+{
+    struct span data = answer->payload;
+    if (answer->code != 0 || answer->format == FORMAT_LINES)
+        return answer->code == 0;
+    if (answer->format != FORMAT_JSON && (kept_text(data).n > 0 || are_kept_texts(data)))
+        return true;
+    return kept_text(data).n == 0 && span_contains(sole_string(data), "\\n");
+}
+
+/* Writes the array of the texts that the data holds, if blocks can say all that it does. */
+static void write_texts(struct buf *out, const struct envelope *e)
+{
+    struct span data = e->parts[PART_PAYLOAD], text = kept_text(data);
+    if (text.n == 0) {
+        /* Any name but `_text` is told only by the path of a cut. */
+        text = js_type(data) == JS_STRING ? data
+               : js_is_empty(e->omitted)  ? text
+                                          : sole_string(data);
+        text.n = span_is(text, "\"\"") ? 0 : text.n;
+    }
+    if (text.n == 0 && !are_kept_texts(data))
+        return;
+    buf_add_char(out, '[');
+    buf_add(out, text);
+    for (struct js_walk w = js_elements(data); js_next(&w);) {
+        js_comma(out);
+        buf_add(out, kept_text(w.value));
+    }
+    buf_add_char(out, ']');
+}
+
+static size_t texts_tokens(const struct counter *counter, struct span texts)
+{
+    struct buf scratch = {0};
+    size_t tokens = 0;
+    for (struct js_walk w = js_elements(texts); js_next(&w);)
+        tokens += tokens_count(counter, js_text(w.value, &scratch));
+    buf_free(&scratch);
+    return tokens;
+}
+
+/* JSON and compact */
+
+static void add_payload(struct view *out, struct sections *s, const struct envelope *e)
+{
     struct buf *text = &out->text;
-    /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
-    buf_room(text, envelope_size(e) + e->omitted.n + e->omitted_meta.n + 512);
-    buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
-    sections->status = weigh_more(counter, text, &sections->weighed);
+    struct span payload = e->parts[PART_PAYLOAD];
     buf_add_string(text, e->code == 0 ? ",\"data" : ",\"error");
-    sections->metadata = weigh_more(counter, text, &sections->weighed);
+    s->metadata += weigh_more(s, text);
     buf_add_string(text, "\":");
-    out->payload_at = text->n;
+    size_t start = text->n;
+    (e->code == 0 && e->options->format == VIEW_COMPACT ? columns_write : buf_add)(text, payload);
+    out->payload_at = span_equal(span_after(buf_span(text), start), payload) ? start : 0;
+}
+
+/* Returns where the members of `meta` start. `opening` is what is still to write of its name. */
+static size_t add_meta(struct buf *text, const char *opening, struct span members)
+{
+    buf_add_string(text, opening);
+    buf_add(text, members);
+    buf_add_char(text, '}');
+    return text->n - 1 - members.n;
+}
+
+/* Writes the envelope with these members of `meta`, and returns where they start. */
+static size_t add_envelope(struct view *out, struct sections *s, const struct envelope *e,
+                           struct span meta)
+{
+    struct buf *text = &out->text;
+    bool has_payload = out->texts.n == 0;
+    bool leads = meta.n > 0 && (!has_payload || has_warning(e)), trails = meta.n > 0 && !leads;
+    /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
+    buf_room(text, has_payload * e->parts[PART_PAYLOAD].n + meta.n + 128);
+    buf_add_string(text, e->code == 0 ? "{\"success\":true" : "{\"success\":false");
+    s->status = weigh_more(s, text);
+    size_t meta_at = leads ? add_meta(text, ",\"meta\":{", meta) : 0;
+    if (has_payload)
+        add_payload(out, s, e);
+    buf_add_string(text, trails ? ",\"" : "}");
+    *(has_payload ? &s->data : &s->metadata) += weigh_more(s, text);
+    if (trails) {
+        meta_at = add_meta(text, "meta\":{", meta);
+        buf_add_char(text, '}');
+        s->metadata += weigh_more(s, text);
+    }
+    return meta_at;
+}
+
+/* Puts the full `meta` with its true counts in place of the one that had 0 for each. */
+static void replace_meta(struct view *out, const struct envelope *e, struct buf *meta, size_t at)
+{
+    size_t old_end = at + meta->n, old_size = meta->n;
+    write_meta(meta, e, out);
+    size_t more = meta->n - old_size;
+    buf_room(&out->text, more);
+    memmove(out->text.p + old_end + more, out->text.p + old_end, out->text.n - old_end);
+    memcpy(out->text.p + at, meta->p, meta->n);
+    out->text.n += more;
+    out->payload_at += out->payload_at > at ? more : 0;
 }
 
 static void write_json(struct view *out, const struct envelope *e)
 {
-    const struct counter *counter = &e->options->counter;
-    struct buf *text = &out->text;
-    struct sections s = {0};
-    begin_json(out, &s, e);
-    buf_add(text, e->parts[PART_PAYLOAD]);
-    buf_add_string(text, ",\"");
-    s.data = weigh_more(counter, text, &s.weighed);
-
-    size_t meta_at = text->n;
-    add_full_meta(out, e); /* with 0 for each count */
-    s.metadata += weigh_more(counter, text, &s.weighed);
+    struct sections s = {&e->options->counter};
+    struct buf meta = {0};
+    if (e->is_text)
+        write_texts(&out->texts, e);
+    write_meta(&meta, e, out);
+    size_t meta_at = add_envelope(out, &s, e, buf_span(&meta));
     out->status_tokens = weight_in_tokens(s.status);
     out->data_tokens = weight_in_tokens(s.data);
-    solve_total(out, counter, s.status + s.data + s.metadata);
-    text->n = meta_at;
-    add_full_meta(out, e);
-}
-
-static void write_compact(struct view *out, const struct envelope *e)
-{
-    const struct counter *counter = &e->options->counter;
-    struct buf *text = &out->text, notices = {0};
-    struct sections s = {0};
-    begin_json(out, &s, e);
-    if (e->code == 0)
-        columns_write(text, e->parts[PART_PAYLOAD]);
-    else
-        buf_add(text, e->parts[PART_PAYLOAD]);
-    if (!span_equal(span_after(buf_span(text), out->payload_at), e->parts[PART_PAYLOAD]))
-        out->payload_at = 0;
-
-    add_notices(&notices, e);
-    buf_add_string(text, notices.n > 0 ? ",\"" : "}");
-    s.data = weigh_more(counter, text, &s.weighed);
-    if (notices.n > 0) {
-        buf_add_string(text, "meta\":{");
-        buf_add(text, buf_span(&notices));
-        buf_add_string(text, "}}");
+    if (e->options->format == VIEW_JSON) {
+        solve_total(out, s.counter, s.status + s.data + s.metadata);
+        replace_meta(out, e, &meta, meta_at);
+    } else {
+        size_t following = texts_tokens(s.counter, buf_span(&out->texts));
+        out->data_tokens += following;
+        out->tokens = weight_in_tokens(s.status + s.data + s.metadata) + following;
     }
-    s.metadata += weigh_more(counter, text, &s.weighed);
-    out->status_tokens = weight_in_tokens(s.status);
-    out->data_tokens = weight_in_tokens(s.data);
-    out->tokens = weight_in_tokens(s.status + s.data + s.metadata);
-    buf_free(&notices);
-}
-
-static void add_markdown_error(struct buf *out, const struct envelope *e)
-{
-    struct span details = js_get(e->parts[PART_PAYLOAD], "details");
-    buf_printf(out, "**Error %d:** ", e->code);
-    markdown_add_inline(out, js_get(e->parts[PART_PAYLOAD], "message"));
-    markdown_add_section(out, "details", details);
-}
-
-static void add_markdown_description(struct buf *out, const char *label, struct span value)
-{
-    if (value.n > 0) {
-        buf_printf(out, "\n>\n> %s: ", label);
-        markdown_add_inline(out, value);
-    }
-}
-
-static void add_markdown_cuts(struct buf *out, struct span cuts, const char *within)
-{
-    for (struct js_walk w = js_elements(cuts); js_next(&w);) {
-        struct span path = js_get(w.value, "path"), cursor = js_get(w.value, "cursor");
-        markdown_end_block(out);
-        buf_printf(out, "> **Cut:** %s", within);
-        if (!js_is(path, ""))
-            markdown_add_inline(out, path);
-        buf_printf(out, " shows %.*s of %.*s. ", SPAN_ARG(js_get(w.value, "shown")),
-                   SPAN_ARG(js_get(w.value, "total")));
-        if (cursor.n > 0)
-            buf_printf(out, "For the rest, call `proxy_read_more` with the cursor `%.*s`.",
-                       (int)cursor.n - 2, cursor.p + 1);
-        else
-            markdown_add_inline(out, js_get(w.value, "note"));
-        add_markdown_description(out, "Outline", js_get(w.value, "outline"));
-        add_markdown_description(out, "Members not shown", js_get(w.value, "members"));
-    }
-}
-
-static void add_markdown_selection(struct buf *out, const struct render_options *options)
-{
-    struct span cursor = js_get(options->selected, "cursor");
-    if (options->selected.n > 0) {
-        markdown_end_block(out);
-        buf_add_string(out, "> **Selected:** ");
-        markdown_add_inline(out, js_get(options->selected, "query"));
-    }
-    if (cursor.n > 0)
-        buf_printf(out, ". For the whole, call `proxy_read_more` with the cursor `%.*s`.",
-                   (int)cursor.n - 2, cursor.p + 1);
-    if (options->hint.n > 0) {
-        markdown_end_block(out);
-        buf_add_string(out, "> **Hint:** ");
-        markdown_add_inline(out, options->hint);
-    }
-}
-
-static void add_markdown_body(struct buf *out, const struct envelope *e)
-{
-    buf_add_string(out, "# ");
-    markdown_add_text(out, e->options->endpoint);
-    markdown_end_block(out);
-    if (e->options->stale)
-        buf_add_string(out, "> **Stale:** the upstream failed, so this is an older answer.\n\n");
-    if (e->options->suspect != NULL) {
-        buf_add_string(out, "> **Suspect:** ");
-        markdown_add_text(out, span_of(e->options->suspect));
-        markdown_end_block(out);
-    }
-    if (e->code == 0)
-        markdown_add_blocks(out, e->parts[PART_PAYLOAD]);
-    else
-        add_markdown_error(out, e);
-    add_markdown_cuts(out, e->omitted, e->code == 0 ? "data" : "error");
-    add_markdown_selection(out, e->options);
-    for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
-        markdown_add_section(out, part_name(part), e->parts[part]);
-    markdown_add_section(out, "layout", e->layout);
-    add_markdown_cuts(out, e->omitted_meta, "meta");
-    markdown_end_block(out);
+    buf_free(&meta);
 }
 
 static void write_markdown(struct view *out, const struct envelope *e)
 {
     const struct counter *counter = &e->options->counter;
     struct buf *text = &out->text;
-    add_markdown_body(text, e);
+    markdown_add_envelope(text, e);
     buf_add_string(text, "---\n");
     add_timestamp(text, e->options->timestamp_ms);
     add_number(text, ", ", e->options->execution_time_ms);
@@ -324,17 +344,7 @@ static void write_markdown(struct view *out, const struct envelope *e)
 
 void envelope_write(struct view *out, const struct envelope *e)
 {
-    *out = (struct view){.text = out->text, .truncated = envelope_is_cut(e)};
-    out->text.n = 0;
-    switch (e->options->format) {
-    case VIEW_JSON:
-        write_json(out, e);
-        break;
-    case VIEW_COMPACT:
-        write_compact(out, e);
-        break;
-    case VIEW_MARKDOWN:
-        write_markdown(out, e);
-        break;
-    }
+    *out = (struct view){out->text, out->texts, .truncated = envelope_is_cut(e)};
+    out->text.n = out->texts.n = 0;
+    (e->options->format == VIEW_MARKDOWN ? write_markdown : write_json)(out, e);
 }

@@ -12,6 +12,8 @@ struct envelope {
     size_t result_size;
     struct span parts[PART_COUNT]; /* compact JSON, or absent */
     struct span layout;
+    struct span lines;     /* meta.lines, in the last page of a string; or absent */
+    bool is_text;          /* the answer is text, which may follow the envelope as blocks */
     size_t content_offset; /* added to positions in PART_CONTENT: see move_resources() in view.c */
     struct span omitted;   /* the array of cuts in the payload; absent if nothing was tried */
     struct span omitted_meta; /* the same for the other parts, with paths into `meta` */
@@ -24,6 +26,9 @@ static inline bool envelope_is_cut(const struct envelope *e)
 
 /* The name of a part within `meta`. */
 const char *part_name(enum part part);
+
+/* Whether an answer is a text that was kept whole, several of them, or the result of grep. */
+bool is_whole_text(const struct answer *answer);
 
 /* The bytes of all parts. */
 size_t envelope_size(const struct envelope *e);

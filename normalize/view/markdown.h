@@ -30,3 +30,7 @@ void markdown_add_blocks(struct buf *out, struct span value);
 
 /* The same under a heading, unless the value is absent. */
 void markdown_add_section(struct buf *out, const char *heading, struct span value);
+
+/* markdown_envelope.c: all of an envelope but its closing line of figures. */
+struct envelope;
+void markdown_add_envelope(struct buf *out, const struct envelope *e);

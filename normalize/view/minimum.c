@@ -38,7 +38,7 @@ static size_t tokens_of(const struct envelope *e)
 {
     struct view view = {0};
     envelope_write(&view, e);
-    buf_free(&view.text);
+    view_free(&view);
     return view.tokens;
 }
 
@@ -56,10 +56,13 @@ static size_t empty_page_tokens(const struct envelope *whole, const struct rende
 {
     size_t size = envelope_size(whole);
     struct position rest = {PART_CONTENT, JS_OBJECT, whole->content_offset + size, size};
+    for (enum part part = 0; part < PART_COUNT; part++)
+        if (span_contains(whole->parts[part], "\\n") || span_contains(whole->parts[part], "\\u000"))
+            rest.line = rest.lines = size;
     struct omitted omitted = {0};
     omitted_begin(&omitted);
     while (cuts-- > 0)
-        omitted_add(&omitted, options, SPAN(""), 1, &rest);
+        omitted_add(&omitted, options, SPAN(""), 1, 0, &rest);
     struct envelope e = {options, 0, whole->format, whole->result_size, {SPAN("[]")}};
     e.omitted = omitted_end(&omitted, (struct description_room){0});
     size_t tokens = tokens_of(&e);

@@ -19,14 +19,27 @@ void omitted_begin(struct omitted *list)
     buf_add_char(&list->text, '[');
 }
 
+void omitted_write_lines(struct buf *out, size_t first, size_t count, size_t total)
+{
+    if (count > 0)
+        buf_printf(out, "\"%zu-%zu of %zu\"", first, first + count - 1, total);
+    else
+        buf_printf(out, "\"%zu (in part) of %zu\"", first, total);
+}
+
 void omitted_add(struct omitted *list, const struct render_options *options, struct span path,
-                 size_t shown, const struct position *rest)
+                 size_t shown, size_t lines, const struct position *rest)
 {
     struct buf *out = &list->text;
     js_comma(out);
     buf_add_string(out, "{\"path\":\"");
     buf_add(out, path);
     buf_printf(out, "\",\"shown\":%zu,\"total\":%zu,", shown, shown + rest->count);
+    if (rest->lines > 0 && shown > 0) {
+        buf_add_string(out, "\"lines\":");
+        omitted_write_lines(out, rest->line - lines, lines, rest->lines);
+        buf_add_char(out, ',');
+    }
     if (options->write_cursor == NULL) {
         buf_add_string(out, "\"note\":\"The answer was not stored, so the rest cannot be read.\"}");
         return;
@@ -76,7 +89,7 @@ static const struct outline *outline_of(struct omitted *list, struct span value)
     for (size_t i = 0; i < COUNT(list->outlines); i++) {
         if (list->outlines[i].value == NULL) {
             list->outlines[i].value = value.p;
-            list->outlines[i].outline = outline_new(value);
+            list->outlines[i].outline = outline_new(value, list->data);
         }
         if (list->outlines[i].value == value.p)
             return list->outlines[i].outline;
@@ -113,6 +126,10 @@ static void describe(struct buf *out, struct omitted *list, const struct cut *cu
         js_quote(out, buf_span(&text));
         room->outlines -= text.n;
         share -= text.n;
+        if (outline_query(outline).n > 0) {
+            buf_add_string(out, ",\"query\":");
+            js_quote(out, outline_query(outline));
+        }
     }
     buf_free(&text);
     if (js_type(cut->value) != JS_OBJECT || (levels > 1 && !outline_is_wide(outline)))

@@ -15,6 +15,7 @@ struct description_room {
 
 /* Starts as zeros. It is filled once for each plan, and keeps the outlines between plans. */
 struct omitted {
+    struct span data; /* what a query with these cursors reads; absent if the cuts are not in it */
     struct buf text;
     struct buf cuts; /* of struct cut: the entries in `text` that are yet to be described */
     struct {
@@ -25,9 +26,12 @@ struct omitted {
 
 void omitted_begin(struct omitted *list);
 
-/* `path` is the inside of a JSON string. */
+/* Writes which lines are shown, as a JSON string. A `count` of 0 is a part of the first. */
+void omitted_write_lines(struct buf *out, size_t first, size_t count, size_t total);
+
+/* `path` is the inside of a JSON string. `lines` is how many lines end within what is shown. */
 void omitted_add(struct omitted *list, const struct render_options *options, struct span path,
-                 size_t shown, const struct position *rest);
+                 size_t shown, size_t lines, const struct position *rest);
 
 /* Asks for a description in the latest entry: of `value`, whose part not shown starts at `rest`. */
 void omitted_describe(struct omitted *list, struct span value, const char *rest);

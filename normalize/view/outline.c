@@ -34,10 +34,25 @@ struct outline {
     size_t node_count;
     size_t lines; /* of a string */
     struct buf scratch;
+
+    /* For a string that holds JSON. */
+    struct buf json, query;
+    const struct node *json_node;
+    bool is_json_lines;
 };
 
 static void add_value(struct outline *o, struct node *node, struct span value, unsigned level);
 static void write_node(struct buf *out, const struct node *node, unsigned levels);
+
+/* As a query spells it: bare if it is an identifier, and else as a JSON string. */
+static void write_name(struct buf *out, struct span name)
+{
+    struct span inside = {name.p + 1, name.n - 2};
+    bool bare = inside.n > 0 && !is_digit(inside.p[0]);
+    for (size_t i = 0; bare && i < inside.n; i++)
+        bare = (unsigned char)inside.p[i] < 0x80 && (isalnum(inside.p[i]) || inside.p[i] == '_');
+    buf_add(out, bare ? inside : name);
+}
 
 /* Scanning */
 
@@ -134,18 +149,78 @@ static void add_value(struct outline *o, struct node *node, struct span value, u
         note(node, type == JS_NUMBER ? NUMBER : type == JS_NULL ? NIL : BOOLEAN, 0);
 }
 
-struct outline *outline_new(struct span value)
+/* Writes the path of `value` within `data`, as a query spells it. */
+static void write_path(struct buf *out, struct span data, struct span value)
+{
+    size_t start = out->n;
+    while (data.p != value.p) {
+        struct js_walk w = js_type(data) == JS_OBJECT ? js_members(data) : js_elements(data);
+        size_t index = 0;
+        while (js_next(&w) && w.at <= value.p)
+            index++;
+        if (w.object) {
+            buf_add_string(out, out->n > start ? "." : "");
+            write_name(out, w.name);
+        } else {
+            buf_printf(out, "[%zu]", index);
+        }
+        data = w.value;
+    }
+    buf_add_string(out, out->n > start ? "" : "@");
+}
+
+/* Follows the member that is most of each object, to an array's first element or to some names. */
+static void write_first_step(struct buf *query, struct span json)
+{
+    for (unsigned level = 0; level < LEVELS_MAX; level++) {
+        struct js_walk w = js_members(json);
+        while (js_next(&w) && (w.value.n < json.n / 2 || js_is_empty(w.value)))
+            continue;
+        if (w.value.n == 0)
+            break;
+        buf_add_char(query, '.');
+        write_name(query, w.name);
+        json = w.value;
+    }
+    buf_add_string(query, js_type(json) == JS_ARRAY ? "[0]" : "|keys(@)[:20]");
+}
+
+static void add_json_within(struct outline *o, struct span string, struct span data)
+{
+    struct span text = js_text(string, &o->scratch), start = span_trim(span_skip_bom(text));
+    if ((!span_starts(start, "{") && !span_starts(start, "[")) ||
+        js_parse_file(text, &o->json, &o->is_json_lines).error != JS_OK)
+        return;
+    struct node *node = node_new(o, SPAN_NONE);
+    add_value(o, node, buf_span(&o->json), 1);
+    o->json_node = node;
+    buf_add_string(&o->query, "from_json(");
+    write_path(&o->query, data, string);
+    buf_add_char(&o->query, ')');
+    write_first_step(&o->query, buf_span(&o->json));
+}
+
+struct outline *outline_new(struct span value, struct span data)
 {
     struct outline *o = xcalloc(1, sizeof *o);
     add_value(o, node_new(o, SPAN_NONE), value, 1);
+    if (js_type(value) == JS_STRING && data.n > 0)
+        add_json_within(o, value, data);
     buf_free(&o->scratch);
     return o;
+}
+
+struct span outline_query(const struct outline *outline)
+{
+    return buf_span(&outline->query);
 }
 
 void outline_free(struct outline *outline)
 {
     for (size_t i = 0; i < outline->node_count; i++)
         free(outline->nodes[i]);
+    buf_free(&outline->json);
+    buf_free(&outline->query);
     free(outline);
 }
 
@@ -155,16 +230,6 @@ bool outline_is_wide(const struct outline *outline)
 }
 
 /* Writing */
-
-/* As a query spells it: bare if it is an identifier, and else as a JSON string. */
-static void write_name(struct buf *out, struct span name)
-{
-    struct span inside = {name.p + 1, name.n - 2};
-    bool bare = inside.n > 0 && !is_digit(inside.p[0]);
-    for (size_t i = 0; bare && i < inside.n; i++)
-        bare = (unsigned char)inside.p[i] < 0x80 && (isalnum(inside.p[i]) || inside.p[i] == '_');
-    buf_add(out, bare ? inside : name);
-}
 
 static void write_members(struct buf *out, const struct node *node, unsigned levels)
 {
@@ -226,6 +291,10 @@ unsigned outline_write(struct buf *out, const struct outline *outline, size_t ro
         write_node(out, outline->nodes[0], levels);
         if (outline->lines > 1)
             buf_printf(out, " in %zu lines", outline->lines);
+        if (outline->json_node != NULL) {
+            buf_add_string(out, outline->is_json_lines ? " of JSON Lines: " : " of JSON: ");
+            write_node(out, outline->json_node, MAX(levels - 1, 1));
+        }
         if (out->n - start <= room)
             return levels;
         out->n = start;

@@ -12,8 +12,11 @@
 
 struct outline;
 
-/* Scans a string, array or object of compact JSON, which must outlive the outline. */
-struct outline *outline_new(struct span value);
+/*
+ * Scans a string, array or object of compact JSON, which must outlive the outline. If it lies
+ * within `data` and is a string that holds JSON or JSON Lines, the outline describes that too.
+ */
+struct outline *outline_new(struct span value, struct span data);
 void outline_free(struct outline *outline);
 
 /*
@@ -24,3 +27,6 @@ unsigned outline_write(struct buf *out, const struct outline *outline, size_t ro
 
 /* Whether the value is an object with too many members for its outline to name them. */
 bool outline_is_wide(const struct outline *outline);
+
+/* For a string that holds JSON, a query on `data` that shows a small part of it. Else absent. */
+struct span outline_query(const struct outline *outline);

@@ -1,4 +1,4 @@
-/* A position is two varints, because every byte of a cursor costs a model about one token. */
+/* A position is a few varints, because every byte of a cursor costs a model about one token. */
 #include "normalize/view/position.h"
 
 #include "normalize/view/blocks.h"
@@ -25,19 +25,33 @@ static bool read_varint(struct span *bytes, uint64_t *number)
     return false;
 }
 
+struct span sole_string(struct span object)
+{
+    struct js_walk w = js_members(object);
+    return js_next(&w) && js_type(w.value) == JS_STRING && w.at == w.end ? w.value : SPAN_NONE;
+}
+
 void position_write(struct buf *out, const struct position *position)
 {
     uint64_t type = (position->type == JS_ARRAY) + 2 * (position->type == JS_OBJECT);
     add_varint(out,
                ((uint64_t)position->offset * PART_COUNT + position->part) * COUNT(types) + type);
     add_varint(out, position->count);
+    if (position->lines > 0) {
+        add_varint(out, position->line);
+        add_varint(out, position->lines);
+        if (position->line_limit > 0)
+            add_varint(out, position->line_limit);
+    }
 }
 
 bool position_read(struct position *position, struct span bytes, struct span parts[PART_COUNT],
                    struct buf *storage)
 {
-    uint64_t packed, count;
-    if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) || bytes.n > 0)
+    uint64_t packed, count, line = 0, lines = 0, limit = 0;
+    if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) ||
+        (bytes.n > 0 && !(read_varint(&bytes, &line) && read_varint(&bytes, &lines))) ||
+        (bytes.n > 0 && !read_varint(&bytes, &limit)) || bytes.n > 0)
         return false;
     enum js_type type = types[packed % COUNT(types)];
     enum part part = (enum part)(packed / COUNT(types) % PART_COUNT);
@@ -49,6 +63,6 @@ bool position_read(struct position *position, struct span bytes, struct span par
     }
     if (offset == 0 || offset >= parts[part].n || count == 0 || count > parts[part].n - offset)
         return false;
-    *position = (struct position){part, type, (size_t)offset, (size_t)count};
+    *position = (struct position){part, type, offset, count, line, lines, limit};
     return true;
 }

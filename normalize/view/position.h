@@ -12,12 +12,19 @@ struct position {
     enum js_type type; /* of what was cut: a string, an array or an object */
     size_t offset;     /* in the part, of the first character, element or member not shown */
     size_t count;      /* of those not shown */
+
+    /* These are 0 but in a string of several lines. */
+    size_t line, lines; /* the line that holds `offset`, counted from 1, and how many there are */
+    size_t line_limit;  /* the most lines that the page shows, if a caller chose that */
 };
 
 static inline bool can_cut(enum js_type type)
 {
     return type == JS_STRING || type == JS_ARRAY || type == JS_OBJECT;
 }
+
+/* The value of an object's only member if that is a string, as in {"_text":"…"}. Else absent. */
+struct span sole_string(struct span object);
 
 void position_write(struct buf *out, const struct position *position);
 

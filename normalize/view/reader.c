@@ -7,11 +7,11 @@ static struct extent *slot_of(struct reader *r, const char *start)
     return &r->large[(size_t)(r->end - start) % COUNT(r->large)];
 }
 
-static void remember(struct reader *r, struct span value, size_t count)
+static void remember(struct reader *r, struct extent extent)
 {
-    struct extent *slot = slot_of(r, value.p);
-    if (value.n >= LARGE && value.n >= slot->value.n)
-        *slot = (struct extent){value, count};
+    struct extent *slot = slot_of(r, extent.value.p);
+    if (extent.value.n >= LARGE && extent.value.n >= slot->value.n)
+        *slot = extent;
 }
 
 /* Reads a value, and the `separator` after it if that is there. */
@@ -20,7 +20,7 @@ static struct span read_value(struct reader *r, const char **at, char separator)
     struct span value = slot_of(r, *at)->value;
     if (value.p != *at) {
         value = js_scan(span_between(*at, r->end), JS_ANY_DEPTH, NULL).value;
-        remember(r, value, 0);
+        remember(r, (struct extent){value});
     }
     if (value.n > 0) {
         *at = value.p + value.n;
@@ -65,20 +65,24 @@ size_t reader_character(const struct reader *r, const char *at)
     return text.n >= 6 ? 6 : 0;
 }
 
-size_t reader_count(struct reader *r, struct span value)
+struct extent reader_measure(struct reader *r, struct span value)
 {
     const struct extent *slot = slot_of(r, value.p);
     if (slot->value.p == value.p && slot->count > 0)
-        return slot->count;
-    size_t count = 0;
+        return *slot;
+    struct extent extent = {value};
     if (js_type(value) == JS_STRING) {
-        for (size_t at = 1, length; (length = reader_character(r, value.p + at)) > 0; at += length)
-            count++;
+        size_t length;
+        for (const char *at = value.p + 1; (length = reader_character(r, at)) > 0; at += length) {
+            extent.count++;
+            extent.lines += is_line_feed(at, length) && at[length] != '"';
+        }
+        extent.lines += extent.lines > 0;
     } else {
         bool object = js_type(value) == JS_OBJECT;
         for (struct js_walk w = object ? js_members(value) : js_elements(value); js_next(&w);)
-            count++;
+            extent.count++;
     }
-    remember(r, value, count);
-    return count;
+    remember(r, extent);
+    return extent;
 }

@@ -11,6 +11,7 @@
 struct extent {
     struct span value;
     size_t count; /* of characters, elements or members; 0 until asked for */
+    size_t lines; /* of a string, if it has more than one. A line break at its end starts none */
 };
 
 struct reader {
@@ -34,5 +35,11 @@ bool reader_next(struct reader *r, enum js_type type, const char **at, struct it
 /* The bytes that spell the character at `at` within a string, or 0 at the end. */
 size_t reader_character(const struct reader *r, const char *at);
 
-/* How many characters, elements or members a valid value has. */
-size_t reader_count(struct reader *r, struct span value);
+/* Whether a character of that many bytes is a line feed. */
+static inline bool is_line_feed(const char *at, size_t length)
+{
+    return *at == '\\' && (at[1] == 'n' || (length == 6 && strncasecmp(at, "\\u000a", 6) == 0));
+}
+
+/* Counts what a valid string, array or object holds. */
+struct extent reader_measure(struct reader *r, struct span value);

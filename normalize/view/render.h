@@ -16,8 +16,12 @@ struct render_options {
     struct span endpoint; /* any bytes */
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
+    uint64_t age_s;      /* of a stale answer; 0 if it is not known */
+    bool invalidated;    /* the answer behind a cursor has been invalidated since it was given */
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
     struct span selected, hint; /* those members of `meta`, as JSON; or absent */
+    size_t matched_lines;       /* by grep; 0 for any other answer */
+    bool text_as_blocks;        /* in compact, text may follow the envelope: see view.texts */
     bool with_blocks;           /* put the answer's non-text blocks in meta.content */
     enum view_format format;
     struct counter counter;
@@ -33,7 +37,9 @@ struct render_options {
 
 struct view {
     struct buf text; /* owned: the envelope, in the format that was asked for */
-    size_t tokens;
+    struct buf
+        texts;     /* owned: an array of strings to send as blocks in place of `data`; or empty */
+    size_t tokens; /* of the envelope, and of those strings without their escapes */
     size_t data_tokens, status_tokens; /* the parts of `tokens` in meta.token_breakdown */
     bool truncated;
     size_t resource_tokens; /* of the embedded text resources that follow the envelope over MCP */
@@ -41,3 +47,9 @@ struct view {
     size_t payload_at;      /* where `text` holds the answer's payload whole and unchanged, or 0 */
     size_t minimum;         /* after VIEW_BUDGET_TOO_SMALL: the least max_tokens that would do */
 };
+
+static inline void view_free(struct view *view)
+{
+    buf_free(&view->text);
+    buf_free(&view->texts);
+}

@@ -1,13 +1,19 @@
-/* Moving a position (view.h) to another index of the same string, array or object. */
+/* Moving a position (view.h) to another place in the same string, array or object. */
 #pragma once
 
 #include "base/buf.h"
 #include "normalize/answer.h"
 
+struct seek {
+    bool has_offset;
+    uint64_t offset; /* a character, element or member, counted from 0 at the start of the value */
+    uint64_t line;   /* or else a line, counted from 1. With neither, the position stays */
+    uint64_t lines;  /* the most lines to show, or 0 */
+};
+
 /*
- * Appends the position of the character, element or member with this index, counted from 0 and
- * from the start of the value. An absent `position` stands for all of `data`. False if the value
- * has no such index; `total` is how many it has.
+ * Appends the new position. An absent `position` stands for the start of `data`. False, with a
+ * sentence for the caller in `why`, if the value has no such place.
  */
 bool seek_position(struct buf *out, const struct answer *answer, struct span position,
-                   uint64_t index, size_t *total);
+                   const struct seek *seek, struct buf *why);

@@ -20,6 +20,7 @@ struct fitting {
     struct cutter cutter;
     size_t budget;
     struct view best, tried; /* the fullest view within the budget, and the latest other one */
+    size_t best_size;        /* the bytes of the answer that `best` shows */
     bool invalid;
 };
 
@@ -74,6 +75,8 @@ static struct envelope envelope_of(const struct answer *answer,
         .result_size = answer->payload.n,
         .parts = {answer->payload, answer->upstream, answer->text, answer->blocks},
         .layout = answer->layout,
+        .is_text =
+            options->text_as_blocks && options->format == VIEW_COMPACT && is_whole_text(answer),
     };
 }
 
@@ -89,10 +92,12 @@ static size_t try_plan(struct fitting *f, const struct plan *plan)
     envelope_write(&view, &e);
     if (f->cutter.page != NULL || !js_is_empty(e.omitted))
         view.payload_at = 0;
-    bool better = view.tokens <= f->budget && (view.tokens > f->best.tokens || !view.truncated);
+    bool better = view.tokens <= f->budget && envelope_size(&e) >= f->best_size;
     f->tried = better ? f->best : view;
-    if (better)
+    if (better) {
         f->best = view;
+        f->best_size = envelope_size(&e);
+    }
     return view.tokens;
 }
 
@@ -157,7 +162,7 @@ static enum view_status fit(struct fitting *f, struct view *out)
         fill_described(f, (struct plan){0}) || fill(f, (struct plan){.cut_all = true});
     if (fits && !f->invalid) {
         *out = f->best;
-        f->best.text = (struct buf){0};
+        f->best = (struct view){0};
         return VIEW_OK;
     }
     *out = (struct view){.minimum = f->tried.tokens};
@@ -167,8 +172,8 @@ static enum view_status fit(struct fitting *f, struct view *out)
 static void fitting_free(struct fitting *f)
 {
     cutter_free(&f->cutter);
-    buf_free(&f->best.text);
-    buf_free(&f->tried.text);
+    view_free(&f->best);
+    view_free(&f->tried);
 }
 
 /* Writes the envelope uncut if it fits. One that is far too large is not even counted. */
@@ -179,7 +184,7 @@ static bool write_whole(struct view *out, const struct envelope *whole, size_t b
         return false;
     envelope_write(out, whole);
     if (out->tokens > budget)
-        buf_free(&out->text);
+        view_free(out);
     return out->tokens <= budget;
 }
 
@@ -194,7 +199,7 @@ static enum view_status refuse(struct view *out, const struct envelope *whole, s
 {
     if (write_whole(out, whole, minimum))
         minimum = MAX(out->tokens, envelope_size(whole) / TOKEN_BYTES_MAX);
-    buf_free(&out->text);
+    view_free(out);
     *out = (struct view){.minimum = minimum};
     return VIEW_BUDGET_TOO_SMALL;
 }

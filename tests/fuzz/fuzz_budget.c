@@ -29,13 +29,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool error = data[2] & 1, markdown = data[2] & 2, unstored = data[2] & 4, extra = data[2] & 8;
 
     struct buf payload = {0};
-    add_payload(&payload, text, error);
-    struct answer answer = {.code = error ? 502 : 0, .payload = buf_span(&payload)};
+    bool kept_whole = !error && data[2] & 32;
+    if (kept_whole) {
+        buf_add_string(&payload, "{\"_text\":");
+        js_quote(&payload, text);
+        buf_add_char(&payload, '}');
+    } else {
+        add_payload(&payload, text, error);
+    }
+    struct answer answer = {error ? 502 : 0, FORMAT_TEXT, buf_span(&payload)};
     answer.upstream = extra ? answer.payload : SPAN_NONE;
 
     struct client c = client_of(&answer, (size_t)data[0] * 5);
     c.options.counter.model = (enum model)(data[1] % (MODEL_GEMINI + 1));
     c.options.format = markdown ? VIEW_MARKDOWN : data[2] & 16 ? VIEW_COMPACT : VIEW_JSON;
+    c.options.text_as_blocks = kept_whole;
     if (unstored)
         c.options.write_cursor = NULL;
     read_answer(&c);

@@ -76,6 +76,7 @@ struct view_request {
     struct span position;            /* absent, or the position from which a cursor reads on */
     struct selector selector;        /* only selector_render() applies it */
     struct span selected, hint;      /* as in struct render_options */
+    size_t matched_lines;            /* likewise */
     bool cuts_untouched;             /* it is for untouched_render() */
     const struct original *original; /* to be kept in the response; or NULL */
 };

@@ -8,10 +8,13 @@
 #include "query/query.h"
 #include "json/json.h"
 
+/* Goes up when a selector gives other bytes than it did, since cursors hold offsets into them. */
+#define RESULT_REVISION 2
+
 uint64_t selector_id(const struct selector *selector, uint64_t answer_id)
 {
     const uint64_t facts[] = {htole64(answer_id), htole64(selector->kind),
-                              htole64(selector->context)};
+                              htole64(selector->context), htole64(RESULT_REVISION)};
     struct key key = KEY_OF((struct span){(const char *)facts, sizeof facts}, selector->text);
     uint64_t id;
     memcpy(&id, &key, sizeof id);
@@ -116,6 +119,9 @@ void selector_apply(struct selected *out, const struct selector *selector,
         out->payload_storage = result.json;
         result.json = (struct buf){0};
         out->answer.payload = buf_span(&out->payload_storage);
+        out->matched_lines = result.matched_lines;
+        if (selector->kind == SELECT_GREP || source->format == FORMAT_LINES)
+            out->answer.format = selector->kind == SELECT_GREP ? FORMAT_LINES : FORMAT_TEXT;
         if (result.hint.n > 0)
             add_explanation(&out->hint_storage, "", &result);
         if (selector->kind == SELECT_STANDING)

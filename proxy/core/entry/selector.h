@@ -36,6 +36,7 @@ struct selected {
     struct answer answer; /* the source with other data; or, with code 400, the query's failure */
     struct span hint;     /* meta.hint, as JSON; or absent */
     struct span notice;   /* meta.selected, as JSON; or absent */
+    size_t matched_lines; /* by grep */
     struct buf payload_storage, hint_storage, notice_storage;
 };
 

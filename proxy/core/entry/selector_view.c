@@ -1,7 +1,5 @@
 #include "proxy/core/entry/selector_view.h"
 
-#include <inttypes.h>
-
 #include "normalize/view/seek.h"
 
 /* The position in a cursor that leads to a whole answer. No cut has one as short. */
@@ -24,21 +22,16 @@ static struct cached_response without_members(const struct cached_response *sour
 static void render_from_offset(struct cached_response *out, const struct cached_response *source,
                                struct view_request how, uint64_t offset)
 {
-    struct buf position = {0};
-    size_t total;
-    bool is_whole = selector_is_whole(how.position);
-    if (seek_position(&position, &source->answer, is_whole ? SPAN_NONE : how.position, offset,
-                      &total)) {
+    struct buf position = {0}, why = {0};
+    struct span from = selector_is_whole(how.position) ? SPAN_NONE : how.position;
+    if (seek_position(&position, &source->answer, from, &(struct seek){true, offset}, &why)) {
         how.position = buf_span(&position);
         cached_response_render(out, source, &how);
     } else {
-        char *why = xformat("offset %" PRIu64 " is past the end: it counts from 0, and this value "
-                            "has %zu elements, members or characters",
-                            offset, total);
-        cached_response_failure(out, 400, span_of(why), how);
-        free(why);
+        cached_response_failure(out, 400, buf_span(&why), how);
     }
     buf_free(&position);
+    buf_free(&why);
 }
 
 static void write_whole_cursor(struct buf *out, uint64_t answer_id, const struct view_request *how)
@@ -75,6 +68,7 @@ static void render_result(struct cached_response *out, const struct cached_respo
     how.includes_answer = true;
     how.selected = selected.notice;
     how.hint = selected.hint;
+    how.matched_lines = selected.matched_lines;
     if (result.answer.code != 0)
         how.view.max_tokens = 0; /* a failure of our own is never cut */
     cached_response_render(out, &result, &how);

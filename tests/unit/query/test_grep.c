@@ -33,6 +33,26 @@ UNIT(a_structure_is_searched_by_path)
     check("{}", "", 0, "");
 }
 
+UNIT(a_very_long_line_is_shown_as_windows)
+{
+    struct buf json = {0}, scratch = {0};
+    struct query_result result = {0};
+    buf_add_string(&json, "\"hit\\n");
+    for (int i = 0; i < 50000; i++)
+        buf_add_string(&json, i % 1000 == 500 ? "hit" : "é");
+    buf_add_char(&json, '"');
+    assert_true(grep_run(SPAN("hit"), 0, buf_span(&json), SPAN_NONE, &result));
+    struct span text = js_text(buf_span(&result.json), &scratch);
+    assert_int_equal(result.matched_lines, 2);
+    assert_true(span_starts(text, "1:hit\n2:[offset 454] …ééé"));
+    assert_true(span_contains(text, "ééé…\n2:[offset 1456] …ééé"));
+    assert_true(span_ends(text, "é…\n2:[further matches in this line are not shown]"));
+    assert_in_range(text.n, 2000, 2500);
+    query_result_free(&result);
+    buf_free(&json);
+    buf_free(&scratch);
+}
+
 static void check_refused(struct span json, struct span pattern, size_t context, const char *start)
 {
     struct query_result result = {0};
@@ -63,6 +83,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(lines_are_numbered_and_runs_are_joined),
         cmocka_unit_test(a_structure_is_searched_by_path),
+        cmocka_unit_test(a_very_long_line_is_shown_as_windows),
         cmocka_unit_test(bad_and_costly_patterns_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

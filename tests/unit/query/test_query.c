@@ -46,6 +46,23 @@ static void check(const char *json, const char *query, const char *expected)
     for (size_t i_ = 0; i_ < COUNT(examples); i_++)                                                \
     check(json, (examples)[i_].query, (examples)[i_].expected)
 
+UNIT(from_json_reads_json_and_json_lines_exactly)
+{
+    static const struct example examples[] = {
+        {"from_json(one).n", "[1.50,9223372036854775808]"},
+        {"sum(from_json(one).n)", "9223372036854775809.5"},
+        {"from_json(lines)", "[{\"a\":1},[2],\"x\"]"},
+        {"from_json('7')", "7"},
+        {"from_json('1 2')", "invalid-value at position 1: from_json() needs JSON or JSON Lines"},
+        {"from_json('')", "invalid-value"},
+        {"from_json(torn)", "invalid-value"},
+        {"from_json(`1`)", "invalid-type"},
+    };
+    CHECK_ALL("{\"one\":\"{\\n \\\"n\\\": [1.50, 9223372036854775808]}\\n\",\"torn\":\"[1]\\n[2\","
+              "\"lines\":\"\\ufeff{\\\"a\\\": 1}\\r\\n\\r\\n[2]\\r\\n\\\"x\\\"\\r\\n\"}",
+              examples);
+}
+
 UNIT(paths_and_projections)
 {
     static const struct example examples[] = {
@@ -277,6 +294,7 @@ UNIT(a_sum_carries_beyond_a_machine_word)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(from_json_reads_json_and_json_lines_exactly),
         cmocka_unit_test(paths_and_projections),
         cmocka_unit_test(functions),
         cmocka_unit_test(numbers_are_exact),

@@ -49,7 +49,12 @@ static inline size_t number_in(struct span object, const char *name)
 static inline void check_view(const struct client *c, const struct view *view)
 {
     struct span text = buf_span(&view->text), payload = c->answer->payload;
-    assert(view->tokens == tokens_count(&c->options.counter, text));
+    struct buf scratch = {0};
+    size_t tokens = tokens_count(&c->options.counter, text);
+    for (struct js_walk w = js_elements(buf_span(&view->texts)); js_next(&w);)
+        tokens += tokens_count(&c->options.counter, js_text(w.value, &scratch));
+    buf_free(&scratch);
+    assert(view->tokens == tokens);
     assert(c->options.max_tokens == 0 || view->tokens <= c->options.max_tokens);
     if (view->payload_at > 0)
         assert(span_equal((struct span){text.p + view->payload_at, payload.n}, payload));
@@ -58,6 +63,7 @@ static inline void check_view(const struct client *c, const struct view *view)
     assert(js_parse(text, JS_ANY_DEPTH, NULL).error == JS_OK);
     struct span meta = js_get(text, "meta"), parts = js_get(meta, "token_breakdown");
     assert((js_type(js_get(meta, "omitted")) == JS_ARRAY) == view->truncated);
+    assert(!view->truncated || meta.p < text.p + strlen("{\"success\":false,\"meta\":{"));
     if (c->options.format == VIEW_COMPACT)
         return;
     assert(number_in(meta, "token_estimate") == view->tokens);
@@ -151,11 +157,28 @@ static inline void append_page(struct buf *whole, struct span target, struct spa
 
 static inline struct buf rebuild(struct client *c, struct span data, struct span cuts);
 
-/* The same for the `data` of an envelope, which is first expanded if it is compact. */
-static inline struct buf rebuild_data(struct client *c, struct span envelope)
+/* What the blocks after an envelope stand for, given the type of the value that they are from. */
+static inline void add_texts(struct buf *out, struct span texts, enum js_type type)
 {
+    assert((length_of(texts) > 1) == (type == JS_ARRAY));
+    buf_add_string(out, type == JS_ARRAY ? "[" : "");
+    for (struct js_walk w = js_elements(texts); js_next(&w);) {
+        js_comma(out);
+        buf_printf(out, type == JS_STRING ? "%.*s" : "{\"_text\":%.*s}", SPAN_ARG(w.value));
+    }
+    buf_add_string(out, type == JS_ARRAY ? "]" : "");
+}
+
+/* The same for the `data` of a view, which is first expanded if it is compact. */
+static inline struct buf rebuild_data(struct client *c, const struct view *view, enum js_type type)
+{
+    struct span envelope = buf_span(&view->text), data = js_get(envelope, "data");
     struct buf plain = {0};
-    (c->options.format == VIEW_COMPACT ? expand : buf_add)(&plain, js_get(envelope, "data"));
+    assert((data.n > 0) != (view->texts.n > 0));
+    if (data.n == 0)
+        add_texts(&plain, buf_span(&view->texts), type);
+    else
+        (c->options.format == VIEW_COMPACT ? expand : buf_add)(&plain, data);
     struct buf whole = rebuild(c, buf_span(&plain), js_get(js_get(envelope, "meta"), "omitted"));
     buf_free(&plain);
     return whole;
@@ -167,11 +190,11 @@ static inline void follow_cut(struct client *c, struct buf *whole, struct span c
     struct span target = value_at(buf_span(whole), js_get(cut, "path"));
     assert(length_of(target) == number_in(cut, "shown"));
     struct view page = read_page(c, js_get(cut, "cursor").p + 1);
-    struct buf rest = rebuild_data(c, buf_span(&page.text));
+    struct buf rest = rebuild_data(c, &page, js_type(target));
     assert(number_in(cut, "shown") + length_of(buf_span(&rest)) == number_in(cut, "total"));
     append_page(whole, target, buf_span(&rest));
     buf_free(&rest);
-    buf_free(&page.text);
+    view_free(&page);
 }
 
 static inline struct buf rebuild(struct client *c, struct span data, struct span cuts)
@@ -196,12 +219,12 @@ static inline void check_upstream(const struct client *c, struct span in_envelop
     buf_free(&ascii);
 }
 
-static inline void check_rebuilds(struct client *c, struct span text)
+static inline void check_rebuilds(struct client *c, const struct view *view)
 {
     const struct answer *answer = c->answer;
-    struct span meta = js_get(text, "meta");
+    struct span text = buf_span(&view->text), meta = js_get(text, "meta");
     struct buf payload = answer->code == 0
-                             ? rebuild_data(c, text)
+                             ? rebuild_data(c, view, js_type(answer->payload))
                              : rebuild(c, js_get(text, "error"), js_get(meta, "omitted"));
     assert(span_equal(buf_span(&payload), answer->payload));
     struct buf all = rebuild(c, meta, js_get(meta, "omitted_meta"));
@@ -220,7 +243,7 @@ static inline void follow_markdown(struct client *c, struct view *view)
         p += strlen(lead);
         struct view page = read_page(c, p);
         follow_markdown(c, &page);
-        buf_free(&page.text);
+        view_free(&page);
     }
 }
 
@@ -242,8 +265,8 @@ static inline void read_answer(struct client *c)
     if (c->options.write_cursor != NULL && c->options.format == VIEW_MARKDOWN)
         follow_markdown(c, &view);
     else if (c->options.write_cursor != NULL)
-        check_rebuilds(c, buf_span(&view.text));
-    buf_free(&view.text);
+        check_rebuilds(c, &view);
+    view_free(&view);
 }
 
 /* A position that no view gave may be refused or served, but what is served must be sound. */
@@ -253,6 +276,6 @@ static inline enum view_status read_forged(const struct client *c, struct span p
     enum view_status status = view_render_run(&page, c->answer, position, &c->options);
     if (status == VIEW_OK)
         check_view(c, &page);
-    buf_free(&page.text);
+    view_free(&page);
     return status;
 }

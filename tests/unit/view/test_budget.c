@@ -66,14 +66,15 @@ UNIT(the_envelope_has_its_members_in_order)
     struct view view;
     assert_int_equal(view_render(&view, &answer, &c.options), VIEW_OK);
     /* With no merges, a token is a byte. */
-    assert_span_is(buf_span(&view.text),
-                   "{\"success\":true,\"data\":{\"height\":1510699},\"meta\":{\"format\":\"text\","
-                   "\"endpoint\":\"get_it\",\"timestamp\":\"2026-12-25T17:00:00.123Z\","
-                   "\"execution_time_ms\":32,\"result_size_bytes\":18,\"is_truncated\":false,"
-                   "\"token_estimate\":318,\"token_breakdown\":{\"data\":22,\"metadata\":281,"
-                   "\"status\":15},\"stale\":true,\"upstream\":{\"page\":1},\"text\":\"hi\"}}");
+    assert_span_is(
+        buf_span(&view.text),
+        "{\"success\":true,\"meta\":{\"format\":\"text\",\"endpoint\":\"get_it\","
+        "\"timestamp\":\"2026-12-25T17:00:00.123Z\",\"execution_time_ms\":32,"
+        "\"result_size_bytes\":18,\"is_truncated\":false,\"token_estimate\":318,"
+        "\"token_breakdown\":{\"data\":21,\"metadata\":282,\"status\":15},\"stale\":true,"
+        "\"upstream\":{\"page\":1},\"text\":\"hi\"},\"data\":{\"height\":1510699}}");
     assert_int_equal(view.tokens, view.text.n);
-    assert_int_equal(view.payload_at, strlen("{\"success\":true,\"data\":"));
+    assert_int_equal(view.payload_at, view.text.n - answer.payload.n - strlen("}"));
     vocabulary_free(c.options.counter.vocabularies[ENCODING_CL100K]);
     buf_free(&view.text);
 }

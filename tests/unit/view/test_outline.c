@@ -6,7 +6,7 @@
 static void assert_outline(const char *value, size_t room, const char *expected)
 {
     struct buf text = {0};
-    struct outline *outline = outline_new(span_of(value));
+    struct outline *outline = outline_new(span_of(value), span_of(value));
     outline_write(&text, outline, room);
     assert_span_is(buf_span(&text), expected);
     outline_free(outline);
