@@ -33,15 +33,41 @@ static void apply_rule_flag(struct loader *loader, const char *flag, const char 
     apply_flag(loader, flag, key_name, &section->rule, text);
 }
 
+/* A client's settings may name headers that the proxy sets itself, such as Accept. */
+static void apply_header_variable(struct loader *loader, struct span variable)
+{
+    struct span value = span_after(variable, strlen(HEADER_VARIABLE)), name = span_cut(&value, '=');
+    struct buf header = {0}, why = {0};
+    buf_printf(&header, "%.*s: %.*s", SPAN_ARG(name), SPAN_ARG(value));
+    if (!loader_store(loader, key_find(SPAN("header")), loader->config, buf_span(&header), &why))
+        loader_warn(loader, 0, "the header %.*s is not sent: it %s", SPAN_ARG(name),
+                    buf_string(&why));
+    buf_free(&header);
+    buf_free(&why);
+}
+
+static void apply_url_variables(struct loader *loader)
+{
+    const char *url = environment_get(loader->environment, SPAN(URL_VARIABLE));
+    if (url == NULL)
+        loader_fail(loader, 0, "--url-from-env: " URL_VARIABLE " is not set");
+    apply_flag(loader, URL_VARIABLE, "url", loader->config, url);
+    for (char *const *variable = loader->environment; *variable != NULL; variable++)
+        if (span_starts(span_of(*variable), HEADER_VARIABLE))
+            apply_header_variable(loader, span_of(*variable));
+}
+
 static void apply_flags(struct loader *loader, const struct config_flags *flags)
 {
     struct config *config = loader->config;
-    if (flags->command != NULL || flags->url != NULL) {
+    if (flags->command != NULL || flags->url != NULL || flags->url_from_env) {
         setting_free(&TYPE_COMMAND, &config->upstream.command);
         setting_free(&TYPE_URL, &config->upstream.url);
     }
     for (char *const *word = flags->command; word != NULL && *word != NULL; word++)
         strings_add(&config->upstream.command, xstrdup(*word));
+    if (flags->url_from_env)
+        apply_url_variables(loader);
     apply_flag(loader, "--url", "url", config, flags->url);
     apply_flag(loader, "--protocol", "protocol", config, flags->protocol);
     apply_flag(loader, "--listen", "listen", config, flags->listen);
@@ -51,6 +77,7 @@ static void apply_flags(struct loader *loader, const struct config_flags *flags)
     apply_rule_flag(loader, "--read-ttl", "read_ttl", flags->read_ttl);
     apply_rule_flag(loader, "--format", "format", flags->format);
     apply_rule_flag(loader, "--normalize", "normalize", flags->normalize);
+    apply_rule_flag(loader, "--max-tokens", "max_tokens", flags->max_tokens);
     config->cache.off = flags->no_cache;
     config->upstream.has_one_client = flags->stdio;
 }
@@ -112,7 +139,8 @@ struct config *config_parse(struct span text, const struct config_flags *flags,
         read_file(&loader, flags->file, text);
     apply_flags(&loader, flags);
     crosscheck_upstream(&loader);
-    oauth_section_complete(&loader, flags->url != NULL, flags->token_file != NULL);
+    oauth_section_complete(&loader, flags->url != NULL || flags->url_from_env,
+                           flags->token_file != NULL);
     if (loader.error_count == 0) {
         complete(&loader);
     } else {

@@ -5,15 +5,22 @@
 
 /* The command line's flags. The strings are borrowed, and NULL if a flag was not given. */
 struct config_flags {
-    const char *file, *listen, *cache_dir, *token_file, *ttl, *read_ttl, *format, *normalize, *url,
-        *protocol;
+    const char *file, *listen, *cache_dir, *token_file, *ttl, *read_ttl, *format, *normalize,
+        *max_tokens, *url, *protocol;
     char *const *command;
     bool no_cache, stdio;
 
     /* For commands that serve nobody: a secret that only the service has is a warning, not an
      * error, and its key is left unset. */
     bool secrets_are_optional;
+
+    /* The upstream's address and headers are in these variables, since anyone on the machine can
+     * read a command line. A header's name follows the prefix. */
+    bool url_from_env;
 };
+
+#define URL_VARIABLE "ERGO_MCP_PROXY_URL"
+#define HEADER_VARIABLE "ERGO_MCP_PROXY_HEADER_"
 
 /* Returns NULL on errors, and appends a line "FILE:LINE: what is wrong" for each to `errors`.
  * A missing upstream is not an error here, since some commands need none. */

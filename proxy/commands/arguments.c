@@ -12,6 +12,8 @@ static const char help[] =
     "                      [--normalize MODE]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy init --url URL [--protocol P] | -- COMMAND ARG...\n"
+    "       ergo-mcp-proxy wrap [FLAG...] [--only NAME]... [--dry-run] [FILE]\n"
+    "       ergo-mcp-proxy unwrap [--only NAME]... [--dry-run] [FILE]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
     "       ergo-mcp-proxy query [--] EXPR [FILE|-]\n"
@@ -33,12 +35,15 @@ static const char help[] =
     "  --normalize MODE   on, wrap, off, or auto (typed tools and files stay untouched)\n"
     "  --format F         json, compact (fewer tokens, for models) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
+    "  --url-from-env     the same, from $ERGO_MCP_PROXY_URL and $ERGO_MCP_PROXY_HEADER_*\n"
     "  --protocol P       what it speaks: auto, http, sse or rest\n"
     "  --token-file FILE  where its OAuth tokens are kept\n"
     "  -- COMMAND ARG...  the upstream is this child process\n"
     "  -h, --help         print this text\n"
     "  -V, --version      print the version\n"
     "\n"
+    "wrap       puts the proxy, with these flags, before each server in a client's\n"
+    "           settings FILE, or lists such files; unwrap takes it out again\n"
     "init       prints a first configuration from the server's tool list; calls no tool\n"
     "normalize  prints the envelope for a response in FILE (- is standard input)\n"
     "           that came with the HTTP status STATUS (default 200)\n"
@@ -72,6 +77,9 @@ enum flag {
     FLAG_CONNECT,
     FLAG_JSON,
     FLAG_KEY,
+    FLAG_URL_FROM_ENV,
+    FLAG_ONLY,
+    FLAG_DRY_RUN,
     FLAG_COUNT,
 };
 
@@ -101,6 +109,9 @@ static const struct option options[FLAG_COUNT + 1] = {
     OPTION(FLAG_CONNECT, "connect", no_argument),
     OPTION(FLAG_JSON, "json", no_argument),
     OPTION(FLAG_KEY, "key", required_argument),
+    OPTION(FLAG_URL_FROM_ENV, "url-from-env", no_argument),
+    OPTION(FLAG_ONLY, "only", required_argument),
+    OPTION(FLAG_DRY_RUN, "dry-run", no_argument),
 };
 
 struct command {
@@ -111,14 +122,20 @@ struct command {
     const char *operands;
 };
 
-static const struct command serve = {
-    "serving", command_serve,
-    BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) | BIT(CACHE_DIR) | BIT(TTL) | BIT(READ_TTL) |
-        BIT(FORMAT) | BIT(NORMALIZE) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE)};
+static const struct command serve = {"serving", command_serve,
+                                     BIT(URL_FROM_ENV) | BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) |
+                                         BIT(CACHE_DIR) | BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) |
+                                         BIT(NORMALIZE) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL) |
+                                         BIT(TOKEN_FILE)};
 
 static const struct command commands[] = {
     {"init", command_init, BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE), 0, 0,
      "--url URL, or the server's command after \"--\""},
+    {"wrap", command_wrap,
+     BIT(CONFIG) | BIT(STDIO) | BIT(CACHE_DIR) | BIT(TTL) | BIT(READ_TTL) | BIT(NO_CACHE) |
+         BIT(MAX_TOKENS) | BIT(FORMAT) | BIT(NORMALIZE) | BIT(ONLY) | BIT(DRY_RUN),
+     0, 1, "one FILE of a client's settings"},
+    {"unwrap", command_unwrap, BIT(ONLY) | BIT(DRY_RUN), 0, 1, "one FILE of a client's settings"},
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
     {"query", command_query, 0, 1, 2,
@@ -137,7 +154,7 @@ static const struct command commands[] = {
 struct parser {
     const struct command *command;
     const char *values[FLAG_COUNT]; /* NULL if not given; "" for a flag that takes none */
-    struct strings *operands;
+    struct strings *operands, *only;
     char *const *upstream; /* the words after "--", for serving and init */
     struct buf *why;
 };
@@ -198,6 +215,8 @@ static bool take_words(struct parser *p, int argc, char **argv)
         if (code == ':')
             return refuse(p, "%s needs a value", argv[optind - 1]);
         const char *value = optarg != NULL ? optarg : "";
+        if (code == LONG_OPTION + FLAG_ONLY) /* the one flag that may repeat */
+            strings_add(p->only, xstrdup(value));
         if (code != OPERAND)
             p->values[flag_of(code)] = value;
         else if (p->command != &serve)
@@ -226,7 +245,7 @@ static bool check_upstream(struct parser *p)
         return true;
     if (p->upstream[0] == NULL || p->upstream[0][0] == '\0')
         return refuse(p, "the upstream's command is missing after \"--\"");
-    if (p->values[FLAG_URL] != NULL)
+    if (p->values[FLAG_URL] != NULL || p->values[FLAG_URL_FROM_ENV] != NULL)
         return refuse(p, "--url and a command cannot go together: there is one upstream");
     if (p->values[FLAG_PROTOCOL] != NULL)
         return refuse(p, "--protocol goes with --url, not with a command");
@@ -242,6 +261,7 @@ static bool check_usage(struct parser *p)
     if (p->operands->count < command->least || p->operands->count > command->most)
         return refuse(p, "%s takes %s", command->name, command->operands);
     return check_exclusive(p, FLAG_LISTEN, FLAG_STDIO) &&
+           check_exclusive(p, FLAG_URL, FLAG_URL_FROM_ENV) &&
            check_exclusive(p, FLAG_TTL, FLAG_NO_CACHE) &&
            check_exclusive(p, FLAG_READ_TTL, FLAG_NO_CACHE) && check_upstream(p);
 }
@@ -263,6 +283,9 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.no_cache = p->values[FLAG_NO_CACHE] != NULL,
         .flags.stdio = p->values[FLAG_STDIO] != NULL,
         .flags.secrets_are_optional = p->command != &serve,
+        .flags.url_from_env = p->values[FLAG_URL_FROM_ENV] != NULL,
+        .dry_run = p->values[FLAG_DRY_RUN] != NULL,
+        .only = p->only,
         .connect = p->values[FLAG_CONNECT] != NULL,
         .json = p->values[FLAG_JSON] != NULL,
         .model_type = p->values[FLAG_MODEL_TYPE],
@@ -291,7 +314,8 @@ static int print_version(const struct arguments *arguments)
 bool invocation_parse(struct invocation *out, int argc, char **argv, struct buf *why)
 {
     *out = (struct invocation){0};
-    struct parser p = {.command = &serve, .operands = &out->operands, .why = why};
+    struct parser p = {
+        .command = &serve, .operands = &out->operands, .only = &out->only, .why = why};
     if (!take_words(&p, argc, argv))
         return false;
     out->arguments = arguments_of(&p);
@@ -307,4 +331,5 @@ bool invocation_parse(struct invocation *out, int argc, char **argv, struct buf 
 void invocation_free(struct invocation *invocation)
 {
     strings_free(&invocation->operands);
+    strings_free(&invocation->only);
 }

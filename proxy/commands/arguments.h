@@ -6,7 +6,7 @@
 struct invocation {
     int (*run)(const struct arguments *arguments);
     struct arguments arguments;
-    struct strings operands; /* owned; arguments.operands points into it */
+    struct strings operands, only; /* owned; `arguments` points into them */
 };
 
 /* On bad usage returns false and adds the reason to `why`. Free the invocation either way. */

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "proxy/commands/commands.h"
+#include "proxy/commands/missing_stdio.h"
 #include "proxy/commands/supervisor.h"
 #include "proxy/frontend/mcp/stdio_frontend.h"
 #include "proxy/frontend/router.h"
@@ -30,7 +31,9 @@ static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 struct service {
     const struct arguments *arguments;
     struct router router; /* has the core, the MCP frontends and, unless on stdio, the server */
-    struct stdio_frontend *stdio; /* or NULL */
+    struct stdio_frontend *stdio;        /* or NULL */
+    struct missing_stdio *missing_stdio; /* or NULL */
+    int status;                          /* to exit with, once it has started */
     enum phase phase;
     uint64_t deadline_ms; /* of the phase */
     struct timer *stopper, *watchdog;
@@ -129,6 +132,13 @@ static void begin_to_stop(void *context)
     if (s->router.server != NULL)
         http_server_drain(s->router.server);
     timer_start(s->stopper, 0);
+}
+
+static void on_missing_stdio(void *context)
+{
+    struct service *s = context;
+    s->status = EXIT_USAGE;
+    begin_to_stop(s);
 }
 
 /* Reloading */
@@ -273,6 +283,8 @@ static void run(struct service *s)
     s->router.mcp = mcp_new(core);
     if (s->arguments->flags.stdio)
         s->stdio = stdio_frontend_open(s->router.mcp, begin_to_stop, s);
+    else
+        s->missing_stdio = missing_stdio_watch(on_missing_stdio, s);
     log_warnings(s);
 
     /* Ready even if the upstream is not: what is stored can be served. */
@@ -286,6 +298,7 @@ static void service_free(struct service *s)
     uv_loop_t *loop = uv_default_loop();
     timer_free(s->stopper);
     timer_free(s->watchdog);
+    missing_stdio_free(s->missing_stdio);
     if (s->stdio != NULL)
         stdio_frontend_close(s->stdio);
     if (s->router.server != NULL)
@@ -348,5 +361,5 @@ int command_serve(const struct arguments *arguments)
     if (has_started)
         run(&s);
     service_free(&s);
-    return has_started ? EXIT_SUCCESS : is_valid ? EXIT_FAILURE : EXIT_USAGE;
+    return has_started ? s.status : is_valid ? EXIT_FAILURE : EXIT_USAGE;
 }

@@ -8,7 +8,8 @@ enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and 
 /* What the command line said. Strings are borrowed from argv, and NULL where it was silent. */
 struct arguments {
     struct config_flags flags;
-    bool connect, json;
+    bool connect, json, dry_run;
+    const struct strings *only; /* each --only; empty for none */
     const char *model_type, *max_tokens, *format, *key;
     char *const *operands; /* the words after the command's name that are no flags */
     size_t operand_count;
@@ -16,6 +17,8 @@ struct arguments {
 
 int command_serve(const struct arguments *arguments);
 int command_init(const struct arguments *arguments);
+int command_wrap(const struct arguments *arguments);
+int command_unwrap(const struct arguments *arguments);
 int command_check(const struct arguments *arguments);
 int command_normalize(const struct arguments *arguments);
 int command_query(const struct arguments *arguments);

@@ -11,6 +11,7 @@ import { fileURLToPath } from 'node:url';
 const installed = (path) => fileURLToPath(new URL(`node_modules/${path}`, import.meta.url));
 const KEY = 'made-up-key';
 const PROMPT = 'Read the ledger.';
+const SERVERS = ['direct', 'proxied', 'local', 'remote'];
 const textOf = (content) => (typeof content === 'string' ? content : content.map((part) => part.text ?? JSON.stringify(part)).join('\n'));
 
 const anthropicMessage = (block, delta, stop_reason) => [
@@ -28,7 +29,7 @@ const claudeCode = {
   settingsFile: '.claude.json',
   settings: (mcpServers) => JSON.stringify({ mcpServers }, null, 2),
   command: (origin) => ({
-    argv: [process.execPath, installed('@anthropic-ai/claude-code/cli-wrapper.cjs'), '--print', PROMPT, '--allowedTools', 'mcp__direct', 'mcp__proxied'],
+    argv: [process.execPath, installed('@anthropic-ai/claude-code/cli-wrapper.cjs'), '--print', PROMPT, '--allowedTools', ...SERVERS.map((name) => `mcp__${name}`)],
     // With tool search, the model would have to look each tool up before it calls it.
     env: { ANTHROPIC_BASE_URL: origin, ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: '1', ENABLE_TOOL_SEARCH: 'false' },
   }),

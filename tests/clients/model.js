@@ -1,7 +1,7 @@
 // A mock model, which a test drives, with a real client between it and the MCP servers.
 //
 //   const user = newUser(t, client, servers)   a home and a project, with `servers` in user.settings
-//   const model = await converse(t, client, user)
+//   const model = await converse(t, client, user, exported)   with these variables in its shell
 //   await model.call(server, tool, args)   asks for the tool → the text that the client hands back
 //   model.offered(server, tool)            the tool as the client describes it to the model
 //
@@ -28,7 +28,7 @@ function record(client, entry) {
   if (process.env.TRANSCRIPTS) appendFileSync(join(process.env.TRANSCRIPTS, `${client.id}.jsonl`), `${JSON.stringify(entry)}\n`);
 }
 
-export async function converse(t, client, { home, project }) {
+export async function converse(t, client, { home, project }, exported) {
   const isAlone = Object.values(networkInterfaces()).flat().every(({ internal }) => internal);
   assert.ok(isAlone, 'the clients run only where there is no network: use scripts/clients');
 
@@ -46,7 +46,7 @@ export async function converse(t, client, { home, project }) {
   });
 
   const { argv, env } = client.command(origin);
-  const variables = Object.entries({ PATH: process.env.PATH, HOME: home, TMPDIR: tempDir(t), ...env });
+  const variables = Object.entries({ PATH: process.env.PATH, HOME: home, TMPDIR: tempDir(t), ...env, ...exported });
   const child = launch(t, ['env', '-i', ...variables.map((pair) => pair.join('=')), ...argv], { cwd: project });
   child.stdin.end();
   child.stdout.on('data', (bytes) => child.log.push(String(bytes)));

@@ -1,6 +1,6 @@
 # Each fuzz_NAME.c here is a libFuzzer target. Without FUZZ, it is a test that replays corpus/NAME.
 add_library(fuzzed INTERFACE)
-target_link_libraries(fuzzed INTERFACE config normalize view query cache proxy_frontend PkgConfig::JANSSON PkgConfig::SODIUM)
+target_link_libraries(fuzzed INTERFACE client_settings config normalize view query cache proxy_frontend PkgConfig::JANSSON PkgConfig::SODIUM)
 
 if(FUZZ)
   target_link_options(fuzzed INTERFACE -fsanitize=fuzzer)
