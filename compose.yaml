@@ -39,7 +39,7 @@ services:
     image: ${OPEN_WEBUI_IMAGE:-openwebui/open-webui:latest}
     environment:
       TOOL_SERVER_CONNECTIONS: >-
-        [{"type": "openapi", "url": "http://proxy:8800", "path": "openapi.json",
+        [{"type": "openapi", "url": "http://proxy:8800/open-webui", "path": "openapi.json",
         "auth_type": "bearer", "key": "${PROXY_API_KEY}", "config": {"enable": true},
         "info": {"id": "ergo", "name": "Ergo Explorer"}}]
     ports: ['127.0.0.1:3000:8080']

@@ -214,6 +214,15 @@ static enum call_state step_key(struct call *call)
 
 /* LOOKUP */
 
+/* Quoting a text can double its tokens. */
+static void choose_view(struct call *call, const struct cached_response *response)
+{
+    struct view_options *view = &call->delivery.view;
+    *view = request_view(&call->request);
+    if (call->request.quotes_text && response->has_blocks)
+        view->max_tokens -= view->max_tokens / 2;
+}
+
 static enum call_state serve_entry(struct call *call, struct reading *reading, enum outcome outcome)
 {
     const struct found *found = &reading->found;
@@ -300,7 +309,7 @@ static enum call_state step_lookup(struct call *call, struct reading *reading)
          !(flight_has_answer(flight) || flight_is_worth_joining(flight, request))) &&
         request_take_rate(request, LIMIT_UPSTREAM_CALLS) == 0)
         flight_unref(flight_start(pipeline, request, &reading->generations, NULL));
-    call->delivery.view = request_view(request);
+    choose_view(call, &found->head);
     return serve_entry(call, reading,
                        found->freshness.state == FRESH ? OUTCOME_HIT : OUTCOME_STALE);
 }
@@ -362,7 +371,7 @@ static bool gets_reply(const struct call *call)
 
 static void want_flight_view(struct call *call)
 {
-    call->delivery.view = request_view(&call->request);
+    choose_view(call, &call->flight->response);
     call->delivery.view.suspect =
         call->request.origin != ORIGIN_PROXY ? call->flight->suspect : NULL;
     call->delivery.is_stored = call->flight->is_stored;
@@ -438,7 +447,7 @@ static enum call_state step_stale(struct call *call, struct reading *reading)
     open_store(call, reading);
     if (!lookup_stale(&reading->found, call->pipeline->store, request))
         return call->flight != NULL ? CALL_VIEW : CALL_FETCH;
-    call->delivery.view = request_view(request);
+    choose_view(call, &reading->found.head);
     call->delivery.view.stale = true;
     serve_entry(call, reading, request_is_tool(request) ? OUTCOME_STALE : OUTCOME_HIT);
     if (!request_is_tool(request))

@@ -70,3 +70,18 @@ void frontend_add_headers(struct exchange *x, const struct served *served)
     if (served->challenge.n > 0)
         http_add_header(x, "WWW-Authenticate", served->challenge);
 }
+
+/* Outside a string, JSON has none of these characters. Without them, it can end no element, open no
+ * comment and start no entity. */
+void frontend_add_inert_json(struct buf *out, struct span json)
+{
+    const char *plain = json.p, *end = json.p + json.n;
+    for (const char *c = plain; c < end; c++) {
+        if (*c == '<' || *c == '>' || *c == '&' || *c == '\'') {
+            buf_add(out, span_between(plain, c));
+            buf_printf(out, "\\u%04x", (unsigned)*c);
+            plain = c + 1;
+        }
+    }
+    buf_add(out, span_between(plain, end));
+}

@@ -98,13 +98,24 @@ const struct page_config *route_find_page(const struct config *config, struct sp
     return page;
 }
 
+static bool is_configured(const struct config *config, struct span path)
+{
+    path.n -= span_ends(path, "/");
+    return rule_endpoint_at(config, path) != NULL || config_page_at(config, path) != NULL;
+}
+
+bool route_take_open_webui(const struct config *config, struct span *path)
+{
+    if (!span_starts(*path, OPEN_WEBUI_PREFIX "/") || is_configured(config, *path))
+        return false;
+    *path = span_after(*path, strlen(OPEN_WEBUI_PREFIX));
+    return true;
+}
+
 /* OpenID Connect puts the segment after the server's own path, and OAuth before it. */
 bool route_is_well_known(const struct config *config, struct span path)
 {
-    if (!span_contains(path, "/.well-known/"))
-        return false;
-    path.n -= span_ends(path, "/");
-    return rule_endpoint_at(config, path) == NULL && config_page_at(config, path) == NULL;
+    return span_contains(path, "/.well-known/") && !is_configured(config, path);
 }
 
 void route_write_path(struct buf *out, const struct config *config, struct span name)

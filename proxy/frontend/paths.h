@@ -35,6 +35,12 @@ void route_read_endpoint(struct buf *name, const struct config *config, struct s
 /* The page that a path calls, or NULL. Pages come before endpoints. */
 const struct page_config *route_find_page(const struct config *config, struct span path);
 
+#define OPEN_WEBUI_PREFIX "/open-webui"
+
+/* Takes that prefix off a path that has it, unless a `path` names the whole. False if it did not.
+ */
+bool route_take_open_webui(const struct config *config, struct span *path);
+
 /* Whether the path is one at which clients look for OAuth metadata, and no `path` names it. */
 bool route_is_well_known(const struct config *config, struct span path);
 

@@ -3,6 +3,7 @@
 #include "proxy/frontend/guard.h"
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/frontend/paths.h"
+#include "proxy/frontend/rest/openapi.h"
 #include "proxy/frontend/rest/rest.h"
 
 #define CHALLENGE "Bearer realm=\"ergo-mcp-proxy\""
@@ -149,6 +150,16 @@ static void serve_cache(struct router *router, struct exchange *x)
                "loopback that no browser page or relay sent");
 }
 
+/* Below Open WebUI's prefix are only the document, the tools and the pages. */
+static void serve_endpoint(struct core *core, struct exchange *x)
+{
+    bool for_open_webui = route_take_open_webui(core->settings->config, &x->request.path);
+    if (for_open_webui && route_of(x->request.path) == ROUTE_OPENAPI && rest_is_read(x))
+        openapi_serve(core, x, true);
+    else
+        rest_serve(core, x, for_open_webui);
+}
+
 static void serve(void *context, struct exchange *x)
 {
     struct router *router = context;
@@ -179,7 +190,7 @@ static void serve(void *context, struct exchange *x)
         ops_serve_readiness(router->core, x);
         break;
     case ROUTE_OPENAPI:
-        rest_serve_openapi(router->core, x);
+        openapi_serve(router->core, x, false);
         break;
     case ROUTE_METRICS:
         ops_serve_metrics(ops_of(router), x);
@@ -191,7 +202,7 @@ static void serve(void *context, struct exchange *x)
         serve_cache(router, x);
         break;
     case ROUTE_ENDPOINT:
-        rest_serve(router->core, x);
+        serve_endpoint(router->core, x);
         break;
     }
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "proxy/http/conn.h"
 #include "proxy/loop/timer.h"
+#include "proxy/loop/work.h"
 
 enum {
     KEEP_ALIVE_MS = 8000, /* with the sweep's second, safely within the ten that are promised */
@@ -148,6 +149,53 @@ void http_reply_text(struct exchange *x, int status, const char *type, struct sp
     rope_refer(&rope, body, NULL);
     http_reply(x, status, type, &rope);
     rope_free(&rope);
+}
+
+struct later_reply {
+    struct exchange *x; /* NULL once the client has gone */
+    const char *type;
+    void (*write)(void *context, struct buf *body);
+    void (*release)(void *context);
+    void *context;
+    struct blob *body;
+};
+
+static void write_later_reply(void *context)
+{
+    struct later_reply *reply = context;
+    struct buf body = {0};
+    reply->write(reply->context, &body);
+    reply->body = blob_take(&body);
+}
+
+static void send_later_reply(void *context)
+{
+    struct later_reply *reply = context;
+    if (reply->x != NULL) {
+        struct rope body = {0};
+        rope_refer(&body, reply->body->bytes, reply->body);
+        http_reply(reply->x, 200, reply->type, &body);
+        rope_free(&body);
+    }
+    reply->release(reply->context);
+    blob_unref(reply->body);
+    free(reply);
+}
+
+static void abort_later_reply(void *context)
+{
+    ((struct later_reply *)context)->x = NULL;
+}
+
+void http_reply_later(struct exchange *x, const char *type, size_t size,
+                      void (*write)(void *context, struct buf *body),
+                      void (*release)(void *context), void *context)
+{
+    struct later_reply *reply = xmalloc(sizeof *reply);
+    *reply = (struct later_reply){x, type, write, release, context};
+    x->on_abort = abort_later_reply;
+    x->context = reply;
+    work_run(size, write_later_reply, send_later_reply, reply);
 }
 
 /* Event streams are chunked, except in HTTP/1.0, where closing the connection ends them. */

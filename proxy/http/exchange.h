@@ -17,6 +17,12 @@ void http_add_header(struct exchange *x, const char *name, struct span value);
 void http_reply(struct exchange *x, int status, const char *type, const struct rope *body);
 void http_reply_text(struct exchange *x, int status, const char *type, struct span body);
 
+/* Replies 200 with a body that `write` makes, on the worker pool if `size` is large. `release` then
+ * runs on the loop thread, also if the client has gone. This takes over `on_abort`. */
+void http_reply_later(struct exchange *x, const char *type, size_t size,
+                      void (*write)(void *context, struct buf *body),
+                      void (*release)(void *context), void *context);
+
 /* Runs `on_silence` if the client has been sent nothing for nearly ten seconds from now. It has to
  * begin a stream or reply, since relays cut connections that stay idle. */
 void http_on_silence(struct exchange *x, void (*on_silence)(struct exchange *x));

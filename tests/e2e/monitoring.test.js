@@ -128,7 +128,7 @@ test('the status page', async (t) => {
   });
 
   await t.test('has a row for each endpoint, and points out the repeated ones', async () => {
-    assert.deepEqual((await cells('height')).slice(0, 3), ['heightttl 1h', '4', '75%']);
+    assert.deepEqual((await cells('height')).slice(0, 3), ['heightttl 1h, normalize on, format json', '4', '75%']);
     assert.equal(await page.locator('#rows tr').count(), 4);
     assert.match(await page.textContent('#advice'), /balance: 1 of 2 calls/);
     assert.doesNotMatch(await page.textContent('#advice'), /height/);

@@ -7,6 +7,7 @@ import { Tiktoken } from 'js-tiktoken/lite';
 import cl100k from 'js-tiktoken/ranks/cl100k_base';
 import o200k from 'js-tiktoken/ranks/o200k_base';
 import { runProxy } from './support/proxy.js';
+import { ranksFile } from './support/ranks.js';
 import { tempDir } from './support/scope.js';
 import { TEXTS } from './texts/index.js';
 
@@ -22,18 +23,6 @@ async function normalize(data, ...flags) {
   });
   assert.equal(status, 0, stderr);
   return stdout;
-}
-
-// js-tiktoken keeps ranks as lines of a mark, the first rank and the tokens from there on.
-function ranksFile({ bpe_ranks: packed }) {
-  const lines = packed
-    .split('\n')
-    .filter(Boolean)
-    .flatMap((line) => {
-      const [, first, ...tokens] = line.split(' ');
-      return tokens.map((token, i) => `${token} ${Number(first) + i}\n`);
-    });
-  return lines.join('');
 }
 
 function configWith(t, key, ranks) {

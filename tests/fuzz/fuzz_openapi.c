@@ -2,7 +2,7 @@
  * own document. Each gives strict JSON. */
 #include <assert.h>
 
-#include "proxy/frontend/rest/openapi_spec.h"
+#include "proxy/frontend/rest/openapi.h"
 #include "proxy/upstream/transport/openapi_import.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,7 +29,7 @@ static void try_export(struct span tools)
         config_parse(SPAN("[upstream]\ncommand = server\n[endpoint a]\nttl = 1m\npath = /b/c\n"),
                      &(struct config_flags){.file = "f"}, environment, &checks, &errors);
     assert(config != NULL);
-    spec_write(&document, config, SPAN(""), SPAN("title"), tools);
+    openapi_write(&document, &(struct openapi_source){config, SPAN(""), SPAN("title"), tools});
     assert(is_json(&document));
     config_free(config);
     buf_free(&errors);

@@ -7,7 +7,6 @@
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/frontend/rest/rest.h"
-#include "proxy/loop/work.h"
 
 enum { REQUESTS_MAX = 4, LISTED_MAX = 100000, BYTES_PER_ITEM = 200 };
 
@@ -24,19 +23,17 @@ struct cache_request {
     struct entry entry; /* its parts point into `parts` */
     struct buf parts;
     bool is_invalidated;
-
-    struct blob *body;
 };
 
 static size_t requests; /* under way */
 
-static void free_cache_request(struct cache_request *r)
+static void free_cache_request(void *context)
 {
+    struct cache_request *r = context;
     requests--;
     buf_free(&r->glob);
     buf_free(&r->key);
     buf_free(&r->parts);
-    blob_unref(r->body);
     inventory_free(&r->inventory);
     free(r);
 }
@@ -47,34 +44,29 @@ static void refuse(struct cache_request *r, int status, const char *why)
     free_cache_request(r);
 }
 
-static void send_body(void *context)
-{
-    struct cache_request *r = context;
-    if (r->x != NULL) {
-        struct rope body = {0};
-        rope_refer(&body, r->body->bytes, r->body);
-        http_reply(r->x, 200, TYPE_JSON, &body);
-        rope_free(&body);
-    }
-    free_cache_request(r);
-}
-
 /* Runs on the worker pool if the body is large. */
-static void write_body(void *context)
+static void write_body(void *context, struct buf *out)
 {
     struct cache_request *r = context;
-    struct buf out = {0};
     if (r->scan.purges) {
-        buf_printf(&out, "{\"purged\":%" PRIu64 "}", r->scan.purged);
+        buf_printf(out, "{\"purged\":%" PRIu64 "}", r->scan.purged);
     } else if (r->key.n > 0) {
         struct entry_details details = entry_details_of(&r->entry, r->is_invalidated);
-        entry_details_write(&out, inventory_first(&r->inventory), &details);
+        entry_details_write(out, inventory_first(&r->inventory), &details);
         entry_details_free(&details);
     } else {
         inventory_sort(&r->inventory);
-        inventory_write(&out, &r->inventory);
+        inventory_write(out, &r->inventory);
     }
-    r->body = blob_take(&out);
+}
+
+static void send_body(struct cache_request *r)
+{
+    if (r->x == NULL)
+        free_cache_request(r);
+    else
+        http_reply_later(r->x, TYPE_JSON, r->parts.n + r->inventory.count * BYTES_PER_ITEM,
+                         write_body, free_cache_request, r);
 }
 
 static bool copy_entry(struct cache_request *r)
@@ -100,7 +92,7 @@ static bool copy_entry(struct cache_request *r)
 static void on_confirmed(void *context, bool is_confirmed)
 {
     (void)is_confirmed; /* a proxy that is late finds the purge in the log */
-    work_run(0, write_body, send_body, context);
+    send_body(context);
 }
 
 /* The entry may be on other proxies only, so a key that is not here is no mistake. */
@@ -124,7 +116,7 @@ static void on_scanned(void *context, bool is_finished)
     else if (r->key.n > 0 && !(r->scan.purges ? r->scan.purged > 0 : copy_entry(r)))
         refuse(r, 404, "No entry has this key");
     else
-        work_run(r->parts.n + r->inventory.count * BYTES_PER_ITEM, write_body, send_body, r);
+        send_body(r);
 }
 
 /* Runs on the store's thread. */

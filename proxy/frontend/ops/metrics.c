@@ -4,14 +4,11 @@
 #include "base/memory.h"
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/loop/timer.h"
-#include "proxy/loop/work.h"
 
 #define PREFIX "ergo_mcp_proxy_"
 
 /* The value of a sample is `value` / `per_unit`, since the format wants seconds. */
 enum { WHOLE = 1, MILLISECONDS = 1000, MICROSECONDS = 1000000 };
-
-enum { BYTES_PER_ENDPOINT = 1024 }; /* of its samples, at the least */
 
 struct family {
     const char *name, *type, *help;
@@ -122,46 +119,21 @@ static const char *label_of(struct buf *label, const char *kind, const char *nam
     return buf_string(label);
 }
 
-/* The samples of the endpoints are written in the worker pool, from a copy, if there are many. */
-struct scrape {
-    struct exchange *x; /* NULL once the client has gone */
-    struct buf out;
-    size_t count;
-    struct endpoint_row {
-        char *labels; /* owned */
-        struct stats stats;
-    } rows[];
-};
-
-static void add_row(struct scrape *scrape, const char *name, const struct stats *stats)
+/* Runs on the worker pool if there are many tools. */
+static void write_scrape(void *context, struct buf *out)
 {
+    const struct snapshot *snapshot = context;
     struct buf label = {0};
-    label_of(&label, "endpoint", name);
-    scrape->rows[scrape->count++] = (struct endpoint_row){buf_take(&label), *stats};
-}
-
-static struct scrape *scrape_new(struct exchange *x, const struct registry *registry)
-{
-    struct scrape *scrape =
-        xmalloc(sizeof *scrape + (registry->by_name.count + 1) * sizeof *scrape->rows);
-    *scrape = (struct scrape){x};
-    const struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link)
-        if (!e->policy->rule.hide)
-            add_row(scrape, e->name, &e->stats);
-    add_row(scrape, "", &registry->unlisted);
-    return scrape;
-}
-
-static void write_endpoints(void *context)
-{
-    struct scrape *scrape = context;
+    buf_add(out, buf_span(&snapshot->head));
     for (size_t i = 0; i < COUNT(endpoint_families); i++) {
         const struct family *f = &endpoint_families[i];
-        write_heading(&scrape->out, f);
-        for (size_t row = 0; row < scrape->count; row++)
-            f->write(&scrape->out, f, scrape->rows[row].labels, &scrape->rows[row].stats);
+        write_heading(out, f);
+        for (const struct tool_row *row = snapshot->rows; row < snapshot->rows + snapshot->count;
+             row++)
+            f->write(out, f, label_of(&label, "endpoint", row->policy->name), &row->stats);
+        f->write(out, f, label_of(&label, "endpoint", ""), &snapshot->unlisted);
     }
+    buf_free(&label);
 }
 
 static void write_watches(struct buf *out, const struct core *core)
@@ -280,33 +252,12 @@ static void write_totals(struct buf *out, struct ops ops)
     buf_add_string(out, PREFIX "build_info{version=\"" PROJECT_VERSION "\"} 1\n");
 }
 
-static void on_written(void *context)
-{
-    struct scrape *scrape = context;
-    struct blob *text = blob_take(&scrape->out);
-    struct rope body = {0};
-    rope_refer(&body, text->bytes, text);
-    if (scrape->x != NULL)
-        http_reply(scrape->x, 200, "text/plain; version=0.0.4; charset=utf-8", &body);
-    rope_free(&body);
-    blob_unref(text);
-    for (size_t i = 0; i < scrape->count; i++)
-        free(scrape->rows[i].labels);
-    free(scrape);
-}
-
-static void on_abort(void *context)
-{
-    ((struct scrape *)context)->x = NULL;
-}
-
 void ops_serve_metrics(struct ops ops, struct exchange *x)
 {
-    struct scrape *scrape = scrape_new(x, &ops.core->registry);
-    write_totals(&scrape->out, ops);
-    write_clients(&scrape->out, &ops.core->clients);
-    write_watches(&scrape->out, ops.core);
-    x->on_abort = on_abort;
-    x->context = scrape;
-    work_run(scrape->count * BYTES_PER_ENDPOINT, write_endpoints, on_written, scrape);
+    struct snapshot *snapshot = snapshot_new(&ops.core->registry);
+    write_totals(&snapshot->head, ops);
+    write_clients(&snapshot->head, &ops.core->clients);
+    write_watches(&snapshot->head, ops.core);
+    http_reply_later(x, "text/plain; version=0.0.4; charset=utf-8", snapshot_size(snapshot),
+                     write_scrape, snapshot_free, snapshot);
 }

@@ -26,5 +26,25 @@ void ops_serve_status_sign_in(struct exchange *x);
 /* Replies 401 with a page that asks for the key, and then shows what is at its own address. */
 void ops_serve_sign_in(struct exchange *x);
 
-/* Writes those figures as a JSON object. */
-void ops_write_snapshot(struct buf *out, struct ops ops);
+/* What /metrics and /status are written from. With many tools that is done on the worker pool, so
+ * the loop only copies their counts. */
+struct snapshot {
+    struct buf head; /* all that is not about one tool, which the loop has written already */
+    struct stats unlisted;
+    size_t count;
+    struct tool_row {
+        struct policy *policy; /* a reference */
+        bool listed, built_in;
+        struct stats stats;
+    } rows[]; /* of the tools that are not hidden */
+};
+
+struct snapshot *snapshot_new(const struct registry *registry);
+void snapshot_free(void *snapshot);
+
+/* About how long its text will be. */
+size_t snapshot_size(const struct snapshot *snapshot);
+
+/* Sets `head` for snapshot_write_json(), which gives the status page's figures on any thread. */
+void snapshot_describe(struct snapshot *snapshot, struct ops ops);
+void snapshot_write_json(void *snapshot, struct buf *out);

@@ -1,9 +1,39 @@
 /* The figures behind the status page. They are plain counts; the page derives the rest. */
 #include <jansson.h>
+#include <unistd.h>
 
 #include "proxy/frontend/ops/ops.h"
 #include "proxy/loop/timer.h"
 #include "json/json.h"
+
+enum { BYTES_PER_TOOL = 1024 };
+
+struct snapshot *snapshot_new(const struct registry *registry)
+{
+    struct snapshot *snapshot =
+        xmalloc(sizeof *snapshot + registry->by_name.count * sizeof *snapshot->rows);
+    *snapshot = (struct snapshot){.unlisted = registry->unlisted};
+    const struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        if (!e->policy->rule.hide)
+            snapshot->rows[snapshot->count++] =
+                (struct tool_row){policy_ref(e->policy), e->listed, e->built_in, e->stats};
+    return snapshot;
+}
+
+void snapshot_free(void *context)
+{
+    struct snapshot *snapshot = context;
+    for (size_t i = 0; i < snapshot->count; i++)
+        policy_unref(snapshot->rows[i].policy);
+    buf_free(&snapshot->head);
+    free(snapshot);
+}
+
+size_t snapshot_size(const struct snapshot *snapshot)
+{
+    return snapshot->head.n + snapshot->count * BYTES_PER_TOOL;
+}
 
 /* json_string() refuses invalid UTF-8, which a path or a child's error output may hold. */
 static json_t *text(const char *string)
@@ -58,35 +88,26 @@ static json_t *describe_stats(const struct stats *stats)
 }
 
 /* Whether it only reads, and the configuration has not decided about caching it. */
-static bool lacks_ttl(const struct endpoint *e)
+static bool lacks_ttl(const struct tool_row *e)
 {
     const struct rule *rule = &e->policy->rule;
     const struct config *config = e->policy->settings->config;
     return e->listed && !e->built_in && !config->cache.off && !rule->is_write &&
-           rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0 && !rule_has_ttl_key(config, e->name);
+           rule->ttl_ms == 0 && rule->not_found_ttl_ms == 0 &&
+           !rule_has_ttl_key(config, e->policy->name);
 }
 
-static json_t *describe_endpoint(const struct endpoint *e)
+static json_t *describe_tool(const struct tool_row *e)
 {
     struct buf rule = {0};
     rule_describe(&rule, &e->policy->rule);
-    json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->name), "rule",
+    json_t *row = json_pack("{so so sb sb sb sb}", "name", text(e->policy->name), "rule",
                             text(buf_string(&rule)), "cached", e->policy->rule.ttl_ms > 0, "writes",
                             e->policy->rule.is_write, "listed", e->listed, "built_in", e->built_in);
     json_object_set_new(row, "lacks_ttl", json_boolean(lacks_ttl(e)));
     json_object_update_new(row, describe_stats(&e->stats));
     buf_free(&rule);
     return row;
-}
-
-static json_t *describe_endpoints(const struct registry *registry)
-{
-    json_t *rows = json_array();
-    const struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link)
-        if (!e->policy->rule.hide)
-            json_array_append_new(rows, describe_endpoint(e));
-    return rows;
 }
 
 static json_t *describe_upstream(struct upstream_status s)
@@ -159,13 +180,30 @@ static json_t *describe_fleet(const struct fleet *fleet)
                      "resets", number(c->resets), "unconfirmed", number(c->unconfirmed));
 }
 
+/* The settings that a reload has read and could not apply. */
+static json_t *describe_restart_keys(const struct core *core)
+{
+    struct buf names = {0};
+    config_restart_keys(core->launched->config, core->settings->config, &names);
+    json_t *value = text(buf_string(&names));
+    buf_free(&names);
+    return value;
+}
+
 static int append(const char *bytes, size_t n, void *out)
 {
     buf_add_bytes(out, bytes, n);
     return 0;
 }
 
-void ops_write_snapshot(struct buf *out, struct ops ops)
+/* Takes over the value. */
+static void dump(struct buf *out, json_t *value)
+{
+    json_dump_callback(value, append, out, JSON_COMPACT);
+    json_decref(value);
+}
+
+void snapshot_describe(struct snapshot *out, struct ops ops)
 {
     struct core *core = ops.core;
     json_t *snapshot =
@@ -174,8 +212,9 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
                   "sessions", number(ops.sessions), "upstream",
                   describe_upstream(upstream_status(core->upstream)), "cache",
                   describe_cache(store_usage(core->cache.store), core->settings->config->cache.off),
-                  "endpoints", describe_endpoints(&core->registry), "unlisted",
-                  describe_stats(&core->registry.unlisted));
+                  "pid", number((uint64_t)getpid()), "unlisted", describe_stats(&out->unlisted));
+    json_object_set_new(snapshot, "config_file", text(core->settings->config->file));
+    json_object_set_new(snapshot, "needs_restart", describe_restart_keys(core));
     json_object_set_new(snapshot, "clients", describe_clients(&core->clients));
     json_object_set_new(snapshot, "now_ms", number(moment_now().wall_ms));
     json_object_set_new(snapshot, "refused_reload", describe_incident(&core->refused_reload));
@@ -185,6 +224,18 @@ void ops_write_snapshot(struct buf *out, struct ops ops)
                         json_boolean(!core->pipeline.is_unhealthy));
     if (core_fleet(core) != NULL)
         json_object_set_new(snapshot, "fleet", describe_fleet(core_fleet(core)));
-    json_dump_callback(snapshot, append, out, JSON_COMPACT);
-    json_decref(snapshot);
+    dump(&out->head, snapshot);
+}
+
+void snapshot_write_json(void *context, struct buf *out)
+{
+    const struct snapshot *snapshot = context;
+    buf_add_char(out, '{');
+    js_add_members(out, buf_span(&snapshot->head), (const char *[]){NULL});
+    js_add_member(out, "endpoints", SPAN("["));
+    for (size_t i = 0; i < snapshot->count; i++) {
+        js_comma(out);
+        dump(out, describe_tool(&snapshot->rows[i]));
+    }
+    buf_add_string(out, "]}");
 }

@@ -57,49 +57,42 @@ static void copy_through(struct buf *page, struct span *rest, const char *tag)
     *rest = span_after(*rest, head.n);
 }
 
-/* In JSON a "<" can only be within a string. Escaped, it can end no element. */
-static void add_inert(struct buf *page, struct span json)
+/* Without a snapshot, the page asks for the key. */
+static void write_page(void *snapshot, struct buf *page)
 {
-    for (size_t i = 0; i < json.n; i++) {
-        if (json.p[i] == '<')
-            buf_add_string(page, "\\u003c");
-        else
-            buf_add_char(page, json.p[i]);
-    }
-}
-
-static void send_page(struct exchange *x, int status, struct span snapshot)
-{
-    struct buf page = {0};
+    struct buf figures = {0};
+    if (snapshot != NULL)
+        snapshot_write_json(snapshot, &figures);
     struct span rest = status_html;
-    copy_through(&page, &rest, "<style>");
-    buf_add(&page, status_css);
-    copy_through(&page, &rest, "<script id=\"snapshot\" type=\"application/json\">");
-    add_inert(&page, snapshot);
-    copy_through(&page, &rest, "<script type=\"module\">");
-    buf_add(&page, status_js);
-    buf_add(&page, rest);
-
-    add_policy(x);
-    http_reply_text(x, status, "text/html; charset=utf-8", buf_span(&page));
-    buf_free(&page);
+    copy_through(page, &rest, "<style>");
+    buf_add(page, status_css);
+    copy_through(page, &rest, "<script id=\"snapshot\" type=\"application/json\">");
+    frontend_add_inert_json(page, snapshot != NULL ? buf_span(&figures) : SPAN("null"));
+    copy_through(page, &rest, "<script type=\"module\">");
+    buf_add(page, status_js);
+    buf_add(page, rest);
+    buf_free(&figures);
 }
 
 void ops_serve_status(struct ops ops, struct exchange *x)
 {
-    struct buf snapshot = {0};
-    ops_write_snapshot(&snapshot, ops);
+    struct snapshot *snapshot = snapshot_new(&ops.core->registry);
+    snapshot_describe(snapshot, ops);
+    bool is_json = span_is(x->request.query, "format=json");
     http_add_header(x, "Cache-Control", SPAN("no-store"));
-    if (span_is(x->request.query, "format=json"))
-        http_reply_text(x, 200, TYPE_JSON, buf_span(&snapshot));
-    else
-        send_page(x, 200, buf_span(&snapshot));
-    buf_free(&snapshot);
+    if (!is_json)
+        add_policy(x);
+    http_reply_later(x, is_json ? TYPE_JSON : TYPE_HTML, snapshot_size(snapshot),
+                     is_json ? snapshot_write_json : write_page, snapshot_free, snapshot);
 }
 
 void ops_serve_status_sign_in(struct exchange *x)
 {
-    send_page(x, 401, SPAN("null"));
+    struct buf page = {0};
+    write_page(NULL, &page);
+    add_policy(x);
+    http_reply_text(x, 401, TYPE_HTML, buf_span(&page));
+    buf_free(&page);
 }
 
 /* The frame in which it shows a page inherits this policy, which therefore restricts no source. */
@@ -116,6 +109,6 @@ void ops_serve_sign_in(struct exchange *x)
     http_add_header(x, "Content-Security-Policy", SPAN("frame-ancestors 'none'"));
     http_add_header(x, "Referrer-Policy", SPAN("no-referrer"));
     http_add_header(x, "Cache-Control", SPAN("no-store"));
-    http_reply_text(x, 401, "text/html; charset=utf-8", buf_span(&page));
+    http_reply_text(x, 401, TYPE_HTML, buf_span(&page));
     buf_free(&page);
 }

@@ -97,7 +97,8 @@ const upstreamTroubles = ({ upstream }) => [
   !upstream.healthy && notice('bad', 'The health check is failing.', 'Stale answers are served, and new ones are suspect.'),
 ];
 
-const reloadTroubles = ({ refused_reload: refusal }) => [
+const reloadTroubles = ({ refused_reload: refusal, needs_restart: keys }) => [
+  keys && notice('miss', 'A restart is needed.', 'These settings have changed, and a reload cannot apply them: ', code(keys)),
   refusal && notice('bad', `A reload was refused at ${clock(refusal.at_ms)}.`,
     'The configuration stays as it was.', element('pre', '', refusal.text)),
 ];
@@ -187,7 +188,7 @@ function showUpstream({ upstream }) {
 }
 
 // The lines get pasted into the configuration, so a name that would mean more there is left out.
-function showAdvice({ endpoints }) {
+function showAdvice({ endpoints, config_file: file, pid }) {
   const repeated = endpoints
     .filter((e) => e.lacks_ttl && e.repeats > 0 && e.answers > 0 && calls(e) > e.failures && /^[\w./-]+$/.test(e.name))
     .sort((a, b) => b.repeats - a.repeats)
@@ -197,6 +198,11 @@ function showAdvice({ endpoints }) {
     .flatMap((e) => [' · ', code(e.name), `: ${whole(e.repeats)} of ${counted(calls(e), 'call')}`])
     .slice(1));
   write('advice-lines', `[endpoint ${repeated.map((e) => e.name).sort().join(' ')}]\nttl = 1m`);
+  fill('advice-file', file ? [code(file)] : ['a configuration file']);
+  fill('advice-reload', file
+    ? ['Then reload with ', code(`kill -HUP ${pid}`, 'copy'), '. Under systemd that is ', code('systemctl reload ergo-mcp-proxy', 'copy'),
+      ', and for a container ', code('docker kill -s HUP NAME'), '.']
+    : ['This proxy has none to reload, so start it again with ', code('-c FILE'), '.']);
 }
 
 // The tables
@@ -289,13 +295,17 @@ const COLUMNS = {
 
 let latest; // the snapshot on show
 let sorting = { heading: 'Calls', sign: -1 };
+let isSorted = true; // false once the figures have outgrown the order of the rows
 let places = new Map(); // by a tool's name. Only a click on a heading moves a row.
 
-function compare(a, b) {
+// Rows without a value come last in both directions.
+function compareValues(a, b) {
   const [x, y] = [a, b].map((e) => COLUMNS[sorting.heading][0](e));
   const order = typeof x === 'string' ? x.localeCompare(y) : x - y;
-  return Number.isNaN(x) - Number.isNaN(y) || sorting.sign * order || a.name.localeCompare(b.name);
+  return Number.isNaN(x) - Number.isNaN(y) || sorting.sign * order || 0;
 }
+
+const compare = (a, b) => compareValues(a, b) || a.name.localeCompare(b.name);
 
 function endpointRow(e) {
   const cells = Object.values(COLUMNS).map(([value, format]) => orNone(value(e), (known) => format(known, e)));
@@ -311,13 +321,15 @@ function showEndpoints({ endpoints }) {
     .sort((a, b) => places.get(a.name) - places.get(b.name));
   fill('rows', shown.map(endpointRow));
   write('shown', `${shown.length < all.length ? `${shown.length} of ` : ''}${counted(all.length, 'tool')} · rows keep their order until you sort`);
+  isSorted = shown.every((e, i) => i === 0 || compareValues(shown[i - 1], e) <= 0);
   for (const cell of $('columns').children)
-    cell.ariaSort = cell.textContent === sorting.heading ? (sorting.sign > 0 ? 'ascending' : 'descending') : null;
+    cell.ariaSort = isSorted && cell.textContent === sorting.heading ? (sorting.sign > 0 ? 'ascending' : 'descending') : null;
 }
 
 function sortBy(heading) {
   const firstSign = heading === 'Endpoint' ? 1 : -1;
-  sorting = { heading, sign: heading === sorting.heading ? -sorting.sign : firstSign };
+  if (heading !== sorting.heading) sorting = { heading, sign: firstSign };
+  else if (isSorted) sorting.sign = -sorting.sign;
   places = new Map();
   showEndpoints(latest);
 }

@@ -22,18 +22,14 @@ static struct span plain_text(struct span string, const char *alphabet, struct b
     return text.n > 0 && strspn(text.p, alphabet) == text.n ? text : SPAN_NONE;
 }
 
-/* Writes `opening`, the block's URI and `closing`. False if the block is not a well-formed image.
- */
-static bool write_uri(struct rope *out, struct span block, struct blob *owner, const char *opening,
-                      const char *closing)
+bool images_write_uri(struct rope *out, struct span type_string, struct span data_string,
+                      struct blob *owner, const char *opening, const char *closing)
 {
-    if (!js_is(js_get(block, "type"), "image"))
-        return false;
     struct buf type_text = {0}, data_text = {0};
-    struct span type = plain_text(js_get(block, "mimeType"), ALPHANUMERIC "/+-._;=", &type_text);
-    struct span data = plain_text(js_get(block, "data"), ALPHANUMERIC "+/=", &data_text);
-    bool is_image = type.n > 0 && data.n > 0;
-    if (is_image) {
+    struct span type = plain_text(type_string, ALPHANUMERIC "/+-._;=", &type_text);
+    struct span data = plain_text(data_string, ALPHANUMERIC "+/=", &data_text);
+    bool is_valid = type.n > 0 && data.n > 0;
+    if (is_valid) {
         buf_printf(&out->text, "%sdata:%.*s;base64,", opening, SPAN_ARG(type));
         if (data_text.n > 0)
             buf_add(&out->text, data);
@@ -43,7 +39,16 @@ static bool write_uri(struct rope *out, struct span block, struct blob *owner, c
     }
     buf_free(&type_text);
     buf_free(&data_text);
-    return is_image;
+    return is_valid;
+}
+
+/* False if the block is not a well-formed image. */
+static bool write_uri(struct rope *out, struct span block, struct blob *owner, const char *opening,
+                      const char *closing)
+{
+    return js_is(js_get(block, "type"), "image") &&
+           images_write_uri(out, js_get(block, "mimeType"), js_get(block, "data"), owner, opening,
+                            closing);
 }
 
 static void write_json(struct rope *out, const struct cached_response *response)

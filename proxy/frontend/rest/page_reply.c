@@ -9,26 +9,11 @@
 
 extern const struct span page_height_js, page_notice_js;
 
-/* Outside a string, JSON has none of these characters. Without them, it can end no element, open no
- * comment and start no entity. */
-static void add_inert_json(struct buf *out, struct span json)
-{
-    const char *plain = json.p, *end = json.p + json.n;
-    for (const char *c = plain; c < end; c++) {
-        if (*c == '<' || *c == '>' || *c == '&' || *c == '\'') {
-            buf_add(out, span_between(plain, c));
-            buf_printf(out, "\\u%04x", (unsigned)*c);
-            plain = c + 1;
-        }
-    }
-    buf_add(out, span_between(plain, end));
-}
-
 static void fill_template(struct buf *out, const char *text, struct span data)
 {
     for (const char *at; (at = strstr(text, PAGE_DATA_MARKER)) != NULL;) {
         buf_add(out, span_between(text, at));
-        add_inert_json(out, data);
+        frontend_add_inert_json(out, data);
         text = at + strlen(PAGE_DATA_MARKER);
     }
     buf_add_string(out, text);
@@ -156,7 +141,7 @@ static void send_page(const struct page_job *job)
     http_add_header(x, "Cache-Control", SPAN("private, no-cache"));
     struct rope body = {0};
     rope_refer(&body, job->html->bytes, job->html);
-    http_reply(x, 200, "text/html; charset=utf-8", &body);
+    http_reply(x, 200, TYPE_HTML, &body);
     rope_free(&body);
 }
 

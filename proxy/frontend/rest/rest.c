@@ -3,6 +3,7 @@
 
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/paths.h"
+#include "proxy/frontend/rest/open_webui.h"
 #include "proxy/frontend/rest/query_string.h"
 #include "proxy/loop/work.h"
 #include "json/json.h"
@@ -154,7 +155,9 @@ static bool on_prepare(struct call *call, const struct endpoint *endpoint)
 static void on_done(struct call *call)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
-    if (r->page != NULL && call->served.response->answer.code == 0)
+    if (call->request.origin == ORIGIN_MCP)
+        open_webui_reply(r->x, &call->served);
+    else if (r->page != NULL && call->served.response->answer.code == 0)
         rest_reply_page(r->x, &call->served, r->settings, r->page);
     else
         rest_reply(r->x, &call->served);
@@ -199,7 +202,7 @@ static bool asks_for_file(const struct rest_call *r)
            span_is(http_field(&r->x->request, "Sec-Fetch-Dest"), "image");
 }
 
-void rest_serve(struct core *core, struct exchange *x)
+void rest_serve(struct core *core, struct exchange *x, bool for_open_webui)
 {
     struct rest_call *r = xmalloc(sizeof *r);
     *r = (struct rest_call){
@@ -209,6 +212,9 @@ void rest_serve(struct core *core, struct exchange *x)
         r->settings = settings_ref(core->settings);
         buf_add_string(&r->name, r->page->endpoint);
     } else {
+        /* Open WebUI's model gets what an MCP client's would. */
+        r->call.request.origin = for_open_webui ? ORIGIN_MCP : ORIGIN_REST;
+        r->call.request.quotes_text = for_open_webui;
         route_read_endpoint(&r->name, core->settings->config, x->request.path);
     }
     frontend_write_identity(&r->identity, core, x);

@@ -4,10 +4,8 @@
 #include "proxy/core/core.h"
 #include "proxy/http/exchange.h"
 
-/* Calls the endpoint that the path names. */
-void rest_serve(struct core *core, struct exchange *x);
-
-void rest_serve_openapi(struct core *core, struct exchange *x);
+/* Calls the endpoint that the path names. For Open WebUI, the reply is that of open_webui.h. */
+void rest_serve(struct core *core, struct exchange *x, bool for_open_webui);
 
 /* Replies with a failure of our own, to a request that has not become a call. */
 void rest_refuse(const struct core *core, struct exchange *x, int status, const char *why);

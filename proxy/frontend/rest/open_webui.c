@@ -1,0 +1,117 @@
+#include "proxy/frontend/rest/open_webui.h"
+
+#include "proxy/frontend/common.h"
+#include "proxy/frontend/mcp/mcp_response.h"
+#include "proxy/frontend/rest/images.h"
+
+struct job {
+    struct buf message;  /* the JSON-RPC response that an MCP client would get */
+    bool is_passthrough; /* so that only `isError` tells of a failure */
+};
+
+struct reply {
+    struct buf text;   /* the inside of a JSON string */
+    struct rope files; /* elements of an array, each after a comma */
+};
+
+static void begin_line(struct reply *reply)
+{
+    if (reply->text.n > 0)
+        buf_add_string(&reply->text, "\\n");
+}
+
+/* A string adds its text, and any other value its JSON. */
+static void add_line(struct reply *reply, struct span value)
+{
+    if (value.n == 0)
+        return;
+    begin_line(reply);
+    if (js_type(value) == JS_STRING)
+        buf_add_bytes(&reply->text, value.p + 1, value.n - 2);
+    else
+        js_escape(&reply->text, value);
+}
+
+/* Older versions skip the element after each that they take out, so an empty one stands between. */
+static bool add_file(struct reply *reply, struct span type, struct span data)
+{
+    const char *opening = rope_size(&reply->files) > 0 ? ",\"\",\"" : ",\"";
+    return images_write_uri(&reply->files, type, data, NULL, opening, "\"");
+}
+
+static void add_block(struct reply *reply, struct span block)
+{
+    struct span resource = js_get(block, "resource"), text = js_get(block, "text");
+    if (resource.n > 0) {
+        struct span type = js_get(resource, "mimeType"), blob = js_get(resource, "blob");
+        add_line(reply, js_get(resource, "uri"));
+        add_line(reply, js_get(resource, "text"));
+        if (!add_file(reply, type.n > 0 ? type : SPAN("\"application/octet-stream\""), blob))
+            add_line(reply, blob);
+    } else if (!add_file(reply, js_get(block, "mimeType"), js_get(block, "data"))) {
+        add_line(reply, js_is(js_get(block, "type"), "text") ? text : block);
+    }
+}
+
+static void read_result(struct reply *reply, const struct job *job, struct span result)
+{
+    if (job->is_passthrough && js_type(js_get(result, "isError")) == JS_TRUE)
+        buf_add_string(&reply->text, "Error:");
+    struct span content = js_get(result, "content"),
+                structured = js_get(result, "structuredContent");
+    size_t before = reply->text.n;
+    for (struct js_walk w = js_elements(content); js_next(&w);)
+        add_block(reply, w.value);
+    if (reply->text.n == before)
+        add_line(reply, content.n > 0 || structured.n > 0 ? structured : result);
+}
+
+/* Open WebUI takes a file out of the text only if it is a data: URI in a list. */
+static void write_reply(void *context, struct buf *out)
+{
+    const struct job *job = context;
+    struct reply reply = {0};
+    struct span message = buf_span(&job->message), result = js_get(message, "result");
+    if (result.n > 0)
+        read_result(&reply, job, result);
+    else
+        add_line(&reply, message);
+
+    bool is_list = rope_size(&reply.files) > 0;
+    buf_add_string(out, is_list ? "[\"" : "\"");
+    if (span_starts(buf_span(&reply.text), is_list ? "data:" : "data:image/") &&
+        !span_contains(buf_span(&reply.text), ";base64,"))
+        buf_add_char(out, ' '); /* or it would be taken for a file */
+    buf_add(out, buf_span(&reply.text));
+    buf_add_char(out, '"');
+    rope_flatten(out, &reply.files);
+    buf_add_string(out, is_list ? "]" : "");
+    buf_free(&reply.text);
+    rope_free(&reply.files);
+}
+
+static void job_free(void *context)
+{
+    buf_free(&((struct job *)context)->message);
+    free(context);
+}
+
+void open_webui_reply(struct exchange *x, const struct served *served)
+{
+    struct job *job = xcalloc(1, sizeof *job);
+    if (served->response != NULL) {
+        struct rope message = {0};
+        response_write_tool_result(&message, SPAN_NONE, ERA_MODERN, served, SPAN_NONE);
+        rope_flatten(&job->message, &message);
+        rope_free(&message);
+        job->is_passthrough = served->response->untouched;
+    } else {
+        buf_add_char(&job->message, '{');
+        js_add_member(&job->message, served->passed->kind == REPLY_ERROR ? "error" : "result",
+                      served->passed->text);
+        buf_add_char(&job->message, '}');
+    }
+    frontend_add_headers(x, served);
+    http_add_header(x, "Cache-Control", SPAN("no-store"));
+    http_reply_later(x, TYPE_JSON, job->message.n, write_reply, job_free, job);
+}
