@@ -5,11 +5,11 @@
 #pragma once
 
 #include "base/buf.h"
-#include "normalize/answer.h"
+#include "normalize/view/seek.h"
 
 enum selector_kind {
     SELECT_NOTHING,
-    SELECT_OFFSET,   /* no query: a cursor is to read on from another index */
+    SELECT_SEEK,     /* no query: a cursor is to read on from another index or line */
     SELECT_QUERY,    /* a caller's */
     SELECT_GREP,     /* a caller's */
     SELECT_STANDING, /* the endpoint's `query`: if it fails, the caller gets the whole answer */
@@ -20,13 +20,13 @@ struct selector {
     enum selector_kind kind;
     struct span text; /* the query or the pattern */
     size_t context;   /* lines, for SELECT_GREP */
-    uint64_t offset;  /* for SELECT_OFFSET */
+    struct seek seek; /* for SELECT_SEEK */
 };
 
 /* Whether it runs a query or a search. */
 static inline bool selector_makes_result(const struct selector *selector)
 {
-    return selector->kind > SELECT_OFFSET;
+    return selector->kind > SELECT_SEEK;
 }
 
 /* The id of the result. Every process gives the same for the same answer and selector. */

@@ -1,7 +1,5 @@
 #include "proxy/core/entry/selector_view.h"
 
-#include "normalize/view/seek.h"
-
 /* The position in a cursor that leads to a whole answer. No cut has one as short. */
 #define WHOLE_ANSWER SPAN("\0")
 
@@ -19,12 +17,12 @@ static struct cached_response without_members(const struct cached_response *sour
     return bare;
 }
 
-static void render_from_offset(struct cached_response *out, const struct cached_response *source,
-                               struct view_request how, uint64_t offset)
+static void render_sought(struct cached_response *out, const struct cached_response *source,
+                          struct view_request how, const struct seek *seek)
 {
     struct buf position = {0}, why = {0};
     struct span from = selector_is_whole(how.position) ? SPAN_NONE : how.position;
-    if (seek_position(&position, &source->answer, from, &(struct seek){true, offset}, &why)) {
+    if (seek_position(&position, &source->answer, from, seek, &why)) {
         how.position = buf_span(&position);
         cached_response_render(out, source, &how);
     } else {
@@ -84,8 +82,8 @@ void selector_render(struct cached_response *out, const struct cached_response *
     request.view.raw &= how->position.n == 0;
     if (selector_makes_result(selector)) {
         render_result(out, source, request, selector);
-    } else if (selector->kind == SELECT_OFFSET) {
-        render_from_offset(out, source, request, selector->offset);
+    } else if (selector->kind == SELECT_SEEK) {
+        render_sought(out, source, request, &selector->seek);
     } else if (selector_is_whole(how->position)) {
         struct cached_response whole = without_members(source);
         request.position = SPAN_NONE;

@@ -4,14 +4,14 @@
 
 /* A model pays for these texts in every conversation, so together they stay under 300 tokens. */
 #define READ_MORE_DESCRIPTION                                                                      \
-    "Read on in a result that was cut. Pass a cursor from meta.omitted: data is the next part of " \
-    "that array, object or string. offset starts at that index instead, e.g. 500. To find, count " \
-    "or sum, use proxy_query."
+    "Read on in a result that was cut: a cursor from meta.omitted gives the next part. offset "    \
+    "starts at that index instead. In text, line starts at that line, for at most lines. To "      \
+    "find, count or sum, use proxy_query."
 #define QUERY_DESCRIPTION                                                                          \
-    "Ask the whole data of a cut or selected result, by any of its cursors, without paging. "      \
-    "Give query, in JMESPath, e.g. sum(rows[*].value) or rows[?value>`100`&&kind=='a'].id|[:5]. "  \
-    "Or give grep, a regex, for numbered lines of text with context lines around each. "           \
-    "After error 410, call the original tool again."
+    "Ask a whole cut or selected result, by any of its cursors. Give query, in JMESPath, e.g. "    \
+    "sum(rows[*].value), rows[?n>`9`&&kind=='a'].id|[:5], from_json(_text).a. Or give grep, a "    \
+    "regex, for numbered lines with context lines around each. After error 410, call the "         \
+    "original tool again."
 
 #define STRING(name) "\"" name "\":{\"type\":\"string\"}"
 #define INTEGER(name) "\"" name "\":{\"type\":\"integer\"}"
@@ -31,7 +31,8 @@ static void define_tools(struct registry *registry)
         STRING("cursor") "," STRING("query") "," STRING("grep") "," INTEGER("context") ","
         INTEGER("max_tokens")));
     registry_add_built_in(registry, READ_MORE, DEFINITION(READ_MORE, READ_MORE_DESCRIPTION,
-        STRING("cursor") "," INTEGER("offset") "," INTEGER("max_tokens")));
+        STRING("cursor") "," INTEGER("offset") "," INTEGER("line") "," INTEGER("lines") ","
+        INTEGER("max_tokens")));
     /* clang-format on */
 }
 
@@ -99,6 +100,24 @@ static void read_selector(const struct request *request, struct selector *select
         *selector = (struct selector){SELECT_GREP, pattern, context};
 }
 
+static void read_seek(const struct request *request, struct selector *selector, struct buf *why)
+{
+    struct seek *seek = &selector->seek;
+    seek->has_offset = read_count(request, "offset", &seek->offset, why);
+    bool has_line = read_count(request, "line", &seek->line, why);
+    bool has_lines = read_count(request, "lines", &seek->lines, why);
+    if (why->n > 0 || !(seek->has_offset || has_line || has_lines))
+        return;
+    if (selector->kind != SELECT_NOTHING)
+        buf_add_string(why, "\"offset\", \"line\" and \"lines\" cannot go with a query, which "
+                            "reads the whole answer");
+    else if ((has_line && seek->line == 0) || (has_lines && seek->lines == 0))
+        buf_add_string(why, "\"line\" and \"lines\" count from 1");
+    else if (has_line && seek->has_offset)
+        buf_add_string(why, READ_MORE " takes either \"offset\" or \"line\"");
+    selector->kind = SELECT_SEEK;
+}
+
 static bool read_arguments(struct call *call, struct buf *scratch, struct buf *why)
 {
     struct request *request = &call->request;
@@ -109,13 +128,10 @@ static bool read_arguments(struct call *call, struct buf *scratch, struct buf *w
     if (!check_names(request, call->endpoint->input_schema, why))
         return false;
     options->has_max_tokens |= read_count(request, "max_tokens", &options->max_tokens, why);
-    bool has_offset = read_count(request, "offset", &selector->offset, why);
     if (span_is(request->name, QUERY))
         read_selector(request, selector, scratch, why);
-    else if (has_offset && selector->kind != SELECT_NOTHING)
-        buf_add_string(why, "\"offset\" cannot go with a query, which reads the whole answer");
-    else if (has_offset)
-        selector->kind = SELECT_OFFSET;
+    else
+        read_seek(request, selector, why);
     return why->n == 0;
 }
 

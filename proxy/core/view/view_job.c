@@ -47,7 +47,10 @@ static void write_key(struct buf *key, uint64_t id, const struct view_request *h
         how->cuts_untouched,
         how->selector.kind,
         how->selector.context,
-        how->selector.offset,
+        how->selector.seek.has_offset,
+        how->selector.seek.offset,
+        how->selector.seek.line,
+        how->selector.seek.lines,
     };
     buf_room(key, 256);
     buf_add_bytes(key, numbers, sizeof numbers);
