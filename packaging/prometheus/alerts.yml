@@ -65,6 +65,13 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} refused a reload, and runs with its earlier configuration.'
 
+      - alert: ErgoMcpProxyRestartNeeded
+        expr: ergo_mcp_proxy_config_needs_restart == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Changed settings of {{ $labels.instance }} need a restart; /status names them.'
+
       - alert: ErgoMcpProxyUnknownTools
         expr: increase(ergo_mcp_proxy_unknown_tool_calls_total[15m]) > 0
         labels: { severity: info }

@@ -25,6 +25,7 @@ const TROUBLES = {
   },
   WatchFailing: { 'watch_up{watch="tip"}': OFF },
   ReloadRefused: { config_last_reload_successful: OFF },
+  RestartNeeded: { config_needs_restart: ON },
   UnknownTools: { unknown_tool_calls_total: RISES },
   CacheUnusable: { cache_up: OFF },
   CacheWritesFailing: { cache_write_failures_total: RISES },

@@ -4,6 +4,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { openPage } from './support/browser.js';
 import {
+  eventually,
   HOLD,
   httpUpstream,
   modernClient,
@@ -55,6 +56,68 @@ test('the status page says what is wrong', async (t) => {
     await rest.call('height');
     await drops('#troubles li', 'failing');
     assert.match((await cells('height'))[9], /^Last failure · 502/);
+  });
+
+  await t.test('a 404 neither starts nor ends a failure, and a suspect answer is not called one', async (t) => {
+    const failure = (code) => JSON.stringify({ success: false, error: { code, message: `it is ${code}` } });
+    const config = '[endpoint get_box]\nttl = 1h\nno_cache_match = "value":0\n';
+    const { upstream, proxy, rest, load } = await open(t, { get_box: '' }, config);
+    async function troublesAfter(answer, status) {
+      upstream.tools.get_box = answer;
+      assert.equal((await rest.call('get_box')).status, status);
+      await load();
+      return page.textContent('#troubles');
+    }
+    assert.equal(await troublesAfter(failure(404), 404), '');
+    assert.match(await troublesAfter(failure(500), 502), /1 tool is failing.*it is 500/);
+    assert.match(await troublesAfter(failure(404), 404), /1 tool is failing.*it is 500/);
+    assert.match(await troublesAfter('{"value":0}', 200), /^1 tool is suspect/);
+    assert.doesNotMatch(await page.innerText('main'), /failing/i);
+    assert.equal(await troublesAfter('{"value":1}', 200), '');
+
+    await rest.call('get_box');
+    await send(proxy, { path: '/get_box?_refresh=1' });
+    await shows('#rows .note', /^Missed: new.* \(5\); refresh.* \(1\) · Not stored: a failure \(3\); .*no-cache \(1\)$/);
+  });
+
+  for (const processes of [1, 2])
+    await t.test(`the tools that a dead child failed clear when it is back, of ${processes}`, async (t) => {
+      const tools = { get_held: HOLD, get_broken: 'Error: no node' };
+      const { upstream, proxy, rest, load } = await open(t, tools, `[upstream]\nprocesses = ${processes}\n`);
+      await rest.call('get_broken');
+      const call = rest.call('get_held');
+      await (await upstream.held('get_held')).channel.exit(1);
+      assert.equal((await call).status, 503);
+      await eventually(async () => !(await statsOf(proxy, 'get_held')).failing);
+      await load();
+      await shows('#troubles li', /1 tool is failing.*get_broken/);
+      assert.match((await cells('get_held'))[9], /^Last failure · 503/);
+    });
+
+  await t.test('the tools that were suspect in an outage clear when the health check works', async (t) => {
+    const config = '[watch node]\nendpoint = height\nevery = 1s\nhealth = on\n[endpoint get_box]\nttl = 1h\n';
+    const { upstream, rest } = await open(t, { height: '7', get_box: '[]' }, config);
+    await shows('#watches tbody tr', 'working');
+    upstream.tools.height = 'Error: no node';
+    await rest.call('get_box');
+    await shows('#troubles li', '1 tool is suspect');
+    upstream.tools.height = '8';
+    await drops('#troubles li', 'tool is suspect');
+  });
+
+  await t.test('a poll that hangs, and a key that needs a restart', async (t) => {
+    const config = '[watch tip]\nendpoint = height\nevery = 1s\n';
+    const { upstream, proxy } = await open(t, { height: '7' }, config);
+    await proxy.reload(`${config}[cache]\nnamespace = other\n`);
+    upstream.tools.height = HOLD;
+    await shows('#troubles li', /A restart is needed.*namespace/);
+    assert.match(await metrics(proxy), /_config_needs_restart 1/);
+    await shows('#watches tbody tr', /not answering for [\d.]+ s/);
+    await shows('#troubles li', 'The watch tip is not answering');
+    upstream.tools.height = '7';
+    await proxy.reload(config);
+    await shows('#watches tbody tr', 'working');
+    assert.equal(await page.textContent('#troubles'), '');
   });
 
   await t.test('a watch, a refused reload, unknown tools and a restart', async (t) => {
@@ -116,6 +179,7 @@ test('the status page says what is wrong', async (t) => {
     await load();
     const lines = await page.textContent('#advice pre');
     assert.equal(lines, '[endpoint get_a get_b]\nttl = 1m');
+    assert.equal(await page.textContent('#advice-reload .copy'), `kill -HUP ${proxy.pid}`);
     await proxy.reload(config + lines);
     await page.locator('#advice').waitFor({ state: 'hidden' });
   });
@@ -127,8 +191,16 @@ test('the status page says what is wrong', async (t) => {
     await rest.call('get_150');
     await shows('#ratio-note', 'of 1 call');
     assert.deepEqual(await names(), Object.keys(tools));
-    await page.getByRole('button', { name: 'Typical tokens' }).click();
-    assert.equal((await names())[0], 'get_150');
+    const arrows = () => page.locator('th[aria-sort]').evaluateAll((all) => all.map((th) => `${th.textContent} ${th.ariaSort}`));
+    assert.deepEqual(await arrows(), []);
+    for (const [heading, order, first] of [
+      ['Calls', 'descending', 'get_150'],
+      ['Calls', 'ascending', 'get_100'],
+      ['Typical tokens', 'descending', 'get_150'],
+    ]) {
+      await page.getByRole('button', { name: heading }).click();
+      assert.deepEqual([await arrows(), (await names())[0]], [[`${heading} ${order}`], first]);
+    }
 
     for (const width of [320, 880]) {
       await page.setViewportSize({ width, height: 700 });
@@ -146,19 +218,24 @@ test('the status page says what is wrong', async (t) => {
   });
 
   await t.test('clients, and why a key is refused', async (t) => {
-    const config = (key) => `[client ops]\napi_key = ${key}\nadmin = on\n[client chat]\napi_key = key-of-chat\n`;
-    const { proxy } = await open(t, { height: '7' }, config('key-of-ops'));
+    const config = (key) => `[client ops]\napi_key = ${key}\nadmin = on\n[client chat]\napi_key = key-of-chat
+      [endpoint height]\nttl = 1ms\nstale_if_error = 1h\n`;
+    const { upstream, proxy } = await open(t, { height: '7' }, config('key-of-ops'));
     async function enter(key) {
       await page.fill('#key', key);
       await page.press('#key', 'Enter');
     }
-    await restClient(proxy, { headers: { authorization: 'Bearer key-of-chat' } }).call('height');
+    const chat = restClient(proxy, { headers: { authorization: 'Bearer key-of-chat' } });
+    await chat.call('height');
+    await proxy.stored({ authorization: 'Bearer key-of-ops' });
+    upstream.tools.height = 'Error: no node';
+    assert.ok((await chat.call('height')).envelope.meta.stale);
     await enter('wrong');
     await shows('#login-error', 'That is not the key.');
     await enter('key-of-chat');
     await shows('#login-error', 'a client without admin = on');
     await enter('key-of-ops');
-    await shows('#clients tbody tr', /^chat10%/);
+    await shows('#clients tbody tr', /^chat20%\d+1–$/);
     await proxy.reload(config('next-key-of-ops'));
     await shows('#login-error', 'no longer accepted');
   });

@@ -18,7 +18,7 @@ struct client {
     struct call_options defaults;
     struct rate rates[LIMIT_COUNT];
     uint64_t buckets[LIMIT_COUNT];
-    uint64_t calls[OUTCOME_COUNT], failures, tokens, limited;
+    uint64_t calls[OUTCOME_COUNT], failures, stale_if_error, tokens, limited;
     STAILQ_ENTRY(client) link;
 };
 

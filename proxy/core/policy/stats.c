@@ -21,6 +21,17 @@ void histogram_add(struct histogram *histogram, uint64_t us)
     histogram->sum_us += us;
 }
 
+void reasons_add(struct reasons *reasons, const char *token)
+{
+    for (size_t i = 0; token != NULL && i < COUNT(reasons->items); i++) {
+        if (reasons->items[i].token == NULL || strcmp(reasons->items[i].token, token) == 0) {
+            reasons->items[i].token = token;
+            reasons->items[i].count++;
+            return;
+        }
+    }
+}
+
 void stats_note_failure(struct stats *stats, int code, struct span message)
 {
     stats->last_code = code;

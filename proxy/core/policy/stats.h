@@ -27,6 +27,23 @@ struct histogram {
 
 void histogram_add(struct histogram *histogram, uint64_t us);
 
+/* How often each reason of docs/caching.md was given. The unused places are at the end. */
+struct reasons {
+    struct {
+        const char *token; /* a constant */
+        uint64_t count;
+    } items[16];
+};
+
+void reasons_add(struct reasons *reasons, const char *token); /* accepts NULL */
+
+/* What a tool's last failure is put down to, which decides what else than its success ends it. */
+enum failure_cause {
+    CAUSE_TOOL,      /* nothing */
+    CAUSE_NO_ANSWER, /* a new child or connection */
+    CAUSE_OUTAGE,    /* any good answer from the upstream, once it is healthy */
+};
+
 struct stats {
     struct histogram calls[OUTCOME_COUNT]; /* from the call's arrival to its answer */
     uint64_t failures;                     /* calls that were answered with one */
@@ -40,8 +57,11 @@ struct stats {
     uint64_t stale_if_error;     /* the stale answers that took the place of a failure */
     uint64_t refreshes;          /* upstream calls for which no caller waited */
     uint64_t answers, answer_ms; /* upstream calls in which the tool worked, and their time */
-    uint64_t is_failing;         /* 1 if it did not work in the last upstream call that ended */
-    int last_code;               /* of the last failure; 0 if that looked like an answer */
+    struct reasons missed, not_stored;
+
+    uint64_t is_failing; /* 1 from a failure or a suspect answer of the upstream until it ends */
+    enum failure_cause cause;
+    int last_code; /* of the last failure; 0 if that was a suspect answer */
     struct incident last_failure;
 };
 

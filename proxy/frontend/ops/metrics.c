@@ -97,7 +97,7 @@ static const struct family endpoint_families[] = {
     COUNTER("tokens_total", tokens, WHOLE, "Tokens in the envelopes that were sent."),
     COUNTER("original_tokens_total", original_tokens, WHOLE,
             "Tokens that the upstream's own answers would have cost in their place."),
-    {"endpoint_failing", "gauge", "Whether the tool did not work in its last upstream call.", WHOLE,
+    {"endpoint_failing", "gauge", "Whether the tool is failing, or its answers are suspect.", WHOLE,
      write_counter, offsetof(struct stats, is_failing)},
     COUNTER("upstream_calls_total", upstream_calls, WHOLE, "Tool calls sent to the upstream."),
     COUNTER("upstream_failures_total", upstream_failures, WHOLE, "Upstream calls that failed."),
@@ -220,6 +220,8 @@ static void write_totals(struct buf *out, struct ops ops)
     struct core *core = ops.core;
     struct upstream_status upstream = upstream_status(core->upstream);
     struct store_usage cache = store_usage(core->cache.store);
+    struct buf restart_keys = {0};
+    config_restart_keys(core->launched->config, core->settings->config, &restart_keys);
     const struct total totals[] = {
         {"upstream_up", "Whether the upstream is usable.", upstream.usable},
         {"upstream_healthy", "Whether no health check is failing.", !core->pipeline.is_unhealthy},
@@ -228,6 +230,8 @@ static void write_totals(struct buf *out, struct ops ops)
         {"upstream_needs_sign_in", "Whether somebody has to run login.", upstream.needs_sign_in},
         {"config_last_reload_successful", "0 from a refused reload until one succeeds.",
          core->refused_reload.at_ms == 0},
+        {"config_needs_restart", "Whether a changed setting waits for a restart.",
+         restart_keys.n > 0},
         {"unknown_tool_calls_total", "Failed calls to tools that the upstream does not list.",
          core->registry.unknown.count},
         {"upstream_restarts_total", "Restarts of the upstream.", upstream.restarts},
@@ -246,6 +250,7 @@ static void write_totals(struct buf *out, struct ops ops)
         {"uptime_seconds", "Time since the start.", (loop_now_ms() - core->started_ms) / 1000},
     };
     write_each(out, totals, COUNT(totals));
+    buf_free(&restart_keys);
     if (core_fleet(core) != NULL)
         write_fleet(out, core_fleet(core));
     write_heading(out, &(struct family){"build_info", "gauge", "The proxy's version."});

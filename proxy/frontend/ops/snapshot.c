@@ -57,6 +57,14 @@ static json_t *describe_incident(const struct incident *incident)
     return json_pack("{so so}", "at_ms", number(incident->at_ms), "text", text(incident->text));
 }
 
+static json_t *describe_reasons(const struct reasons *reasons)
+{
+    json_t *counts = json_object();
+    for (size_t i = 0; i < COUNT(reasons->items) && reasons->items[i].token != NULL; i++)
+        json_object_set_new(counts, reasons->items[i].token, number(reasons->items[i].count));
+    return counts;
+}
+
 static json_t *describe_stats(const struct stats *stats)
 {
     json_t *calls = json_object();
@@ -79,9 +87,12 @@ static json_t *describe_stats(const struct stats *stats)
         {"answers", stats->answers},
         {"answer_ms", stats->answer_ms},
     };
-    json_t *row =
-        json_pack("{so sb si so}", "calls", calls, "failing", stats->is_failing != 0, "last_code",
-                  stats->last_code, "last_failure", describe_incident(&stats->last_failure));
+    json_t *row = json_pack(
+        "{so sb sb si so so so}", "calls", calls, "failing",
+        stats->is_failing && stats->last_code != 0, "suspect",
+        stats->is_failing && stats->last_code == 0, "last_code", stats->last_code, "last_failure",
+        describe_incident(&stats->last_failure), "missed", describe_reasons(&stats->missed),
+        "not_stored", describe_reasons(&stats->not_stored));
     for (size_t i = 0; i < COUNT(counts); i++)
         json_object_set_new(row, counts[i].name, number(counts[i].value));
     return row;
@@ -141,11 +152,12 @@ static json_t *describe_watches(const struct core *core)
     const struct watch_status *w;
     for (size_t i = 0; (w = core_watch(core, i)) != NULL; i++)
         json_array_append_new(
-            rows, json_pack("{so so sb sb sb so so so}", "name", text(w->config->name), "endpoint",
-                            text(w->config->endpoint), "health", w->config->health, "failing",
-                            w->is_failing, "has_worked", w->has_worked, "error", text(w->error),
-                            "polled_at_ms", number(w->polled_at_ms), "changed_at_ms",
-                            number(w->changed_at_ms)));
+            rows, json_pack("{so so sb sb sb so so so so}", "name", text(w->config->name),
+                            "endpoint", text(w->config->endpoint), "health", w->config->health,
+                            "failing", w->is_failing, "has_worked", w->has_worked, "error",
+                            text(w->error), "polled_at_ms", number(w->polled_at_ms),
+                            "changed_at_ms", number(w->changed_at_ms), "polling_ms",
+                            number(w->is_polling ? loop_now_ms() - w->started_ms : 0)));
     return rows;
 }
 
@@ -158,11 +170,12 @@ static json_t *describe_clients(const struct clients *clients)
         json_t *calls = json_object();
         for (enum outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
             json_object_set_new(calls, outcome_name(outcome), number(client->calls[outcome]));
-        json_array_append_new(rows, json_pack("{so sb so so so so}", "name", text(client->name),
-                                              "revoked", client->config == NULL, "calls", calls,
-                                              "failures", number(client->failures), "tokens",
-                                              number(client->tokens), "limited",
-                                              number(client->limited)));
+        json_array_append_new(rows,
+                              json_pack("{so sb so so so so so}", "name", text(client->name),
+                                        "revoked", client->config == NULL, "calls", calls,
+                                        "failures", number(client->failures), "tokens",
+                                        number(client->tokens), "limited", number(client->limited),
+                                        "stale_if_error", number(client->stale_if_error)));
     }
     return rows;
 }

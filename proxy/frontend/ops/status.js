@@ -3,6 +3,7 @@ const POLL_MS = 1000;
 const PATIENCE_MS = 5000;
 const CHART_SECONDS = 60;
 const RECENT_MS = 3600 * 1000; // how long a restart or a call to an unknown tool stays at the top
+const SLOW_POLL_MS = 3000; // after which a watch is not answering
 const NAMED_MAX = 3; // tools in one notice
 const NONE = '–';
 
@@ -77,7 +78,8 @@ function clock(ms) {
 }
 
 const lastFailure = ({ last_code: status, last_failure: failure }) =>
-  `${status || 'suspect answer'} at ${clock(failure.at_ms)}: ${failure.text}`;
+  `${status ? `${status} ` : ''}at ${clock(failure.at_ms)}: ${failure.text}`;
+const isSilent = (watch) => watch.polling_ms >= SLOW_POLL_MS;
 
 // The troubles at the top, the gravest first. Each function takes the snapshot and gives a list of
 // notices, in which false stands for none.
@@ -90,7 +92,7 @@ const withCommands = (text) => text.split('`').map((part, i) => (i % 2 ? code(pa
 const upstreamTroubles = ({ upstream }) => [
   upstream.sign_in && notice('bad', upstream.needs_sign_in ? 'A sign-in is needed:' : 'OAuth is failing:',
     ...withCommands(upstream.sign_in)),
-  !upstream.usable && !(upstream.sign_in && upstream.problem.includes(upstream.sign_in))
+  !upstream.usable && upstream.frozen_ms === 0 && !(upstream.sign_in && upstream.problem.includes(upstream.sign_in))
     && notice('bad', 'The upstream is not usable:', upstream.problem || 'it is starting'),
   upstream.frozen_ms > 0 && notice('bad', 'The child is frozen, or blocked by a slow call.',
     `It has answered nothing for ${saved(upstream.frozen_ms)}, not even a ping.`),
@@ -114,15 +116,18 @@ const fleetTroubles = ({ fleet }) => [
   fleet?.full && notice('miss', 'The shared store is full.', 'New answers stay on this proxy.'),
 ];
 
-const watchTroubles = ({ watches }) => watches.map((watch) => watch.failing
-  && notice('bad', `The watch ${watch.name} ${watch.has_worked ? 'is failing' : 'has never succeeded'}:`, watch.error));
+const watchTroubles = ({ watches }) => watches.flatMap((watch) => [
+  isSilent(watch) && notice('bad', `The watch ${watch.name} is not answering.`,
+    `Its poll has waited for ${saved(watch.polling_ms)}, so a change would go unseen.`),
+  watch.failing && notice('bad', `The watch ${watch.name} ${watch.has_worked ? 'is failing' : 'has never succeeded'}:`, watch.error),
+]);
 
-function toolTroubles({ endpoints }) {
-  const failing = endpoints.filter((e) => e.failing && e.listed);
-  const lines = failing.slice(0, NAMED_MAX).map((e) => element('p', '', code(e.name), ` ${lastFailure(e)}`));
-  if (failing.length > NAMED_MAX) lines.push(element('p', '', 'Filter the table by “failing” to see them all.'));
-  return [failing.length > 0 && notice('bad', `${counted(failing.length, 'tool is', 'tools are')} failing.`, ...lines)];
-}
+const toolTroubles = ({ endpoints }) => [['failing', 'bad'], ['suspect', 'miss']].map(([state, tone]) => {
+  const tools = endpoints.filter((e) => e[state] && e.listed);
+  const lines = tools.slice(0, NAMED_MAX).map((e) => element('p', '', code(e.name), ` ${lastFailure(e)}`));
+  if (tools.length > NAMED_MAX) lines.push(element('p', '', `Filter the table by “${state}” to see them all.`));
+  return tools.length > 0 && notice(tone, `${counted(tools.length, 'tool is', 'tools are')} ${state}.`, ...lines);
+});
 
 function recentTroubles(snapshot) {
   const { upstream, unknown } = snapshot;
@@ -175,7 +180,7 @@ function showTotals(snapshot) {
 }
 
 function showUpstream({ upstream }) {
-  const trouble = (!upstream.usable && 'down') || (upstream.frozen_ms > 0 && 'silent') || (!upstream.healthy && 'unhealthy');
+  const trouble = (upstream.frozen_ms > 0 && 'silent') || (!upstream.usable && 'down') || (!upstream.healthy && 'unhealthy');
   showHealth(trouble ? 'bad' : 'hit', `Upstream ${trouble || 'ready'}`);
   fill('upstream', Object.entries({
     Server: upstream.name,
@@ -208,12 +213,14 @@ function showAdvice({ endpoints, config_file: file, pid }) {
 // The tables
 
 const named = (name, note) => [code(name), element('small', '', note)];
-const failed = (count) => (count > 0 ? element('span', 'failed', brief(count)) : NONE);
+const toned = (text) => element('span', 'failed', text);
+const failed = (count) => (count > 0 ? toned(brief(count)) : NONE);
 
-// A cell is a text, a node or a list of them. A failure gets a line of its own below the cells.
-function row(className, cells, failure) {
+// A cell is a text, a node or a list of them. A failure and a note each get a line below the cells.
+function row(className, cells, failure, note) {
   const node = element('tr', className, ...cells.map((cell) => element('td', '', ...[cell].flat())));
   if (failure) node.append(element('td', 'failure', failure));
+  if (note) node.append(element('td', 'note', note));
   return node;
 }
 
@@ -222,12 +229,18 @@ function showTable(id, headings, rows) {
   fill(id, rows.length > 0 ? [head, element('tbody', '', ...rows)] : []);
 }
 
+function stateOf(watch) {
+  if (isSilent(watch)) return toned(`not answering for ${saved(watch.polling_ms)}`);
+  if (watch.failing) return toned('failing');
+  return watch.polled_at_ms > 0 ? 'working' : 'starting';
+}
+
 function showWatches({ watches }) {
   showTable('watches', ['Watch', 'State', 'Last poll', 'Last change'], watches.map((watch) => row(
-    watch.failing ? 'failing' : '',
+    watch.failing || isSilent(watch) ? 'failing' : '',
     [
       named(watch.name, `polls ${watch.endpoint}${watch.health ? ', checks health' : ''}`),
-      watch.failing ? element('span', 'failed', 'failing') : (watch.polled_at_ms > 0 && 'working') || 'starting',
+      stateOf(watch),
       ...[watch.polled_at_ms, watch.changed_at_ms].map((ms) => (ms > 0 ? clock(ms) : NONE)),
     ],
     watch.error,
@@ -238,7 +251,7 @@ function showFleet({ fleet }) {
   const headings = ['Shared store', 'State', 'Proxies', 'Shared hits', 'Misses', 'Outages'];
   showTable('fleet', headings, [fleet].filter(Boolean).map(({ address, joined, unpublished }) => row(joined ? '' : 'failing', [
     named(address, !joined && unpublished > 0 ? `${counted(unpublished, 'invalidation')} to publish` : ''),
-    joined ? 'joined' : element('span', 'failed', 'alone'),
+    joined ? 'joined' : toned('alone'),
     joined ? whole(fleet.members) : NONE,
     brief(fleet.hits),
     brief(fleet.misses),
@@ -252,9 +265,9 @@ function showClients({ clients }) {
     return row('', [
       named(client.name, client.revoked ? 'revoked' : ''),
       brief(count),
-      orNone((client.calls.hit + client.calls.stale) / count, percent),
+      orNone((client.calls.hit + client.calls.stale - client.stale_if_error) / count, percent),
       brief(client.tokens),
-      failed(client.failures),
+      failed(client.failures + client.stale_if_error),
       failed(client.limited),
     ]);
   }));
@@ -268,7 +281,47 @@ function describe(e) {
 function describeFailure(e) {
   if (!e.last_failure) return '';
   const stale = e.stale_if_error > 0 ? ` · ${counted(e.stale_if_error, 'call')} got a stale answer instead` : '';
-  return `${e.failing ? 'Failing now' : 'Last failure'} · ${lastFailure(e)}${stale}`;
+  const [now, before] = e.last_code ? ['Failing now', 'Last failure'] : ['Answers are suspect', 'Last suspect answer'];
+  return `${e.failing || e.suspect ? now : before} · ${lastFailure(e)}${stale}`;
+}
+
+// The words for the reasons of docs/caching.md. One that is not here is shown as it is.
+const MISSED = {
+  new: 'new, with no entry yet',
+  expired: 'expired',
+  invalidated: 'invalidated by a write or a watch',
+  refresh: 'refresh asked for',
+  'no-original': 'no original stored',
+  damaged: 'entry damaged',
+  writes: 'the tool writes, or may',
+  'no-ttl': 'no ttl',
+  'cache-off': '--no-cache',
+  'no-store': 'no-store asked for',
+  rate: 'beyond a rate',
+  'no-session': 'no session',
+  private: 'private to the caller',
+};
+const NOT_STORED = {
+  failure: 'a failure',
+  'no-cache': 'marked no-cache',
+  'may-be-failure': 'may be a failure',
+  'no-ttl': 'no ttl',
+  private: 'private to the caller',
+  invalidated: 'invalidated meanwhile',
+  purged: 'purged meanwhile',
+  superseded: 'superseded by a later call',
+  'too-large': 'too large for max_size',
+  'store-unusable': 'the store is unusable',
+};
+
+function describeReasons(e) {
+  return [[e.cached ? 'Missed' : 'Passed on', e.missed, MISSED], ['Not stored', e.not_stored, NOT_STORED]]
+    .map(([title, counts, words]) => [title, Object.entries(counts)
+      .sort(([, a], [, b]) => b - a)
+      .map(([token, count]) => `${words[token] ?? token} (${brief(count)})`)])
+    .filter(([, reasons]) => reasons.length > 0)
+    .map(([title, reasons]) => `${title}: ${reasons.join('; ')}`)
+    .join(' · ');
 }
 
 function meter(share, e) {
@@ -309,7 +362,8 @@ const compare = (a, b) => compareValues(a, b) || a.name.localeCompare(b.name);
 
 function endpointRow(e) {
   const cells = Object.values(COLUMNS).map(([value, format]) => orNone(value(e), (known) => format(known, e)));
-  return row((e.failing && 'failing') || (calls(e) > 0 ? '' : 'idle'), cells, describeFailure(e));
+  const state = (e.failing && 'failing') || (e.suspect && 'suspect') || (calls(e) > 0 ? '' : 'idle');
+  return row(state, cells, describeFailure(e), describeReasons(e));
 }
 
 function showEndpoints({ endpoints }) {
@@ -317,7 +371,7 @@ function showEndpoints({ endpoints }) {
   for (const e of all.filter(({ name }) => !places.has(name)).sort(compare)) places.set(e.name, places.size);
   const words = $('filter').value.toLowerCase().split(/\s+/);
   const shown = all
-    .filter((e) => words.every((word) => `${e.name} ${describe(e)} ${describeFailure(e)}`.toLowerCase().includes(word)))
+    .filter((e) => words.every((word) => `${e.name} ${describe(e)} ${describeFailure(e)} ${describeReasons(e)}`.toLowerCase().includes(word)))
     .sort((a, b) => places.get(a.name) - places.get(b.name));
   fill('rows', shown.map(endpointRow));
   write('shown', `${shown.length < all.length ? `${shown.length} of ` : ''}${counted(all.length, 'tool')} · rows keep their order until you sort`);

@@ -53,7 +53,9 @@ bool upstream_let_linger(struct upstream_call *call)
 
 struct upstream_status upstream_status(const struct upstream *upstream)
 {
-    return (struct upstream_status){.usable = true, .running = upstream->count};
+    static const struct incident never;
+    return (struct upstream_status){
+        .last_loss = &never, .usable = true, .running = upstream->count};
 }
 
 struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller)
