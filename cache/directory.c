@@ -78,7 +78,7 @@ static int read_file(int dir_fd, const char *name, void *bytes, size_t *size)
 }
 
 /* The file appears whole or not at all. */
-static int write_file(int dir_fd, const char *name, const void *bytes, size_t size)
+int directory_write_file(int dir_fd, const char *name, const void *bytes, size_t size)
 {
     unlinkat(dir_fd, TEMP_FILE, 0);
     int fd = openat(dir_fd, TEMP_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -124,7 +124,7 @@ int directory_write_format(int fd)
 {
     char text[64];
     int size = snprintf(text, sizeof text, FORMAT_PREFIX "%d\n", FORMAT_VERSION);
-    return write_file(fd, FORMAT_FILE, text, (size_t)size);
+    return directory_write_file(fd, FORMAT_FILE, text, (size_t)size);
 }
 
 int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
@@ -140,7 +140,7 @@ int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
     if (size == SECRET_SIZE && !sodium_is_zero(saved, size))
         memcpy(secret, saved, size);
     else if (rc == 0)
-        rc = write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
+        rc = directory_write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
     close(fd);
     return rc;
 }
@@ -151,7 +151,7 @@ int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
     int rc = directory_lock(dir, &fd);
     if (rc != 0)
         return rc;
-    rc = write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
+    rc = directory_write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
     close(fd);
     return rc;
 }

@@ -16,6 +16,9 @@ int directory_lock(const char *dir, int *fd);
 /* Takes flock() on a file, alone, within the same time. 0, FAULT_BUSY or an errno value. */
 int lock_alone(int fd);
 
+/* Replaces a small file in one step. 0 or an errno value. */
+int directory_write_file(int dir_fd, const char *name, const void *bytes, size_t size);
+
 /* 0, FAULT_NEWER, FAULT_FORMAT or an errno value. Sets `version`, which may be an older one. */
 int directory_check_format(int fd, int *version);
 int directory_write_format(int fd);

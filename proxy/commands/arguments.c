@@ -14,6 +14,7 @@ static const char help[] =
     "       ergo-mcp-proxy init --url URL [--protocol P] | -- COMMAND ARG...\n"
     "       ergo-mcp-proxy wrap [FLAG...] [--only NAME]... [--dry-run] [FILE]\n"
     "       ergo-mcp-proxy unwrap [--only NAME]... [--dry-run] [FILE]\n"
+    "       ergo-mcp-proxy stats [-c FILE] [--cache-dir DIR] [--json]\n"
     "       ergo-mcp-proxy normalize ENDPOINT FILE [STATUS] [-c FILE]\n"
     "                      [--model-type M] [--max-tokens N] [--format F]\n"
     "       ergo-mcp-proxy query [--] EXPR [FILE|-]\n"
@@ -44,6 +45,7 @@ static const char help[] =
     "\n"
     "wrap       puts the proxy, with these flags, before each server in a client's\n"
     "           settings FILE, or lists such files; unwrap takes it out again\n"
+    "stats      prints each server's calls, hits, and the time and tokens saved\n"
     "init       prints a first configuration from the server's tool list; calls no tool\n"
     "normalize  prints the envelope for a response in FILE (- is standard input)\n"
     "           that came with the HTTP status STATUS (default 200)\n"
@@ -136,6 +138,8 @@ static const struct command commands[] = {
          BIT(MAX_TOKENS) | BIT(FORMAT) | BIT(NORMALIZE) | BIT(ONLY) | BIT(DRY_RUN),
      0, 1, "one FILE of a client's settings"},
     {"unwrap", command_unwrap, BIT(ONLY) | BIT(DRY_RUN), 0, 1, "one FILE of a client's settings"},
+    {"stats", command_stats, BIT(CONFIG) | BIT(CACHE_DIR) | BIT(JSON), 0, 0,
+     "only -c FILE, --cache-dir DIR and --json"},
     {"normalize", command_normalize, BIT(CONFIG) | BIT(MODEL_TYPE) | BIT(MAX_TOKENS) | BIT(FORMAT),
      2, 3, "ENDPOINT FILE [STATUS]"},
     {"query", command_query, 0, 1, 2,

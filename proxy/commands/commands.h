@@ -19,6 +19,7 @@ int command_serve(const struct arguments *arguments);
 int command_init(const struct arguments *arguments);
 int command_wrap(const struct arguments *arguments);
 int command_unwrap(const struct arguments *arguments);
+int command_stats(const struct arguments *arguments);
 int command_check(const struct arguments *arguments);
 int command_normalize(const struct arguments *arguments);
 int command_query(const struct arguments *arguments);

@@ -2,6 +2,7 @@
 
 #include "proxy/core/entry/invalidation.h"
 #include "proxy/core/features/features.h"
+#include "proxy/core/features/savings.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
 
@@ -111,6 +112,7 @@ struct core *core_new(struct settings *settings)
     /* This child is a new one, so the lists that an earlier one gave no longer hold. */
     if (config->upstream.command.count > 0)
         invalidate_methods(&core->pipeline, SPAN_NONE);
+    savings_add(&core->pipeline, config); /* not among the others, since it writes a file */
     core->features = xmalloc(sizeof *core->features);
     features_start(core->features, &core->pipeline, settings);
     return core;
