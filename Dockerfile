@@ -26,6 +26,7 @@ COPY packaging/container/entrypoint /usr/local/bin/ergo-mcp-proxy-entrypoint
 # Numbers, since Kubernetes cannot tell from a name that the user is not root.
 USER 8800:8800
 WORKDIR /var/lib/ergo-mcp-proxy
+# On this address the proxy starts only with a key, or with PROXY_SERVER_ANONYMOUS=on.
 ENV CACHE_DIRECTORY=/var/cache/ergo-mcp-proxy PROXY_SERVER_LISTEN=0.0.0.0:8800
 VOLUME /var/cache/ergo-mcp-proxy
 EXPOSE 8800

@@ -1,5 +1,7 @@
 #include "config/config.h"
 
+#include <arpa/inet.h>
+
 #include "config/client_section.h"
 #include "config/crosscheck.h"
 #include "config/environment.h"
@@ -161,12 +163,19 @@ struct config *config_load(const struct config_flags *flags, char *const *enviro
 {
     struct buf text = {0};
     struct config *config = NULL;
-    int error = flags->file != NULL ? file_read(&text, flags->file, FILE_MAX) : 0;
+    struct config_flags expanded = *flags;
+
+    /* A client's settings pass "~/proxy.conf" on as it is, since no shell reads them. */
+    struct value_input input = {.home = environment_get(environment, SPAN("HOME"))};
+    char *file = flags->file != NULL ? input_path(&input, span_of(flags->file)) : NULL;
+    expanded.file = file;
+    int error = file != NULL ? file_read(&text, file, FILE_MAX) : 0;
     if (error != 0)
-        buf_printf(errors, "%s: cannot read the configuration: %s\n", flags->file, strerror(error));
+        buf_printf(errors, "%s: cannot read the configuration: %s\n", file, strerror(error));
     else
-        config = config_parse(buf_span(&text), flags, environment, checks, errors);
+        config = config_parse(buf_span(&text), &expanded, environment, checks, errors);
     buf_free(&text);
+    free(file);
     return config;
 }
 
@@ -212,6 +221,27 @@ const struct page_config *config_page_at(const struct config *config, struct spa
             if (span_is(path, config->pages[i].path.items[j]))
                 return &config->pages[i];
     return NULL;
+}
+
+bool config_is_exposed(const struct config *config)
+{
+    const char *host = config->server.listen.host;
+    struct in_addr v4;
+    struct in6_addr v6;
+    if (host != NULL && inet_pton(AF_INET, host, &v4) == 1)
+        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
+    return host != NULL && inet_pton(AF_INET6, host, &v6) == 1 && !IN6_IS_ADDR_LOOPBACK(&v6);
+}
+
+const char *config_exposure_problem(const struct config *config)
+{
+    if (config_needs_key(config) || config->server.anonymous ||
+        strings_contain(&config->skipped_keys, "api_key") ||
+        strings_contain(&config->skipped_keys, "api_key_file"))
+        return NULL;
+    return "listen: this address is beyond loopback and there is no key, so anyone who can reach "
+           "it could call the upstream's tools (set api_key in [server], add a [client], or write "
+           "anonymous = on in [server] if that is wanted)";
 }
 
 void config_restart_keys(const struct config *running, const struct config *loaded,

@@ -43,6 +43,12 @@ static inline bool config_needs_key(const struct config *config)
     return config->server.api_key != NULL || config->client_count > 0;
 }
 
+/* Whether `listen` is an IP address other than loopback. What a host name leads to shows later. */
+bool config_is_exposed(const struct config *config);
+
+/* Why this configuration must not serve beyond loopback, or NULL if it may. */
+const char *config_exposure_problem(const struct config *config);
+
 static inline struct span config_identity(const struct config *config)
 {
     return (struct span){(const char *)config->cache.identity, sizeof config->cache.identity};

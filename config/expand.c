@@ -105,19 +105,18 @@ static bool expand_command(struct expansion *e, struct span written)
 
 bool expand_value(struct expansion *e, enum value_syntax syntax, struct span written)
 {
-    /* Neither can start with a quote of its own, so quotes around all of it are removed. */
-    if ((syntax == SYNTAX_ASSIGNMENT || syntax == SYNTAX_STRUCTURED) && ini_is_quoted(written))
-        ini_unquote(&written);
     switch (syntax) {
     case SYNTAX_PLAIN:
-        return accept(e, ini_unquote(&written)) && add_item(e, written);
+    case SYNTAX_FREE_TEXT:
+    case SYNTAX_STRUCTURED:
+        return add_item(e, ini_unquote(written));
     case SYNTAX_NAMES:
         return expand_names(e, written);
     case SYNTAX_COMMAND:
         return expand_command(e, written);
     case SYNTAX_ASSIGNMENT:
-        return expand_assignment(e, written);
-    case SYNTAX_STRUCTURED:
+        return expand_assignment(e, ini_unquote(written));
+    case SYNTAX_CODE:
     case SYNTAX_VERBATIM:
         break;
     }

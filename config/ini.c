@@ -3,8 +3,6 @@
 #include <ctype.h>
 
 #define NO_BREAK_SPACE "\xc2\xa0"
-#define LATE_COMMENT                                                                               \
-    "seems to end in a comment (give the comment a line of its own, or quote the value)"
 
 enum { NAME_MAX_LENGTH = 32 };
 
@@ -53,11 +51,30 @@ static bool could_be_name(struct span s)
     return s.n > 0 && s.n <= NAME_MAX_LENGTH;
 }
 
+/* Where a # or ; follows a blank outside of `quotes`, or else the text's length. */
+static size_t find_comment(struct span text, const char *quotes, bool has_escapes)
+{
+    char quote = '\0';
+    for (size_t i = 0; i < text.n; i++) {
+        char c = text.p[i];
+        if (c == '\\' && has_escapes && quote != '\'')
+            i++;
+        else if (quote != '\0')
+            quote = (char)(c == quote ? '\0' : quote);
+        else if (strchr(quotes, c) != NULL)
+            quote = c;
+        else if (opens_comment(c) && (i == 0 || is_blank(text.p[i - 1])))
+            return i;
+    }
+    return text.n;
+}
+
 static const char *read_section(struct ini *ini, struct span line)
 {
+    line = trim((struct span){line.p, find_comment(line, "\"'", true)});
     if (!span_ends(line, "]"))
         return span_contains(line, "]")
-                   ? "text follows the section's \"]\" (keys and comments need lines of their own)"
+                   ? "text follows the section's \"]\" (keys need lines of their own)"
                    : "the section lacks its closing \"]\"";
     struct span inside = trim((struct span){line.p + 1, line.n - 2});
     ini->name = (struct span){inside.p, 0};
@@ -162,8 +179,6 @@ const char *ini_words(struct strings *words, struct span text, enum ini_splittin
             text = span_after(text, 1);
             continue;
         }
-        if (opens_comment(text.p[0]))
-            return LATE_COMMENT;
         struct buf word = {0};
         bool closed = take_word(&word, &text, splitting);
         strings_add(words, buf_take(&word));
@@ -178,14 +193,39 @@ bool ini_is_quoted(struct span value)
     return value.n >= 2 && is_quote(value.p[0]) && value.p[value.n - 1] == value.p[0];
 }
 
-const char *ini_unquote(struct span *value)
+struct span ini_unquote(struct span value)
 {
-    if (ini_is_quoted(*value)) {
-        *value = (struct span){value->p + 1, value->n - 2};
+    return ini_is_quoted(value) ? (struct span){value.p + 1, value.n - 2} : value;
+}
+
+const char *ini_cut_comment(struct span *value, const struct value_type *type)
+{
+    enum value_syntax syntax = type->syntax;
+    bool is_text = type->storage == HOLDS_TEXT || type->storage == HOLDS_LIST;
+    bool is_one_value = syntax != SYNTAX_NAMES && syntax != SYNTAX_COMMAND && syntax != SYNTAX_CODE;
+    if (syntax == SYNTAX_VERBATIM || value->n == 0)
         return NULL;
-    }
-    for (size_t i = 1; i < value->n; i++)
-        if (is_blank(value->p[i - 1]) && opens_comment(value->p[i]))
-            return LATE_COMMENT;
-    return NULL;
+    bool has_quotes = !is_one_value || is_quote(value->p[0]);
+    size_t at = find_comment(*value,
+                             syntax == SYNTAX_CODE ? "\"'`"
+                             : has_quotes          ? "\"'"
+                                                   : "",
+                             !is_one_value);
+    struct span before = trim((struct span){value->p, at}), comment = span_after(*value, at);
+    if (comment.n == 0 || (is_one_value && is_text && ini_is_quoted(*value)))
+        return NULL;
+
+    /* Where the value could go on with such a character, as `--color #fff` does, do not guess. */
+    bool is_clear = !is_text || syntax == SYNTAX_NAMES || syntax == SYNTAX_CODE ||
+                    (is_one_value && ini_is_quoted(before));
+    bool stands_apart = comment.n == 1 || is_blank(comment.p[1]) || comment.p[1] == '#';
+    if (syntax == SYNTAX_PLAIN || syntax == SYNTAX_COMMAND)
+        is_clear |= stands_apart && (syntax == SYNTAX_PLAIN || comment.p[0] == '#');
+    if (is_clear)
+        *value = before;
+    bool is_part =
+        syntax == SYNTAX_STRUCTURED || syntax == SYNTAX_ASSIGNMENT || (at == 0 && is_one_value);
+    return is_clear || is_part ? NULL
+                               : "seems to end in a comment (give the comment a line of its own, "
+                                 "or quote the value)";
 }

@@ -4,8 +4,7 @@
  */
 #pragma once
 
-#include "base/buf.h"
-#include "config/string_list.h"
+#include "config/value.h"
 
 enum ini_kind { INI_SECTION, INI_PAIR, INI_BAD_SECTION, INI_BAD_LINE };
 
@@ -38,5 +37,8 @@ const char *ini_words(struct strings *words, struct span text, enum ini_splittin
 /* Whether the value starts with a quote, and ends with the same one. */
 bool ini_is_quoted(struct span value);
 
-/* Takes off the quotes around a whole value. Returns an error or NULL. */
-const char *ini_unquote(struct span *value);
+/* The value less the quotes around the whole of it. */
+struct span ini_unquote(struct span value);
+
+/* Takes a comment off the end of a value. An error message if it may as well be a part of it. */
+const char *ini_cut_comment(struct span *value, const struct value_type *type);

@@ -29,6 +29,7 @@ const struct config_key config_keys[] = {
     {SERVER("listen", listen), &TYPE_ADDRESS, "127.0.0.1:8800", KEY_RESTART},
     {SERVER("api_key", api_key), &TYPE_TEXT, NULL, KEY_SECRET},
     {SERVER("api_key_file", api_key_file), &TYPE_FILE, NULL, KEY_SECRET_FILE},
+    {SERVER("anonymous", anonymous), &TYPE_SWITCH, "off"},
     {SERVER("allow_origin", allow_origin), &TYPE_ORIGINS, NULL, KEY_REPEATS},
     {SERVER("allow_host", allow_host), &TYPE_HOSTS, NULL, KEY_REPEATS},
     {SERVER("tls_cert_file", tls_cert_file), &TYPE_FILE, NULL, KEY_SECRET_FILE},
@@ -63,7 +64,7 @@ const struct config_key config_keys[] = {
     {UPSTREAM("forward_cancel", forward_cancel), &TYPE_SWITCH},
 
     {OAUTH("grant", grant), &TYPE_GRANT, "authorization_code", OF_URL},
-    {OAUTH("client_id", client_id), &TYPE_TEXT, NULL, OF_URL},
+    {OAUTH("client_id", client_id), &TYPE_NAME, NULL, OF_URL},
     {OAUTH("client_secret", client_secret), &TYPE_TEXT, NULL, OF_URL | KEY_SECRET},
     {OAUTH("client_secret_file", client_secret_file), &TYPE_FILE, NULL, OF_URL | KEY_SECRET_FILE},
     {OAUTH("scope", scope), &TYPE_NAMES, NULL, OF_URL | KEY_REPEATS},
@@ -74,14 +75,14 @@ const struct config_key config_keys[] = {
 
     {CACHE("dir", dir), &TYPE_FILE, NULL, KEY_RESTART},
     {CACHE("max_size", max_size), &TYPE_SIZE, "256M", KEY_POSITIVE},
-    {CACHE("namespace", name_space), &TYPE_TEXT, NULL, KEY_RESTART},
+    {CACHE("namespace", name_space), &TYPE_NAME, NULL, KEY_RESTART},
     {CACHE("shared_url", shared_url), &TYPE_SHARED_URL, NULL, KEY_RESTART | KEY_SECRET},
 
     {TOKENS("model_type", model_type), &TYPE_MODEL, "claude"},
     {TOKENS("cl100k_file", cl100k_file), &TYPE_FILE},
     {TOKENS("o200k_file", o200k_file), &TYPE_FILE},
 
-    {WATCH("endpoint", endpoint), &TYPE_TEXT},
+    {WATCH("endpoint", endpoint), &TYPE_NAME},
     {WATCH("arguments", arguments), &TYPE_JSON_OBJECT, "{}"},
     {WATCH("query", query), &TYPE_QUERY},
     {WATCH("every", every_ms), &TYPE_DURATION, "5s", KEY_POSITIVE},
@@ -125,7 +126,7 @@ const struct config_key config_keys[] = {
     {CLIENT("model_type", model_type), &TYPE_MODEL},
     {CLIENT("admin", admin), &TYPE_SWITCH, "off"},
 
-    {PAGE("endpoint", endpoint), &TYPE_TEXT},
+    {PAGE("endpoint", endpoint), &TYPE_NAME},
     {PAGE("html", html), &TYPE_QUERY},
     {PAGE("template", template_file), &TYPE_TEMPLATE},
     {PAGE("description", description), &TYPE_TEXT},

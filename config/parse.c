@@ -73,8 +73,9 @@ static bool store_items(struct parser *p, const struct config_key *key, struct e
 static void read_value(struct parser *p, const struct config_key *key)
 {
     struct expansion value = {.environment = p->loader->environment};
-    bool good =
-        expand_value(&value, key->type->syntax, p->ini.value) && store_items(p, key, &value);
+    buf_add(&value.why, span_of(ini_cut_comment(&p->ini.value, key->type)));
+    bool good = value.why.n == 0 && expand_value(&value, key->type->syntax, p->ini.value) &&
+                store_items(p, key, &value);
     if (value.unset_variable != NULL && (key->flags & (KEY_SECRET | KEY_SECRET_FILE)))
         loader_lacks_secret(p->loader, p->ini.line, key->name, "the value", buf_string(&value.why));
     else if (!good)

@@ -84,62 +84,116 @@ static bool is_watched(const struct config *config, const char *endpoint)
     return false;
 }
 
-static void take_for(struct rule *rule, bool is_write, const char *reason)
+/* `*`, or any other glob that names nothing in particular. */
+static bool is_catch_all(const char *name)
 {
-    rule->is_write = is_write;
-    rule->reason = reason;
+    return strchr(name, '*') != NULL && name[strspn(name, "*?")] == '\0';
 }
 
-/* The operator's word comes first, then the server's, and only then a guess. */
-static void classify(struct rule *rule, const struct config *config, const char *endpoint,
-                     unsigned hints, bool has_own_ttl)
+static bool is_specific(struct match match)
 {
-    enum name_meaning meaning = tool_name_meaning(endpoint);
-    rule->is_by_config = rule->writes != WRITES_AUTO || has_own_ttl || is_watched(config, endpoint);
-    if (rule->writes != WRITES_AUTO)
-        take_for(rule, rule->writes == WRITES_ON,
-                 rule->writes == WRITES_ON ? "it has writes = on" : "it has writes = off");
-    else if (has_own_ttl)
-        take_for(rule, false, "it has a ttl under its own name");
-    else if (is_watched(config, endpoint))
-        take_for(rule, false, "a watch polls it");
-    else if (hints == HINT_READ_ONLY || (hints & HINT_WRITES))
-        take_for(rule, hints & HINT_WRITES, "its annotations say so");
-    else if (meaning != NAME_READS)
-        take_for(rule, true,
-                 meaning == NAME_WRITES ? "its name says so" : "its name leaves it open");
-    else if (rule->invalidates.count > 0)
-        take_for(rule, true, "it has `invalidates`");
-    else
-        take_for(rule, false, "nothing in its name suggests a change");
+    return match.name != NULL && !is_catch_all(match.name);
 }
+
+/* The section that gives a key its value. The key must own no memory. */
+static struct match source_of(const char *key, const struct config *config,
+                              const struct match *matches)
+{
+    struct rule unused = {0};
+    return merge_key(&unused, key_find(span_of(key)), config, matches, RANK_ANY);
+}
+
+/* Classifying */
+
+struct finding {
+    enum tool_effect effect;
+    const char *reason;
+};
+
+#define FOUND(effect, reason) ((struct finding){EFFECT_##effect, reason})
+
+/* The annotations and the name must not disagree, and one of them must say that the tool reads. */
+static struct finding judge_tool(struct tool_name name, unsigned hints)
+{
+    bool is_declared = hints == HINT_READ_ONLY;
+    if (hints & HINT_WRITES)
+        return FOUND(WRITES, "its annotations say so");
+    if (name.meaning == NAME_WAITS)
+        return FOUND(WAITS, "its name says that it waits, and a wait is for a change");
+    if (name.meaning == NAME_WRITES && is_declared)
+        return FOUND(UNKNOWN, "its name suggests a change, though it declares none");
+    if (name.meaning == NAME_WRITES)
+        return FOUND(WRITES, "its name says so");
+    if (name.meaning == NAME_OPEN && !is_declared)
+        return FOUND(UNKNOWN, "its name leaves it open");
+    if (name.meaning == NAME_SILENT && !is_declared)
+        return FOUND(UNKNOWN, "neither its name nor an annotation says that it reads");
+    if (name.is_volatile)
+        return FOUND(VOLATILE, is_declared
+                                   ? "its annotations say so, but its answer changes by itself"
+                                   : "its name says so, but its answer changes by itself");
+    return FOUND(READS, is_declared ? "its annotations say so" : "its name says so");
+}
+
+/* The operator's word comes first, and only then the server's and the name's. */
+static struct finding classify(struct rule *rule, const struct config *config,
+                               const struct match *matches, const char *endpoint, unsigned hints)
+{
+    struct rule own = {0};
+    struct match ttl = merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_ANY);
+    struct match read_ttl = source_of("read_ttl", config, matches);
+    bool has_own_ttl = own.ttl_ms > 0 && ttl.rank == RANK_EXACT;
+    rule->is_by_config = rule->writes != WRITES_AUTO || has_own_ttl || is_watched(config, endpoint);
+    if (rule->writes == WRITES_ON)
+        return FOUND(WRITES, "it has writes = on");
+    if (rule->writes == WRITES_AUTO && has_own_ttl)
+        return FOUND(READS, "it has a ttl under its own name");
+
+    struct tool_name name = tool_name_read(endpoint);
+    bool has_narrow_ttl = (own.ttl_ms > 0 && is_specific(ttl)) ||
+                          (rule->read_ttl_ms > 0 && is_specific(read_ttl) &&
+                           (hints == HINT_READ_ONLY || rule->writes == WRITES_OFF));
+    if (rule->is_by_config) {
+        bool is_chosen = has_narrow_ttl || is_specific(source_of("writes", config, matches));
+        bool changes = name.is_volatile || name.meaning == NAME_WAITS;
+        return (struct finding){changes && !is_chosen ? EFFECT_VOLATILE : EFFECT_READS,
+                                rule->writes == WRITES_OFF ? "it has writes = off"
+                                                           : "a watch polls it"};
+    }
+    struct finding finding = judge_tool(name, hints);
+    if (finding.effect != EFFECT_WRITES && hints != HINT_READ_ONLY && rule->invalidates.count > 0)
+        return FOUND(WRITES, "it has `invalidates`");
+    bool may_write =
+        finding.effect == EFFECT_WRITES || (name.meaning == NAME_OPEN && hints != HINT_READ_ONLY);
+    if (has_narrow_ttl && !may_write && finding.effect != EFFECT_READS)
+        return FOUND(READS, "a glob that is narrower than * gives it a ttl");
+    return finding;
+}
+
+/* Lifetimes */
 
 static void merge_lifetimes(struct rule *rule, const struct config *config,
-                            const struct match *matches, bool may_write, bool is_known_read)
+                            const struct match *matches, unsigned hints)
 {
-    const struct config_key *ttl = key_find(SPAN("ttl")), *read_ttl = key_find(SPAN("read_ttl"));
-    struct match winner = merge_key(rule, ttl, config, matches, may_write ? RANK_EXACT : RANK_ANY);
-    struct match reads = merge_key(rule, read_ttl, config, matches, RANK_ANY);
-    rule->ttl_from_star = span_is(span_of(winner.name), "*");
-    if (is_known_read && reads.rank != RANK_NONE && reads.rank >= winner.rank) {
+    bool is_declared =
+        rule->effect == EFFECT_READS && (rule->writes == WRITES_OFF || hints == HINT_READ_ONLY);
+    bool takes_globs = is_declared || (rule->effect == EFFECT_READS && !(hints & HINT_UNLISTED));
+    const struct config_key *ttl = key_find(SPAN("ttl"));
+    struct match winner =
+        merge_key(rule, ttl, config, matches, takes_globs ? RANK_ANY : RANK_EXACT);
+    struct match reads = source_of("read_ttl", config, matches);
+    rule->ttl_from_star = winner.name != NULL && !is_specific(winner);
+    if (is_declared && reads.rank != RANK_NONE && reads.rank >= winner.rank) {
         rule->ttl_ms = rule->read_ttl_ms;
         rule->ttl_from_star = false;
     }
     rule->read_ttl_ms = 0; /* it has become the ttl, or does not apply */
 
-    /* A tool that may write takes the others from globs only if its exact name has a ttl. */
+    /* Any other tool takes the other lifetimes from globs only if its exact name has a ttl. */
     for (EACH_KEY(key))
         if (key->section == IN_ENDPOINT && (key->flags & KEY_LIFETIME) && key != ttl)
             merge_key(rule, key, config, matches,
-                      may_write && rule->ttl_ms == 0 ? RANK_EXACT : RANK_ANY);
-}
-
-/* Whether the key's value comes from a section other than [endpoint *]. It must own no memory. */
-static bool is_specific(struct span key, const struct config *config, const struct match *matches)
-{
-    struct rule unused = {0};
-    struct match match = merge_key(&unused, key_find(key), config, matches, RANK_ANY);
-    return match.name != NULL && strcmp(match.name, "*") != 0;
+                      takes_globs || rule->ttl_ms > 0 ? RANK_ANY : RANK_EXACT);
 }
 
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
@@ -153,6 +207,7 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
     for (EACH_KEY(key))
         if (key->section == IN_ENDPOINT && !(key->flags & KEY_LIFETIME))
             merge_key(rule, key, config, matches, RANK_ANY);
+    rule->shares_state = rule->scope == SCOPE_SHARED || config->cache.name_space != NULL;
     if (rule->scope == SCOPE_AUTO)
         rule->scope =
             config->upstream.processes == PROCESSES_PER_SESSION ? SCOPE_SESSION : SCOPE_SHARED;
@@ -160,15 +215,15 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
     struct rule own = {.format = OUTPUT_JSON};
     merge_key(&own, key_find(SPAN("format")), config, matches, RANK_ANY);
     rule->rest_format = own.format;
-    rule->normalize_is_specific = is_specific(SPAN("normalize"), config, matches);
-    rule->max_tokens_is_specific = is_specific(SPAN("max_tokens"), config, matches);
-    merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_EXACT);
-    classify(rule, config, endpoint, hints, own.ttl_ms > 0);
-    bool is_known_read = !rule->is_write && (rule->writes == WRITES_OFF || hints == HINT_READ_ONLY);
+    rule->normalize_is_specific = is_specific(source_of("normalize", config, matches));
+    rule->max_tokens_is_specific = is_specific(source_of("max_tokens", config, matches));
+
+    struct finding finding = classify(rule, config, matches, endpoint, hints);
+    rule->effect = finding.effect;
+    rule->reason = finding.reason;
+    rule->is_write = finding.effect != EFFECT_READS && finding.effect != EFFECT_VOLATILE;
     if (!config->cache.off)
-        merge_lifetimes(rule, config, matches,
-                        rule->is_write || ((hints & HINT_UNLISTED) && !is_known_read),
-                        is_known_read);
+        merge_lifetimes(rule, config, matches, hints);
     free(matches);
 }
 
@@ -214,6 +269,18 @@ const char *rule_endpoint_at(const struct config *config, struct span path)
                 return section->names.items[0];
     }
     return NULL;
+}
+
+bool rule_any_catch_all_ttl(const struct config *config)
+{
+    for (size_t i = 0; i < config->section_count && !config->cache.off; i++) {
+        const struct section *section = &config->sections[i];
+        for (size_t j = 0; j < section->names.count; j++)
+            if (is_catch_all(section->names.items[j]) &&
+                (section->rule.ttl_ms > 0 || section->rule.read_ttl_ms > 0))
+                return true;
+    }
+    return false;
 }
 
 bool rule_any_budget(const struct config *config)

@@ -12,11 +12,17 @@ enum tool_hints {
     HINT_UNLISTED = 8, /* it may be in a list that we have not seen, and say anything there */
 };
 
-/* No glob makes a tool cached that writes or is HINT_UNLISTED. With --no-cache every lifetime is 0.
- */
+/* A glob gives lifetimes only to a tool with EFFECT_READS that is not HINT_UNLISTED. With
+ * --no-cache every lifetime is 0. */
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
                   unsigned hints);
 void rule_free(struct rule *rule);
+
+/* False of a tool that writes or waits, and of one of which nothing is known. */
+static inline bool rule_is_known_read(const struct rule *rule)
+{
+    return !rule->is_write;
+}
 
 static inline bool rule_invalidates(const struct rule *rule)
 {
@@ -36,6 +42,9 @@ bool rule_name_matches(const char *name_or_glob, const char *endpoint);
 
 /* The endpoint that has this `path`, or NULL. */
 const char *rule_endpoint_at(const struct config *config, struct span path);
+
+/* Whether [endpoint *], --ttl or --read-ttl asks for all tools that read to be cached. */
+bool rule_any_catch_all_ttl(const struct config *config);
 
 /* Whether any section sets a budget or a query, and so may send less than a whole answer. */
 bool rule_any_budget(const struct config *config);

@@ -29,7 +29,7 @@ struct server_config {
     uint64_t max_request, max_memory, max_connections, max_sessions;
     uint64_t request_timeout_ms, idle_timeout_ms, drain_timeout_ms;
     enum log_level log_level;
-    bool access_log;
+    bool access_log, anonymous;
 };
 
 enum { PROCESSES_PER_SESSION = 0 };
@@ -114,6 +114,15 @@ struct page_config {
 enum writes_mode { WRITES_AUTO, WRITES_ON, WRITES_OFF };
 enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 
+/* What is known of a call to a tool. */
+enum tool_effect {
+    EFFECT_READS,
+    EFFECT_VOLATILE, /* it reads, but its answer changes by itself, as the time does */
+    EFFECT_WAITS,    /* for a change, which has happened when it returns */
+    EFFECT_UNKNOWN,
+    EFFECT_WRITES,
+};
+
 /* The settings of one endpoint. See rule.h. */
 struct rule {
     uint64_t ttl_ms, stale_while_revalidate_ms, stale_if_error_ms, not_found_ttl_ms, timeout_ms;
@@ -130,9 +139,11 @@ struct rule {
     bool ttl_from_star;             /* `ttl` came from the glob "*" */
     bool normalize_is_specific;     /* `normalize` came from a name, or a glob other than "*" */
     bool max_tokens_is_specific;    /* likewise */
-    bool is_write;                  /* a call may change things */
-    bool is_by_config;              /* no tool list can change that */
-    const char *reason;             /* for `is_write`, in words that follow "because" */
+    bool shares_state; /* `scope = shared` or `namespace` says: the server keeps none */
+    enum tool_effect effect;
+    bool is_write;      /* it is not known to read, so a call counts as a write */
+    bool is_by_config;  /* no tool list can change that */
+    const char *reason; /* for `effect`, in words that follow "because" */
 
     /* The rule owns these arrays, and borrows the strings in them from the configuration. */
     struct strings invalidate_on, invalidates, key_ignore, error_match, no_cache_match, path;

@@ -1,6 +1,6 @@
 /* The types of value.h that are kept as text and have nothing to do with HTTP. */
 #include "base/rate.h"
-#include "config/value.h"
+#include "config/ini.h"
 
 static char *read_any(struct value_input *input)
 {
@@ -66,6 +66,7 @@ static char *read_model(struct value_input *input)
 
 static char *read_json_object(struct value_input *input)
 {
+    input->text = ini_unquote(input->text); /* an object cannot start with a quote of its own */
     return read_checked(input, input->checks->json_object, "a JSON object");
 }
 
@@ -89,8 +90,9 @@ static char *read_query(struct value_input *input)
     return read_checked(input, input->checks->query, "a query");
 }
 
-const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line};
-const struct value_type TYPE_TEXTS = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_line};
+const struct value_type TYPE_NAME = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line};
+const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_FREE_TEXT, .read = read_line};
+const struct value_type TYPE_TEXTS = {HOLDS_LIST, SYNTAX_FREE_TEXT, .read = read_line};
 const struct value_type TYPE_FILES = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_file_name};
 const struct value_type TYPE_RATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_rate};
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
@@ -100,6 +102,5 @@ const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read
 const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = read_variable};
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
 const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
-const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_STRUCTURED,
-                                            .read = read_json_object};
-const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_VERBATIM, .read = read_query};
+const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_CODE, .read = read_json_object};
+const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_CODE, .read = read_query};

@@ -4,12 +4,29 @@
 
 #include "base/buf.h"
 
-/* The lists are generous, since taking a read for a write only costs a miss. Each word stands
- * between spaces. */
+/* The lists of writing words are generous, since taking a read for a write only costs a miss, and
+ * those of reading words are strict. Each word stands between spaces. */
 
 static const char reading_verbs[] =
-    " get list read search find fetch lookup describe show view inspect count browse retrieve"
-    " explain analyze analyse calculate compare estimate identify peek preview summarize look ";
+    " get list read search fetch lookup describe show view inspect count retrieve explain calculate"
+    " compare estimate peek ";
+
+/* These still say so later in a name (`issue_read`), where `git_fetch` does not. */
+static const char late_reading_verbs[] = " get list read search lookup describe ";
+
+/* What follows these is their object, but some tools so named start a job or keep its result. */
+static const char inquiring_verbs[] =
+    " find analyze analyse browse check identify look preview summarize ";
+
+/* A tool that is named by one of these alone is as likely to make the thing as to read it. */
+static const char made_things[] = " video recording storage pdf ";
+
+static const char waiting_verbs[] = " wait await sleep delay watch listen ";
+static const char stream_words[] = " next more stream tail poll receive recv output ";
+static const char time_words[] = " time date datetime timestamp clock now today uptime ";
+static const char time_qualifiers[] =
+    " current tell what is it the and server system local utc unix ";
+static const char chance_words[] = " random dice uuid ";
 
 /* These also count as the start or end of a longer word: `createrecord`, `bulkinsert`, `deletes`.
  */
@@ -62,7 +79,7 @@ static const char writing_verbs[] =
  * product's name: `block_user`, `gmail_label_thread`. */
 static const char opening_verbs[] =
     " alert block credit email flag group index input issue label log message note power rate"
-    " report watch zip ";
+    " report zip ";
 
 static const char open_words[] =
     " act action api ask bash batch browser call cli cmd code command computer curl cypher do"
@@ -82,9 +99,12 @@ static const char pure_verbs[] =
 
 static bool is_among(struct span word, const char *list)
 {
-    for (struct span rest = span_of(list + 1); rest.n > 0;)
-        if (span_equal(span_cut(&rest, ' '), word))
-            return true;
+    const char *end = list + strlen(list);
+    for (const char *at = list; word.n > 0; at++) {
+        at = memmem(at, (size_t)(end - at), word.p, word.n);
+        if (at == NULL || (at[-1] == ' ' && at[word.n] == ' '))
+            return at != NULL;
+    }
     return false;
 }
 
@@ -105,12 +125,12 @@ static enum name_meaning meaning_of(struct span word)
     if (is_among(word, open_words))
         return NAME_OPEN;
     if (is_among(word, innocent_words))
-        return NAME_READS;
+        return NAME_SILENT;
     if (is_among(word, writing_verbs) || has_affix(word, writing_stems, true) ||
         has_affix(word, writing_prefixes, false))
         return NAME_WRITES;
     bool has_prefix = span_starts(word, "re") || span_starts(word, "un");
-    return has_prefix ? meaning_of(span_after(word, 2)) : NAME_READS;
+    return has_prefix ? meaning_of(span_after(word, 2)) : NAME_SILENT;
 }
 
 /* Writes the name's words in lower case, each followed by a space: `HTTPPost.v2` is `http post v`.
@@ -131,66 +151,101 @@ static struct span first_of(struct span words)
     return span_cut(&words, ' ');
 }
 
-/* `rest` follows a verb of reading, and is its object up to any conjunction. */
-static enum name_meaning meaning_after_read(struct span verb, struct span rest)
+static bool has_word(struct span words, const char *list)
 {
-    enum name_meaning meaning = NAME_READS;
+    while (words.n > 0)
+        if (is_among(span_cut(&words, ' '), list))
+            return true;
+    return false;
+}
+
+/* `rest` follows a verb of reading, and is its object up to any conjunction. */
+static enum name_meaning meaning_after_read(struct span verb, struct span rest,
+                                            enum name_meaning meaning)
+{
     bool counts = false;
     for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
         struct span word = span_cut(&rest, ' ');
         if (rest.n == 0 && (i == 0 || span_is(verb, "list")) && is_among(word, pure_verbs))
             return NAME_WRITES;
-        if (counts && meaning_of(word) != NAME_READS)
+        if (counts && meaning_of(word) != NAME_SILENT)
             meaning = meaning_of(word);
         counts |= is_among(word, conjunctions);
     }
     return meaning;
 }
 
-static enum name_meaning meaning_of_words(struct span rest)
+static enum name_meaning meaning_of_words(struct span words)
 {
-    if (rest.n == 0 || is_among(span_trim(rest), programs))
+    if (words.n == 0 || is_among(span_trim(words), programs))
         return NAME_OPEN;
-    enum name_meaning meaning = NAME_READS;
+    enum name_meaning meaning = NAME_SILENT;
+    struct span rest = words;
     for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
-        struct span word = span_cut(&rest, ' ');
+        struct span word = span_cut(&rest, ' '), next = first_of(rest);
+        if (i == 0 && is_among(word, inquiring_verbs))
+            return meaning_after_read(word, rest, NAME_SILENT);
         if (i == 0 && is_among(word, reading_verbs))
-            return meaning_after_read(word, rest);
-        if (i < 2 && is_among(word, opening_verbs) && rest.n > 0 &&
-            !is_among(first_of(rest), reading_verbs))
+            return meaning_after_read(word, rest, NAME_READS);
+        /* The verb may be a noun here, and the next word the verb, as in `mailing_list_join`. */
+        if (is_among(word, late_reading_verbs))
+            return meaning_after_read(word, rest,
+                                      meaning_of(next) == NAME_WRITES ? NAME_OPEN : NAME_READS);
+        if (is_among(word, waiting_verbs) && (i == 0 || rest.n == 0 || span_starts(word, "wait")))
+            return NAME_WAITS;
+        if (i < 2 && is_among(word, opening_verbs) && rest.n > 0 && !is_among(next, reading_verbs))
             return NAME_WRITES;
-        if (meaning_of(word) != NAME_READS)
+        if (meaning_of(word) != NAME_SILENT)
             meaning = meaning_of(word);
     }
     return meaning;
 }
 
-enum name_meaning tool_name_meaning(const char *name)
+/* Whether all the words do is ask for the time, as `now` and `current_date` do. */
+static bool tells_time(struct span words)
 {
-    struct buf words = {0};
-    split(&words, (const unsigned char *)name);
-    enum name_meaning meaning = meaning_of_words(buf_span(&words));
-    buf_free(&words);
-    return meaning;
+    for (struct span rest = words; rest.n > 0;) {
+        struct span word = span_cut(&rest, ' ');
+        if (!is_among(word, time_words) && !is_among(word, time_qualifiers))
+            return false;
+    }
+    return has_word(words, time_words);
 }
 
-bool tool_name_opens_with_read(const char *name)
+/* Whether a tool that reads would answer differently each time. `get_time_zones` would not. */
+static bool is_volatile(struct span words)
 {
-    struct buf words = {0};
-    split(&words, (const unsigned char *)name);
-    struct span rest = buf_span(&words);
-    bool opens = is_among(span_cut(&rest, ' '), reading_verbs);
-    buf_free(&words);
-    return opens;
+    struct span last = SPAN_NONE;
+    for (struct span rest = words; rest.n > 0;)
+        last = span_cut(&rest, ' ');
+    bool is_current = has_word(words, " current now ") && has_word(words, time_words);
+    bool takes_from_queue = span_is(first_of(words), "read") && is_among(last, " messages events ");
+    return is_among(last, time_words) || is_current || takes_from_queue ||
+           has_word(words, stream_words) || has_word(words, chance_words);
+}
+
+struct tool_name tool_name_read(const char *name)
+{
+    struct buf text = {0};
+    split(&text, (const unsigned char *)name);
+    struct span words = buf_span(&text);
+    struct tool_name result = {meaning_of_words(words), is_volatile(words)};
+    if (tells_time(words))
+        result = (struct tool_name){NAME_READS, true};
+    else if (span_is(first_of(words), "next")) /* `next_page` may also turn a browser's page */
+        result.meaning = NAME_OPEN;
+    else if (result.meaning != NAME_READS && result.meaning != NAME_WAITS &&
+             has_word(words, made_things))
+        result.meaning = NAME_WRITES;
+    buf_free(&text);
+    return result;
 }
 
 bool tool_name_has_word(const char *name, const char *list)
 {
     struct buf words = {0};
     split(&words, (const unsigned char *)name);
-    bool has = false;
-    for (struct span rest = buf_span(&words); rest.n > 0 && !has;)
-        has = is_among(span_cut(&rest, ' '), list);
+    bool has = has_word(buf_span(&words), list);
     buf_free(&words);
     return has;
 }

@@ -16,6 +16,8 @@ enum value_storage {
 
 enum value_syntax {
     SYNTAX_PLAIN,      /* one value, perhaps in quotes */
+    SYNTAX_FREE_TEXT,  /* the same, where " # " may be a part of it, and so needs them */
+    SYNTAX_CODE,       /* a query or JSON, which has quotes of its own, and no # outside them */
     SYNTAX_VERBATIM,   /* one value, in which quotes and # are text */
     SYNTAX_STRUCTURED, /* the same, except for quotes around all of it */
     SYNTAX_ASSIGNMENT, /* like that, for NAME=VALUE, where "~" is the home directory */
@@ -54,8 +56,8 @@ struct value_type {
 extern const struct value_type TYPE_DURATION, TYPE_SIZE, TYPE_COUNT, TYPE_PROCESSES, TYPE_SWITCH,
     TYPE_LOG_LEVEL, TYPE_PROTOCOL, TYPE_GRANT, TYPE_WRITES, TYPE_SCOPE, TYPE_NORMALIZE, TYPE_FORMAT,
     TYPE_ADDRESS;
-extern const struct value_type TYPE_TEXT, TYPE_TEXTS, TYPE_FILES, TYPE_RATE, TYPE_NAMES, TYPE_FILE,
-    TYPE_COMMAND, TYPE_VARIABLE, TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT, TYPE_QUERY,
+extern const struct value_type TYPE_NAME, TYPE_TEXT, TYPE_TEXTS, TYPE_FILES, TYPE_RATE, TYPE_NAMES,
+    TYPE_FILE, TYPE_COMMAND, TYPE_VARIABLE, TYPE_PATTERN, TYPE_MODEL, TYPE_JSON_OBJECT, TYPE_QUERY,
     TYPE_TEMPLATE;
 extern const struct value_type TYPE_URL, TYPE_HEADER, TYPE_HEADER_NAMES, TYPE_ORIGINS, TYPE_HOSTS,
     TYPE_ROUTES, TYPE_PATH_PREFIX, TYPE_PARAMETER;

@@ -4,6 +4,7 @@
 #include "json/json.h"
 
 #define MESSAGE_LINES_MAX 5
+#define REFUSAL_BYTES_MAX 600
 
 /* Emoji and other symbols, a log's [tag], and bold marks. A heading or a bullet is not among them.
  */
@@ -86,6 +87,34 @@ static struct builtin_pattern doubtful_opening = {
     "  | service \\h unavailable | unauthorized \\b | forbidden \\b"
     ")"};
 
+/* The words of a refusal, anywhere in a short answer. Followed by a value, they are a record's key.
+ */
+static struct builtin_pattern refusal_words = {
+    "(?ix) \\b (?: try (?: \\h \\w+ ){0,3} \\h (?: again | later ) | retry | please | sorry"
+    "  | (?: come | check ) \\h back | slow \\h down"
+    "  | missing | required | requires | invalid | malformed | unsupported | unrecognized"
+    "  | must \\h (?: be | not | have | provide | specify ) | expected \\h .{1,40} \\h (?: got | "
+    "received )"
+    "  | (?: not | \\w+n't | no \\h longer ) \\h (?: be \\h | been \\h )? (?: currently \\h | yet "
+    "\\h )?"
+    "    (?: allowed | permitted | authori[sz]ed | authenticated | supported | available | ready"
+    "      | configured | connected | initiali[sz]ed | enabled | responding | valid | provided"
+    "      | (?: logged | signed ) \\h in | have \\h (?: access | permission ) )"
+    "  | unavailable | unreachable | unauthori[sz]ed | unauthenticated | forbidden | denied | "
+    "refused"
+    "  | insufficient | (?: authentication | login ) \\h (?: needed | expired )"
+    "  | (?: token | session | key | credentials? ) \\h (?: has \\h | have \\h | is \\h )? expired"
+    "  | rate [\\h_-]? limit \\w* | throttl \\w+ | too \\h many | exceeded | exhausted"
+    "  | (?: limit | quota ) \\h (?: has \\h been \\h )? reached | out \\h of \\h (?: credits | "
+    "quota )"
+    "  | overloaded | (?: is | too | server ) \\h (?: busy | down ) | at \\h capacity | temporar "
+    "\\w+"
+    "  | (?: for | under | undergoing ) \\h (?: \\w+ \\h )? maintenance | timed \\h out | bad \\h "
+    "gateway"
+    "  | unable \\h to | failed \\h to | could \\h not | couldn't | cannot | can't | went \\h wrong"
+    ") \\b (?! [\\h\\w]{0,20} \\** : \\** \\h* (?: \\d | true \\b | false \\b | yes \\b | no \\b | "
+    "none \\b ) )"};
+
 /* A frame of a JavaScript or Java stack trace, which makes an error message longer than usual. */
 static struct builtin_pattern stack_frame = {"\\A\\s*(?:.+\\R){1,3}\\h+at .*:\\d+"};
 
@@ -105,8 +134,10 @@ static enum detection detect_in_text(struct span text)
     if (builtin_matches(&error_opening, text))
         return is_short(text) || builtin_matches(&stack_frame, text) ? DETECTED_FAILURE
                                                                      : DETECTED_DOUBT;
-    return is_short(text) && builtin_matches(&doubtful_opening, text) ? DETECTED_DOUBT
-                                                                      : DETECTED_NOTHING;
+    bool may_refuse =
+        is_short(text) && (builtin_matches(&doubtful_opening, text) ||
+                           (text.n <= REFUSAL_BYTES_MAX && builtin_matches(&refusal_words, text)));
+    return may_refuse ? DETECTED_DOUBT : DETECTED_NOTHING;
 }
 
 static bool is_zero(struct span number)
@@ -126,32 +157,91 @@ static bool is_one_of_strings(struct span value, const char *const *words)
     return *words != NULL;
 }
 
-/* A numeric `error` is an error code, unless the object reads as a measurement. */
-static enum detection detect_in_number(struct span error, struct span object)
+/* Objects */
+
+static const char *const message_names[] = {
+    "message",           "msg",    "error_message", "errorMessage", "error_msg",
+    "error_description", "reason", "detail",        "description",  NULL};
+static const char *const status_names[] = {"status", "code", "status_code", "statusCode", NULL};
+static const char *const failed_states[] = {"failed", "failure", "fail", "error", "errored", NULL};
+
+/* The other members in which APIs describe an error, or the request that met it. */
+static const char *const detail_names[] = {"error",       "errors",
+                                           "success",     "ok",
+                                           "object",      "type",
+                                           "title",       "errno",
+                                           "error_code",  "errorCode",
+                                           "error_type",  "details",
+                                           "hint",        "suggestion",
+                                           "stack",       "traceback",
+                                           "meta",        "metadata",
+                                           "timestamp",   "jsonrpc",
+                                           "request_id",  "requestId",
+                                           "trace_id",    "traceId",
+                                           "request",     "arguments",
+                                           "params",      "path",
+                                           "method",      "instance",
+                                           "retry_after", "retryAfter",
+                                           "retryable",   "documentation_url",
+                                           NULL};
+
+/* What one walk finds in an object. */
+struct survey {
+    struct span message;   /* a string, or absent */
+    bool has_error_status; /* a number from 400 to 599, as its status or code */
+    bool is_typed_error;   /* its `type` or `object` is "error" */
+    bool opens_with_outcome, has_empty_list, has_figure;
+    int facts; /* all that is neither empty nor about an error: 1 for a value, 2 for more */
+};
+
+static int facts_in(struct span name, struct span value)
 {
-    static const char *const messages[] = {"message", "msg",    "error_message", "error_msg",
-                                           "reason",  "detail", "description",   NULL};
-    static const char *const codes[] = {"error",      "code",  "status", "status_code",
-                                        "statusCode", "errno", "id",     NULL};
-    bool has_others = false, has_message = false, has_figure = false;
-    for (struct js_walk w = js_members(object); js_next(&w);) {
-        has_others |= !js_is(w.name, "error");
-        has_message |= js_type(w.value) == JS_STRING && is_one_of_strings(w.name, messages);
-        has_figure |= js_type(w.value) == JS_NUMBER && !is_one_of_strings(w.name, codes);
-    }
-    int64_t code = 0;
-    if (has_others && (span_contains(error, ".") || !js_to_int(error, &code)))
-        return DETECTED_NOTHING;
-    return has_figure && !has_message ? DETECTED_DOUBT : DETECTED_FAILURE;
+    enum js_type type = js_type(value);
+    if (type >= JS_ARRAY)
+        return js_is_empty(value) ? 0 : 2;
+    if (type == JS_STRING && (js_is(name, "state") || js_is(name, "status"))) /* of some job */
+        return !is_one_of_strings(value, failed_states) ? 2 : js_is(name, "state");
+    return type == JS_TRUE || (type == JS_STRING && value.n > 2) ||
+           (type == JS_NUMBER && !is_zero(value));
 }
 
-static enum detection detect_in_error_member(struct span error, struct span object)
+static struct survey survey_of(struct span object)
 {
+    static const char *const outcomes[] = {"error", "success", "ok", "status", NULL};
+    struct survey survey = {0};
+    bool is_first = true;
+    for (struct js_walk w = js_members(object); js_next(&w); is_first = false) {
+        enum js_type type = js_type(w.value);
+        int64_t number = 0;
+        survey.opens_with_outcome |= is_first && is_one_of_strings(w.name, outcomes);
+        survey.is_typed_error |=
+            (js_is(w.name, "type") || js_is(w.name, "object")) && js_is(w.value, "error");
+        if (is_one_of_strings(w.name, message_names)) {
+            survey.message = type == JS_STRING ? w.value : survey.message;
+        } else if (is_one_of_strings(w.name, status_names) &&
+                   (type == JS_NUMBER || !js_is(w.name, "status"))) {
+            js_to_int(type == JS_STRING ? (struct span){w.value.p + 1, w.value.n - 2} : w.value,
+                      &number);
+            survey.has_error_status |= number >= 400 && number <= 599;
+        } else if (!is_one_of_strings(w.name, detail_names)) {
+            survey.facts += facts_in(w.name, w.value);
+            survey.has_empty_list |= type == JS_ARRAY && js_is_empty(w.value);
+            survey.has_figure |= type == JS_NUMBER && !js_is(w.name, "id");
+        }
+    }
+    return survey;
+}
+
+/* Whether `error` is set. A fraction there, beside other members, is a measurement. */
+static bool has_error(const struct document *document)
+{
+    struct span error = document->outcome.error;
     enum js_type type = js_type(error);
-    if (type == JS_NUMBER)
-        return is_zero(error) ? DETECTED_NOTHING : detect_in_number(error, object);
-    bool is_set = type == JS_TRUE || (type == JS_STRING && error.n > 2) || !js_is_empty(error);
-    return is_set ? DETECTED_FAILURE : DETECTED_NOTHING;
+    int64_t code = 0;
+    if (type != JS_NUMBER)
+        return type == JS_TRUE || (type == JS_STRING && error.n > 2) || !js_is_empty(error);
+    bool is_alone = document->json.n == strlen("{\"error\":}") + error.n;
+    return !is_zero(error) && (is_alone || (!span_contains(error, ".") && js_to_int(error, &code)));
 }
 
 static bool has_false_flag(const struct envelope_members *outcome)
@@ -159,29 +249,70 @@ static bool has_false_flag(const struct envelope_members *outcome)
     return js_type(outcome->success) == JS_FALSE || js_type(outcome->ok) == JS_FALSE;
 }
 
+bool detect_failure_mark(const struct document *document)
+{
+    return has_false_flag(&document->outcome) || js_is(document->outcome.status, "error") ||
+           has_error(document);
+}
+
+/*
+ * Whether the error is all that a marked object tells, or it is a record of something that failed.
+ * A failure often repeats an argument or two, so each further sign of one makes up for a fact.
+ */
+static enum detection judge_marked(const struct document *document, const struct survey *survey)
+{
+    const struct envelope_members *o = &document->outcome;
+    bool has_flag = has_false_flag(o), has_status = js_is(o->status, "error");
+    bool has_cause = has_error(document) || survey->message.n > 0 || survey->has_error_status ||
+                     !js_is_empty(o->errors);
+    if (document_is_envelope(document) && (has_flag || has_status))
+        return DETECTED_FAILURE;
+    if (!has_flag && !has_status && js_type(o->error) == JS_NUMBER && survey->has_figure &&
+        survey->message.n == 0)
+        return DETECTED_DOUBT; /* a count of errors, perhaps */
+    int signs = survey->opens_with_outcome + survey->has_empty_list + (has_flag || has_status) +
+                survey->has_error_status;
+    int allowed = has_cause ? 1 + signs : has_flag;
+    return survey->facts <= allowed ? DETECTED_FAILURE : DETECTED_DOUBT;
+}
+
 static bool is_doubtful(const struct envelope_members *outcome)
 {
-    static const char *const states[] = {"failed", "failure", "fail", "error", "errored", NULL};
-    return is_one_of_strings(outcome->status, states) ||
-           is_one_of_strings(outcome->state, states) ||
-           (js_type(outcome->data) == JS_NULL && !js_is_empty(outcome->errors)); /* GraphQL */
+    return is_one_of_strings(outcome->status, failed_states) ||
+           is_one_of_strings(outcome->state, failed_states) ||
+           (js_type(outcome->data) <= JS_NULL && !js_is_empty(outcome->errors)); /* GraphQL */
+}
+
+/* An object without a mark may still be nothing but an HTTP status and its message. */
+static enum detection judge_unmarked(const struct document *document, const struct survey *survey)
+{
+    bool has_message = survey->message.n > 0;
+    if (survey->facts == 0 && has_message && survey->has_error_status)
+        return DETECTED_FAILURE;
+    if (survey->has_error_status || survey->is_typed_error || is_doubtful(&document->outcome))
+        return DETECTED_DOUBT;
+    struct buf scratch = {0};
+    bool may_refuse = has_message && survey->facts <= 2 &&
+                      detect_in_text(js_text(survey->message, &scratch)) != DETECTED_NOTHING;
+    buf_free(&scratch);
+    return may_refuse ? DETECTED_DOUBT : DETECTED_NOTHING;
 }
 
 enum detection detect_failure(const struct document *document)
 {
-    const struct envelope_members *outcome = &document->outcome;
     if (document->json.n == 0)
         return detect_in_text(span_trim(document->text));
-    if (has_false_flag(outcome) || js_is(outcome->status, "error"))
-        return DETECTED_FAILURE;
-    enum detection detection = detect_in_error_member(outcome->error, document->json);
-    return detection == DETECTED_NOTHING && is_doubtful(outcome) ? DETECTED_DOUBT : detection;
+    struct survey survey = survey_of(document->json);
+    return detect_failure_mark(document) ? judge_marked(document, &survey)
+                                         : judge_unmarked(document, &survey);
 }
 
 enum detection detect_typed_failure(const struct document *document)
 {
     const struct envelope_members *outcome = &document->outcome;
+    struct survey survey = survey_of(document->json);
     if (has_false_flag(outcome) || js_type(outcome->error) == JS_TRUE)
-        return DETECTED_FAILURE;
-    return is_doubtful(outcome) || !js_is_empty(outcome->error) ? DETECTED_DOUBT : DETECTED_NOTHING;
+        return judge_marked(document, &survey);
+    bool may_fail = is_doubtful(outcome) || !js_is_empty(outcome->error) || survey.has_error_status;
+    return may_fail ? DETECTED_DOUBT : DETECTED_NOTHING;
 }

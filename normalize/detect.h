@@ -14,3 +14,6 @@ enum detection detect_failure(const struct document *document);
 
 /* The same for the structuredContent of a typed tool, whose strings are content. */
 enum detection detect_typed_failure(const struct document *document);
+
+/* Whether it is an object with `success: false`, `ok: false`, `status: "error"` or an `error`. */
+bool detect_failure_mark(const struct document *document);

@@ -131,7 +131,7 @@ static int status_in(struct span value)
     return js_to_int(value, &number) && number >= 400 && number <= 599 ? (int)number : 0;
 }
 
-/* A status that the JSON gives as a number, if it is one of those in code_patterns. */
+/* A status that the JSON gives as a number. 401 and 407 would ask our own caller to sign in. */
 static int code_in(struct span details)
 {
     static const char *const names[] = {"code", "status", "status_code", "statusCode"};
@@ -139,9 +139,8 @@ static int code_in(struct span details)
     for (size_t h = 0; h < COUNT(holders); h++) {
         for (size_t n = 0; n < COUNT(names); n++) {
             int code = status_in(js_get(holders[h], names[n]));
-            for (size_t i = 0; i < COUNT(code_patterns); i++)
-                if (code_patterns[i].code == code)
-                    return code;
+            if (code != 0 && code != 401 && code != 407)
+                return code;
         }
     }
     return 0;
@@ -152,7 +151,7 @@ int failure_code(int status, struct span message, struct span details)
     if (status >= 400 && status <= 599 && status != 500)
         return status;
     int code = code_in(details);
-    for (size_t i = 0; code == 0 && i < COUNT(code_patterns); i++)
+    for (size_t i = 0; (code == 0 || code == 500) && i < COUNT(code_patterns); i++)
         if (builtin_matches(&code_patterns[i].pattern, message))
             code = code_patterns[i].code;
     return code != 0 ? code : status == 500 ? 500 : 502;

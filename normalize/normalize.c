@@ -17,6 +17,7 @@ struct draft {
     enum answer_format format;
     struct buf payload, upstream, text;
     bool no_cache, no_store;
+    bool is_exact; /* the payload holds text that has to stay byte for byte */
 };
 
 static void finish(struct normalized *out, struct draft *draft, struct span blocks,
@@ -59,12 +60,18 @@ static bool detect(struct draft *draft, const struct document *document, bool is
 {
     enum detection detection = rules->detect_errors ? detect_failure(document) : DETECTED_NOTHING;
     draft->no_store |= detection != DETECTED_NOTHING;
-    return detection == DETECTED_FAILURE && !is_content && !rules->tool.reads_files;
+    is_content |= rules->verbatim ? tool_returns_exact_text(rules->tool) : rules->tool.reads_files;
+    return detection == DETECTED_FAILURE && !is_content;
 }
 
-static bool keeps_text_whole(const struct normalize_rules *rules)
+static bool keeps_text_whole(const struct normalize_rules *rules, const struct document *document)
 {
-    return rules->wrap || rules->verbatim;
+    if (rules->wrap || rules->verbatim)
+        return true;
+    if (document->json.n > 0 || document->text.n == 0)
+        return false;
+    return rules->keep == KEEP_ALL_TEXT ||
+           (rules->keep == KEEP_DOCUMENTS && text_is_document(document->text));
 }
 
 static void keep_metadata(struct draft *draft, const struct envelope_members *outcome)
@@ -120,9 +127,9 @@ static void set_data(struct draft *draft, struct document *document)
         draft->format = document_write(document, &draft->payload);
         return;
     }
-    /* With detect_errors off an envelope may report a failure, which unwrapping would hide. */
+    /* An envelope that is served as a success may hold an error, which unwrapping would hide. */
     if (document_is_envelope(document) && document->outcome.data.n > 0 &&
-        detect_failure(document) != DETECTED_FAILURE) {
+        !detect_failure_mark(document)) {
         keep_metadata(draft, &document->outcome);
         data = document->outcome.data;
         memmove(document->compact.p, data.p, data.n);
@@ -136,6 +143,7 @@ static void set_data(struct draft *draft, struct document *document)
 static void keep_whole(struct draft *draft, struct span text)
 {
     draft->format = FORMAT_TEXT;
+    draft->is_exact = true;
     text_keep_whole(&draft->payload, text);
 }
 
@@ -148,7 +156,7 @@ void normalize_body(struct normalized *out, struct span body, int status,
     bool matched = apply_patterns(&draft, document.text, rules);
     if (status >= 400 || matched || detect(&draft, &document, false, rules))
         set_error(&draft, status, &document, &document);
-    else if (keeps_text_whole(rules))
+    else if (keeps_text_whole(rules, &document))
         keep_whole(&draft, document.quoted ? document.text : body);
     else
         set_data(&draft, &document);
@@ -157,20 +165,21 @@ void normalize_body(struct normalized *out, struct span body, int status,
 }
 
 /* Several text blocks give an array. No element is taken for an envelope or a failure. */
-static void set_data_per_block(struct draft *draft, const struct content *content, bool wrap)
+static void set_data_per_block(struct draft *draft, const struct content *content,
+                               const struct normalize_rules *rules)
 {
     buf_add_char(&draft->payload, '[');
     for (size_t i = 0; i < content->count; i++) {
         enum answer_format before = draft->format;
-        js_comma(&draft->payload);
-        if (wrap) {
-            keep_whole(draft, content_text(content, i));
-            continue;
-        }
         struct document document;
         document_read(&document, content_text(content, i));
-        enum answer_format format = document_write(&document, &draft->payload);
-        draft->format = i == 0 || format == before ? format : FORMAT_MIXED;
+        js_comma(&draft->payload);
+        if (keeps_text_whole(rules, &document))
+            keep_whole(draft, content_text(content, i));
+        else
+            draft->format = document_write(&document, &draft->payload);
+        if (i > 0 && draft->format != before)
+            draft->format = FORMAT_MIXED;
         document_free(&document);
     }
     buf_add_char(&draft->payload, ']');
@@ -180,8 +189,8 @@ static void set_data_from_text(struct draft *draft, const struct content *conten
                                struct document *document, const struct normalize_rules *rules)
 {
     if (content->count > 1)
-        set_data_per_block(draft, content, keeps_text_whole(rules));
-    else if (keeps_text_whole(rules) && content->count > 0)
+        set_data_per_block(draft, content, rules);
+    else if (content->count > 0 && keeps_text_whole(rules, document))
         keep_whole(draft, buf_span(&content->text));
     else
         set_data(draft, document);
@@ -277,6 +286,8 @@ static bool set_data_from_structure(struct draft *draft, struct structured_resul
         keep_both(draft, buf_span(&r->content->text), &r->structured);
     else if (wraps)
         set_data_from_text(draft, r->content, &r->text, rules);
+    else if (r->structured.quoted && !rules->wrap && keeps_text_whole(rules, &r->structured))
+        keep_whole(draft, r->structured.text);
     else
         set_data(draft, &r->structured);
     return wraps;
@@ -323,7 +334,7 @@ void normalize_result(struct normalized *out, struct span result,
         answer_from_text(&draft, &content, failed, rules);
     struct buf *parts[] = {&draft.payload, &draft.upstream, &draft.text, NULL};
     for (size_t i = 0; parts[i] != NULL; i++) {
-        if (!keeps_text_whole(rules))
+        if (!rules->wrap && !rules->verbatim && !draft.is_exact)
             attachments_add_files(&content.blocks, buf_span(parts[i]));
         attachments_refer_to(buf_span(&content.blocks), parts[i]);
     }

@@ -6,7 +6,15 @@
 #include "normalize/pattern.h"
 #include "normalize/tool_traits.h"
 
+/* Which texts, other than JSON, stay byte for byte although they could be read as records. */
+enum text_keeping {
+    KEEP_NOTHING,
+    KEEP_DOCUMENTS, /* paragraphs under headings, and numbered steps */
+    KEEP_ALL_TEXT,  /* for a server to which a text may be written back */
+};
+
 struct normalize_rules {
+    enum text_keeping keep;
     bool wrap;     /* keep text whole in `_text` */
     bool verbatim; /* the data is structuredContent exactly as it came, or else as for `wrap` */
     bool detect_errors;      /* look for failures that are reported as successes */

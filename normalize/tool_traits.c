@@ -7,21 +7,29 @@
 #define WORD(words)                                                                                \
     "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:" words ")(?:(?![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
 #define HAS_WORD(words) "(?=.*" WORD(words) ")"
-#define READS "read|cat|view|open|load|head|tail"
+#define READS "read|cat|view|open|load|head|tail|get|fetch|show|display|print|download|contents?"
 
 /* get_file_info and search_files tell of files without returning them. */
 static struct builtin_pattern about_files = {
     WORD("info|metadata|stats?|status|size|list|search|find|tree|exists|permissions|history"
          "|dir|directory|folder|count|url|link")};
-static struct builtin_pattern names_files = {
-    "\\A(?:" HAS_WORD(READS "|get|fetch|show|display|print|download|contents?")
-        HAS_WORD("files?|fs") "|.*" WORD("(?:read|get|view|cat|open)files?") ")"};
-static struct builtin_pattern names_reading = {WORD(READS "|contents?")};
+static struct builtin_pattern names_files = {"\\A(?:" HAS_WORD(READS) HAS_WORD(
+    "files?|fs") "|.*" WORD("(?:read|get|view|cat|open)files?") ")"};
+static struct builtin_pattern names_reading = {WORD(READS)};
 static struct builtin_pattern path_argument = {WORD("paths?|files?|file(?:name|path)s?")};
 static struct builtin_pattern describes_reading = {
     "(?i)\\A\\W*(?:reads? (?:\\w+ ){0,3}files?\\b"
     "|(?:read|get|return|retrieve|fetch|show|view|display)s? [^.]{0,40}"
     "\\b(?:contents? (?:of|from) [^.]{0,30}\\bfiles?|file contents?)\\b)"};
+
+static struct builtin_pattern names_shell = {
+    WORD("bash|sh|zsh|shell|powershell|terminal|ssh|cmd|commands?|cli|repl|std(?:out|err)")};
+static struct builtin_pattern names_running = {WORD("run|exec|execute|eval|evaluate|start|spawn")};
+static struct builtin_pattern command_argument = {WORD("commands?|cmd|cmdline|argv|script")};
+static struct builtin_pattern program_argument = {WORD("code|args|program|executable")};
+static struct builtin_pattern describes_running = {
+    "(?i)\\A\\W*(?:run|execute|evaluate)s? (?!.{0,20}\\bsql\\b)[^.]{0,40}"
+    "\\b(?:command|script|code|program|shell|terminal|process)s?\\b"};
 
 static bool is_typed(struct span schema)
 {
@@ -30,26 +38,28 @@ static bool is_typed(struct span schema)
     return js_type(schema) == JS_OBJECT && !is_wrapper;
 }
 
-static bool takes_path(struct span tool)
+static bool takes(struct span tool, struct builtin_pattern *argument)
 {
     struct span properties = js_get(js_get(tool, "inputSchema"), "properties");
     for (struct js_walk w = js_members(properties); js_next(&w);)
-        if (builtin_matches(&path_argument, w.name))
+        if (builtin_matches(argument, w.name))
             return true;
     return false;
 }
 
-static bool reads_files(struct span tool)
+static bool reads_files(struct span tool, struct span name, struct span description)
 {
-    struct buf scratch = {0};
-    struct span name = js_get(tool, "name");
-    bool reads =
-        !builtin_matches(&about_files, name) &&
-        (builtin_matches(&names_files, name) ||
-         (builtin_matches(&names_reading, name) && takes_path(tool)) ||
-         builtin_matches(&describes_reading, js_text(js_get(tool, "description"), &scratch)));
-    buf_free(&scratch);
-    return reads;
+    return !builtin_matches(&about_files, name) &&
+           (builtin_matches(&names_files, name) ||
+            (builtin_matches(&names_reading, name) && takes(tool, &path_argument)) ||
+            builtin_matches(&describes_reading, description));
+}
+
+static bool runs_commands(struct span tool, struct span name, struct span description)
+{
+    return takes(tool, &command_argument) || builtin_matches(&describes_running, description) ||
+           (builtin_matches(&names_shell, name) && !builtin_matches(&about_files, name)) ||
+           (builtin_matches(&names_running, name) && takes(tool, &program_argument));
 }
 
 /* "ui/resourceUri" is the extension's earlier spelling, and the last is OpenAI's Apps SDK's. */
@@ -70,8 +80,14 @@ static bool is_hidden_from_models(struct span meta)
 
 struct tool_traits tool_traits_of(struct span tool)
 {
-    return (struct tool_traits){.typed = is_typed(js_get(tool, "outputSchema")),
-                                .reads_files = reads_files(tool),
-                                .is_app = is_app(js_get(tool, "_meta")),
-                                .is_app_only = is_hidden_from_models(js_get(tool, "_meta"))};
+    struct buf scratch = {0};
+    struct span name = js_get(tool, "name"), meta = js_get(tool, "_meta");
+    struct span description = js_text(js_get(tool, "description"), &scratch);
+    struct tool_traits traits = {.typed = is_typed(js_get(tool, "outputSchema")),
+                                 .reads_files = reads_files(tool, name, description),
+                                 .runs_commands = runs_commands(tool, name, description),
+                                 .is_app = is_app(meta),
+                                 .is_app_only = is_hidden_from_models(meta)};
+    buf_free(&scratch);
+    return traits;
 }

@@ -3,6 +3,8 @@
 #include "normalize/text/block_reader.h"
 #include "normalize/text/syntax.h"
 
+#define SENTENCE_WORDS_MIN 6 /* fewer are a caption, such as "Ranked by amount." */
+
 /* Counts of blocks. */
 struct counts {
     size_t all;
@@ -146,4 +148,72 @@ struct text_class classify_text(struct span text)
     else if (class.record && counts.marked + counts.listed > 0)
         class.format = FORMAT_MARKDOWN;
     return class;
+}
+
+/* Documents */
+
+/* Counts the words that are made of letters, so that figures and ids do not pass for prose. Scripts
+ * without spaces have about one word in two characters of three bytes. */
+static size_t count_words(struct span line)
+{
+    size_t words = 0;
+    while (line.n > 0) {
+        struct span word = span_cut(&line, ' ');
+        word = span_after(word, prefix_length(word, "*_`([\"'"));
+        size_t letters = 0, wide = 0;
+        for (; letters < word.n && (is_letter(word.p[letters]) || !is_ascii(word.p[letters]));
+             letters++)
+            wide += (word.p[letters] & 0xf0) == 0xe0;
+        if (letters > 0 && (letters == word.n || !is_digit(word.p[letters])))
+            words += wide > 2 ? wide / 2 : 1;
+    }
+    return words;
+}
+
+static bool ends_sentence(struct span line)
+{
+    while (ends_in_one_of(line, "*_\"')"))
+        line.n--;
+    return ends_in_one_of(line, ".!?") || span_ends(line, "。");
+}
+
+/* The words of a line of prose. A bullet or a pair is prose only if it is a whole sentence. */
+static size_t prose_words(const struct block *block)
+{
+    if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
+        return count_words(block->line);
+    bool is_sentence = (block->kind == BLOCK_TEXT && ends_sentence(block->line)) ||
+                       (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE && !block->bold);
+    return is_sentence ? count_words(block->line) : 0;
+}
+
+/* `1. Stop the service`, where a report would have `1. Box ID: de1a` or `1. 9gaZ`. */
+static bool is_step(const struct block *block)
+{
+    if (block->marker == MARKER_NUMBER && block->kind == BLOCK_PAIR)
+        return ends_sentence(block->value) && count_words(block->value) >= 2;
+    if (block->marker == MARKER_NUMBER)
+        return count_words(block->line) >= (block->kind == BLOCK_LABEL ? 3 : 2);
+    return block->marker == MARKER_BULLET &&
+           (span_starts(block->line, "[ ] ") || span_starts_nocase(block->line, "[x] "));
+}
+
+bool classify_as_document(struct span text)
+{
+    size_t headings = 0, steps = 0, values = 0, paragraph = 0;
+    bool has_prose = false, has_paragraph = false;
+    for (struct block_reader b = block_reader_of(text); block_next(&b);) {
+        const struct block *block = &b.block;
+        size_t words = prose_words(block);
+        bool is_text = block->kind == BLOCK_TEXT;
+        paragraph = words == 0 || block->opens_paragraph ? words : paragraph + words;
+        has_prose |= is_text && words > 0;
+        has_paragraph |=
+            paragraph >= SENTENCE_WORDS_MIN ||
+            (is_text && words >= 2 && block->after_blank && ends_sentence(block->line));
+        headings += block->kind == BLOCK_HEADING;
+        steps += is_step(block);
+        values += block->kind == BLOCK_PAIR || block->kind == BLOCK_TABLE || block->json;
+    }
+    return steps >= 2 || (headings > 0 && (has_paragraph || (has_prose && values == 0)));
 }

@@ -80,8 +80,9 @@ static size_t write_row(struct buf *out, struct cells *cells, struct columns *co
     buf_add_char(out, '{');
     for (; filled < columns->count && next_cell(cells); at = columns->ends[filled++]) {
         js_comma(out);
-        buf_add_bytes(out, columns->names.p + at, columns->ends[filled] - at);
-        scalar_write(out, cells->text);
+        struct span name = {columns->names.p + at, columns->ends[filled] - at};
+        buf_add(out, name);
+        scalar_write_member(out, (struct span){name.p + 1, name.n - strlen("\"\":")}, cells->text);
     }
     if (cells->rest.n > 0) {
         js_comma(out);

@@ -7,6 +7,9 @@
 #define DIGITS_MAX 20      /* as many as 2^64 has; a longer run is an id */
 #define PHONE_DIGITS_MIN 7 /* +4930123456 is no signed number */
 #define UNIT_LENGTH_MAX 19
+#define DOUBLE_DIGITS 15       /* as many as a client that parses JSON is sure to keep */
+#define SERIAL_DIGITS_MIN 10   /* 1712345678.123456 is the id of a message */
+#define MINOR_VERSION_DIGITS 3 /* 1.10 may be a version, but 1.0250 is not */
 
 static bool strip(struct span *text, const char *mark)
 {
@@ -103,9 +106,8 @@ static void write_number(struct buf *out, struct span number)
             buf_add_char(out, number.p[i]);
 }
 
-void scalar_write(struct buf *out, struct span text)
+static void write_value(struct buf *out, struct span text)
 {
-    text = scalar_strip_markup(text);
     struct span number = {text.p, text.n > 0 ? number_length(text) : 0};
     struct span unit = number.n > 0 ? unit_of(span_after(text, number.n)) : SPAN_NONE;
     if (number.n > 0 && number.n == text.n) {
@@ -132,16 +134,47 @@ static bool last_word_is_one_of(struct span name, const char *const *words)
     return *words != NULL;
 }
 
+/* Bare digits that a client would respell as a number: it rounds a long id, and makes 1.1 of 1.10.
+ * A sign, a unit or commas would show a quantity, which can bear that. */
+static bool may_be_label(struct span text)
+{
+    size_t whole = prefix_length(text, DIGITS), fraction = 0;
+    if (span_starts(span_after(text, whole), "."))
+        fraction = prefix_length(span_after(text, whole + 1), DIGITS);
+    if (whole == 0 || whole + (fraction > 0) + fraction != text.n)
+        return false;
+    return (whole >= SERIAL_DIGITS_MIN && whole + fraction > DOUBLE_DIGITS) ||
+           (fraction > 0 && fraction <= MINOR_VERSION_DIGITS && span_ends(text, "0"));
+}
+
+/* Whether a text that opens with a digit stays a string under this name. */
+static bool is_string(struct span name, struct span text)
+{
+    static const char *const amounts[] = {"amount", "balance", "cost", "count",  "difficulty",
+                                          "fee",    "price",   "sum",  "supply", "total",
+                                          "value",  "volume",  NULL};
+    static const char *const not_quantities[] = {"code", "status", "subject", "title", NULL};
+    static const char *const lists[] = {"codes", "ids", "pids", "port", "ports", NULL};
+    if (last_word_is_one_of(name, (const char *[]){"version", NULL}))
+        return prefix_length(text, DIGITS) < text.n || may_be_label(text);
+    if (span_contains(text, " "))
+        return last_word_is_one_of(name, not_quantities) || span_is(name, "address") ||
+               span_is(name, "name");
+    if (span_contains(text, ","))
+        return last_word_is_one_of(name, lists);
+    return may_be_label(text) && !last_word_is_one_of(name, amounts);
+}
+
 void scalar_write_member(struct buf *out, struct span name, struct span text)
 {
-    static const char *const not_quantities[] = {"code",  "status",  "subject",
-                                                 "title", "version", NULL};
-    static const char *const lists[] = {"codes", "ids", "pids", "port", "ports", NULL};
-    if (text.n > 0 && is_digit(text.p[0]) &&
-        ((span_contains(text, " ") && (last_word_is_one_of(name, not_quantities) ||
-                                       span_is(name, "address") || span_is(name, "name"))) ||
-         (span_contains(text, ",") && last_word_is_one_of(name, lists))))
+    text = scalar_strip_markup(text);
+    if (text.n > 0 && is_digit(text.p[0]) && is_string(name, text))
         js_quote(out, text);
     else
-        scalar_write(out, text);
+        write_value(out, text);
+}
+
+void scalar_write(struct buf *out, struct span text)
+{
+    scalar_write_member(out, SPAN_NONE, text);
 }

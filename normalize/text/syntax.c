@@ -2,6 +2,9 @@
 
 #include "normalize/text/identifier.h"
 
+#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define CAPITALS_MIN 4 /* a shorter word in capitals is an abbreviation: ID, URL */
+
 static bool opens_code_block(const struct block *block)
 {
     return block->kind == BLOCK_TEXT && block->marker == MARKER_NONE &&
@@ -40,7 +43,31 @@ static bool assigns_constant(const struct block *pair)
 {
     struct span after_key = span_between(pair->key.p + pair->key.n, pair->value.p);
     return span_contains(after_key, "=") && pair->key.n > 1 &&
-           prefix_length(pair->key, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789") == pair->key.n;
+           prefix_length(pair->key, CAPITALS "0123456789") == pair->key.n;
+}
+
+static bool is_named_pair(const struct block *block)
+{
+    return block->kind == BLOCK_PAIR && block->marker == MARKER_NONE && is_upper(block->key.p[0]) &&
+           !span_contains(block->key, " ");
+}
+
+/*
+ * In a listing such as that of file(1), each key is the name of a thing and not a caption. Such a
+ * name is spelled as no caption is (README, Makefile), or has the same words for its value as the
+ * one before, which two fields of one record seldom have.
+ */
+static bool lists_names(const struct block *block, const struct block *before)
+{
+    struct span key = block->key, value = block->value;
+    if (!is_named_pair(block))
+        return false;
+    bool has_words = is_letter(value.p[0]) && !span_is(value, "true") && !span_is(value, "false");
+    return (key.n >= CAPITALS_MIN && prefix_length(key, CAPITALS) == key.n &&
+            !is_digit(value.p[0])) ||
+           (span_ends(key, "file") && !span_is(key, "Profile")) ||
+           (has_words && is_named_pair(before) && !block->after_blank &&
+            span_equal(value, before->value) && !span_equal(key, before->key));
 }
 
 static void add_key(struct syntax *syntax, const struct block *block, const struct block *before)
@@ -49,7 +76,7 @@ static void add_key(struct syntax *syntax, const struct block *block, const stru
     syntax->keys++;
     syntax->config_keys += config_style && plain;
     syntax->pascal_keys += plain && block->indent == 0 && key_is_pascal_case(block->key);
-    if (key_has_identifier(block->key) || is_ini_section(before))
+    if (key_has_identifier(block->key) || is_ini_section(before) || lists_names(block, before))
         syntax->certain = true;
     else if (block->kind == BLOCK_LABEL) /* a YAML mapping, a Makefile target, `class A:` */
         syntax->certain |= config_style || (plain && is_lower(block->key.p[0]));

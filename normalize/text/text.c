@@ -265,6 +265,14 @@ static struct span with_line_feeds(struct span text, struct buf *copy)
     return copy->n > 0 ? buf_span(copy) : text;
 }
 
+bool text_is_document(struct span text)
+{
+    struct buf copy = {0};
+    bool is_document = classify_as_document(with_line_feeds(text, &copy));
+    buf_free(&copy);
+    return is_document;
+}
+
 enum answer_format text_read(struct buf *out, struct span text)
 {
     struct buf copy = {0};

@@ -8,8 +8,7 @@
 static const char help[] =
     "Usage: ergo-mcp-proxy [-c FILE] [--listen ADDR | --stdio] [--cache-dir DIR]\n"
     "                      [--read-ttl DURATION] [--ttl DURATION] [--no-cache]\n"
-    "                      [--format F]\n"
-    "                      [--normalize MODE]\n"
+    "                      [--max-tokens N] [--format F] [--normalize MODE]\n"
     "                      [--url URL [--protocol P] | -- COMMAND ARG...]\n"
     "       ergo-mcp-proxy init --url URL [--protocol P] | -- COMMAND ARG...\n"
     "       ergo-mcp-proxy wrap [FLAG...] [--only NAME]... [--dry-run] [FILE]\n"
@@ -24,17 +23,18 @@ static const char help[] =
     "       ergo-mcp-proxy cache show KEY | purge --key KEY  [the same flags]\n"
     "       ergo-mcp-proxy login|logout [-c FILE] [--url URL] [--token-file FILE]\n"
     "\n"
-    "A caching proxy for one MCP server, which turns every answer into one envelope.\n"
+    "A caching proxy for one MCP server, which makes its answers cheaper for a model.\n"
     "\n"
     "  -c, --config FILE  read this configuration; flags override it\n"
     "  --listen ADDR      HOST:PORT, [V6]:PORT or unix:PATH (default 127.0.0.1:8800)\n"
     "  --stdio            serve one client on standard input and output\n"
     "  --cache-dir DIR    where answers are stored (default ~/.cache/ergo-mcp-proxy)\n"
     "  --read-ttl D       cache the tools that declare that they only read, for 30s, 5m...\n"
-    "  --ttl DURATION     cache every tool that does not seem to write\n"
+    "  --ttl DURATION     cache those too whose names say that they read\n"
     "  --no-cache         turn all caching off\n"
-    "  --normalize MODE   on, wrap, off, or auto (typed tools and files stay untouched)\n"
-    "  --format F         json, compact (fewer tokens, for models) or markdown\n"
+    "  --max-tokens N     cut longer answers; the model reads on or queries them (try 3800)\n"
+    "  --normalize MODE   auto (default: files and documents stay exact), on, wrap or off\n"
+    "  --format F         compact (default over MCP), json (default over REST) or markdown\n"
     "  --url URL          the upstream is this HTTP(S) address\n"
     "  --url-from-env     the same, from $ERGO_MCP_PROXY_URL and $ERGO_MCP_PROXY_HEADER_*\n"
     "  --protocol P       what it speaks: auto, http, sse or rest\n"
@@ -56,7 +56,7 @@ static const char help[] =
     "\n"
     "Exit status: 0 done, 1 failure at run time, 2 bad usage or configuration.\n"
     "\n"
-    "Example: ergo-mcp-proxy --ttl 1m -- python -m ergo_explorer\n";
+    "Example: ergo-mcp-proxy --max-tokens 3800 --read-ttl 1m -- my-server --its-flag\n";
 
 /* A flag's place in `options`, and its bit in a set of flags. */
 enum flag {
@@ -127,8 +127,8 @@ struct command {
 static const struct command serve = {"serving", command_serve,
                                      BIT(URL_FROM_ENV) | BIT(CONFIG) | BIT(LISTEN) | BIT(STDIO) |
                                          BIT(CACHE_DIR) | BIT(TTL) | BIT(READ_TTL) | BIT(FORMAT) |
-                                         BIT(NORMALIZE) | BIT(NO_CACHE) | BIT(URL) | BIT(PROTOCOL) |
-                                         BIT(TOKEN_FILE)};
+                                         BIT(MAX_TOKENS) | BIT(NORMALIZE) | BIT(NO_CACHE) |
+                                         BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE)};
 
 static const struct command commands[] = {
     {"init", command_init, BIT(URL) | BIT(PROTOCOL) | BIT(TOKEN_FILE), 0, 0,
@@ -280,6 +280,7 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.token_file = p->values[FLAG_TOKEN_FILE],
         .flags.ttl = p->values[FLAG_TTL],
         .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
+        .flags.max_tokens = p->command == &serve ? p->values[FLAG_MAX_TOKENS] : NULL,
         .flags.normalize = p->values[FLAG_NORMALIZE],
         .flags.url = p->values[FLAG_URL],
         .flags.protocol = p->values[FLAG_PROTOCOL],

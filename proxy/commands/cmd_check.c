@@ -177,7 +177,10 @@ static int check_settings(struct settings *settings, bool connect)
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
     warn_of_hidden_pages(config);
-    if (!check_certificate(&config->server))
+    const char *problem = config_is_exposed(config) ? config_exposure_problem(config) : NULL;
+    if (problem != NULL)
+        warnx("%s", problem);
+    if (problem != NULL || !check_certificate(&config->server))
         return EXIT_USAGE;
     bool has_upstream = config->upstream.command.count > 0 || config->upstream.url != NULL;
     if (connect && lacks_upstream_secret(config)) {

@@ -17,7 +17,7 @@ static const char opening[] =
     "# Run it:    ergo-mcp-proxy -c FILE\n"
     "\n[server]\n"
     "listen = 127.0.0.1:8800\n"
-    "# Set a key before you listen on anything but loopback.\n"
+    "# To listen on anything but loopback, the proxy needs a key.\n"
     "#api_key_file = api-key\n"
     "\n[upstream]\n"
     "# Write ${NAME} in place of a secret, to read it from the environment.\n";

@@ -95,7 +95,7 @@ static int print_envelope(struct job *job)
 {
     struct normalize_rules rules;
     struct normalized normalized;
-    settings_compile_rules(&rules, &job->rule);
+    settings_compile_rules(&rules, &job->rule, false);
     normalize_body(&normalized, buf_span(&job->response), job->http_status, &rules);
     settings_free_rules(&rules);
 

@@ -75,10 +75,15 @@ static void log_warnings(const struct service *s)
     const struct config *config = config_of(s);
     for (size_t i = 0; i < config->warnings.count; i++)
         log_warning("%s", config->warnings.items[i]);
-    if (s->router.server != NULL && http_server_is_exposed(s->router.server) &&
-        !config_needs_key(config))
-        log_warning("listening beyond loopback without an api_key: anyone who can reach this "
-                    "address can call the upstream's tools");
+}
+
+/* False if callers from beyond loopback would need no key, and nobody has asked for that. */
+static bool check_exposure(bool is_exposed, const struct config *config)
+{
+    const char *problem = is_exposed ? config_exposure_problem(config) : NULL;
+    if (problem != NULL)
+        log_error("%s", problem);
+    return problem == NULL;
 }
 
 /* Stopping */
@@ -179,7 +184,11 @@ static bool prepare_reload(struct service *s, const struct config *loaded, struc
         buf_add_string(errors, "api_key needs a restart, since Authorization is being forwarded");
         return false;
     }
-    return s->router.server == NULL || http_server_load_tls(s->router.server, loaded, errors);
+    if (s->router.server == NULL)
+        return true;
+    if (http_server_is_exposed(s->router.server))
+        buf_add(errors, span_of(config_exposure_problem(loaded)));
+    return errors->n == 0 && http_server_load_tls(s->router.server, loaded, errors);
 }
 
 static void reload(struct service *s)
@@ -254,24 +263,25 @@ static void prepare_process(void)
     pthread_atfork(NULL, NULL, restore_file_limit);
 }
 
-static bool make_server(struct service *s, const struct config *config)
+/* The address is checked before it is bound, and again once host names are resolved and systemd's
+ * sockets are known. No connection is accepted in between. Returns an exit status. */
+static int start_server(struct service *s, const struct config *config)
 {
     struct http_handler handler = router_handler(&s->router);
-    s->router.server = http_server_new(&handler, config);
+    struct http_server *server = s->router.server = http_server_new(&handler, config);
     struct buf why = {0};
-    bool is_loaded = http_server_load_tls(s->router.server, config, &why);
+    bool is_loaded = http_server_load_tls(server, config, &why);
     log_lines(LEVEL_ERROR, buf_span(&why));
     buf_free(&why);
-    return is_loaded;
-}
-
-static bool open_sockets(struct service *s, const struct config *config)
-{
     int passed = supervisor_socket_count();
+    if (!is_loaded || !check_exposure(passed <= 0 && config_is_exposed(config), config))
+        return EXIT_USAGE;
     for (int i = 0; i < passed; i++)
-        if (!http_server_adopt(s->router.server, SUPERVISOR_FIRST_SOCKET + i))
-            return false;
-    return passed > 0 || http_server_listen(s->router.server, &config->server.listen);
+        if (!http_server_adopt(server, SUPERVISOR_FIRST_SOCKET + i))
+            return EXIT_FAILURE;
+    if (passed <= 0 && !http_server_listen(server, &config->server.listen))
+        return EXIT_FAILURE;
+    return check_exposure(http_server_is_exposed(server), config) ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
 static void run(struct service *s)
@@ -352,8 +362,8 @@ int command_serve(const struct arguments *arguments)
         s.signals[i].data = &s;
         uv_signal_start(&s.signals[i], on_signal, signal_numbers[i]);
     }
-    bool is_valid = arguments->flags.stdio || make_server(&s, settings->config);
-    if (is_valid && (arguments->flags.stdio || open_sockets(&s, settings->config)))
+    int status = arguments->flags.stdio ? EXIT_SUCCESS : start_server(&s, settings->config);
+    if (status == EXIT_SUCCESS)
         s.router.core = core_new(settings_ref(settings));
     settings_unref(settings);
 
@@ -361,5 +371,5 @@ int command_serve(const struct arguments *arguments)
     if (has_started)
         run(&s);
     service_free(&s);
-    return has_started ? s.status : is_valid ? EXIT_FAILURE : EXIT_USAGE;
+    return has_started ? s.status : status == EXIT_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -9,9 +9,7 @@
 
 enum { QUOTED_MAX = 96 };
 
-static const char changing_words[] =
-    " clock current date dice latest live next now poll progress random roll"
-    " screenshot sequentialthinking think time today uuid wait watch ";
+static const char changing_words[] = " current latest live progress roll screenshot ";
 static const char private_words[] =
     " credential credentials env environment mnemonic passphrase password passwords private secret"
     " secrets wallet wallets ";
@@ -40,7 +38,7 @@ static bool is_described_as_write(const struct endpoint *tool)
     struct buf scratch = {0};
     struct span summary = summary_of(tool, &scratch);
     char *verb = span_dup(span_cut(&summary, ' '));
-    bool writes = strcasecmp(verb, "use") != 0 && tool_name_meaning(verb) == NAME_WRITES;
+    bool writes = strcasecmp(verb, "use") != 0 && tool_name_read(verb).meaning == NAME_WRITES;
     free(verb);
     buf_free(&scratch);
     return writes;
@@ -49,27 +47,16 @@ static bool is_described_as_write(const struct endpoint *tool)
 static struct judgement judge(const struct endpoint *tool)
 {
     const struct rule *rule = &tool->policy->rule;
-    bool is_declared = tool->hints != HINT_NOTHING;
-    if (rule->is_write) {
-        bool is_open = !is_declared && tool_name_meaning(tool->name) == NAME_OPEN;
-        return (struct judgement){is_open ? TOOL_DOUBTFUL : TOOL_WRITES, rule->reason};
-    }
+    if (rule->is_write)
+        return (struct judgement){rule->effect == EFFECT_WRITES ? TOOL_WRITES : TOOL_DOUBTFUL,
+                                  rule->reason};
     if (tool_name_has_word(tool->name, private_words))
         return (struct judgement){TOOL_DOUBTFUL, "its answers may be too private to keep on disk"};
-    if (tool_name_has_word(tool->name, changing_words))
+    if (rule->effect == EFFECT_VOLATILE || tool_name_has_word(tool->name, changing_words))
         return (struct judgement){TOOL_DOUBTFUL, "its answer may be different each time"};
-    if (tool_name_meaning(tool->name) == NAME_WRITES &&
-        !tool_name_has_word(tool->name, " load open "))
-        return (struct judgement){TOOL_DOUBTFUL,
-                                  "its name suggests a change, though it declares none"};
-    if (is_declared)
-        return (struct judgement){TOOL_READS, rule->reason};
-    if (is_described_as_write(tool))
+    if (tool->hints != HINT_READ_ONLY && is_described_as_write(tool))
         return (struct judgement){TOOL_DOUBTFUL, "its description suggests a change"};
-    if (!tool_name_opens_with_read(tool->name))
-        return (struct judgement){TOOL_DOUBTFUL,
-                                  "neither its name nor an annotation says that it reads"};
-    return (struct judgement){TOOL_READS, "its name says so"};
+    return (struct judgement){TOOL_READS, rule->reason};
 }
 
 static void add_in_comment(struct buf *out, struct span text)
@@ -111,11 +98,12 @@ static void add_comments(struct buf *out, const struct endpoint *tool, struct ju
         buf_printf(out, "# It %s, because %s.\n", judgement.kind == TOOL_READS ? "reads" : "writes",
                    judgement.reason);
     struct tool_traits traits = tool->policy->normalize.tool;
-    if (traits.is_app || traits.reads_files || traits.typed)
+    if (traits.is_app || tool_returns_exact_text(traits) || traits.typed)
         buf_printf(out, "# Its results stay untouched, since it %s.\n",
-                   traits.is_app        ? "belongs to an MCP App"
-                   : traits.reads_files ? "returns files"
-                                        : "has an outputSchema");
+                   traits.is_app          ? "belongs to an MCP App"
+                   : traits.reads_files   ? "returns files"
+                   : traits.runs_commands ? "runs commands"
+                                          : "has an outputSchema");
 }
 
 static void add_section(struct buf *out, const struct endpoint *tool, struct judgement judgement,
@@ -153,15 +141,11 @@ static const char *lifetime_for(const struct registry *registry)
 
 void first_config_write(struct buf *out, const struct registry *registry, size_t counts[TOOL_KINDS])
 {
-    buf_add_string(out,
-                   "\n[endpoint *]\n"
-                   "# Typed tools and tools that return files keep their own results. All others\n"
-                   "# answer with the envelope.\n"
-                   "normalize = auto\n"
-                   "# A longer answer is cut, and a model reads on with the tool proxy_read_more.\n"
-                   "max_tokens = 20000\n"
-                   "# For models, this takes fewer tokens than the full envelope.\n"
-                   "#format = compact\n");
+    buf_add_string(
+        out, "\n[endpoint *]\n"
+             "# A longer answer is cut, and a model reads on with the tool proxy_read_more, or\n"
+             "# asks it with proxy_query. Common clients pass this much to a model whole.\n"
+             "max_tokens = 3800\n");
     const char *ttl = lifetime_for(registry);
     for (enum tool_kind kind = 0; kind < TOOL_KINDS; kind++) {
         const struct endpoint *tool;

@@ -17,7 +17,7 @@ async function recordedBytes(binary, recordings, config) {
   const bytes = await scoped(async (t) => {
     const tools = { get_answer: ({ args }) => recordings[args.n].answer };
     const upstream = await stdioUpstream(t, { tools });
-    const proxy = await startProxy(t, { upstream, config: `[endpoint *]\nttl = 1h\n${config}` });
+    const proxy = await startProxy(t, { upstream, config: `[endpoint *]\nttl = 1h\nwrites = off\n${config}` });
     for (const n of recordings.keys()) await restClient(proxy).call('get_answer', { n });
     await proxy.stop();
     const stats = await statsOf(proxy);
@@ -50,7 +50,7 @@ const smallAnswer = () =>
 
 async function missRows(t) {
   const upstream = await stdioUpstream(t, { tools: { get_answer: smallAnswer } });
-  const config = (size) => `[cache]\nmax_size = ${size}\n[endpoint *]\nttl = 1h\n`;
+  const config = (size) => `[cache]\nmax_size = ${size}\n[endpoint *]\nttl = 1h\nwrites = off\n`;
   const proxy = await startProxy(t, { upstream, config: config('1G') });
   const sockets = await Promise.all(Array.from({ length: CALLERS }, () => rawSocket(t, proxy)));
   let calls = 0;

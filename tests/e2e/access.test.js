@@ -17,7 +17,7 @@ const KEY = 'open-sesame';
 const authorization = `Bearer ${KEY}`;
 
 test('the key', async (t) => {
-  const upstream = await httpUpstream(t, { tools: { height: '{"height": 7}' } });
+  const upstream = await httpUpstream(t, { readOnly: true, tools: { height: '{"height": 7}' } });
   const keyFile = join(tempDir(t), 'key');
   writeFileSync(keyFile, `${KEY}\r\n`);
   const config = `[server]\napi_key_file = ${keyFile}\n[endpoint *]\nttl = 1h`;

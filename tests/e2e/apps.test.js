@@ -70,6 +70,7 @@ test("a budget cuts what the model reads of an app's result, never the widget's 
   const json = textResult(JSON.stringify({ points }), { structuredContent: { points } });
   const app = { _meta: { ui: { resourceUri: 'ui://chart' } } };
   const upstream = await stdioUpstream(t, {
+    readOnly: true,
     tools: { brief, wordy, parsed: json, limited: json, poll: wordy, chosen: brief },
     definitions: {
       brief: app,
@@ -82,6 +83,7 @@ test("a budget cuts what the model reads of an app's result, never the widget's 
   });
   const config = `[endpoint *]\nttl = 1m\nmax_tokens = 500
 [endpoint chosen]\nnormalize = on
+[endpoint poll]\nttl = 1m
 [endpoint limited]\nmax_tokens = 500`;
   const client = modernClient(await startProxy(t, { upstream, config }));
 

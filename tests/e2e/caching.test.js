@@ -69,7 +69,7 @@ test('the key holds the arguments by their meaning', async (t) => {
 });
 
 test('a hit repeats the miss byte for byte, in either era and after a restart', async (t) => {
-  const { proxy, client, upstream } = await stage(t, { n: counter() }, '[endpoint *]\nttl = 1h\n');
+  const { proxy, client, upstream } = await stage(t, { n: counter() }, '[endpoint n]\nttl = 1h\n');
   const miss = await client.call('n');
   await proxy.restart();
   const hit = await (await legacyClient(proxy)).call('n');
@@ -79,13 +79,13 @@ test('a hit repeats the miss byte for byte, in either era and after a restart', 
 });
 
 test('a glob caches no tool that says it writes, and the log says what is cached', async (t) => {
-  const tools = { plain: counter(), reads: counter(), writes: counter() };
+  const tools = { get_plain: counter(), reads: counter(), writes: counter() };
   const definitions = {
     reads: { annotations: { readOnlyHint: true } },
     writes: { annotations: { destructiveHint: true } },
   };
   const { proxy, read } = await stage(t, tools, '[endpoint *]\nttl = 1h\n', { definitions });
-  await proxy.log.next(/^warning: .*annotations.*: plain$/);
+  await proxy.log.next(/^warning: .*annotations.*: get_plain$/);
   assert.ok(proxy.log.items.includes('info: upstream ready: 3 tools, 2 cached'));
   assert.deepEqual([await read('writes'), await read('writes')], ['bypass 1', 'bypass 2']);
 
@@ -129,7 +129,7 @@ test('1,000 identical misses make one upstream call, though its first caller lea
 
 test('uncached calls are never merged, and queue in order within a bound', async (t) => {
   const config = '[upstream]\nmax_concurrent = 2\nmax_queued = 2\n[endpoint n]\nttl = 1h\n';
-  const { proxy, client, upstream, read } = await stage(t, { slow: HOLD, n: counter() }, config);
+  const { proxy, client, upstream, read } = await stage(t, { slow: HOLD, n: counter() }, config, { readOnly: true });
   await read('n');
   const calls = [];
   for (const n of [0, 0, 1, 2])
@@ -151,7 +151,7 @@ test('uncached calls are never merged, and queue in order within a bound', async
 
 test('stale_while_revalidate answers at once and refreshes once; a failure replaces nothing', async (t) => {
   const config = '[endpoint n]\nttl = 1ms\nstale_while_revalidate = 1h\n';
-  const { proxy, upstream, read } = await stage(t, { n: '1', barrier: '0' }, config);
+  const { proxy, upstream, read } = await stage(t, { n: '1', barrier: '0' }, config, { readOnly: true });
   await read('n');
   await age(proxy);
   upstream.tools.n = HOLD;
@@ -190,7 +190,7 @@ test('stale_if_error covers outages and failures of the server, but not of the c
 });
 
 test('a proxy that starts while the upstream is down lists its tools and serves its store', async (t) => {
-  const { proxy, upstream, read } = await stage(t, { n: counter() }, '[endpoint *]\nttl = 1h\n');
+  const { proxy, upstream, read } = await stage(t, { n: counter() }, '[endpoint *]\nttl = 1h\n', { readOnly: true });
   await read('n');
   upstream.down = true;
   await proxy.restart({ ready: false });

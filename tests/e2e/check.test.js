@@ -78,7 +78,7 @@ command = ${upstream.command}`,
 });
 
 test('--connect fails if the upstream is gone, though a running proxy has its list', async (t) => {
-  const upstream = await httpUpstream(t, { tools: { height: '{}' } });
+  const upstream = await httpUpstream(t, { readOnly: true, tools: { height: '{}' } });
   const config = `[upstream]\nurl = ${upstream.url}\n[endpoint *]\nttl = 1h\n`;
   const proxy = await startProxy(t, { config });
   await restClient(proxy).call('height');

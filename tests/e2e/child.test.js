@@ -80,7 +80,7 @@ test("the child's output", async (t) => {
 });
 
 test('a timeout fails one call, and its late answer is still stored', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: TOOLS });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: TOOLS });
   const proxy = await startProxy(t, {
     upstream,
     config: '[endpoint slow]\nttl = 1h\ntimeout = 100ms\n',

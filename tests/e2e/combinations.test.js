@@ -100,7 +100,7 @@ test('one proxy with a budget', async (t) => {
       paged: JSON.stringify({ success: true, data: [1], meta: { timestamp: 5, next_page: 2 } }),
     },
   });
-  const config = '[endpoint *]\nttl = 1m\nmax_tokens = 400\nnormalize = auto';
+  const config = '[endpoint *]\nttl = 1m\nwrites = off\nmax_tokens = 400\nnormalize = auto';
   const proxy = await startProxy(t, { upstream, config, args: ['--format', 'compact'] });
   const [client, rest] = [modernClient(proxy), restClient(proxy)];
   const envelope = async (name, args) => (await client.call(name, args)).envelope;

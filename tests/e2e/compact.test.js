@@ -22,7 +22,7 @@ function expand({ $columns, $rows }) {
 }
 
 test('the option', async (t) => {
-  const upstream = await stdioUpstream(t, { tools });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools });
   const proxy = await startProxy(t, { upstream, args: ['--ttl', '1h'] });
   const client = await legacyClient(proxy);
 

@@ -171,7 +171,7 @@ test('what must stay on one proxy never reaches the shared store', async (t) => 
     await request.ask('elicitation/create', { message: 'who?', requestedSchema: { type: 'object', properties: {} } });
     return rows;
   };
-  const config = `[endpoint *]\nmax_tokens = 500\nttl = 1h
+  const config = `[endpoint *]\nmax_tokens = 500\nttl = 1h\nwrites = off
     [endpoint suspect]\nno_cache_match = owner\n[endpoint own]\nscope = session`;
   const tools = { suspect: rows, own: rows, plain: rows, asking };
   const { proxies, redis } = await startFleet(t, { tools, config, size: 1 });

@@ -47,9 +47,9 @@ test('reads get a lifetime, writes none, and doubtful tools a mark', async (t) =
   });
   const { config, rules, section } = await init(t, upstream.args);
   assert.equal(upstream.calls().length, 0);
-  for (const name of reads) assert.match(rules[name], /^ttl 1m, normalize auto, max_tokens 20000$/);
+  for (const name of reads) assert.match(rules[name], /^ttl 1m, max_tokens 3800$/);
   for (const name of writes) assert.match(rules[name], /^not cached.*writes on/);
-  for (const name of doubtful) assert.match(rules[name], /^not cached, normalize auto/);
+  for (const name of doubtful) assert.match(rules[name], /^not cached, max_tokens/);
   for (const name of Object.keys(rules)) assert.equal(section(name).includes('DECIDE'), doubtful.includes(name));
 
   const client = modernClient(await startProxy(t, { config }));
@@ -100,7 +100,7 @@ test('with the real filesystem server, a file comes untouched and a write shows 
   for (const name of ['write_file', 'edit_file', 'move_file', 'create_directory'])
     assert.match(rules[name], /^not cached/);
 
-  const client = modernClient(await startProxy(t, { config }));
+  const client = modernClient(await startProxy(t, { config, defaults: true }));
   const read = async () => (await client.call('read_text_file', { path })).result.content[0].text;
   assert.equal(await read(), '# Error: 404\r\n- a: 1\n');
   await client.call('write_file', { path, content: 'new' });

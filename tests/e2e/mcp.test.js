@@ -24,7 +24,7 @@ const TOOLS = { echo: ({ args }) => JSON.stringify(args), slow: HOLD, height: '{
 const CONFIG = '[endpoint height]\nttl = 1h\n';
 
 test('JSON-RPC', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { ...TOOLS }, pageSize: 2 });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: { ...TOOLS }, pageSize: 2 });
   const proxy = await startProxy(t, { upstream, config: CONFIG });
   const client = await legacyClient(proxy);
 

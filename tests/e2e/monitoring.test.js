@@ -87,7 +87,7 @@ test('/metrics passes promtool, counts calls, and takes no label from a caller',
 });
 
 test('the status page', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: TOOLS });
+  const upstream = await stdioUpstream(t, { tools: TOOLS, readOnly: true });
   const proxy = await startProxy(t, { upstream, config: `${CONFIG}[server]\napi_key = sesame` });
   const rest = restClient(proxy, { headers: { authorization: 'Bearer sesame' } });
   // MARKUP comes first: it is taken for a write, which would invalidate the stored height.

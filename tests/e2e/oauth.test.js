@@ -20,7 +20,7 @@ import {
 } from './support/index.js';
 import { authorizationServer, login, protect } from './support/oauth.js';
 
-const CACHED = '[endpoint whoami slow]\nttl = 1h\n';
+const CACHED = '[endpoint whoami slow]\nttl = 1h\n[endpoint fresh echo]\nwrites = off\n';
 
 async function setUp(t, { serve = httpUpstream, config = '', ...options } = {}) {
   const server = await authorizationServer(t, options);

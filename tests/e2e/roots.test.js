@@ -23,7 +23,7 @@ async function serverAtUrl(t) {
     if (!known.has(session)) known.set(session, (await request.ask('roots/list')).result);
     return JSON.stringify({ root: known.get(session)?.roots[0].uri.slice(8) ?? 'default' });
   }
-  const upstream = await httpUpstream(t, { tools: { whereami } });
+  const upstream = await httpUpstream(t, { readOnly: true, tools: { whereami } });
   return startProxy(t, { upstream, args: TTL });
 }
 
@@ -61,7 +61,7 @@ test("a stateless client's roots do not stay behind for the next one", async (t)
 test('once a stateless server has asked for roots, callers with them are kept apart', async (t) => {
   const asks = { resultType: 'input_required', inputRequests: { roots: { method: 'roots/list' } } };
   const whereami = ({ raw }) => (raw.includes('"roots"') ? asks : '{"root": "default"}');
-  const upstream = await httpUpstream(t, { era: 'modern', tools: { whereami } });
+  const upstream = await httpUpstream(t, { readOnly: true, era: 'modern', tools: { whereami } });
   const proxy = await startProxy(t, { upstream, args: TTL });
   const resultType = async () => (await modernClient(proxy, ROOTS).call('whereami')).result.resultType;
   assert.equal(await resultType(), 'input_required');
@@ -70,7 +70,7 @@ test('once a stateless server has asked for roots, callers with them are kept ap
 });
 
 async function ownChildren(t, config = '') {
-  const upstream = await stdioUpstream(t, { tools: { whereami: '{"root": "any"}' } });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: { whereami: '{"root": "any"}' } });
   const proxy = await startProxy(t, { upstream, config, args: TTL, stdio: true });
   const client = await stdioClient(proxy, ROOTS);
   const outcome = async () => (await client.call('whereami')).outcome;

@@ -52,7 +52,7 @@ test('an older client gets objects where 2026-07-28 allows any JSON', async (t) 
       textResult(JSON.stringify(value), { structuredContent: value }),
     ]),
   );
-  const upstream = await stdioUpstream(t, { era: 'modern', tools, definitions });
+  const upstream = await stdioUpstream(t, { readOnly: true, era: 'modern', tools, definitions });
   const proxy = await startProxy(t, { upstream, config: '[endpoint *]\nnormalize = off\nttl = 1m' });
   const older = new Client({ name: 'older', version: '1' });
   await older.connect(new StreamableHTTPClientTransport(new URL('/mcp', proxy.url)));

@@ -11,7 +11,7 @@ const table = (edition, length = 20_000) =>
 async function start(t, config = '') {
   let editions = 0;
   const tools = { table: () => JSON.stringify(table(`edition ${++editions}`)) };
-  const upstream = await stdioUpstream(t, { tools });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools });
   const proxy = await startProxy(t, { upstream, config: `${config}[endpoint *]\nttl = 1h\n` });
   return { upstream, proxy, rest: restClient(proxy) };
 }

@@ -75,7 +75,7 @@ test("clients with different roots never get each other's files", async (t) => {
 
 test('scope = session keeps sessions apart, and callers without one out', async (t) => {
   const whoami = ({ headers }) => JSON.stringify([headers['mcp-session-id']]);
-  const upstream = await httpUpstream(t, { tools: { whoami } });
+  const upstream = await httpUpstream(t, { readOnly: true, tools: { whoami } });
   const proxy = await startProxy(t, { upstream, args: TTL, config: '[endpoint *]\nscope = session' });
   const [a, b] = [await legacyClient(proxy), await legacyClient(proxy)];
   const [first, again, other] = [await a.call('whoami'), await a.call('whoami'), await b.call('whoami')];
@@ -89,7 +89,7 @@ test('scope = session keeps sessions apart, and callers without one out', async 
 });
 
 test('key_meta puts members of _meta in the key', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { versioned: '1', local: '1' } });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: { versioned: '1', local: '1' } });
   const config = '[endpoint local]\nkey_meta = locale';
   const client = modernClient(await startProxy(t, { upstream, config, args: TTL }));
   const outcome = async (name, meta) => (await client.call(name, {}, { meta })).outcome;
@@ -109,7 +109,7 @@ test('key_meta puts members of _meta in the key', async (t) => {
 
 test('nothing of a request with no-store is stored', async (t) => {
   const long = JSON.stringify(Array.from({ length: 3000 }, (_, i) => i));
-  const upstream = await stdioUpstream(t, { tools: { long } });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: { long } });
   const proxy = await startProxy(t, { upstream, args: TTL, config: '[endpoint *]\nmax_tokens = 400' });
   const headers = { 'cache-control': 'max-age=0, No-Store' };
   assert.equal((await modernClient(proxy).call('long', {}, { headers })).outcome, 'bypass');

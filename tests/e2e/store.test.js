@@ -16,7 +16,7 @@ import {
 } from './support/index.js';
 
 const TRIALS = Number(process.env.TRIALS ?? 4);
-const CONFIG = '[endpoint *]\nttl = 1h\n';
+const CONFIG = '[endpoint *]\nttl = 1h\nwrites = off\n';
 
 const answerTo = ({ n, size = 1000 }) => ({ n, text: `${n} `.repeat(size).slice(0, size) });
 const TOOLS = { a: ({ args }) => JSON.stringify(answerTo(args)), b: '{}' };

@@ -149,6 +149,7 @@ test('a cut result stays valid for a client that validates', async (t) => {
 
 test('auto changes only typed tools and file readers, and keeps the entries of others', async (t) => {
   const upstream = await stdioUpstream(t, {
+    readOnly: true,
     tools: {
       plain: 'Height: 7',
       wrapped: textResult('Height: 7', { structuredContent: { result: 'Height: 7' } }),

@@ -43,7 +43,7 @@ test('three identical inserts without annotations make three rows', async (t) =>
     proxy.log.items.filter((line) => line.startsWith('info: tool ')),
     [
       'info: tool write_query writes, because its name says so; not cached',
-      'info: tool read_query reads, because nothing in its name suggests a change; cached',
+      'info: tool read_query reads, because its name says so; cached',
     ],
   );
 });

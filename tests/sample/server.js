@@ -86,6 +86,7 @@ const listing = Object.entries(tools).map(([name, { description, parameters = {}
   name,
   description,
   inputSchema: { type: 'object', properties: parameters },
+  annotations: { readOnlyHint: true },
 }));
 
 const toolResult = (text, isError) => ({ content: [{ type: 'text', text }], isError });

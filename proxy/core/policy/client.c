@@ -5,6 +5,10 @@
 
 #include "base/log.h"
 #include "proxy/loop/timer.h"
+#include "json/json.h"
+
+#define RESOURCE "resource:"
+#define PROMPT "prompt:"
 
 /* Reloading */
 
@@ -137,20 +141,141 @@ bool client_is_admin(const struct client *client)
 
 bool client_is_restricted(const struct client *client)
 {
-    return client != NULL && (client->config == NULL || client->config->allow.count > 0);
+    return client != NULL &&
+           (client->config == NULL ||
+            (client->config->allow.count > 0 && !strings_contain(&client->config->allow, "*")));
+}
+
+/* Whether the server may resolve a URI to one that a glob does not cover, as `docs/../key`. */
+static bool may_leave_glob(const char *uri)
+{
+    static struct builtin_pattern dot_segment = {
+        "(?i)(?:[/\\\\:]|%(?:25)*(?:2f|5c))(?:\\.|%(?:25)*2e){2}(?:[/\\\\?# %]|\\z)|[\\x00-\\x1f]"};
+    return strlen(uri) > BUILTIN_SUBJECT_MAX || builtin_matches(&dot_segment, span_of(uri));
+}
+
+/* `kind` is RESOURCE, PROMPT, or "" for a tool. */
+static bool allows(const struct client *client, const char *kind, struct span name)
+{
+    if (client->config == NULL || name.n == 0 || memchr(name.p, '\0', name.n) != NULL)
+        return false;
+    char *text = span_dup(name);
+    bool takes_globs = strcmp(kind, RESOURCE) != 0 || !may_leave_glob(text), is_allowed = false;
+    for (size_t i = 0; i < client->config->allow.count && !is_allowed; i++) {
+        struct span item = span_of(client->config->allow.items[i]);
+        bool is_tool = !span_starts(item, RESOURCE) && !span_starts(item, PROMPT);
+        if (*kind == '\0' ? !is_tool : !span_starts(item, kind))
+            continue;
+        const char *glob = item.p + strlen(kind);
+        is_allowed = takes_globs ? rule_name_matches(glob, text)
+                                 : strcmp(glob, text) == 0 || strcmp(glob, "*") == 0;
+    }
+    free(text);
+    return is_allowed;
 }
 
 bool client_may_call(const struct client *client, struct span endpoint)
 {
-    if (!client_is_restricted(client))
-        return true;
-    char *name = span_dup(endpoint);
-    bool is_allowed = false;
-    for (size_t i = 0; client->config != NULL && i < client->config->allow.count && !is_allowed;
-         i++)
-        is_allowed = rule_name_matches(client->config->allow.items[i], name);
-    free(name);
+    return !client_is_restricted(client) || allows(client, "", endpoint);
+}
+
+static bool allows_string(const struct client *client, const char *kind, struct span string)
+{
+    struct buf scratch = {0};
+    bool is_allowed = allows(client, kind, js_text(string, &scratch));
+    buf_free(&scratch);
     return is_allowed;
+}
+
+/* A member, or null if a server could read another in its place: some take the last of a name, and
+ * Go's ignore letter case. Go also folds U+017F to "s", so a name beyond ASCII counts as another.
+ */
+static struct span sole_member(struct span object, const char *name)
+{
+    struct buf scratch = {0};
+    struct span found = SPAN_NONE;
+    for (struct js_walk w = js_members(object); js_next(&w); scratch.n = 0) {
+        struct span text = js_text(w.name, &scratch);
+        if (span_is_nocase(text, name) || span_contains(text, "\u017f"))
+            found = found.n == 0 && span_is(text, name) ? w.value : SPAN("null");
+    }
+    buf_free(&scratch);
+    return found;
+}
+
+static bool may_complete(const struct client *client, struct span ref)
+{
+    if (js_is(sole_member(ref, "type"), "ref/prompt"))
+        return allows_string(client, PROMPT, sole_member(ref, "name"));
+    return js_is(sole_member(ref, "type"), "ref/resource") &&
+           allows_string(client, RESOURCE, sole_member(ref, "uri"));
+}
+
+static bool may_listen(const struct client *client, struct span filter)
+{
+    struct span uris = sole_member(filter, "resourceSubscriptions");
+    for (struct js_walk w = js_elements(uris); js_next(&w);)
+        if (!allows_string(client, RESOURCE, w.value))
+            return false;
+    return js_type(filter) != JS_NULL && (uris.n == 0 || js_type(uris) == JS_ARRAY);
+}
+
+static const struct {
+    const char *method, *member, *kind, *name;
+} lists[] = {
+    {"resources/list", "resources", RESOURCE, "uri"},
+    {"resources/templates/list", "resourceTemplates", RESOURCE, "uriTemplate"},
+    {"prompts/list", "prompts", PROMPT, "name"},
+};
+
+bool client_may_request(const struct client *client, struct span method, struct span params)
+{
+    /* These show nothing of the server's, or are held to `allow` where they are answered. */
+    static const char *const open[] = {"initialize", "server/discover", "logging/setLevel",
+                                       "tools/list", "resources/unsubscribe"};
+    if (!client_is_restricted(client) || span_starts(method, "tasks/"))
+        return true;
+    if (span_is(method, "resources/read") || span_is(method, "resources/subscribe"))
+        return allows_string(client, RESOURCE, sole_member(params, "uri"));
+    if (span_is(method, "prompts/get"))
+        return allows_string(client, PROMPT, sole_member(params, "name"));
+    if (span_is(method, "completion/complete"))
+        return may_complete(client, sole_member(params, "ref"));
+    if (span_is(method, "subscriptions/listen"))
+        return may_listen(client, sole_member(params, "notifications"));
+    bool is_open = false;
+    for (size_t i = 0; i < COUNT(open); i++)
+        is_open |= span_is(method, open[i]);
+    for (size_t i = 0; i < COUNT(lists); i++)
+        is_open |= span_is(method, lists[i].method);
+    return is_open;
+}
+
+bool client_may_hear(const struct client *client, struct span method, struct span params)
+{
+    return !client_is_restricted(client) || !js_is(method, "notifications/resources/updated") ||
+           allows_string(client, RESOURCE, js_get(params, "uri"));
+}
+
+bool client_filter_list(const struct client *client, struct span method, struct span result,
+                        struct buf *out)
+{
+    size_t i = 0;
+    while (i < COUNT(lists) && !span_is(method, lists[i].method))
+        i++;
+    if (i == COUNT(lists) || !client_is_restricted(client))
+        return false;
+    buf_printf(out, "{\"%s\":[", lists[i].member);
+    for (struct js_walk w = js_elements(js_get(result, lists[i].member)); js_next(&w);) {
+        if (allows_string(client, lists[i].kind, js_get(w.value, lists[i].name))) {
+            js_comma(out);
+            buf_add(out, w.value);
+        }
+    }
+    buf_add_char(out, ']');
+    js_add_members(out, result, (const char *[]){lists[i].member, NULL});
+    buf_add_char(out, '}');
+    return true;
 }
 
 void client_log_refusal(const struct client *client, const char *format, ...)

@@ -64,5 +64,21 @@ bool client_is_admin(const struct client *client);
 bool client_is_restricted(const struct client *client);
 bool client_may_call(const struct client *client, struct span endpoint);
 
+/*
+ * `allow` for all that is no tool call. Resources and prompts are named in it as `resource:URI` and
+ * `prompt:NAME`, with globs, and `*` alone allows everything.
+ */
+
+/* Whether the client may send this request. One of a method that we do not know is refused. */
+bool client_may_request(const struct client *client, struct span method, struct span params);
+
+/* Whether the client may get this notification. Its method is a JSON string. */
+bool client_may_hear(const struct client *client, struct span method, struct span params);
+
+/* Writes a list of resources, templates or prompts less those that the client may not use. False,
+ * with nothing written, if the result stays as it is. */
+bool client_filter_list(const struct client *client, struct span method, struct span result,
+                        struct buf *out);
+
 /* Logs why a request was refused, within a bound on the rate of such lines. */
 PRINTF(2) void client_log_refusal(const struct client *client, const char *format, ...);

@@ -20,7 +20,8 @@ static void add_list(struct buf *out, const struct strings *list)
     buf_add_char(out, '\n');
 }
 
-/* Lifetimes and budgets are left out: they apply to what is already stored. */
+/* Lifetimes and budgets are left out: they apply to what is already stored. So is `normalize.keep`,
+ * which changes only some texts, and which each entry records. */
 static struct key salt_of(const struct config *config, struct span name, const struct rule *rule,
                           enum result_mode mode)
 {
@@ -53,8 +54,8 @@ static enum result_mode mode_of(const struct rule *rule, struct tool_traits tool
     bool is_auto = rule->normalize == NORMALIZE_AUTO;
     if (tool.is_app && (is_auto || !rule->normalize_is_specific))
         return tool.is_app_only ? RESULT_UNTOUCHED : RESULT_UNTOUCHED_IN_BUDGET;
-    return is_auto && (tool.typed || tool.reads_files) ? RESULT_UNTOUCHED_IN_BUDGET
-                                                       : RESULT_ENVELOPE;
+    return is_auto && (tool.typed || tool_returns_exact_text(tool)) ? RESULT_UNTOUCHED_IN_BUDGET
+                                                                    : RESULT_ENVELOPE;
 }
 
 static void set_mode(struct policy *policy, struct span name)
@@ -81,12 +82,12 @@ static struct policy *allocate(struct settings *settings, struct span name, stru
 }
 
 struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
-                          struct stats *stats)
+                          bool server_writes, struct stats *stats)
 {
     const struct config *config = settings->config;
     struct policy *policy = allocate(settings, name, stats);
     rule_resolve(&policy->rule, config, policy->name, hints);
-    settings_compile_rules(&policy->normalize, &policy->rule);
+    settings_compile_rules(&policy->normalize, &policy->rule, server_writes);
     set_mode(policy, name);
     policy->write_tag = policy_write_tag(config, policy->name);
     policy->watch_tags = watch_tags_of(config, &policy->rule.invalidate_on);
@@ -109,6 +110,7 @@ struct policy *policy_new_for_method(struct settings *settings, const struct met
     policy->write_tag =
         KEY_OF(SPAN("list mark"), config_identity(config), span_of(method->invalidated_by));
     policy->rule.scope = any.scope;
+    policy->rule.shares_state = any.shares_state;
     policy->rule.key_meta = any.key_meta;
     any.key_meta = (struct strings){0};
     rule_free(&any);

@@ -35,9 +35,9 @@ struct policy {
     bool is_unlisted;        /* so that no glob in `invalidates` can find it by name */
 };
 
-/* `hints` is a set of enum tool_hints. */
+/* `hints` is a set of enum tool_hints. For `server_writes`, see struct registry. */
 struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
-                          struct stats *stats);
+                          bool server_writes, struct stats *stats);
 struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
                                      struct stats *stats);
 

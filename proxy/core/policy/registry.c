@@ -1,5 +1,8 @@
 #include "proxy/core/policy/registry.h"
 
+#include "base/log.h"
+#include "config/quote.h"
+
 enum { ENDPOINTS_MAX = 10000 };
 
 struct endpoint *registry_find(const struct registry *registry, struct span name)
@@ -17,8 +20,9 @@ struct policy *registry_unlisted_policy(struct registry *registry, struct span n
 {
     bool may_be_listed =
         !registry->known || caller->headers.n > 0 || !js_is_empty(caller->capabilities);
-    struct policy *policy = policy_new(registry->settings, name, may_be_listed ? HINT_UNLISTED : 0,
-                                       &registry->unlisted);
+    struct policy *policy =
+        policy_new(registry->settings, name, may_be_listed ? HINT_UNLISTED : 0,
+                   registry->server_writes || !registry->known, &registry->unlisted);
     policy->is_unlisted = true;
     return policy;
 }
@@ -28,12 +32,51 @@ struct policy *registry_unlisted_policy(struct registry *registry, struct span n
 static void renew_policy(struct registry *registry, struct endpoint *e)
 {
     policy_unref(e->policy);
-    e->policy = policy_new(registry->settings, span_of(e->name),
-                           e->built_in ? HINT_UNLISTED : e->hints, &e->stats);
+    e->policy =
+        policy_new(registry->settings, span_of(e->name), e->built_in ? HINT_UNLISTED : e->hints,
+                   registry->server_writes, &e->stats);
     if (e->built_in)
         e->listed = rule_any_budget(registry->settings->config);
     else
         policy_fit_tool(e->policy, e->definition);
+}
+
+/* Only a tool's policy says whether it writes, so a change in that makes all policies again. */
+static void note_writers(struct registry *registry)
+{
+    bool server_writes = false;
+    struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        server_writes |= e->listed && !e->built_in && e->policy->rule.effect == EFFECT_WRITES;
+    if (server_writes == registry->server_writes)
+        return;
+    registry->server_writes = server_writes;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        renew_policy(registry, e);
+}
+
+/* Names, once, the tools that a catch-all would cache if they were known to read. */
+static void report_unknown(struct registry *registry)
+{
+    struct buf names = {0};
+    struct endpoint *e;
+    if (!rule_any_catch_all_ttl(registry->settings->config))
+        return;
+    TAILQ_FOREACH (e, &registry->endpoints, link) {
+        const struct rule *rule = &e->policy->rule;
+        if (!e->listed || e->built_in || rule->hide || rule->effect != EFFECT_UNKNOWN ||
+            e->is_reported_unknown)
+            continue;
+        e->is_reported_unknown = true;
+        buf_add_char(&names, ' ');
+        quote_word(&names, e->name);
+    }
+    if (names.n > 0)
+        log_warning("some tools are not known to read, so they are not cached, and a call to one "
+                    "empties the cache; to cache those that only read, add "
+                    "[endpoint%s] with writes = off, or with a ttl",
+                    buf_string(&names));
+    buf_free(&names);
 }
 
 static void define(struct endpoint *e, struct span tool)
@@ -44,13 +87,17 @@ static void define(struct endpoint *e, struct span tool)
     e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
 }
 
+/* The schema gives destructiveHint and idempotentHint a meaning only for a tool that writes. So
+ * they say nothing beside `readOnlyHint: true`, and without it they say that the tool writes. */
 static unsigned hints_of(struct span tool)
 {
     struct span annotations = js_get(tool, "annotations");
     enum js_type read_only = js_type(js_get(annotations, "readOnlyHint"));
-    if (read_only == JS_FALSE || js_type(js_get(annotations, "destructiveHint")) == JS_TRUE)
-        return HINT_WRITES;
-    return read_only == JS_TRUE ? HINT_READ_ONLY : HINT_NOTHING;
+    if (read_only == JS_TRUE)
+        return HINT_READ_ONLY;
+    bool describes_write = js_type(js_get(annotations, "destructiveHint")) > JS_NULL ||
+                           js_type(js_get(annotations, "idempotentHint")) > JS_NULL;
+    return read_only == JS_FALSE || describes_write ? HINT_WRITES : HINT_NOTHING;
 }
 
 /* A tool that writes for any caller stays a write. Only our own list replaces what was known, and
@@ -102,6 +149,8 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
         update(registry, e, w.value, is_whole);
     }
     buf_free(&scratch);
+    note_writers(registry);
+    report_unknown(registry);
 }
 
 /* Presenting */
@@ -168,6 +217,8 @@ bool registry_configure(struct registry *registry, struct settings *settings)
     struct endpoint *e;
     TAILQ_FOREACH (e, &registry->endpoints, link)
         renew_policy(registry, e);
+    note_writers(registry);
+    report_unknown(registry);
     for (size_t i = 0; i < METHOD_COUNT; i++) {
         policy_unref(registry->method_policies[i]);
         registry->method_policies[i] =

@@ -18,6 +18,7 @@ struct endpoint {
     bool listed;              /* false once the upstream has dropped it */
     bool built_in;            /* one of the proxy's own tools */
     bool has_param_headers;
+    bool is_reported_unknown;    /* the log has named it as a tool of which nothing is known */
     unsigned hints;              /* a set of enum tool_hints */
     const char *reported_reason; /* that the log last gave for its being a read or a write */
     struct policy *policy;
@@ -30,7 +31,8 @@ struct registry {
     struct settings *settings;        /* a reference */
     TAILQ_HEAD(, endpoint) endpoints; /* in the order in which they were first listed */
     struct table by_name;
-    bool known; /* a whole tool list has been read */
+    bool known;         /* a whole tool list has been read */
+    bool server_writes; /* some tool is known to write, so any text may be written back */
 
     struct policy *method_policies[METHOD_COUNT];
     struct stats unlisted;     /* of all other names together, so that callers cannot add rows */

@@ -149,9 +149,12 @@ static void free_patterns(struct patterns *patterns)
     *patterns = (struct patterns){0};
 }
 
-void settings_compile_rules(struct normalize_rules *out, const struct rule *rule)
+void settings_compile_rules(struct normalize_rules *out, const struct rule *rule,
+                            bool server_writes)
 {
+    enum text_keeping keep = server_writes ? KEEP_ALL_TEXT : KEEP_DOCUMENTS;
     *out = (struct normalize_rules){
+        .keep = rule->normalize == NORMALIZE_AUTO ? keep : KEEP_NOTHING,
         .wrap = rule->normalize == NORMALIZE_WRAP,
         .detect_errors = rule->detect_errors,
         .error_match = compile_patterns(&rule->error_match),

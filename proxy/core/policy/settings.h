@@ -28,5 +28,6 @@ struct settings *settings_ref(struct settings *settings);
 void settings_unref(struct settings *settings);
 
 /* What a rule asks of the normalizer. Its patterns were checked at loading, so this cannot fail. */
-void settings_compile_rules(struct normalize_rules *out, const struct rule *rule);
+void settings_compile_rules(struct normalize_rules *out, const struct rule *rule,
+                            bool server_writes);
 void settings_free_rules(struct normalize_rules *rules);

@@ -80,6 +80,8 @@ static void on_notification(void *context, struct span method, struct span param
 {
     struct mcp_request *r = context;
     struct buf ours = {0};
+    if (!client_may_hear(client_of(r->credential), method, params))
+        return;
     /* The progress of a task comes with the token of the request that started it. */
     if (js_is(method, "notifications/progress") &&
         (r->progress_token.n > 0 || !span_is(r->method, "tasks/result"))) {
@@ -204,7 +206,15 @@ static void finish_passthrough(struct mcp_request *r, const struct upstream_repl
         response_write_initialized(&response, r->id, r->session->revision, reply->text);
         info.session_id = r->session->id;
     } else if (reply->kind == REPLY_RESULT) {
-        response_write_passthrough(&response, r->id, &r->call, reply);
+        struct upstream_reply shown = *reply;
+        struct buf list = {0};
+        struct blob *filtered = NULL;
+        if (client_filter_list(client_of(r->credential), r->method, reply->text, &list)) {
+            shown.owner = filtered = blob_take(&list);
+            shown.text = filtered->bytes;
+        }
+        response_write_passthrough(&response, r->id, &r->call, &shown);
+        blob_unref(filtered);
         info.served = method_has_cache_hints(r->method) ? served : NULL;
     } else if (reply->kind == REPLY_ERROR) {
         info.status = status_of(
@@ -332,6 +342,10 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
         finish(r, &response, (struct response_info){.status = 200});
     } else if (!tasks_allow(&r->mcp->tasks, client_of(r->credential), r->method, all_params)) {
         fail(r, 200, RPC_INVALID_PARAMS, SPAN("this client has no such task"));
+    } else if (!client_may_request(client_of(r->credential), r->method, all_params)) {
+        client_log_refusal(client_of(r->credential), "`allow` does not cover its %.*s",
+                           (int)(r->method.n < 64 ? r->method.n : 64), r->method.p);
+        fail(r, 200, RPC_INVALID_PARAMS, SPAN("not found among what this client may use"));
     } else {
         start_passthrough(r);
     }

@@ -59,9 +59,12 @@ static bool on_server_request(void *context, uint64_t request_id, struct span me
 
 static void on_notification(void *context, struct span method, struct span params)
 {
+    struct session *s = context;
+    if (!client_may_hear(s->client, method, params))
+        return;
     struct rope message = {0};
     rpc_write_request(&message.text, SPAN_NONE, method, params);
-    session_send(context, &message);
+    session_send(s, &message);
     rope_free(&message);
 }
 

@@ -5,6 +5,7 @@
 //   tools         {name: answer}. An answer is the text of the result, a whole result (an object
 //                 or raw()), HOLD, or a function of the request that gives one of these
 //   definitions   {name: further members of its entry in tools/list}
+//   readOnly      true to list every tool with readOnlyHint, so that a catch-all ttl caches it
 //   methods       {method: answer}, to add or override; there an answer is a whole result
 //   pageSize, capabilities, instructions, revision (what initialize answers)
 //
@@ -149,7 +150,12 @@ export class Script extends Stage {
       const end = start + this.pageSize;
       const tools = names
         .slice(start, end)
-        .map((name) => ({ name, inputSchema: { type: 'object' }, ...this.definitions[name] }));
+        .map((name) => ({
+          name,
+          inputSchema: { type: 'object' },
+          ...(this.readOnly && { annotations: { readOnlyHint: true } }),
+          ...this.definitions[name],
+        }));
       const nextCursor = end < names.length ? String(end) : undefined;
       return { tools, nextCursor, ...(this.era === 'modern' && UNCACHED) };
     },

@@ -61,9 +61,9 @@ UNIT(the_ttl_flag_is_a_last_star_section)
 {
     struct config *c = LOAD("[endpoint *]\nttl = 1s\n[endpoint a*]\nttl = 2s", .flags.ttl = "1d");
     assert_rule_is(c, "a", false, "ttl 2s");
-    assert_rule_is(c, "b", false, "ttl 1d");
+    assert_rule_is(c, "get", false, "ttl 1d");
     assert_false(has_ttl_from_star(c, "a"));
-    assert_true(has_ttl_from_star(c, "b"));
+    assert_true(has_ttl_from_star(c, "get"));
     config_free(c);
 }
 

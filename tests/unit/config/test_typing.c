@@ -1,6 +1,7 @@
 /* Settings as people type them. */
 #include "tests/unit/config/load.h"
 
+#include "config/keys.h"
 #include "config/redact.h"
 
 #define U "[upstream]\n"
@@ -55,6 +56,32 @@ UNIT(so_are_those_around_a_variable_a_header_and_arguments)
     assert_list_is(&c->upstream.header, "X: \"y\"");
     assert_string_equal(c->watches[0].arguments, "{\"a\": 1}");
     config_free(c);
+}
+
+UNIT(a_comment_may_follow_a_value_that_cannot_hold_one)
+{
+    assert_command_is(U "command = a 'b # c' d#e # it's a comment", "a|b # c|d#e");
+    struct config *c = LOAD("[cache] ; it's [ours]\ndir = /it's # here\nmax_size = 1K #small\n" U
+                            "env = A=b # c\nenv = \"B=d\" # e\n"
+                            "[watch w] # tip\nendpoint = e # polled\n"
+                            "arguments = {\"a\": \"\\\" # b\"} # c\nquery = a || ' # ' # d\n"
+                            "[endpoint e]\nttl = 5m\t# one block\nkey_ignore = a, b ; c\n"
+                            "description = \"a # b\" # c\nerror_match = a # b");
+    const struct rule *rule = &c->sections[0].rule;
+    assert_string_equal(c->cache.dir, "/it's");
+    assert_int_equal(c->cache.max_size, 1024);
+    assert_list_is(&c->upstream.environment, "A=b # c|B=d");
+    assert_string_equal(c->watches[0].endpoint, "e");
+    assert_string_equal(c->watches[0].arguments, "{\"a\": \"\\\" # b\"}");
+    assert_string_equal(c->watches[0].query, "a || ' # '");
+    assert_int_equal(rule->ttl_ms, 300000);
+    assert_list_is(&rule->key_ignore, "a|b");
+    assert_string_equal(rule->description, "a # b");
+    assert_list_is(&rule->error_match, "a # b");
+    config_free(c);
+    assert_refused_with((struct source){"[cache]\ndir = /a #1"}, "seems to end in a comment");
+    assert_refused_with((struct source){U "command = a ; b"}, "seems to end in a comment");
+    assert_refused_with((struct source){"[endpoint e]\nttl = # none"}, "is empty");
 }
 
 UNIT(a_variable_without_braces_gets_a_hint)
@@ -132,6 +159,7 @@ int main(void)
         cmocka_unit_test(a_tilde_is_the_home_directory),
         cmocka_unit_test(quotes_around_a_whole_command_are_removed),
         cmocka_unit_test(so_are_those_around_a_variable_a_header_and_arguments),
+        cmocka_unit_test(a_comment_may_follow_a_value_that_cannot_hold_one),
         cmocka_unit_test(a_variable_without_braces_gets_a_hint),
         cmocka_unit_test(a_clients_list_of_servers_is_recognized),
         cmocka_unit_test(only_secrets_may_be_missing),

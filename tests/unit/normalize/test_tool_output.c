@@ -26,7 +26,7 @@ static const struct {
     const char *text, *json;
 } values[] = {{"a", "\"a\""},
               {"true", "true"},
-              {"1.10", "1.10"},
+              {"1.10", "\"1.10\""},
               {"007", "\"007\""},
               {"/srv/My App", "\"/srv/My App\""},
               {"200 OK", "\"200 OK\""},
