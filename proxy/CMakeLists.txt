@@ -11,7 +11,7 @@ add_library(client_settings STATIC commands/wrap/client_settings.c commands/wrap
 target_link_libraries(client_settings PUBLIC config json)
 
 add_executable(ergo-mcp-proxy
-  commands/wrap/cmd_wrap.c commands/cmd_stats.c commands/missing_stdio.c
+  commands/wrap/cmd_wrap.c commands/wrap/settings_file.c commands/cmd_stats.c commands/missing_stdio.c
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/main.c commands/cmd_normalize.c
   commands/cmd_init.c commands/first_config.c commands/probe.c
   commands/cmd_query.c commands/cmd_login.c commands/cmd_serve.c commands/supervisor.c)

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { chmodSync, lstatSync, mkdirSync, readFileSync, readdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
-import { Inbox, httpUpstream, launch, listen, onLines, run, runProxy, startProxy, stdioUpstream, tempDir } from './support/index.js';
+import { Inbox, httpUpstream, launch, listen, onLines, run, runProxy, seeded, startProxy, stdioUpstream, tempDir } from './support/index.js';
 
 const PROXY = realpathSync(process.env.PROXY);
 
@@ -80,6 +80,38 @@ test('wrap changes only the entries, and unwrap gives every byte back', async (t
     await succeeds(file.unwrap());
     assert.equal(file.text(), original);
   }
+});
+
+test('any layout comes back, and any entry unwraps after it has been laid out anew', async (t) => {
+  const below = seeded(31);
+  const pick = (...choices) => choices[below(choices.length)];
+  const gap = () => pick('', '', ' ', '  ', '\n', '\r\n\t', '/* "a", ] */', ' // b, }\n', '\n  /**/ ');
+  const list = (items, [open, close]) => open + items.map((item) => gap() + item + gap()).join(',') + (items.length > 0 ? pick('', ',') : '') + gap() + close;
+  const shuffled = (items) => items.map((item) => [below(99), item]).sort(([a], [b]) => a - b).map(([, item]) => item);
+  const layOut = (value) => {
+    if (typeof value !== 'object') return JSON.stringify(value);
+    if (Array.isArray(value)) return list(value.map(layOut), '[]');
+    return list(shuffled(Object.entries(value)).map(([name, member]) => `"${name}"${gap()}:${gap()}${layOut(member)}`), '{}');
+  };
+  const entry = () =>
+    pick(
+      { command: 'a', ...pick({}, { args: [] }, { args: ['--', '//'] }), ...pick({}, { env: { A: 'b' } }) },
+      { url: '${URL}', headers: { Authorization: 'a', ...pick({}, { B: 'c' }) }, ...pick({}, { type: 'sse' }) },
+    );
+  const servers = Object.fromEntries(Array.from({ length: 400 }, (_, i) => [`s${i}`, entry()]));
+  const original = layOut({ mcpServers: servers });
+  const file = settingsFile(t, original);
+  assert.doesNotMatch(await succeeds(file.wrap()), /left alone/);
+  await succeeds(file.wrap('--no-cache'));
+  const wrapped = file.parsed();
+  await succeeds(file.unwrap());
+  assert.equal(file.text(), original);
+
+  writeFileSync(file.path, layOut(wrapped));
+  await succeeds(file.wrap('--ttl', '1m'));
+  await succeeds(file.unwrap());
+  const withArgs = (all) => Object.keys(servers).map((name) => ({ args: [], ...all[name] }));
+  assert.deepEqual(withArgs(file.servers()), withArgs(servers));
 });
 
 test('unwrap keeps later edits, also after a client has rewritten the file', async (t) => {

@@ -1,20 +1,14 @@
-/* `wrap` and `unwrap`: reading a client's settings, reporting on each server, and saving them. */
+/* `wrap` and `unwrap`: their flags, the choice of servers, and the report on each. */
 #include <err.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <glob.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
-#include "config/file.h"
 #include "proxy/commands/commands.h"
 #include "proxy/commands/wrap/client_settings.h"
+#include "proxy/commands/wrap/settings_file.h"
 #include "proxy/core/policy/settings.h"
 #include "proxy/upstream/oauth/discovery.h"
-
-enum { FILE_MAX_MB = 256 }; /* Claude Code keeps histories in the same file */
 
 struct job {
     const struct arguments *arguments;
@@ -85,58 +79,7 @@ static bool take_flags(struct job *job)
     return true;
 }
 
-/* The file */
-
-static bool read_settings(struct buf *text, const char *path)
-{
-    struct stat status;
-    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
-        warnx("%s is not a regular file", path);
-        return false;
-    }
-    errno = file_read(text, path, (size_t)FILE_MAX_MB << 20);
-    if (errno == EFBIG)
-        warnx("%s is larger than %d MB", path, FILE_MAX_MB);
-    else if (errno != 0)
-        warn("cannot read %s", path);
-    else
-        return true;
-    return false;
-}
-
-static bool write_like(int fd, struct span text, const char *model)
-{
-    struct stat status;
-    FILE *file = fdopen(fd, "w");
-    bool is_written = file != NULL && stat(model, &status) == 0 &&
-                      fwrite(text.p, 1, text.n, file) == text.n && fflush(file) == 0 &&
-                      fchown(fd, status.st_uid, status.st_gid) == 0 &&
-                      fchmod(fd, status.st_mode & ALLPERMS) == 0 && fsync(fd) == 0;
-    return (file != NULL ? fclose(file) : close(fd)) == 0 && is_written;
-}
-
-/* A running client may save the file at any time, and what it saved must not be lost. */
-static bool save(const struct job *job, struct span text)
-{
-    char *target = realpath(job->path, NULL);
-    char *temporary = xformat("%s.XXXXXX", target != NULL ? target : job->path);
-    int fd = target != NULL ? mkostemp(temporary, O_CLOEXEC) : -1;
-    struct buf now = {0};
-    bool is_written = fd >= 0 && write_like(fd, text, target), is_saved = false;
-    if (is_written && (file_read(&now, target, job->text.n) != 0 ||
-                       !span_equal(buf_span(&now), buf_span(&job->text))))
-        warnx("%s was changed meanwhile, and is left so: run this again", job->path);
-    else if (!is_written || rename(temporary, target) != 0)
-        warn("cannot write %s, which is left as it was", job->path);
-    else
-        is_saved = true;
-    if (fd >= 0 && !is_saved)
-        unlink(temporary);
-    buf_free(&now);
-    free(temporary);
-    free(target);
-    return is_saved;
-}
+/* Other formats */
 
 static bool is_toml(const char *path, struct span text)
 {
@@ -251,7 +194,7 @@ static void report(const struct job *job, const struct server_entries *before,
                had_flags      ? "given the new flags"
                : job->is_wrap ? "wrapped"
                               : "unwrapped");
-        if (is_dry) {
+        if (is_dry || had_flags) { /* the old flags may have been typed by hand */
             print_entry("  - ", entry->value);
             print_entry("  + ", after->items[i].value);
         }
@@ -275,7 +218,8 @@ static int change_servers(const struct job *job, struct jsonc *doc,
     bool is_saved = doc->edit_count > 0 && !job->arguments->dry_run;
     if (!is_valid)
         warnx("%s:%s after the change, so it is left as it was", job->path, buf_string(&why));
-    bool is_done = is_valid && (!is_saved || save(job, buf_span(&text)));
+    bool is_done =
+        is_valid && (!is_saved || settings_file_replace(job->path, doc->text, buf_span(&text)));
     if (is_done) {
         report(job, list, &after, reasons);
         printf(is_saved ? "Saved %s. Restart the client for it to take effect.\n"
@@ -292,7 +236,7 @@ static int change_servers(const struct job *job, struct jsonc *doc,
 
 static int change_file(struct job *job)
 {
-    if (!read_settings(&job->text, job->path))
+    if (!settings_file_read(&job->text, job->path))
         return EXIT_FAILURE;
     struct jsonc doc;
     struct buf why = {0};
@@ -316,47 +260,13 @@ static int change_file(struct job *job)
 
 /* Listing the files */
 
-/* A file is `name` in the directory that `variable` gives, or else in `home` of the home directory.
- * Without `home`, it is in the working directory. */
-static const struct place {
-    const char *client, *name, *home, *variable;
-} places[] = {
-    {"Claude Desktop", "Claude/claude_desktop_config.json", "/.config", "XDG_CONFIG_HOME"},
-    {"Claude Code", ".claude.json", "", "CLAUDE_CONFIG_DIR"},
-    {"Claude Code", ".mcp.json"},
-    {"Codex", "config.toml", "/.codex", "CODEX_HOME"},
-    {"Codex", ".codex/config.toml"},
-    {"Cursor", ".cursor/mcp.json", ""},
-    {"Cursor", ".cursor/mcp.json"},
-    {"Gemini CLI", ".gemini/settings.json", "", "GEMINI_CLI_HOME"},
-    {"Gemini CLI", ".gemini/settings.json"},
-    {"VS Code", "{Code,Code - Insiders}/User/{,profiles/*/}mcp.json", "/.config",
-     "XDG_CONFIG_HOME"},
-    {"VS Code", ".vscode-server/data/User/mcp.json", ""},
-    {"VS Code", ".vscode/mcp.json"},
-};
-
-static void find_files(glob_t *found, const struct place *place)
+static void print_file(const void *context, const char *client, const char *path)
 {
-    const char *given = place->variable != NULL ? getenv(place->variable) : NULL;
-    bool is_given = given != NULL && given[0] != '\0';
-    char *here = getcwd(NULL, 0);
-    const char *base = is_given ? given : place->home != NULL ? getenv("HOME") : here;
-    struct buf pattern = {0};
-    for (const char *p = base; p != NULL && *p != '\0'; p++)
-        buf_printf(&pattern, "%s%c", strchr("\\*?[{,}", *p) != NULL ? "\\" : "", *p);
-    buf_printf(&pattern, "%s/%s", is_given || place->home == NULL ? "" : place->home, place->name);
-    if (base != NULL)
-        glob(buf_string(&pattern), GLOB_BRACE, NULL, found);
-    buf_free(&pattern);
-    free(here);
-}
-
-static void print_file(const struct job *job, const char *client, const char *path)
-{
+    const struct job *job = context;
     struct buf text = {0}, why = {0};
     struct jsonc doc;
-    bool is_read = read_settings(&text, path), is_json = jsonc_read(&doc, buf_span(&text), &why);
+    bool is_read = settings_file_read(&text, path),
+         is_json = jsonc_read(&doc, buf_span(&text), &why);
     struct server_entries list = client_settings_servers(doc.root);
     size_t wrapped = 0;
     for (size_t i = 0; i < list.count; i++)
@@ -379,22 +289,11 @@ static void print_file(const struct job *job, const char *client, const char *pa
 
 static int list_files(const struct job *job)
 {
-    struct strings seen = {0}; /* the working directory may be the home directory */
-    for (const struct place *place = places; place < places + COUNT(places); place++) {
-        glob_t found = {0};
-        find_files(&found, place);
-        for (size_t i = 0; i < found.gl_pathc; i++) {
-            if (!strings_contain(&seen, found.gl_pathv[i]))
-                print_file(job, place->client, found.gl_pathv[i]);
-            strings_add(&seen, xstrdup(found.gl_pathv[i]));
-        }
-        globfree(&found);
-    }
+    size_t count = settings_files_find(print_file, job);
     printf("%s: ergo-mcp-proxy %s FILE\n",
-           seen.count > 0 ? "Nothing was changed. Name one of them"
-                          : "Found no client's settings for this user or directory. Name the file",
+           count > 0 ? "Nothing was changed. Name one of them"
+                     : "Found no client's settings for this user or directory. Name the file",
            job->is_wrap ? "wrap [FLAG...]" : "unwrap");
-    strings_free(&seen);
     return EXIT_SUCCESS;
 }
 
