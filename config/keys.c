@@ -97,6 +97,7 @@ const struct config_key config_keys[] = {
     {ENDPOINT("not_found_ttl", not_found_ttl_ms), &TYPE_DURATION, "0", KEY_LIFETIME},
     {ENDPOINT("keep_warm", keep_warm), &TYPE_COUNT, "0"},
     {ENDPOINT("invalidate_on", invalidate_on), &TYPE_NAMES, NULL, KEY_REPEATS},
+    {ENDPOINT("final_if", final_if), &TYPE_CONDITION},
     {ENDPOINT("writes", writes), &TYPE_WRITES, "auto"},
     {ENDPOINT("invalidates", invalidates), &TYPE_NAMES, NULL, KEY_REPEATS},
     {ENDPOINT("key_ignore", key_ignore), &TYPE_NAMES, NULL, KEY_REPEATS},

@@ -50,8 +50,8 @@ extern const struct config_key config_keys[]; /* ends in a key without a name */
 struct section {
     struct strings names;
     unsigned line;
-    bool given[CONFIG_KEYS_MAX]; /* by key_index(): whether the section sets that key */
-    struct rule rule;            /* unlike a resolved rule, this owns its strings */
+    unsigned given[CONFIG_KEYS_MAX]; /* by key_index(): the line that sets that key, or 0 */
+    struct rule rule;                /* unlike a resolved rule, this owns its strings */
 };
 
 static inline void *key_field(const struct config_key *key, const void *object)

@@ -119,7 +119,7 @@ static void read_pair(struct parser *p)
     } else {
         loader->lines[key_index(key)] = line;
         if (p->kind == IN_ENDPOINT)
-            CONTAINER_OF(p->object, struct section, rule)->given[key_index(key)] = true;
+            CONTAINER_OF(p->object, struct section, rule)->given[key_index(key)] = line;
         read_value(p, key);
     }
 }

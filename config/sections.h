@@ -134,7 +134,7 @@ struct rule {
     bool structured_content, detect_errors, hide;
 
     /* These are no keys, but follow from the keys and the tool. */
-    char *query, *description;      /* or NULL */
+    char *query, *final_if, *description; /* or NULL */
     enum output_format rest_format; /* json, whose `meta` scripts read, unless `format` is given */
     bool ttl_from_star;             /* `ttl` came from the glob "*" */
     bool normalize_is_specific;     /* `normalize` came from a name, or a glob other than "*" */

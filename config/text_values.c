@@ -82,11 +82,23 @@ static bool is_quoted_query(struct span text)
     return text.p[0] == '\'' || (text.p[0] == '"' && has_path);
 }
 
+#define QUOTED_QUERY "is in quotes, which a query takes as part of itself (remove them"
+
+/* A condition in quotes would be a string, which is always true, or a member's name. */
+static char *read_condition(struct value_input *input)
+{
+    struct span text = input->text;
+    if (text.n > 1 && (text.p[0] == '"' || text.p[0] == '\'') &&
+        memchr(text.p + 1, text.p[0], text.n - 1) == text.p + text.n - 1)
+        return input_refuse(input, QUOTED_QUERY ")");
+    return read_line(input);
+}
+
 static char *read_query(struct value_input *input)
 {
     if (is_quoted_query(input->text))
-        return input_refuse(input, "is in quotes, which a query takes as part of itself (remove "
-                                   "them, or write @.\"a.b\" for a member with such a name)");
+        return input_refuse(input,
+                            QUOTED_QUERY ", or write @.\"a.b\" for a member with such a name)");
     return read_checked(input, input->checks->query, "a query");
 }
 
@@ -104,3 +116,5 @@ const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = rea
 const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
 const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_CODE, .read = read_json_object};
 const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_CODE, .read = read_query};
+/* A query that may name watches, so that it can be checked only once the whole file is read. */
+const struct value_type TYPE_CONDITION = {HOLDS_TEXT, SYNTAX_CODE, .read = read_condition};

@@ -358,7 +358,29 @@ static struct node *parse_expression(struct parser *p, enum power power)
     return left;
 }
 
-bool parser_parse(struct syntax_tree *tree, struct span text, struct query_error *error)
+/* As if the query stood in a `let` that binds each member of the object to its value. */
+static struct node *parse_with_variables(struct parser *p, struct span variables)
+{
+    struct node *let = node_new(p, NODE_LET, p->in.token);
+    for (struct js_walk w = js_members(variables); js_next(&w);) {
+        struct node *binding = node_new(p, NODE_BINDING, p->in.token);
+        buf_add_char(&binding->text, '$');
+        js_unquote(&binding->text, w.name);
+        binding->token.text = buf_span(&binding->text);
+        binding->left = node_new(p, NODE_LITERAL, (struct token){.kind = TOKEN_LITERAL});
+        buf_add(&binding->left->text, w.value);
+        binding->next = let->list;
+        let->list = binding;
+    }
+    struct scope scope = {let->list};
+    p->scope = &scope;
+    let->right = parse_element(p);
+    p->scope = NULL;
+    return let;
+}
+
+bool parser_parse(struct syntax_tree *tree, struct span text, struct span variables,
+                  struct query_error *error)
 {
     if (text.n > QUERY_LENGTH_MAX) {
         query_error_set(error, QUERY_LIMIT, 1, "the query is longer than %d bytes",
@@ -368,7 +390,7 @@ bool parser_parse(struct syntax_tree *tree, struct span text, struct query_error
     tree->source = span_dup(text);
     struct parser p = {.tree = tree, .error = error};
     tokens_start(&p.in, (struct span){tree->source, text.n}, error);
-    tree->root = parse_element(&p);
+    tree->root = variables.n > 0 ? parse_with_variables(&p, variables) : parse_element(&p);
     tokens_expect(&p.in, TOKEN_END, "an operator or the end of the query");
     return error->kind == QUERY_OK;
 }

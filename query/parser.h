@@ -6,6 +6,8 @@
 #define QUERY_LENGTH_MAX 8192 /* bytes */
 #define QUERY_DEPTH_MAX 256
 
-/* `tree` starts as {0}, and must be freed whether or not this succeeds. */
-bool parser_parse(struct syntax_tree *tree, struct span text, struct query_error *error);
+/* `tree` starts as {0}, and must be freed whether or not this succeeds. `variables` is as for
+ * query_new_with(). */
+bool parser_parse(struct syntax_tree *tree, struct span text, struct span variables,
+                  struct query_error *error);
 void parser_free_tree(struct syntax_tree *tree);

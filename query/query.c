@@ -9,9 +9,14 @@ struct query {
 
 struct query *query_new(struct span text, struct query_error *error)
 {
+    return query_new_with(text, SPAN_NONE, error);
+}
+
+struct query *query_new_with(struct span text, struct span variables, struct query_error *error)
+{
     *error = (struct query_error){0};
     struct query *query = xcalloc(1, sizeof *query);
-    if (parser_parse(&query->tree, text, error))
+    if (parser_parse(&query->tree, text, variables, error))
         return query;
     query_free(query);
     return NULL;

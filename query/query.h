@@ -17,6 +17,9 @@ struct query;
 /* NULL, with the reason in `error`, if the text is no query. Unknown functions and variables, and
  * wrong numbers of arguments, are found here. */
 struct query *query_new(struct span text, struct query_error *error);
+
+/* The same, where `$NAME` is that member of the strict JSON object `variables`, which is copied. */
+struct query *query_new_with(struct span text, struct span variables, struct query_error *error);
 void query_free(struct query *query);
 
 /* Whether the text is a query. If not, `why` gains the kind of error, its position and its cause,

@@ -34,6 +34,8 @@ enum {
     NAME_MAX_BYTES = 1024,
     OWN_TIMEOUT_MS = 50000, /* for a poll or our own tool list, which nobody else would give up */
     FALLBACK_AFTER_MS = 5000,
+    STALE_AFTER_MS = 3000, /* or after this many times as long as the stale answer took: */
+    STALE_AFTER_TIMES = 4,
 };
 
 /* The store as one run of the steps sees it. It is closed before the call waits or is done. */
@@ -322,16 +324,25 @@ static void leave_flight(struct call *call)
     call->flight = NULL;
 }
 
-/* A client that is connecting does not wait long for what the last stored result can answer. A
- * list that is merely slow is awaited, or its fallback would never be renewed. */
+/*
+ * A caller does not wait long for what a stored answer can stand in for, unless it has asked for a
+ * new one. A list that is merely slow is awaited, or its fallback would never be renewed.
+ */
 static void shorten_timeout(struct call *call, struct reading *reading)
 {
     const struct request *request = &call->request;
-    if (!request_is_tool(request) &&
-        (span_is(request->method, "server/discover") ||
-         !upstream_status(call->pipeline->upstream).usable) &&
-        lookup_stale(&reading->found, call->pipeline->store, request))
-        set_timeout(call, MIN(request->timeout_ms, FALLBACK_AFTER_MS));
+    bool is_tool = request_is_tool(request);
+    bool may_wait_less = is_tool ? request->policy->rule.stale_if_error_ms > 0
+                                 : span_is(request->method, "server/discover") ||
+                                       !upstream_status(call->pipeline->upstream).usable;
+    uint64_t patience_ms = request->timeout_ms;
+    if (may_wait_less && lookup_stale(&reading->found, call->pipeline->store, request)) {
+        patience_ms = !is_tool                              ? FALLBACK_AFTER_MS
+                      : request->cache_use == CACHE_REFRESH ? OWN_TIMEOUT_MS
+                                                            : STALE_AFTER_MS;
+        patience_ms = MAX(patience_ms, STALE_AFTER_TIMES * reading->found.head.execution_time_ms);
+    }
+    set_timeout(call, MIN(request->timeout_ms, patience_ms));
 }
 
 /* `generations` is NULL for a flight that no other call can join. */
@@ -445,9 +456,15 @@ static enum call_state step_stale(struct call *call, struct reading *reading)
     assert(call->state == CALL_STALE);
     const struct request *request = &call->request;
     open_store(call, reading);
-    if (!lookup_stale(&reading->found, call->pipeline->store, request))
+    if (!lookup_stale(&reading->found, call->pipeline->store, request)) {
+        /* If it stopped waiting early for an answer that is gone now, it waits on. */
+        if (call->flight != NULL && !flight_has_answer(call->flight) &&
+            call->wait.timeout_ms < request->timeout_ms)
+            leave_flight(call);
         return call->flight != NULL ? CALL_VIEW : CALL_FETCH;
+    }
     choose_view(call, &reading->found.head);
+    call->served.is_vouched = false;
     call->delivery.view.stale = true;
     serve_entry(call, reading, request_is_tool(request) ? OUTCOME_STALE : OUTCOME_HIT);
     if (!request_is_tool(request))

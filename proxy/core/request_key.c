@@ -1,5 +1,8 @@
 #include "proxy/core/request_key.h"
 
+#include <sys/param.h>
+
+#include "normalize/view/columns.h"
 #include "proxy/loop/work.h"
 
 /* FastMCP carries the version of a tool there. */
@@ -13,27 +16,78 @@ struct key_job {
     struct blob *copy; /* of those two, for the pool: the call may end first */
 
     struct key key;
-    struct buf sent;    /* the arguments as the upstream gets them, unless it gets the caller's */
+    struct buf sent; /* the arguments as the upstream gets them, unless it gets the caller's */
+    bool asks_refresh;
     struct buf problem; /* if there is no key */
 };
+
+/* The argument with which a model asks again is ours, if we have listed it for the tool. */
+static void take_refresh(struct key_job *job)
+{
+    const struct policy *policy = job->policy;
+    struct span value = policy->rule.ttl_ms > 0 ? js_get(job->arguments, "_refresh") : SPAN_NONE;
+    if (value.n == 0 ||
+        js_get(js_get(js_get(blob_span(policy->definition), "inputSchema"), "properties"),
+               "_refresh")
+                .n > 0)
+        return;
+    job->asks_refresh = js_type(value) == JS_TRUE || js_is(value, "true");
+    if (!job->asks_refresh && js_type(value) != JS_FALSE && js_type(value) != JS_NULL &&
+        !js_is(value, "false"))
+        buf_add_string(&job->problem, "the argument _refresh takes true or false");
+    buf_add_char(&job->sent, '{');
+    js_add_members(&job->sent, job->arguments, (const char *[]){"_refresh", NULL});
+    buf_add_char(&job->sent, '}');
+    job->arguments = buf_span(&job->sent);
+}
+
+static void replace_arguments(struct key_job *job, struct buf *arguments)
+{
+    buf_free(&job->sent);
+    job->sent = *arguments;
+    job->arguments = buf_span(arguments);
+}
+
+/* A model may copy a table of the compact format into a later call. */
+static void expand_tables(struct key_job *job)
+{
+    struct buf expanded = {0};
+    enum expansion result = columns_expand_arguments(
+        &expanded, job->arguments, job->policy->settings->config->server.max_request);
+    if (result == EXPANSION_DONE) {
+        replace_arguments(job, &expanded);
+        return;
+    }
+    if (result == EXPANSION_TOO_LARGE)
+        buf_add_string(&job->problem,
+                       "the tables among the arguments expand to more than max_request");
+    buf_free(&expanded);
+}
 
 static void hash_arguments(void *context)
 {
     struct key_job *job = context;
-    const struct strings *ignored = &job->policy->rule.key_ignore;
-    struct buf canonical = {0}, repeated = {0};
-    if (js_canonical(&canonical, job->arguments, ignored->items, ignored->count, &repeated))
+    const struct rule *rule = &job->policy->rule;
+    bool is_in_pool = job->copy != NULL;
+    take_refresh(job);
+    if (is_in_pool && rule->normalize != NORMALIZE_OFF && job->problem.n == 0)
+        expand_tables(job);
+    if (job->problem.n > 0)
+        return;
+
+    struct buf canonical = {0}, repeated = {0}, compact = {0};
+    if (js_canonical(&canonical, job->arguments, rule->key_ignore.items, rule->key_ignore.count,
+                     &repeated))
         job->key = KEY_OF(key_span(&job->policy->salt), job->identity, buf_span(&canonical));
     else
         buf_printf(&job->problem, "the arguments have a duplicate member name: %.*s",
                    SPAN_ARG(buf_span(&repeated)));
     buf_free(&canonical);
     buf_free(&repeated);
-
-    /* So that the loop never has to parse them. */
-    if (job->copy != NULL) {
-        buf_room(&job->sent, job->arguments.n);
-        js_parse(job->arguments, JS_STRICT, &job->sent);
+    if (is_in_pool || job->sent.n > 0) { /* the upstream sends these as they are */
+        buf_room(&compact, job->arguments.n);
+        js_parse(job->arguments, JS_STRICT, &compact);
+        replace_arguments(job, &compact);
     }
 }
 
@@ -71,6 +125,7 @@ static enum wait_result hand_over(struct key_job *job)
     blob_unref(request->sent_arguments); /* of a call that has started again */
     request->sent_arguments = job->sent.n > 0 ? blob_take(&job->sent) : NULL;
     request->key = job->key;
+    request->options.refresh |= job->asks_refresh;
     add_meta(request);
     return WAIT_DONE;
 }
@@ -112,7 +167,7 @@ static void hash_in_pool(const struct key_job *borrowing)
     job->identity = span_after(job->copy->bytes, job->arguments.n);
 
     wait_begin(job->wait, abandon, job);
-    work_run(job->arguments.n, hash_arguments, on_hashed, job);
+    work_run(MAX(job->arguments.n, WORK_LARGE), hash_arguments, on_hashed, job);
 }
 
 enum wait_result request_key_make(struct wait *wait, struct buf *why)
@@ -129,7 +184,8 @@ enum wait_result request_key_make(struct wait *wait, struct buf *why)
     struct key_job job = {wait, why, policy,
                           request->arguments.n > 0 ? request->arguments : SPAN("{}"),
                           request->caller.headers};
-    if (work_is_large(job.arguments.n)) {
+    /* A short table can expand to much. */
+    if (work_is_large(job.arguments.n) || span_contains(job.arguments, "$columns")) {
         hash_in_pool(&job);
         return WAIT_NONE;
     }

@@ -85,3 +85,22 @@ test('a write whose answer is dropped does not invite a retry', async (t) => {
   set.answer('1');
   await holding;
 });
+
+test("a task's result keeps the options and the no-store of the request for it", async (t) => {
+  const rows = Array.from({ length: 500 }, (_, n) => ({ n, name: `row ${n}` }));
+  const task = { taskId: 't1', status: 'working', createdAt: '', lastUpdatedAt: '' };
+  const upstream = await httpUpstream(t, {
+    tools: { report: { task } },
+    methods: { 'tasks/result': { content: [{ type: 'text', text: JSON.stringify(rows) }] } },
+  });
+  const proxy = await startProxy(t, { upstream, config: '[endpoint report]\nmax_tokens = 400' });
+  const client = await legacyClient(proxy);
+  await client.request('tools/call', { name: 'report', task: {} });
+  const result = async (extra) =>
+    (await client.request('tasks/result', { taskId: 't1' }, extra)).envelope;
+
+  assert.deepEqual((await result({ options: { max_tokens: 0 } })).data, rows);
+  const unstored = await result({ headers: { 'cache-control': 'no-store' } });
+  assert.equal(unstored.meta.omitted[0].cursor, undefined);
+  assert.ok((await result()).meta.omitted[0].cursor);
+});

@@ -14,6 +14,9 @@ bool lookup_key(struct found *found, struct store *store, const struct policy *p
 {
     if (!store_find(store, key, &found->entry) || !read_head(found, store, policy->method == NULL))
         return false;
+    if (policy->final_generation != 0 &&
+        found->entry.generations.watches == policy->final_generation)
+        found->entry.generations.watches = generations.watches;
     struct lifetimes lifetimes = policy_lifetimes(policy, &found->head);
     found->freshness = freshness_at(found->entry.stored, found->entry.generations, generations,
                                     &lifetimes, moment_now());

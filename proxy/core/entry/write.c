@@ -52,6 +52,8 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
         .tags = {write->tags, write->tags_size},
         .next_purge = write->next_purge,
     };
+    if (write->is_final)
+        entry.generations.watches = policy->final_generation;
     struct frame imported;
     if (write->imported != NULL && frame_read(&imported, write->imported->bytes))
         memcpy(entry.parts, imported.entry.parts, sizeof entry.parts);
@@ -71,7 +73,11 @@ struct entry cache_write_entry(const struct cache_write *write, const struct pol
 static void note_tags(struct cache_write *write, struct store *store, const struct policy *policy)
 {
     struct buf note = {0};
-    policy_note_tags(policy, store, &note);
+    struct buf tags = {0};
+    policy_list_tags(policy, &tags);
+    size_t spared = write->is_final ? policy->rule.invalidate_on.count : 0; /* they come last */
+    store_note_tags(store, &note, (const struct key *)tags.p, tags.n / sizeof(struct key) - spared);
+    buf_free(&tags);
     write->tags_size = note.n <= sizeof write->tags ? note.n : 0;
     memcpy(write->tags, note.p, write->tags_size);
     buf_free(&note);

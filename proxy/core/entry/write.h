@@ -44,6 +44,7 @@ struct cache_write {
     struct key key, fallback_key;
     struct generations generations; /* as they were when the upstream was asked */
     uint64_t next_purge;            /* likewise */
+    bool is_final;                  /* its watches are not to invalidate it */
     struct moment asked, answered;
     char tags[16 * TAG_ID_SIZE]; /* for the entry; left empty if they do not fit */
     size_t tags_size;

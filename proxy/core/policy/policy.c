@@ -91,6 +91,10 @@ struct policy *policy_new(struct settings *settings, struct span name, unsigned 
     set_mode(policy, name);
     policy->write_tag = policy_write_tag(config, policy->name);
     policy->watch_tags = watch_tags_of(config, &policy->rule.invalidate_on);
+    if (policy->rule.final_if != NULL) { /* so that another condition spares none of them */
+        struct key condition = KEY_OF(span_of(policy->rule.final_if));
+        memcpy(&policy->final_generation, condition.bytes, sizeof policy->final_generation);
+    }
     return policy;
 }
 
@@ -174,12 +178,4 @@ void policy_list_tags(const struct policy *policy, struct buf *tags)
         buf_add(tags, key_span(&shared));
     }
     buf_add_bytes(tags, policy->watch_tags, policy->rule.invalidate_on.count * sizeof(struct key));
-}
-
-void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note)
-{
-    struct buf tags = {0};
-    policy_list_tags(policy, &tags);
-    store_note_tags(store, note, (const struct key *)tags.p, tags.n / sizeof(struct key));
-    buf_free(&tags);
 }

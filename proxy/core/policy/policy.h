@@ -31,8 +31,9 @@ struct policy {
     struct span output_schema; /* within it, or absent */
     struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
     struct key write_tag, *watch_tags;
-    struct key upstream_tag; /* that all entries of this upstream have */
-    bool is_unlisted;        /* so that no glob in `invalidates` can find it by name */
+    uint64_t final_generation; /* stands for its watches' in an entry that final_if has spared */
+    struct key upstream_tag;   /* that all entries of this upstream have */
+    bool is_unlisted;          /* so that no glob in `invalidates` can find it by name */
 };
 
 /* `hints` is a set of enum tool_hints. For `server_writes`, see struct registry. */
@@ -69,9 +70,6 @@ struct generations policy_generations(const struct policy *policy, struct store 
 
 /* Appends the same tags, as an array of struct key. */
 void policy_list_tags(const struct policy *policy, struct buf *tags);
-
-/* Adds the same tags to a note for store_is_invalidated(). */
-void policy_note_tags(const struct policy *policy, struct store *store, struct buf *note);
 
 /* The tags that `invalidates` and a watch invalidate. All unlisted tools also have that of "". */
 struct key policy_write_tag(const struct config *config, const char *endpoint);

@@ -5,6 +5,7 @@
 
 #include "base/key.h"
 #include "config/file.h"
+#include "config/keys.h"
 #include "query/query.h"
 #include "json/json.h"
 
@@ -77,6 +78,36 @@ static bool load_counter(struct settings *settings, struct buf *errors)
     return good;
 }
 
+/* A final_if is a query in which each watch is a variable. */
+static bool check_conditions(const struct config *config, struct buf *errors)
+{
+    struct buf variables = {0};
+    size_t before = errors->n, key = key_index(key_find(SPAN("final_if")));
+    buf_add_char(&variables, '{');
+    for (size_t i = 0; i < config->watch_count; i++) {
+        js_comma(&variables);
+        js_quote(&variables, span_of(config->watches[i].name));
+        buf_add_string(&variables, ":null");
+    }
+    buf_add_char(&variables, '}');
+    for (size_t i = 0; i < config->section_count; i++) {
+        const struct section *section = &config->sections[i];
+        struct query_error error = {0};
+        if (section->rule.final_if != NULL)
+            query_free(
+                query_new_with(span_of(section->rule.final_if), buf_span(&variables), &error));
+        if (error.kind == QUERY_OK)
+            continue;
+        buf_printf(errors, "%s:%u: final_if: is not a query: ", config->file, section->given[key]);
+        query_error_describe(errors, &error);
+        buf_add_string(errors, error.kind == QUERY_UNDEFINED_VARIABLE
+                                   ? " ($NAME is the value of a section [watch NAME])\n"
+                                   : "\n");
+    }
+    buf_free(&variables);
+    return errors->n == before;
+}
+
 struct settings *settings_load(const struct config_flags *flags, struct buf *errors)
 {
     static const struct config_checks checks = {check_pattern, check_model_type, check_json_object,
@@ -86,7 +117,7 @@ struct settings *settings_load(const struct config_flags *flags, struct buf *err
         return NULL;
     struct settings *settings = xmalloc(sizeof *settings);
     *settings = (struct settings){.references = 1, .config = config};
-    if (load_counter(settings, errors))
+    if (check_conditions(config, errors) && load_counter(settings, errors))
         return settings;
     settings_unref(settings);
     return NULL;

@@ -250,6 +250,33 @@ UNIT(those_who_have_to_ask_alone_keep_to_their_upstream_rate)
     rig_free(rig);
 }
 
+UNIT(a_caller_does_not_wait_long_for_what_a_stale_answer_can_stand_in_for)
+{
+    struct rig *rig = rig_new("[endpoint get_a]\nttl = 1s\nstale_if_error = 1m\ntimeout = 10m\n");
+    struct client_call a, write;
+    fill(rig, "get_a", "[1]");
+    fake_advance(1000);
+    CALL(a, "get_a");
+    fake_advance(3000);
+    rig_settle(rig);
+    assert_got(a, "stale", "[1]");
+    fake_advance(2000);
+    answer(rig, 0, "[2]");
+    CALL(a, "get_a");
+    assert_got(a, "hit", "[2]");
+
+    fake_advance(1000); /* that answer took five seconds */
+    CALL(a, "get_a");
+    fake_advance(19999);
+    assert_int_equal(a.answers, 0);
+    CALL(write, "set_a"); /* now there is no stale answer, so it waits on */
+    answer(rig, 1, "[0]");
+    fake_advance(60000);
+    answer(rig, 1, "[3]");
+    assert_got(a, "miss", "[3]");
+    rig_free(rig);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -265,6 +292,7 @@ int main(void)
         cmocka_unit_test(lists_are_merged_and_cached_like_tool_calls),
         cmocka_unit_test(a_call_that_starts_again_gives_back_its_large_arguments),
         cmocka_unit_test(those_who_have_to_ask_alone_keep_to_their_upstream_rate),
+        cmocka_unit_test(a_caller_does_not_wait_long_for_what_a_stale_answer_can_stand_in_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,10 +4,14 @@
 
 #include "proxy/core/call.h"
 #include "proxy/core/entry/invalidation.h"
+#include "proxy/core/features/watch/final_if.h"
 #include "proxy/core/features/watch/health_check.h"
 #include "proxy/loop/timer.h"
 
-enum { FIRST_POLL_WAIT_MS = 5000 };
+enum {
+    FIRST_POLL_WAIT_MS = 5000,
+    LATE_POLL_MS = 5000, /* a watch whose poll takes longer may have missed a change */
+};
 
 struct watch {
     struct watch_status status;
@@ -15,6 +19,7 @@ struct watch {
     struct key tag;
     struct timer *timer;
     struct call call;
+    struct buf value;           /* the JSON that its last good poll saw */
     uint64_t covers, confirmed; /* the newest health wait before this poll, and before a good one */
 };
 
@@ -131,6 +136,8 @@ static void note_success(struct watch *watch, const struct cached_response *resp
         log_debug("watch %s saw a change", status->config->name);
         status->changed_at_ms = status->polled_at_ms;
     }
+    watch->value.n = 0;
+    buf_add(&watch->value, response->answer.payload);
     status->is_failing = false;
     status->has_worked = true;
     watch->confirmed = watch->covers;
@@ -217,6 +224,44 @@ static enum hook_result await_first_poll(struct feature *feature, struct call *c
                : HOOK_GO_ON;
 }
 
+static bool is_working(const struct watch *watch)
+{
+    const struct watch_status *status = &watch->status;
+    return status->has_polled && !status->is_failing &&
+           (!status->is_polling || loop_now_ms() - status->started_ms < LATE_POLL_MS);
+}
+
+/* A fresh entry is vouched for if it has watches, and they all work. */
+static enum hook_result vouch(struct feature *feature, struct call *call, const struct found *found)
+{
+    const struct policy *policy = call->request.policy;
+    size_t count = policy->rule.invalidate_on.count, working = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (EACH_WATCH(watch, watches_of(feature))) {
+            if (memcmp(&watch->tag, &policy->watch_tags[i], sizeof watch->tag) == 0) {
+                working += is_working(watch);
+                break;
+            }
+        }
+    }
+    call->served.is_vouched = count > 0 && working == count && found->freshness.state == FRESH;
+    return HOOK_GO_ON;
+}
+
+/* Of a watch that does not work, nothing is known. */
+static void write_values(void *context, struct buf *out)
+{
+    buf_add_char(out, '{');
+    for (EACH_WATCH(watch, (struct watches *)context)) {
+        js_comma(out);
+        js_quote(out, span_of(watch->status.config->name));
+        buf_add_char(out, ':');
+        buf_add(out,
+                is_working(watch) && watch->value.n > 0 ? buf_span(&watch->value) : SPAN("null"));
+    }
+    buf_add_char(out, '}');
+}
+
 /* When another proxy's watch sees a change, ours need not wait for its next poll. */
 static void on_observed(struct feature *feature, const struct key *tag, const struct key *seen,
                         bool is_change)
@@ -235,6 +280,7 @@ static void stop(struct feature *feature)
             call_end(&watch->call);
         timer_free(watch->timer);
         free(watch->status.error);
+        buf_free(&watch->value);
     }
     free(watches->items);
     timer_stop(watches->first_poll_timer);
@@ -251,6 +297,7 @@ static void configure(struct feature *feature, struct settings *settings)
     watches->settings = settings_ref(settings);
     watches->count = config->cache.off ? 0 : config->watch_count;
     watches->items = xcalloc(watches->count + 1, sizeof *watches->items);
+    feature->found = watches->count > 0 ? vouch : NULL;
     timer_start(watches->first_poll_timer, watches->count > 0 ? FIRST_POLL_WAIT_MS : 0);
     for (EACH_WATCH(watch, watches)) {
         watch->watches = watches;
@@ -281,5 +328,6 @@ struct watches *watches_add(struct pipeline *pipeline)
                                 .first_poll_timer = timer_new(release_calls, watches)};
     pipeline_add(pipeline, &watches->feature);
     watches->health = health_check_add(pipeline, poll_for_health, watches);
+    final_if_add(pipeline, write_values, watches);
     return watches;
 }
