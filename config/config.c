@@ -95,12 +95,26 @@ static void sort_unique(struct strings *list)
     strings_free(&given);
 }
 
+/* Whether the file says that named clients may share a child, or a session at the URL. */
+static bool lets_clients_share(const struct loader *loader)
+{
+    const struct config *config = loader->config;
+    enum scope scope = SCOPE_AUTO;
+    for (size_t i = 0; i < config->section_count; i++)
+        if (strings_contain(&config->sections[i].names, "*") &&
+            config->sections[i].rule.scope != SCOPE_AUTO)
+            scope = config->sections[i].rule.scope;
+    return scope == SCOPE_SHARED || (loader_line(loader, "processes") != 0 &&
+                                     config->upstream.processes != PROCESSES_PER_SESSION);
+}
+
 /* Fills in what depends on other keys or on the environment. */
 static void complete(struct loader *loader)
 {
     struct config *config = loader->config;
     if (loader_line(loader, "forward_cancel") == 0)
         config->upstream.forward_cancel = config->upstream.url != NULL;
+    config->upstream.isolates_clients = !lets_clients_share(loader);
     if (config->cache.dir == NULL)
         config->cache.dir = environment_cache_dir(loader->environment);
     config->tokens.cl100k_line = loader_line(loader, "cl100k_file");

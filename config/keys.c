@@ -59,9 +59,10 @@ const struct config_key config_keys[] = {
      KEY_RESTART | KEY_REPEATS | KEY_SECRET}, /* users may paste a header's value here */
     {UPSTREAM("ca_file", ca_file), &TYPE_FILE, NULL, OF_URL},
     {UPSTREAM("max_response", max_response), &TYPE_SIZE, "64M", KEY_RESTART | KEY_POSITIVE},
-    {UPSTREAM("max_concurrent", max_concurrent), &TYPE_COUNT, "64", KEY_POSITIVE},
+    {UPSTREAM("max_concurrent", max_concurrent), &TYPE_COUNT, "256", KEY_POSITIVE},
     {UPSTREAM("max_queued", max_queued), &TYPE_COUNT, "1024"},
     {UPSTREAM("forward_cancel", forward_cancel), &TYPE_SWITCH},
+    {UPSTREAM("suspect_log", suspect_log), &TYPE_PATTERN, NULL, KEY_REPEATS},
 
     {OAUTH("grant", grant), &TYPE_GRANT, "authorization_code", OF_URL},
     {OAUTH("client_id", client_id), &TYPE_NAME, NULL, OF_URL},
@@ -103,7 +104,7 @@ const struct config_key config_keys[] = {
     {ENDPOINT("key_ignore", key_ignore), &TYPE_NAMES, NULL, KEY_REPEATS},
     {ENDPOINT("key_meta", key_meta), &TYPE_NAMES, NULL, KEY_REPEATS},
     {ENDPOINT("scope", scope), &TYPE_SCOPE},
-    {ENDPOINT("timeout", timeout_ms), &TYPE_DURATION, "50s", KEY_POSITIVE},
+    {ENDPOINT("timeout", timeout_ms), &TYPE_DURATION, "10m", KEY_POSITIVE},
     {ENDPOINT("normalize", normalize), &TYPE_NORMALIZE, "auto"},
     {ENDPOINT("format", format), &TYPE_FORMAT, "compact"},
     {ENDPOINT("structured_content", structured_content), &TYPE_SWITCH, "on"},

@@ -56,13 +56,15 @@ struct upstream_config {
     struct strings environment; /* the child's whole environment, each NAME=VALUE */
     char *directory;
     uint64_t processes;                      /* a number of children, or PROCESSES_PER_SESSION */
-    uint64_t max_processes, process_idle_ms; /* of children that serve one session */
+    uint64_t max_processes, process_idle_ms; /* of children of a session or a client */
     struct strings header;                   /* each "Name: value" */
     struct strings forward_header;           /* names, in lower case, sorted, each once */
     struct strings secrets; /* the values that this section read with ${NAME}; see redact.h */
     char *ca_file;
     struct oauth_config oauth; /* the section [oauth] */
     uint64_t max_response, max_concurrent, max_queued;
+    struct strings suspect_log; /* patterns */
+    bool isolates_clients;      /* each named client has its own child, or session at the URL */
     bool forward_cancel;
     bool has_one_client; /* --stdio */
 };

@@ -13,7 +13,7 @@ struct caller {
     struct span info;         /* clientInfo as JSON, or absent */
     struct span log_level;    /* of a modern request: a JSON string, or absent */
     struct upstream_session *session; /* of a legacy client that has one */
-    uint64_t client_id; /* callers with different ids take turns in the queue; 0 for all others */
+    uint64_t client_id;               /* of a named client; 0 for all others */
 };
 
 /* Copies the caller's spans and `others` into the empty buffer `bytes`, and points them there. JSON
@@ -21,8 +21,16 @@ struct caller {
 void caller_copy(struct buf *bytes, struct caller *caller, struct span *const *others,
                  size_t count);
 
+/* The child, pool or upstream session that serves a caller, and may remember what it was told. */
+struct upstream_state {
+    bool exists;      /* not at a stateless URL or a REST bridge; all is zero then */
+    bool has_written; /* it has been sent a call to a tool that is not known to read */
+    struct key id;    /* never the same after a restart or a lost session, or in another process */
+};
+
 /* What the upstream remembers of a caller, and so may answer by. */
 struct caller_state {
+    struct upstream_state upstream;
     bool has_roots;
     struct key roots;
     uint64_t roots_apply_ms; /* until then, it may still answer by the roots that it had before */
@@ -51,6 +59,9 @@ struct upstream_hooks {
 
     /* Somebody else has signed in, or nobody is now: see upstream_account(). May be NULL. */
     void (*on_account)(void *context);
+
+    /* Every child that upstream_restart() outdated has been replaced. May be NULL. */
+    void (*on_restarted)(void *context);
 };
 
 struct upstream_request {
@@ -59,8 +70,8 @@ struct upstream_request {
     struct span params;       /* a JSON object, or absent; META_OPTIONS is left out on sending */
     struct span input_schema; /* of the tool that is called, for Mcp-Param headers; or absent */
     bool urgent;              /* the proxy's own: does not wait for max_concurrent */
-    uint64_t
-        deadline_ms; /* by loop_now_ms(), or 0: it is refused if it cannot be answered by then */
+    bool is_read;             /* a call to a tool that is known only to read */
+    uint64_t deadline_ms;     /* by loop_now_ms(), or 0: it is refused if it is still queued then */
 
     /* NULL, or compact JSON to send in place of params.arguments. Large arguments come this way,
      * so that the loop thread neither parses nor walks them. */
@@ -83,6 +94,19 @@ struct upstream_reply {
     struct span challenge;  /* WWW-Authenticate, with a 401 or 403 */
     unsigned retry_after_s; /* with a 429 or 503 of any kind; 0 if it is not known */
     struct span as_sent;    /* a result before it was made compact and strict; absent if the same */
-    bool asked;             /* the upstream asked for input on the way, answered or not */
+
+    /* From here on: what happened during the call. */
+    bool asked;          /* the upstream asked for input on the way, answered or not */
     bool may_have_asked; /* it was refused input, for this call or for another that ran beside it */
+    bool logged_trouble; /* the server logged a line that matches suspect_log */
+    bool overlapped;     /* with suspect_log: it ran other calls too, which may have caused that */
+    bool is_outdated;    /* the child began before the last upstream_restart() */
+    struct upstream_state state; /* that answered */
+};
+
+/* A task that a call began. */
+struct upstream_task {
+    struct span tool; /* plain text; empty if it was no tool's */
+    uint64_t client_id;
+    bool is_read; /* as in the request */
 };

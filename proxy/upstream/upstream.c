@@ -1,16 +1,13 @@
 #include "proxy/upstream/upstream.h"
 
 #include <sodium.h>
-
 #include <sys/param.h>
 
-#include "proxy/upstream/call/call_runner.h"
-#include "proxy/upstream/call/input_bridge.h"
-#include "proxy/upstream/call/local.h"
+#include "proxy/upstream/call/features.h"
 #include "proxy/upstream/connection/dialect.h"
 #include "proxy/upstream/events/availability.h"
 #include "proxy/upstream/events/dispatch.h"
-#include "proxy/upstream/events/sole_client.h"
+#include "proxy/upstream/events/restart.h"
 #include "proxy/upstream/oauth/oauth.h"
 #include "proxy/upstream/session/capabilities.h"
 
@@ -34,17 +31,24 @@ static struct availability *availability_of(const struct backend *backend)
 static void on_open(void *context)
 {
     struct backend *backend = context;
+    const struct upstream_hooks *hooks = &backend->set->upstream->hooks;
+    bool takes_over = backend->spare_of != NULL && backend->spare_of->successor == backend;
     server_requests_forget(backend);
+    if (takes_over)
+        backend = restart_take_over(backend);
     backend_renew(backend);
-    calls_on_open(backend);
+    upstream_calls_continue(backend, NULL);
+    restart_if_outdated(backend);
     availability_opened(availability_of(backend), backend);
+    if (takes_over && hooks->on_restarted != NULL && !restart_is_under_way(backend->set))
+        hooks->on_restarted(hooks->context);
 }
 
 static void on_down(void *context, const struct failure *failure)
 {
     struct backend *backend = context;
     server_requests_forget(backend);
-    calls_on_down(backend, failure);
+    upstream_calls_continue(backend, failure);
     availability_down(availability_of(backend), backend, failure);
 }
 
@@ -67,15 +71,29 @@ static void on_login(void *context, bool is_another_account)
             failure_of(FAILURE_UNAVAILABLE, "the sign-in to the upstream has changed");
         struct backend *backend;
         LIST_FOREACH (backend, &upstream->backends.all, entry)
-            connection_reset(&backend->conn, &failure);
+            connection_reset(backend->conn, &failure);
     }
-    connection_open(&upstream->backends.primary->conn);
+    connection_open(upstream->backends.primary->conn);
 }
 
-static void on_tool_called(struct backend *backend, const struct failure *failure)
+static void on_completion(struct upstream_call *call, const struct completion *completion)
 {
-    availability_tool_called(availability_of(backend), backend, failure);
+    availability_call_ended(availability_of(call->backend), call, completion);
+    if (completion->needs_input)
+        call->set->backends->uses_roots |= span_contains(completion->reply.text, "\"roots/list\"");
 }
+
+/* The input bridge may end a completion's round of the hooks, so it comes last. */
+static const struct call_feature *const features[] = {
+    &(const struct call_feature){.on_completion = on_completion},
+    &pool_feature,
+    &server_log_feature,
+    &result_filter_feature,
+    &tasks_feature,
+    &local_feature,
+    &input_bridge_feature,
+    NULL,
+};
 
 static void on_idle(void *context)
 {
@@ -92,18 +110,19 @@ struct upstream *upstream_new(const struct upstream_config *config,
     static const struct connection_hooks events = {on_open, on_down, on_contact, dispatch};
     struct upstream *upstream = xcalloc(1, sizeof *upstream);
     upstream->stop_timer = timer_new(on_idle, upstream);
-    upstream->backends =
-        (struct backends){&upstream->context, &events, local_on_subscriptions, on_tool_called};
+    upstream->backends = (struct backends){&upstream->context, &events, local_on_subscriptions,
+                                           server_requests_forget};
     TAILQ_INIT(&upstream->backends.unused);
+    TAILQ_INIT(&upstream->backends.requests);
     availability_init(&upstream->availability, &upstream->backends);
     bool is_valid = upstream_context_init(&upstream->context, config, why);
-    calls_init(&upstream->calls, &upstream->backends);
+    upstream_calls_init(&upstream->calls, &upstream->backends, features);
     if (is_valid) {
         upstream->context.hooks = *hooks;
         upstream->context.oauth = oauth_new(&upstream->context, on_login, upstream);
         upstream_configure(upstream, config);
         backends_open(&upstream->backends);
-        const struct connection *conn = &upstream->backends.primary->conn;
+        const struct connection *conn = upstream->backends.primary->conn;
         if (conn->rpc.transport != NULL)
             return upstream;
         buf_add_string(why, conn->failure->text);
@@ -114,9 +133,7 @@ struct upstream *upstream_new(const struct upstream_config *config,
 
 void upstream_configure(struct upstream *upstream, const struct upstream_config *config)
 {
-    upstream->context.config.forward_cancel = config->forward_cancel;
-    upstream->context.config.max_processes = config->max_processes;
-    upstream->context.config.process_idle_ms = config->process_idle_ms;
+    upstream_context_configure(&upstream->context, config);
     upstream->calls.admission.max_running = upstream->context.stopping ? 0 : config->max_concurrent;
     upstream->calls.admission.max_queued = config->max_queued;
     admission_review(&upstream->calls.admission, loop_now_ms());
@@ -132,20 +149,31 @@ void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), vo
     timer_stop(upstream->availability.timer);
     struct backend *backend;
     LIST_FOREACH (backend, &upstream->backends.all, entry)
-        connection_close(&backend->conn);
-    calls_stop(&upstream->calls);
+        connection_close(backend->conn);
+    upstream_calls_stop(&upstream->calls);
     timer_start(upstream->stop_timer, 0);
 }
 
 void upstream_free(struct upstream *upstream)
 {
-    calls_free(&upstream->calls);
+    upstream_calls_free(&upstream->calls);
+    paging_free(upstream->calls.paging);
     backends_free(&upstream->backends);
     availability_free(&upstream->availability);
     timer_free(upstream->stop_timer);
     oauth_free(upstream->context.oauth);
     upstream_context_free(&upstream->context);
     free(upstream);
+}
+
+void upstream_restart(struct upstream *upstream)
+{
+    if (!upstream_is_child(&upstream->context))
+        return;
+    upstream->context.restarts_asked++;
+    struct backend *backend;
+    LIST_FOREACH (backend, &upstream->backends.all, entry)
+        restart_if_outdated(backend);
 }
 
 struct upstream_status upstream_status(const struct upstream *upstream)
@@ -156,12 +184,17 @@ struct upstream_status upstream_status(const struct upstream *upstream)
     const char *problem = availability->usable || availability->problem[0] != '\0'
                               ? availability->problem
                               : "the upstream has not answered yet";
+    bool is_frozen = availability->usable && availability_is_frozen(availability);
+    if (is_frozen)
+        problem = "the child answers neither calls nor a ping";
     uint64_t restarts = 0;
     for (size_t i = 0; i < upstream->backends.pool_size; i++)
-        restarts += MAX(upstream->backends.pool[i]->conn.openings, 1) - 1;
+        restarts += MAX(upstream->backends.pool[i]->conn->openings, 1) - 1;
     const struct oauth *oauth = upstream->context.oauth;
     return (struct upstream_status){
-        .usable = availability->usable,
+        .usable = availability->usable && !is_frozen,
+        .is_restarting =
+            upstream->context.restarts_asked > 0 && restart_is_under_way(&upstream->backends),
         .transport = dialect != DIALECT_UNKNOWN ? dialects[dialect].transport->name : "",
         .version = availability->version,
         .name = availability->name.p,
@@ -204,25 +237,42 @@ static void add_roots(struct caller_state *state, const struct roots *roots, siz
 struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller)
 {
     struct caller_state state = {0};
-    const struct upstream_session *session = caller->session;
-    if (session != NULL) {
-        /* The first opening may be still to come, and so may the next of a child that has gone. */
-        const struct backend *backend = session->backend;
-        uint64_t openings = backend != NULL ? backend->conn.openings : 0;
-        openings += backend != NULL && backend_is_own_child(backend) &&
-                    backend->conn.state != CONNECTION_OPEN;
-        state.session[0] = session->nonce;
-        state.session[1] = openings > 0 ? openings : 1;
-    }
-    if (!upstream->backends.uses_roots)
+    bool uses_roots = upstream->backends.uses_roots;
+    if (caller->session == NULL && !uses_roots &&
+        dialect_is_stateless(&upstream->context, ERA_MODERN))
         return state;
-    /* Even before it is asked itself, a caller with roots is kept apart from those without. */
-    state.has_roots = js_get(caller->capabilities, "roots").n > 0;
     struct backend *backend = caller_backend(&upstream->backends, caller);
-    for (size_t i = 0; i < (backend->is_pooled ? upstream->backends.pool_size : 1); i++)
-        add_roots(&state, &(backend->is_pooled ? upstream->backends.pool[i] : backend)->roots, i);
+    state.upstream = backend_state(backend);
+    if (caller->session != NULL) {
+        state.session[0] = caller->session->nonce;
+        memcpy(&state.session[1], &state.upstream.id, sizeof state.session[1]);
+    }
+    /* Even before it is asked itself, a caller with roots is kept apart from those without. */
+    state.has_roots = uses_roots && js_get(caller->capabilities, "roots").n > 0;
+    const struct backend *member;
+    for (size_t i = 0; uses_roots && (member = backend_member(backend, i)) != NULL; i++)
+        add_roots(&state, &member->roots, i);
     backend_unref(backend);
     return state;
+}
+
+void upstream_forget_client(struct upstream *upstream, uint64_t client_id)
+{
+    struct backend *backend;
+    LIST_FOREACH (backend, &upstream->backends.all, entry)
+        if (backend->client_id == client_id)
+            backend_retire(backend);
+}
+
+const struct upstream_task *upstream_find_task(struct upstream *upstream,
+                                               const struct caller *caller, struct span id)
+{
+    struct backend *backend = caller_backend(&upstream->backends, caller);
+    const struct task_record *record = task_by_id(&upstream->backends.tasks, backend->number, id);
+    if (record == NULL)
+        record = task_by_id(&upstream->backends.tasks, 0, id);
+    backend_unref(backend);
+    return record != NULL ? &record->task : NULL;
 }
 
 uint64_t upstream_roots_changes(const struct upstream *upstream)
@@ -237,7 +287,7 @@ void upstream_watch_resource(struct upstream *upstream, const struct caller *cal
     struct backend *backend = caller_backend(&upstream->backends, caller);
     struct backend *primary = backend_primary(backend);
     struct subscriber *cache = &primary->for_cache;
-    struct span offered = js_get(blob_span(primary->conn.description), "capabilities");
+    struct span offered = js_get(blob_span(primary->conn->description), "capabilities");
     if (js_type(js_get(js_get(offered, "resources"), "subscribe")) == JS_TRUE &&
         js_type(uri) == JS_STRING) {
         if (cache->subs == NULL)
@@ -278,7 +328,7 @@ struct upstream_session *upstream_session_new(struct upstream *upstream,
         .references = 1,
     };
     caller_copy(&session->bytes, &session->caller, (struct span *[]){&session->version}, 1);
-    sole_client_declare(&upstream->calls, &session->caller);
+    restart_for_client(&upstream->calls, &session->caller);
     return session;
 }
 
@@ -304,7 +354,7 @@ void upstream_session_free(struct upstream_session *session)
     if (session->backend != NULL) {
         session->backend->owner = NULL;
         server_requests_refuse_session(session);
-        if (session->backend->idle != NULL)
+        if (session->backend->kind == BACKEND_SESSION && session->backend->idle != NULL)
             timer_start(session->backend->idle, 0);
     }
     upstream_session_unref(session);
@@ -313,8 +363,8 @@ void upstream_session_free(struct upstream_session *session)
 void upstream_answer(struct upstream_session *session, uint64_t number,
                      const struct rpc_message *response)
 {
-    struct server_request *request = server_request_of_session(session, number);
-    if (request == NULL)
+    struct server_request *request = server_request_find(session->backends, number);
+    if (request == NULL || request->session != session)
         return;
     bool is_error = response->error.n > 0;
     struct buf json = {0};
@@ -328,11 +378,11 @@ void upstream_answer(struct upstream_session *session, uint64_t number,
 static bool is_worth_passing(const struct backend *backend, struct span method)
 {
     const struct upstream_context *upstream = backend->set->upstream;
-    bool is_its_own =
-        backend->is_private || (upstream_is_child(upstream) && upstream->config.has_one_client);
+    bool is_its_own = backend->kind == BACKEND_SESSION ||
+                      (upstream_is_child(upstream) && upstream->config.has_one_client);
     if (span_is(method, ROOTS_CHANGED))
-        return is_its_own && connection_speaks(&backend->conn, ERA_LEGACY);
-    return backend->conn.state == CONNECTION_OPEN;
+        return is_its_own && connection_speaks(backend->conn, ERA_LEGACY);
+    return backend->conn->state == CONNECTION_OPEN;
 }
 
 void upstream_notify(struct upstream *upstream, const struct caller *caller, struct span method,
@@ -343,15 +393,15 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
     struct backend *backend = caller_backend(&upstream->backends, &own);
     struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
-    for (size_t i = 0; i < (backend->is_pooled ? upstream->backends.pool_size : 1); i++) {
-        struct backend *to = backend->is_pooled ? upstream->backends.pool[i] : backend;
+    struct backend *to;
+    for (size_t i = 0; (to = backend_member(backend, i)) != NULL; i++) {
         if (!is_worth_passing(to, method))
             continue;
         if (span_is(method, ROOTS_CHANGED)) {
             roots_unsettle(&to->roots, false);
             upstream->backends.roots_changes++;
         }
-        rpc_client_notify(&to->conn.rpc, &notification);
+        rpc_client_notify(&to->conn->rpc, &notification);
     }
     backend_unref(backend);
     buf_free(&bytes);
@@ -363,16 +413,12 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
               void (*on_reply)(void *context, const struct upstream_reply *reply), void *context)
 {
     if (request->caller->era == ERA_MODERN)
-        sole_client_declare(&upstream->calls, request->caller);
-    struct upstream_call *suspended = input_suspend_find(&upstream->calls, request);
-    struct upstream_call *call =
-        suspended ? suspended : upstream_call_new(&upstream->calls, request);
+        restart_for_client(&upstream->calls, request->caller);
+    struct upstream_call *call = input_resume(&upstream->calls, request);
+    if (call == NULL)
+        call = upstream_call_submit(&upstream->calls, request);
     call->recipient = (struct recipient){listener, context};
     call->on_reply = on_reply;
-    if (suspended != NULL)
-        input_suspend_resume(call, request);
-    else
-        upstream_call_submit(call);
     return call;
 }
 
@@ -383,14 +429,15 @@ void upstream_cancel(struct upstream_call *call)
 
 void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
 {
-    call->ticket.timing.deadline_ms = deadline_ms;
+    call->queued.deadline_ms = deadline_ms;
+}
+
+bool upstream_caller_left(struct upstream_call *call)
+{
+    return !upstream_call_give_up(call, false);
 }
 
 bool upstream_let_linger(struct upstream_call *call)
 {
-    if (call->ticket.state == TICKET_QUEUED || call->state == REQUEST_CONNECTING)
-        return false;
-    call->recipient.state = RECIPIENT_TIMED_OUT;
-    admission_overdue(&call->set->admission, &call->ticket, loop_now_ms());
-    return true;
+    return upstream_call_give_up(call, true);
 }

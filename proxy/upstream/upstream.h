@@ -47,8 +47,13 @@ void upstream_stop(struct upstream *upstream, void (*stopped)(void *context), vo
 /* After `stopped`, and once every session is freed. */
 void upstream_free(struct upstream *upstream);
 
+/* Starts a new child in place of each that runs. It takes over once it is ready, and the old one
+ * finishes its calls. Does nothing at a URL. */
+void upstream_restart(struct upstream *upstream);
+
 struct upstream_status {
     bool usable;
+    bool is_restarting;      /* a child that upstream_restart() outdated still takes calls */
     const char *transport;   /* for people: "stdio", "Streamable HTTP", ...; "" while unknown */
     const char *version;     /* the protocol revision; "" while unknown, and for REST */
     const char *name;        /* the server's own; "" while unknown */
@@ -70,6 +75,14 @@ struct span upstream_account(const struct upstream *upstream);
 void upstream_announce_tools(struct upstream *upstream);
 
 struct caller_state upstream_caller_state(struct upstream *upstream, const struct caller *caller);
+
+/* A named client is gone: its child or its session ends once nobody uses it. */
+void upstream_forget_client(struct upstream *upstream, uint64_t client_id);
+
+/* The caller's task with this taskId (JSON), else anybody's, else NULL. It lasts until the next
+ * callback. */
+const struct upstream_task *upstream_find_task(struct upstream *upstream,
+                                               const struct caller *caller, struct span id);
 
 /* Grows whenever the roots of any caller may have changed. */
 uint64_t upstream_roots_changes(const struct upstream *upstream);
@@ -117,6 +130,9 @@ void upstream_cancel(struct upstream_call *call);
 
 /* Moves the request's `deadline_ms`, so that the queue keeps the call for one who came later. */
 void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms);
+
+/* A caller has stopped waiting. True if it has not been sent, so that cancelling loses nothing. */
+bool upstream_caller_left(struct upstream_call *call);
 
 /* Nobody waits any more, but a late reply is welcome: the call stops counting towards
  * max_concurrent. False, with nothing changed, if it has not been sent yet. Of too many such

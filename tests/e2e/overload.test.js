@@ -10,6 +10,7 @@ import {
   HOLD,
   httpUpstream,
   legacyClient,
+  modernClient,
   restClient,
   restUpstream,
   rpc,
@@ -28,31 +29,55 @@ async function sentCount(proxy, name) {
   return Number(new RegExp(`upstream_calls_total{endpoint="${name}"} (\\d+)`).exec(text)[1]);
 }
 
-test('what a blocking server could not answer in time is not sent: 503, or stale', async (t) => {
-  let line = Promise.resolve();
-  const work = () => (line = line.then(() => new Promise((done) => setTimeout(done, 50, '1'))));
-  const upstream = await stdioUpstream(t, { tools: { work } });
-  const config = '[endpoint work]\ntimeout = 2s\nttl = 1ms\nstale_if_error = 1h\n';
+test('a call that is queued for its whole timeout is not sent: 503, or stale', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { work: '1', slow: HOLD } });
+  const config =
+    '[upstream]\nmax_concurrent = 1\n' +
+    '[endpoint work]\ntimeout = 1s\nttl = 1ms\nstale_if_error = 1h\n';
   const proxy = await startProxy(t, { upstream, config });
   const rest = restClient(proxy);
   await rest.call('work', { n: 'stored' });
   await proxy.stored();
+  const slow = rest.call('slow');
+  const running = await upstream.held();
 
-  const burst = Array.from({ length: 150 }, (_, n) => rest.call('work', { n }));
-  await proxy.settle(...burst);
-  const again = await rest.call('work', { n: 'stored' });
-  assert.deepEqual([again.status, again.headers['retry-after']], [200, undefined]);
+  const [stale, refused] = await Promise.all(['stored', 1].map((n) => rest.call('work', { n })));
+  assert.deepEqual([stale.status, stale.headers['retry-after']], [200, undefined]);
+  assert.deepEqual([refused.status, refused.headers['retry-after']], [503, '1']);
+  assert.match(refused.envelope.error.message, /not sent/);
+  running.answer('1');
+  await slow;
+  assert.deepEqual([await sentCount(proxy, 'work'), upstream.calls('work').length], [1, 1]);
+});
 
-  const sent = () => new Set(upstream.calls('work').map(({ args }) => args.n));
-  const replies = await Promise.all(burst);
-  const refused = [...replies.entries()].filter(([, { status }]) => status === 503);
-  assert.ok(refused.length >= 80, `${refused.length} were refused`);
-  for (const [n, { headers, envelope }] of refused) {
-    assert.ok(!sent().has(n));
-    assert.ok(Number(headers['retry-after']) >= 1);
-    assert.match(envelope.error.message, /not sent/);
-  }
-  await eventually(async () => (await sentCount(proxy, 'work')) === upstream.calls('work').length);
+test('200 slow calls run at once, whatever the calls before them took', async (t) => {
+  let line = Promise.resolve();
+  const computes = () => (line = line.then(() => sleep(10, '1')));
+  const upstream = await stdioUpstream(t, { tools: { computes, slow: HOLD } });
+  const rest = restClient(await startProxy(t, { upstream }));
+  await times(20, (n) => rest.call('computes', { n }));
+  const calls = times(200, (n) => rest.call('slow', { n }));
+  for (const request of await times(200, () => upstream.held())) request.answer('1');
+  assert.deepEqual(new Set((await calls).map(({ status }) => status)), new Set([200]));
+});
+
+test('a slow tool leaves slots for others, and a caller that leaves frees its place', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { slow: HOLD, fast: '7' } });
+  const config = '[upstream]\nmax_concurrent = 8\n';
+  const proxy = await startProxy(t, { upstream, config });
+  const rest = restClient(proxy);
+  const calls = Array.from({ length: 7 }, (_, n) => rest.call('slow', { n }));
+  const running = await times(7, () => upstream.held());
+  const queued = async () =>
+    Number(/upstream_queued_calls (\d+)/.exec((await send(proxy, { path: '/metrics' })).text)[1]);
+  const leaver = modernClient(proxy).call('slow', { n: 'leaves' });
+  await eventually(async () => (await queued()) === 1);
+  assert.equal((await rest.call('fast')).envelope.data, 7);
+  leaver.abort();
+  await eventually(async () => (await queued()) === 0);
+  for (const request of running) request.answer('1');
+  await Promise.all(calls);
+  assert.equal(upstream.calls('slow').length, 7);
 });
 
 test('a queued call is kept for a joiner, after its first caller has timed out', async (t) => {

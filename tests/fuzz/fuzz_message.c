@@ -6,7 +6,7 @@
 #include "proxy/rpc/mcp_headers.h"
 #include "proxy/rpc/message.h"
 #include "proxy/upstream/session/capabilities.h"
-#include "proxy/upstream/transport/mixed_line.h"
+#include "proxy/upstream/transport/inbox.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "s3cret/word"

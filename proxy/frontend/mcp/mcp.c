@@ -78,6 +78,9 @@ void mcp_end_revoked(struct mcp *mcp)
         if (s->client != NULL && s->client->config == NULL)
             session_free(s);
     }
+    for (const struct client *c = STAILQ_FIRST(&clients->all); c != NULL; c = STAILQ_NEXT(c, link))
+        if (c->config == NULL)
+            upstream_forget_client(mcp->core->upstream, c->id);
 }
 
 bool mcp_is_idle(const struct mcp *mcp)

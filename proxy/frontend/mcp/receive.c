@@ -45,6 +45,8 @@ static void receive_notification(struct channel *channel, const struct rpc_messa
         cancel(channel, js_get(message->params, "requestId"));
     } else if (!js_is(message->method, "notifications/initialized")) {
         struct caller caller = request_caller(channel->session, channel->identity);
+        const struct client *client = client_of(channel->credential);
+        caller.client_id = client != NULL ? client->id : 0;
         struct buf scratch = {0};
         upstream_notify(channel->mcp->core->upstream, &caller, js_text(message->method, &scratch),
                         message->params);

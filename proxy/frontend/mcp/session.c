@@ -113,7 +113,10 @@ static struct session *session_add(struct mcp *mcp, const struct client *client,
     struct span rest = span_after(buf_span(&s->claims), NONCE_BYTES + 1);
     s->capabilities = span_cut(&rest, '\n');
     s->info = rest.n > 0 ? rest : SPAN_NONE;
-    struct caller caller = {.headers = identity, .capabilities = s->capabilities, .info = s->info};
+    struct caller caller = {.headers = identity,
+                            .capabilities = s->capabilities,
+                            .info = s->info,
+                            .client_id = client != NULL ? client->id : 0};
     s->upstream = upstream_session_new(mcp->core->upstream, &caller,
                                        span_of(revision_name(s->revision)), &listener, s);
     return s;

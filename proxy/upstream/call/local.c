@@ -1,5 +1,5 @@
-#include "proxy/upstream/call/local.h"
-
+/* The methods that are answered here, since their meaning depends on the pairing of eras. */
+#include "proxy/upstream/call/features.h"
 #include "proxy/upstream/session/capabilities.h"
 
 #define LISTEN "subscriptions/listen"
@@ -10,25 +10,26 @@ enum { ACKNOWLEDGE_WITHIN_MS = 1000 };
 
 static void reply_empty(struct upstream_call *call)
 {
-    call_reply_json(call, false, SPAN("{}"));
+    upstream_call_reply(call, false, SPAN("{}"));
 }
 
 /* server/discover */
 
-static void describe(struct upstream_call *call, struct span description, enum era spoken)
+static void describe(struct upstream_call *call, struct span legacy_description)
 {
     struct buf result = {0};
-    capabilities_describe(&result, description, spoken, call->caller.era);
-    call_reply_json(call, false, buf_span(&result));
+    capabilities_describe(&result, legacy_description, ERA_LEGACY, call->caller.era);
+    upstream_call_reply(call, false, buf_span(&result));
     buf_free(&result);
 }
 
-bool local_rewrite(struct upstream_call *call, const struct upstream_reply *reply)
+static void on_completion(struct upstream_call *call, const struct completion *completion)
 {
-    if (reply->kind != REPLY_RESULT || !span_is(call->method, "server/discover"))
-        return false;
-    describe(call, reply->text, ERA_MODERN);
-    return true;
+    if (completion->reply.kind != REPLY_RESULT || !span_is(call->method, "server/discover"))
+        return;
+    struct buf result = {0};
+    capabilities_describe(&result, call->reply.text, ERA_MODERN, call->caller.era);
+    upstream_call_rewrite(call, &result);
 }
 
 /* A session's own methods */
@@ -37,9 +38,9 @@ static void set_level(struct upstream_call *call, struct upstream_session *sessi
 {
     int severity = severity_of(js_get(call->params, "level"));
     if (severity == SEVERITY_NONE) {
-        call_reply_error(call, RPC_INVALID_PARAMS,
-                         "level must be one of debug, info, notice, "
-                         "warning, error, critical, alert and emergency");
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS,
+                                  "level must be one of debug, info, notice, "
+                                  "warning, error, critical, alert and emergency");
         return;
     }
     if (session != NULL) {
@@ -66,10 +67,10 @@ static void check_subscribed(struct upstream_call *call)
         return;
     }
     if (topic->error != NULL)
-        call_reply_json(call, true, topic->error->bytes);
+        upstream_call_reply(call, true, topic->error->bytes);
     else
-        call_reply_error(call, RPC_INVALID_PARAMS,
-                         "the upstream sends no updates of this resource");
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS,
+                                  "the upstream sends no updates of this resource");
     subscriber_remove(subscriber, uri);
 }
 
@@ -78,16 +79,16 @@ static void change_subscription(struct upstream_call *call, struct upstream_sess
 {
     struct span uri = js_get(call->params, "uri");
     if (js_type(uri) != JS_STRING) {
-        call_reply_error(call, RPC_INVALID_PARAMS, "uri must be a string");
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS, "uri must be a string");
     } else if (session == NULL || session->recipient.listener == NULL) {
-        call_reply_error(call, RPC_INVALID_REQUEST, "a subscription needs a session");
+        upstream_call_reply_error(call, RPC_INVALID_REQUEST, "a subscription needs a session");
     } else if (!subscribes) {
         subscriber_remove(&session->subscriber, uri);
         reply_empty(call);
     } else if (!subscriber_add(&session->subscriber, uri)) {
-        call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
     } else {
-        call->state = REQUEST_SUBSCRIBING;
+        upstream_call_wait(call, CALL_SUBSCRIBING);
         check_subscribed(call);
     }
 }
@@ -109,7 +110,7 @@ static bool serve_for_session(struct upstream_call *call)
 static void on_change(struct subscriber *subscriber, struct span method, struct span params)
 {
     struct upstream_call *call = CONTAINER_OF(subscriber, struct upstream_call, subscriber);
-    if (call->state == REQUEST_LISTENING && is_change(method))
+    if (call->state == CALL_LISTENING && is_change(method))
         recipient_notify_change(&call->recipient, method, params, true);
 }
 
@@ -158,7 +159,7 @@ static void acknowledge(struct upstream_call *call)
     add_granted_uris(&params, &call->subscriber,
                      js_get(js_get(call->params, "notifications"), "resourceSubscriptions"));
     buf_add_string(&params, "}}");
-    call->state = REQUEST_LISTENING;
+    upstream_call_wait(call, CALL_LISTENING);
     recipient_notify_change(&call->recipient, SPAN("\"notifications/subscriptions/acknowledged\""),
                             buf_span(&params), true);
     buf_free(&params);
@@ -170,28 +171,28 @@ static void check_listening(struct upstream_call *call)
     bool is_ready = subscriber->subs->live != NULL || subscriber->subs->unsupported;
     for (size_t i = 0; is_ready && i < subscriber->topic_count; i++)
         is_ready = !is_pending(subscriber->topics[i]);
-    if (is_ready || call->backend->conn.state == CONNECTION_DOWN)
-        call_schedule(call, 0, acknowledge);
+    if (is_ready || call->backend->conn->state == CONNECTION_DOWN)
+        upstream_call_schedule(call, 0, acknowledge);
 }
 
 static void begin_listening(struct upstream_call *call)
 {
     struct span filter = js_get(call->params, "notifications");
     if (js_type(filter) != JS_OBJECT) {
-        call_reply_error(call, RPC_INVALID_PARAMS, "notifications must be an object");
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS, "notifications must be an object");
         return;
     }
-    call->subscriber = (struct subscriber){on_change, lists_granted(&call->backend->conn, filter)};
+    call->subscriber = (struct subscriber){on_change, lists_granted(call->backend->conn, filter)};
     subscriber_join(&call->subscriber, &call->backend->subs);
     subscriber_listen(&call->subscriber, true);
     for (struct js_walk w = js_elements(js_get(filter, "resourceSubscriptions")); js_next(&w);) {
         if (js_type(w.value) == JS_STRING && !subscriber_add(&call->subscriber, w.value)) {
-            call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
+            upstream_call_reply_error(call, RPC_INVALID_PARAMS, TOO_MANY);
             return;
         }
     }
-    call->state = REQUEST_SUBSCRIBING;
-    call_schedule(call, ACKNOWLEDGE_WITHIN_MS, acknowledge);
+    upstream_call_wait(call, CALL_SUBSCRIBING);
+    upstream_call_schedule(call, ACKNOWLEDGE_WITHIN_MS, acknowledge);
     check_listening(call);
 }
 
@@ -200,24 +201,27 @@ void local_on_subscriptions(struct subscriptions *subs)
     struct backend *backend = CONTAINER_OF(subs, struct backend, subs);
     struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry) {
-        if (call->state == REQUEST_SUBSCRIBING && call->subscriber.subs != NULL)
+        if (call->state == CALL_SUBSCRIBING && call->subscriber.subs != NULL)
             check_listening(call);
-        else if (call->state == REQUEST_SUBSCRIBING)
+        else if (call->state == CALL_SUBSCRIBING)
             check_subscribed(call);
     }
 }
 
 /* Choosing */
 
-bool local_needs_no_slot(const struct upstream_call *call)
+static bool needs_no_slot(const struct upstream_call *call)
 {
     return span_is(call->method, LISTEN) || span_is(call->method, "server/discover") ||
            span_is(call->method, "logging/setLevel");
 }
 
-bool local_survives_outage(struct upstream_call *call, const struct failure *failure)
+/* A subscriptions/listen works once the connection is back. */
+static bool survives_outage(struct upstream_call *call, const struct failure *outage)
 {
-    if (!span_is(call->method, LISTEN) || failure->kind == FAILURE_DENIED)
+    if (call->state == CALL_SUBSCRIBING)
+        return call->subscriber.subs != NULL;
+    if (!span_is(call->method, LISTEN) || outage->kind == FAILURE_DENIED)
         return false;
     begin_listening(call);
     return true;
@@ -230,33 +234,34 @@ static bool has_expired_state(const struct upstream_call *call)
     return call->caller.era == ERA_MODERN && js_get(call->params, "requestState").n > 0;
 }
 
-/* A server with a connection for each client would not know that task either. */
-static bool is_about_anothers_task(const struct upstream_call *call)
+static bool serve(struct upstream_call *call, const struct failure *outage)
 {
-    if (!span_starts(call->method, "tasks/") || backend_has_one_client(call->backend))
-        return false;
-    const struct task_owner *owner =
-        task_owner_by_id(&call->backend->tasks, js_get(call->params, "taskId"));
-    return owner != NULL && owner->session != NULL && owner->session != call->caller.session;
-}
-
-bool local_serve(struct upstream_call *call)
-{
-    const struct connection *conn = &call->backend->conn;
+    if (outage != NULL)
+        return survives_outage(call, outage);
+    const struct connection *conn = call->backend->conn;
     struct span method = call->method;
     bool is_legacy = rpc_client_era(&conn->rpc) == ERA_LEGACY,
          from_legacy = call->caller.era == ERA_LEGACY;
     if (span_is(method, LISTEN))
         begin_listening(call);
     else if (is_legacy && span_is(method, "server/discover"))
-        describe(call, conn->description->bytes, ERA_LEGACY);
+        describe(call, conn->description->bytes);
     else if (is_legacy && has_expired_state(call))
-        call_reply_error(call, RPC_INVALID_PARAMS, "requestState is not valid, or has expired");
-    else if (is_about_anothers_task(call))
-        call_reply_error(call, RPC_INVALID_PARAMS, "this session has no task with that taskId");
+        upstream_call_reply_error(call, RPC_INVALID_PARAMS,
+                                  "requestState is not valid, or has expired");
     else if (!is_legacy && from_legacy && span_is(method, "ping"))
         reply_empty(call);
     else
         return conn->dialect != DIALECT_REST && serve_for_session(call);
     return true;
 }
+
+static void on_end(struct upstream_call *call)
+{
+    subscriber_leave(&call->subscriber);
+}
+
+const struct call_feature local_feature = {.needs_no_slot = needs_no_slot,
+                                           .serve = serve,
+                                           .on_completion = on_completion,
+                                           .on_end = on_end};

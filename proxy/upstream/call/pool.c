@@ -1,20 +1,43 @@
-#include "proxy/upstream/call/pool.h"
-
+/*
+ * Several children. With `processes = N`, a call starts on the primary backend and moves to the
+ * least busy child when it leaves the queue. A session or a named client has its own child only
+ * while that is in use.
+ */
 #include <inttypes.h>
 #include <xxhash.h>
+
+#include "proxy/upstream/call/features.h"
 
 /* How often a child whose session has ended is checked for calls that are still running. */
 enum { LAST_CALLS_MS = 100 };
 
-/* A child for each session */
+/* A child for each session or named client */
 
 static bool is_awaited(const struct backend *backend)
 {
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
-        if (call->recipient.state == RECIPIENT_WAITING)
+        if (!call->recipient.has_left)
             return true;
     return false;
+}
+
+/* Whether stopping the child would take something from a caller who is still there. A named client
+ * that stays connected keeps its login, as it would with a child that it had started itself. */
+static bool is_needed(const struct backend *backend)
+{
+    const struct connection *conn = backend->conn;
+    bool is_keyed = backend->kind == BACKEND_KEYED;
+    return is_awaited(backend) || backend->subs.by_uri.count > 0 ||
+           ((is_keyed || backend->owner != NULL) && loop_now_ms() < conn->tasks_until_ms) ||
+           (is_keyed && conn->has_written && backend->subs.listeners > 0);
+}
+
+static void stop(struct backend *backend)
+{
+    timer_stop(backend->idle);
+    backend_drop_successor(backend);
+    connection_sleep(backend->conn);
 }
 
 static void stop_if_idle(void *context)
@@ -22,28 +45,36 @@ static void stop_if_idle(void *context)
     struct backend *backend = context;
     uint64_t idle_ms = backend->set->upstream->config.process_idle_ms;
     uint64_t unused_ms = loop_now_ms() - backend->used_ms;
-    bool has_task = backend->owner != NULL && loop_now_ms() < backend->tasks.kept_until_ms;
-    if (is_awaited(backend) || backend->subs.by_uri.count > 0 || has_task)
-        timer_start(backend->idle, backend->owner != NULL ? idle_ms : LAST_CALLS_MS);
-    else if (backend->owner != NULL && unused_ms < idle_ms)
+    bool has_ended = backend->kind == BACKEND_SESSION && backend->owner == NULL;
+    if (is_needed(backend))
+        timer_start(backend->idle, has_ended ? LAST_CALLS_MS : idle_ms);
+    else if (!has_ended && unused_ms < idle_ms)
         timer_start(backend->idle, idle_ms - unused_ms);
     else
-        connection_sleep(&backend->conn);
+        stop(backend);
 }
 
+/* To make room, a named client's child is stopped if it has only read and does nothing now. */
 static bool wake(struct backend *backend, struct failure *failure)
 {
     const struct upstream_config *config = &backend->set->upstream->config;
     uint64_t awake = 0;
-    const struct backend *other;
-    LIST_FOREACH (other, &backend->set->all, entry)
-        awake += other->is_private && !other->conn.is_asleep;
-    if (awake >= config->max_processes) {
-        *failure =
-            failure_of(FAILURE_UNAVAILABLE,
-                       "cannot start a child for this session: %" PRIu64 " other sessions have "
-                       "one, and max_processes allows no more",
-                       awake);
+    struct backend *other, *unneeded = NULL;
+    LIST_FOREACH (other, &backend->set->all, entry) {
+        if (other->kind == BACKEND_POOLED || other->spare_of != NULL || other->conn->is_asleep)
+            continue;
+        awake++;
+        if (other->kind == BACKEND_KEYED && !other->conn->has_written &&
+            TAILQ_EMPTY(&other->calls) && !is_needed(other) &&
+            (unneeded == NULL || other->used_ms < unneeded->used_ms))
+            unneeded = other;
+    }
+    if (awake == config->max_processes && unneeded != NULL) {
+        stop(unneeded);
+    } else if (awake >= config->max_processes) {
+        *failure = failure_busy("cannot start a child for this caller: %" PRIu64 " other sessions "
+                                "or clients have one, and max_processes allows no more",
+                                awake);
         return false;
     }
     if (backend->idle == NULL)
@@ -64,10 +95,12 @@ static struct retry_hint *hint_for(struct backends *set, struct span state, uint
 }
 
 /* A server may sign its requestState with a key that only that process has. */
-void pool_expect_retry(const struct upstream_call *call, struct span result)
+static void on_completion(struct upstream_call *call, const struct completion *completion)
 {
-    struct span state = js_get(result, "requestState");
-    if (call->backend->set->pool_size < 2 || js_type(state) != JS_STRING)
+    if (!completion->needs_input || backend_member(call->backend, 1) == NULL)
+        return;
+    struct span state = js_get(completion->reply.text, "requestState");
+    if (js_type(state) != JS_STRING)
         return;
     uint32_t hash;
     struct retry_hint *hint = hint_for(call->backend->set, state, &hash);
@@ -81,22 +114,23 @@ static bool needs_primary(const struct upstream_call *call)
     return span_starts(method, "tasks/") || span_starts(method, "subscriptions/") ||
            span_is(method, "resources/subscribe") || span_is(method, "resources/unsubscribe") ||
            js_get(call->params, "task").n > 0 ||
-           (connection_speaks(&call->backend->conn, ERA_MODERN) &&
+           (connection_speaks(call->backend->conn, ERA_MODERN) &&
             js_get(extensions, "io.modelcontextprotocol/tasks").n > 0);
 }
 
 /* A child that is starting for the first time is nearly as good as one that is ready. One that has
- * crashed may do so again, so it is chosen only if no other is ready. */
+ * crashed may do so again, so it is chosen only if no other is ready. The same goes
+ * for one that has not answered a ping. */
 static uint64_t load_of(const struct backend *backend)
 {
-    const struct connection *conn = &backend->conn;
+    const struct connection *conn = backend->conn;
     bool is_first_start = conn->state == CONNECTION_OPENING && !conn->has_failed;
-    if (conn->state != CONNECTION_OPEN && !is_first_start)
+    if ((conn->state != CONNECTION_OPEN && !is_first_start) || conn->rpc.silence.pinged_ms != 0)
         return UINT64_MAX - (conn->state != CONNECTION_DOWN);
     uint64_t load = is_first_start;
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
-        load += call_may_run(call) || call->state == REQUEST_CONNECTING ? 2 : 0;
+        load += call_may_run(call) || call->state == CALL_CONNECTING ? 2 : 0;
     return load;
 }
 
@@ -121,16 +155,13 @@ static struct backend *choose(struct backends *set, const struct upstream_call *
     return best;
 }
 
-bool pool_assign(struct upstream_call *call, struct failure *failure)
+static bool route(struct upstream_call *call, struct failure *failure)
 {
-    struct backend *from = call->backend;
-    if (from->conn.is_asleep)
-        return wake(from, failure);
-    if (from->set->pool_size > 1 && !needs_primary(call)) {
-        call->backend = backend_ref(choose(from->set, call));
-        TAILQ_REMOVE(&from->calls, call, backend_entry);
-        TAILQ_INSERT_TAIL(&call->backend->calls, call, backend_entry);
-        backend_unref(from);
-    }
+    if (call->backend->conn->is_asleep)
+        return wake(call->backend, failure);
+    if (backend_member(call->backend, 1) != NULL && !needs_primary(call))
+        upstream_call_move(call, choose(call->set->backends, call));
     return true;
 }
+
+const struct call_feature pool_feature = {.route = route, .on_completion = on_completion};

@@ -1,8 +1,308 @@
 #include "proxy/upstream/call/upstream_call.h"
 
-#include "proxy/upstream/http/fetch.h"
+#include <assert.h>
+#include <inttypes.h>
+#include <sys/param.h>
+#include <sys/resource.h>
 
-void call_adopt(struct upstream_call *call, const struct upstream_request *request)
+#include "proxy/upstream/session/capabilities.h"
+
+/* How long a cancelled call is taken to be running, if the upstream was told and if it was not. */
+enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000 };
+
+enum { TASK_WAITS_PER_OVERDUE = 4, CHILD_OVERDUE_MAX = 256, URL_OVERDUE_MAX = 64 };
+
+#define TO(state) (1U << CALL_##state)
+
+/* The whole road. Besides, a call in any state can be cancelled. */
+static const unsigned next_states[CALL_CANCELLED + 1] = {
+    [CALL_NEW] = TO(QUEUED) | TO(CONNECTING) | TO(REPLYING),
+    [CALL_QUEUED] = TO(CONNECTING) | TO(REPLYING),
+    [CALL_CONNECTING] = TO(CONNECTING) | TO(SENT) | TO(SUBSCRIBING) | TO(REPLYING),
+    [CALL_SENT] = TO(CONNECTING) | TO(COLLECTING) | TO(SUSPENDED) | TO(REPLYING),
+    [CALL_COLLECTING] = TO(CONNECTING) | TO(REPLYING),
+    [CALL_SUSPENDED] = TO(SENT) | TO(HELD),
+    [CALL_HELD] = TO(REPLYING),
+    [CALL_SUBSCRIBING] = TO(LISTENING) | TO(REPLYING),
+    [CALL_LISTENING] = TO(REPLYING),
+};
+
+static void enter(struct upstream_call *call, enum upstream_call_state state)
+{
+    assert((next_states[call->state] | TO(CANCELLED)) & 1U << state);
+    call->state = state;
+}
+
+/* The head of a `for` loop, in which `*feature` is each in turn. */
+#define EACH_FEATURE(call)                                                                         \
+    const struct call_feature *const *feature = (call)->set->features;                             \
+    *feature != NULL;                                                                              \
+    feature++
+
+static struct upstream_context *upstream_of(const struct upstream_call *call)
+{
+    return call->set->backends->upstream;
+}
+
+static void on_timer(void *context)
+{
+    struct upstream_call *call = context;
+    call->on_timer(call);
+}
+
+void upstream_call_schedule(struct upstream_call *call, uint64_t ms, upstream_call_step *step)
+{
+    if (call->timer == NULL)
+        call->timer = timer_new(on_timer, call);
+    call->on_timer = step;
+    timer_start(call->timer, ms);
+}
+
+void upstream_call_move(struct upstream_call *call, struct backend *to)
+{
+    struct backend *from = call->backend;
+    call->backend = backend_ref(to);
+    TAILQ_REMOVE(&from->calls, call, backend_entry);
+    TAILQ_INSERT_TAIL(&to->calls, call, backend_entry);
+    backend_unref(from);
+}
+
+/* Replying */
+
+/* After this nothing but its timer can reach the call. */
+static void withdraw(struct upstream_call *call)
+{
+    if (call->queued.state == ENTRY_QUEUED)
+        admission_leave(&call->set->admission, &call->queued, loop_now_ms());
+    rpc_client_end(&call->backend->conn->rpc, &call->pending);
+    server_requests_detach(call->set->backends, &call->recipient, false);
+}
+
+static void call_free(struct upstream_call *call)
+{
+    withdraw(call);
+    for (EACH_FEATURE(call))
+        if ((*feature)->on_end != NULL)
+            (*feature)->on_end(call);
+    TAILQ_REMOVE(&call->backend->calls, call, backend_entry);
+    LIST_REMOVE(call, entry);
+    call->backend->used_ms = loop_now_ms();
+    admission_leave(&call->set->admission, &call->queued, loop_now_ms());
+    upstream_session_unref(call->caller.session);
+    backend_unref(call->backend);
+    upstream_context_release(upstream_of(call));
+    timer_free(call->timer);
+    blob_unref(call->reply.owner);
+    buf_free(&call->bytes);
+    blob_unref(call->arguments);
+    free(call);
+}
+
+static void answer_caller(struct upstream_call *call)
+{
+    admission_leave(&call->set->admission, &call->queued, loop_now_ms());
+    struct upstream_reply reply = call->reply;
+    int status;
+    if ((reply.status == 429 || reply.status == 503) && reply.retry_after_s == 0)
+        reply.retry_after_s =
+            pauses_left(&upstream_of(call)->pauses, call->caller.headers, loop_now_ms(), &status);
+    call->recipient.listener = NULL;
+    call->on_reply(call->recipient.context, &reply);
+}
+
+static void finish(struct upstream_call *call)
+{
+    assert(call->state == CALL_REPLYING);
+    answer_caller(call);
+    call_free(call);
+}
+
+/* Takes over the reference to `reply.owner`. What is known about the call stays. */
+static void keep_reply(struct upstream_call *call, struct upstream_reply reply)
+{
+    blob_unref(call->reply.owner);
+    memcpy(&call->reply, &reply, offsetof(struct upstream_reply, asked));
+}
+
+static void keep_json(struct upstream_call *call, bool is_error, struct blob *json)
+{
+    keep_reply(call,
+               (struct upstream_reply){is_error ? REPLY_ERROR : REPLY_RESULT, json->bytes, json});
+}
+
+void upstream_call_rewrite(struct upstream_call *call, struct buf *result)
+{
+    keep_json(call, false, blob_take(result));
+}
+
+static void reply(struct upstream_call *call)
+{
+    enter(call, call->state == CALL_SUSPENDED ? CALL_HELD : CALL_REPLYING);
+    withdraw(call);
+    if (call->state == CALL_REPLYING)
+        upstream_call_schedule(call, 0, finish);
+}
+
+void upstream_call_reply(struct upstream_call *call, bool is_error, struct span json)
+{
+    keep_json(call, is_error, blob_copy(json));
+    reply(call);
+}
+
+void upstream_call_reply_error(struct upstream_call *call, int code, const char *message)
+{
+    struct buf error = {0};
+    rpc_write_error(&error, code, span_of(message), SPAN_NONE);
+    keep_json(call, true, blob_take(&error));
+    reply(call);
+}
+
+void upstream_call_fail(struct upstream_call *call, const struct failure *failure)
+{
+    bool is_callers = upstream_forwards_credentials(upstream_of(call), call->caller.headers);
+    keep_reply(call, failure_reply(failure, is_callers, call_runs_tool(call)));
+    reply(call);
+}
+
+/* Sending */
+
+/* A legacy client without a session cannot be asked anything, so it has nothing to declare. */
+static struct client_meta client_of(const struct caller *caller, struct buf *scratch)
+{
+    if (caller->era == ERA_MODERN)
+        return (struct client_meta){caller->capabilities, caller->info, caller->log_level};
+    if (caller->session == NULL)
+        return (struct client_meta){.info = caller->info};
+    capabilities_carry(scratch, caller->capabilities, ERA_LEGACY, ERA_MODERN);
+    return (struct client_meta){buf_span(scratch), caller->info,
+                                severity_name(caller->session->severity)};
+}
+
+/* A call counts once, and not if the transport will refuse it for the upstream's Retry-After. */
+static void count_as_sent(struct upstream_call *call)
+{
+    int status;
+    if (call->sent_count != NULL && pauses_left(&upstream_of(call)->pauses, call->caller.headers,
+                                                loop_now_ms(), &status) == 0) {
+        ++*call->sent_count;
+        call->sent_count = NULL;
+    }
+}
+
+static bool may_write(const struct upstream_call *call)
+{
+    return call_runs_tool(call) && !call->is_read && !call->urgent;
+}
+
+static void transmit(struct upstream_call *call)
+{
+    struct connection *conn = call->backend->conn;
+    struct buf capabilities = {0}, scratch = {0};
+    struct outgoing_request request = {call->method, call->params, call->input_schema,
+                                       .arguments = blob_span(call->arguments)};
+    if (rpc_client_era(&conn->rpc) == ERA_MODERN)
+        request.client = client_of(&call->caller, &capabilities);
+    for (EACH_FEATURE(call))
+        if ((*feature)->before_send != NULL)
+            (*feature)->before_send(call, &request, &scratch);
+    count_as_sent(call);
+    enter(call, CALL_SENT);
+    conn->has_written |= may_write(call);
+    call->reply.state = backend_state(call->backend);
+    call->queued.sent_ms = loop_now_ms();
+    rpc_client_send(&conn->rpc, &call->pending, &request);
+    buf_free(&capabilities);
+    buf_free(&scratch);
+}
+
+static void serve(struct upstream_call *call, const struct failure *outage)
+{
+    for (EACH_FEATURE(call))
+        if ((*feature)->serve != NULL && (*feature)->serve(call, outage))
+            return;
+    if (outage != NULL)
+        upstream_call_fail(call, outage);
+    else
+        transmit(call);
+}
+
+void upstream_call_send(struct upstream_call *call)
+{
+    struct connection *conn = call->backend->conn;
+    enter(call, CALL_CONNECTING);
+    connection_open(conn);
+    if (conn->state == CONNECTION_OPEN || conn->state == CONNECTION_DOWN)
+        serve(call, conn->state == CONNECTION_DOWN ? conn->failure : NULL);
+}
+
+void upstream_calls_continue(struct backend *backend, const struct failure *outage)
+{
+    struct upstream_call *call;
+    TAILQ_FOREACH (call, &backend->calls, backend_entry)
+        if (call->state == CALL_CONNECTING || (call->state == CALL_SUBSCRIBING && outage != NULL))
+            serve(call, outage);
+}
+
+/* Whether the upstream has lost the session, and sending the call again can do no harm. */
+static bool may_resend(const struct upstream_call *call, const struct failure *failure)
+{
+    return failure->kind == FAILURE_FORGOTTEN && call->state == CALL_SENT && !call->resent &&
+           !(failure->may_have_run && may_write(call));
+}
+
+static void on_completion(struct pending_request *pending, const struct completion *completion)
+{
+    struct upstream_call *call = pending->call;
+    const struct failure *failure = completion->failure;
+    enum upstream_call_state state = call->state;
+    assert(state == CALL_SENT || state == CALL_SUSPENDED || state == CALL_CANCELLED);
+    call->reply.asked |= completion->needs_input;
+    if (failure == NULL) {
+        blob_ref(completion->reply.owner);
+        keep_reply(call, completion->reply);
+        backend_describe_reply(call->backend, &call->reply);
+        /* The time that a person took to answer, or a server to refuse, shows no line. */
+        if (!call->reply.asked && call->reply.status < 429)
+            admission_answered(&call->queued, loop_now_ms());
+    }
+    for (EACH_FEATURE(call)) {
+        if ((*feature)->on_completion != NULL)
+            (*feature)->on_completion(call, completion);
+        if (call->state != state)
+            return;
+    }
+    if (state == CALL_CANCELLED) {
+        upstream_call_schedule(call, 0, call_free);
+    } else if (failure == NULL) {
+        reply(call);
+        if (state == CALL_SENT) /* at once, so that it precedes whatever the upstream said next */
+            finish(call);
+    } else if (may_resend(call, failure)) {
+        call->resent = true;
+        upstream_call_send(call);
+    } else {
+        upstream_call_fail(call, failure);
+    }
+}
+
+/* Waiting for something other than a response */
+
+void upstream_call_wait(struct upstream_call *call, enum upstream_call_state state)
+{
+    assert(state == CALL_COLLECTING || state == CALL_SUBSCRIBING || state == CALL_LISTENING);
+    call->resent = false;
+    enter(call, state);
+}
+
+void upstream_call_suspend(struct upstream_call *call, struct span result)
+{
+    enter(call, CALL_SUSPENDED);
+    keep_json(call, false, blob_copy(result));
+    answer_caller(call);
+}
+
+/* Copies the caller's side of a request. */
+static void adopt(struct upstream_call *call, const struct upstream_request *request)
 {
     struct upstream_session *earlier = call->caller.session;
     call->caller = *request->caller;
@@ -21,157 +321,232 @@ void call_adopt(struct upstream_call *call, const struct upstream_request *reque
     upstream_session_unref(earlier);
 }
 
-struct upstream_call *upstream_call_new(struct upstream_calls *set,
-                                        const struct upstream_request *request)
+void upstream_call_resume(struct upstream_call *call, const struct upstream_request *retry)
 {
-    struct upstream_call *call = xmalloc(sizeof *call);
-    *call = (struct upstream_call){set, .urgent = request->urgent, .pending.call = call};
-    call_adopt(call, request);
-    call->ticket = (struct ticket){.client = call->caller.client_id,
-                                   .timing.deadline_ms = request->deadline_ms};
-    struct upstream_session *session = call->caller.session;
-    call->client = session != NULL ? session->client : ++set->backends->last_client;
-    call->backend = caller_backend(set->backends, &call->caller);
-    if (!call->urgent || session != NULL || call->caller.era == ERA_MODERN)
-        backend_note_client(call->backend, call->client);
-    TAILQ_INSERT_TAIL(&call->backend->calls, call, backend_entry);
-    LIST_INSERT_HEAD(&set->all, call, entry);
-    upstream_context_hold(set->backends->upstream);
-    return call;
-}
-
-/* After this nothing but its timer can reach the call. */
-static void withdraw(struct upstream_call *call)
-{
-    if (call->ticket.state == TICKET_QUEUED)
-        admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
-    rpc_client_end(&call->backend->conn.rpc, &call->pending);
-    subscriber_leave(&call->subscriber);
-    server_requests_detach(call->backend, &call->recipient);
-}
-
-void call_end_input(struct upstream_call *call)
-{
-    if (call->input.state == INPUT_SUSPENDED)
-        table_remove(&call->set->suspended, &call->input.node);
-    call->input.state = INPUT_NONE;
-}
-
-void upstream_call_free(struct upstream_call *call)
-{
-    withdraw(call);
-    call_end_input(call);
-    TAILQ_REMOVE(&call->backend->calls, call, backend_entry);
-    LIST_REMOVE(call, entry);
-    call->backend->used_ms = loop_now_ms();
-    admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
-    upstream_session_unref(call->caller.session);
-    backend_unref(call->backend);
-    upstream_context_release(call->set->backends->upstream);
-    timer_free(call->timer);
-    blob_unref(call->reply.owner);
-    buf_free(&call->input.members);
-    buf_free(&call->input.responses);
-    buf_free(&call->bytes);
-    blob_unref(call->arguments);
-    free(call);
-}
-
-static void on_timer(void *context)
-{
-    struct upstream_call *call = context;
-    call->on_timer(call);
-}
-
-void call_schedule(struct upstream_call *call, uint64_t ms, call_step *step)
-{
-    if (call->timer == NULL)
-        call->timer = timer_new(on_timer, call);
-    call->on_timer = step;
-    timer_start(call->timer, ms);
-}
-
-void call_answer(struct upstream_call *call, struct upstream_reply reply)
-{
-    admission_leave(&call->set->admission, &call->ticket, loop_now_ms());
-    struct upstream_context *upstream = call->backend->set->upstream;
-    int status;
-    if ((reply.status == 429 || reply.status == 503) && reply.retry_after_s == 0)
-        reply.retry_after_s =
-            pauses_left(&upstream->pauses, call->caller.headers, loop_now_ms(), &status);
-    reply.asked = call->input.asked;
-    reply.may_have_asked = call->input.may_have_asked;
-    call->recipient.listener = NULL;
-    call->on_reply(call->recipient.context, &reply);
-}
-
-void upstream_call_finish(struct upstream_call *call)
-{
-    call_answer(call, call->reply);
-    upstream_call_free(call);
-}
-
-void call_set_reply(struct upstream_call *call, const struct upstream_reply *reply)
-{
-    blob_ref(reply->owner);
-    blob_unref(call->reply.owner);
-    call->reply = *reply;
-    call->state = REQUEST_REPLYING;
-    withdraw(call);
-    if (call->input.state != INPUT_SUSPENDED) {
-        call_end_input(call);
-        call_schedule(call, 0, upstream_call_finish);
+    adopt(call, retry);
+    if (call->state == CALL_HELD) {
+        reply(call);
+    } else {
+        enter(call, CALL_SENT);
+        admission_occupy(&call->set->admission, &call->queued);
     }
 }
 
-void call_reply_json(struct upstream_call *call, bool is_error, struct span json)
+/* The queue */
+
+static void start(struct upstream_call *call)
 {
-    struct blob *owner = blob_copy(json);
-    call_set_reply(
-        call, &(struct upstream_reply){is_error ? REPLY_ERROR : REPLY_RESULT, owner->bytes, owner});
-    blob_unref(owner);
+    struct failure failure;
+    for (EACH_FEATURE(call))
+        if ((*feature)->route != NULL && !(*feature)->route(call, &failure)) {
+            upstream_call_fail(call, &failure);
+            return;
+        }
+    upstream_call_send(call);
 }
 
-void call_reply_error(struct upstream_call *call, int code, const char *message)
+static void on_start(struct queue_entry *entry)
 {
-    struct buf error = {0};
-    rpc_write_error(&error, code, span_of(message), SPAN_NONE);
-    call_reply_json(call, true, buf_span(&error));
-    buf_free(&error);
+    start(CONTAINER_OF(entry, struct upstream_call, queued));
 }
 
-static int status_of(const struct upstream_call *call, const struct failure *failure)
+static void on_refuse(struct queue_entry *entry, bool is_full)
 {
-    if (failure->kind == FAILURE_DENIED &&
-        headers_contain(call->caller.headers, SPAN("authorization")))
-        return failure->http_status;
-    /* These are about the call. Any other is about our conversation with the upstream. */
-    if (failure->http_status == 413 || failure->http_status == 429 || failure->http_status == 504)
-        return failure->http_status;
-    bool is_away = failure->kind == FAILURE_UNREACHABLE || failure->kind == FAILURE_UNAVAILABLE ||
-                   failure->kind == FAILURE_SILENT;
-    return is_away ? 503 : 502;
+    struct upstream_call *call = CONTAINER_OF(entry, struct upstream_call, queued);
+    const struct admission *admission = &call->set->admission;
+    struct failure failure =
+        is_full ? failure_busy("the upstream is busy: %" PRIu64 " calls are running "
+                               "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
+                               admission->running, admission->queued)
+                : failure_busy("the upstream was busy with other calls for the whole timeout, so "
+                               "this one was not sent");
+    upstream_call_fail(call, &failure);
 }
 
-void call_reply_failure(struct upstream_call *call, const struct failure *failure)
+/* Stops waiting for a call that has been sent, to bound how many there are. */
+static void drop(struct upstream_call *call, const char *why)
 {
-    struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(call, failure),
-                                   .retry_after_s = failure->retry_after_s};
-    bool is_callers = reply.status == 401 || reply.status == 403;
-    struct buf bytes = {0};
-    if (is_callers)
-        buf_printf(&bytes, "the upstream refused the credentials with HTTP status %d",
-                   reply.status);
+    struct connection *conn = call->backend->conn;
+    if (call->state == CALL_CANCELLED) {
+        rpc_client_end(&conn->rpc, &call->pending);
+        upstream_call_schedule(call, 0, call_free);
+    } else if (call->state != CALL_REPLYING) {
+        if (conn->upstream->config.forward_cancel && conn->state == CONNECTION_OPEN)
+            rpc_client_cancel(&conn->rpc, &call->pending);
+        struct failure failure =
+            failure_of(FAILURE_BAD, "the upstream has not answered, and %s", why);
+        failure.http_status = 504;
+        upstream_call_fail(call, &failure);
+    }
+}
+
+static void on_drop(struct queue_entry *entry)
+{
+    drop(CONTAINER_OF(entry, struct upstream_call, queued), "too many calls are overdue");
+}
+
+static void review(void *context)
+{
+    struct upstream_calls *calls = context;
+    admission_review(&calls->admission, loop_now_ms());
+    if (calls->admission.queued > 0)
+        timer_start(calls->review, ADMISSION_REVIEW_MS);
+}
+
+static void enqueue(struct upstream_call *call)
+{
+    struct upstream_calls *calls = call->set;
+    struct span name = call_runs_tool(call) ? js_get(call->params, "name") : call->method;
+    uint64_t server = backend_is_own_child(call->backend) ? call->backend->number : 0;
+    bool was_empty = calls->admission.queued == 0;
+    enter(call, CALL_QUEUED);
+    admission_enter(&calls->admission, &call->queued, server, name, loop_now_ms());
+    if (was_empty && calls->admission.queued > 0)
+        timer_start(calls->review, ADMISSION_REVIEW_MS);
+}
+
+/* tasks/result lasts as long as its task and asks no work of its own, so it takes no slot. Of too
+ * many the oldest ends, since its client is the likeliest to have gone, and can ask again. */
+static void bound_task_waits(struct upstream_calls *calls)
+{
+    uint64_t count = 0, max = TASK_WAITS_PER_OVERDUE * calls->admission.max_overdue;
+    struct upstream_call *call;
+    LIST_FOREACH (call, &calls->all, entry)
+        if (call_may_run(call) && span_is(call->method, "tasks/result") && ++count >= max)
+            drop(call, "too many requests for tasks/result are pending");
+}
+
+static bool needs_slot(const struct upstream_call *call)
+{
+    for (EACH_FEATURE(call))
+        if ((*feature)->needs_no_slot != NULL && (*feature)->needs_no_slot(call))
+            return false;
+    return !call->urgent;
+}
+
+/* Beginning and ending */
+
+static void reply_stopping(struct upstream_call *call)
+{
+    struct failure failure = failure_of(FAILURE_UNAVAILABLE, "the proxy is shutting down");
+    if (call->state == CALL_LISTENING)
+        upstream_call_reply(
+            call, false,
+            SPAN("{\"resultType\":\"complete\",\"_meta\":{\"" META_SUBSCRIPTION "\":0}}"));
     else
-        buf_add_string(&bytes, failure->text);
-    if (failure->excerpt[0] != '\0' && span_is(call->method, "tools/call"))
-        buf_printf(&bytes, ": %s", failure->excerpt);
-    size_t length = bytes.n;
-    buf_add_string(&bytes, is_callers ? failure->challenge : "");
-    reply.owner = blob_take(&bytes);
-    reply.text = (struct span){reply.owner->bytes.p, length};
-    if (reply.owner->bytes.n > length)
-        reply.challenge = span_after(reply.owner->bytes, length);
-    call_set_reply(call, &reply);
-    blob_unref(reply.owner);
+        upstream_call_fail(call, &failure);
+}
+
+struct upstream_call *upstream_call_submit(struct upstream_calls *calls,
+                                           const struct upstream_request *request)
+{
+    struct upstream_call *call = xmalloc(sizeof *call);
+    *call = (struct upstream_call){CALL_NEW, calls, .urgent = request->urgent,
+                                   .is_read = request->is_read, .pending = {on_completion, call}};
+    adopt(call, request);
+    struct upstream_session *session = call->caller.session;
+    struct backend *backend = call->backend = caller_backend(calls->backends, &call->caller);
+    bool has_own_slots = backend->kind == BACKEND_SESSION && backend_is_own_child(backend);
+    call->queued = (struct queue_entry){call->caller.client_id, request->deadline_ms,
+                                        has_own_slots ? &backend->slots : &calls->shared_slots};
+    call->client = session != NULL ? session->client : ++calls->backends->last_client;
+    if (!call->urgent || session != NULL || call->caller.era == ERA_MODERN)
+        backend_note_client(backend, call->client);
+    TAILQ_INSERT_TAIL(&backend->calls, call, backend_entry);
+    LIST_INSERT_HEAD(&calls->all, call, entry);
+    upstream_context_hold(upstream_of(call));
+
+    if (span_is(call->method, "tasks/result"))
+        bound_task_waits(calls);
+    if (upstream_of(call)->stopping)
+        reply_stopping(call);
+    else if (needs_slot(call))
+        enqueue(call);
+    else
+        start(call);
+    return call;
+}
+
+bool upstream_call_give_up(struct upstream_call *call, bool lingers)
+{
+    admission_given_up(&call->queued, loop_now_ms());
+    if (call_may_run(call))
+        rpc_client_note_given_up(&call->backend->conn->rpc,
+                                 call->queued.deadline_ms != 0 &&
+                                     loop_now_ms() >= call->queued.deadline_ms);
+    if (call->state == CALL_QUEUED || call->state == CALL_CONNECTING)
+        return false;
+    if (lingers) {
+        call->recipient.has_left = true;
+        admission_overdue(&call->set->admission, &call->queued, loop_now_ms());
+    }
+    return true;
+}
+
+/* It is never freed at once, so that a callback may cancel the call that it was made for. */
+void upstream_call_cancel(struct upstream_call *call)
+{
+    struct connection *conn = call->backend->conn;
+    bool forwards = conn->upstream->config.forward_cancel;
+    upstream_call_give_up(call, false);
+    enter(call, CALL_CANCELLED);
+    call->recipient = (struct recipient){.has_left = true};
+    if (forwards && conn->state == CONNECTION_OPEN)
+        rpc_client_cancel(&conn->rpc, &call->pending);
+    server_requests_detach(call->set->backends, &call->recipient, true);
+    for (EACH_FEATURE(call))
+        if ((*feature)->on_end != NULL)
+            (*feature)->on_end(call);
+
+    /* On a shared stream it stays on record, since it may cause what the upstream says next. */
+    if (forwards && call_may_run(call) && rpc_client_has_streams(&conn->rpc))
+        rpc_client_end(&conn->rpc, &call->pending);
+    uint64_t running_ms = forwards ? CANCELLED_MS : UNCANCELLED_MS;
+    upstream_call_schedule(call, call_may_run(call) ? running_ms : 0, call_free);
+    if (call_may_run(call))
+        admission_overdue(&call->set->admission, &call->queued, loop_now_ms());
+    else
+        admission_leave(&call->set->admission, &call->queued, loop_now_ms());
+}
+
+void upstream_calls_init(struct upstream_calls *calls, struct backends *backends,
+                         const struct call_feature *const *features)
+{
+    static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
+    calls->backends = backends;
+    calls->features = features;
+    calls->review = timer_new(review, calls);
+    admission_init(&calls->admission, &hooks);
+
+    /* At a URL each overdue call holds a descriptor. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    calls->admission.max_overdue = upstream_is_child(backends->upstream)
+                                       ? CHILD_OVERDUE_MAX
+                                       : MIN(URL_OVERDUE_MAX, files.rlim_cur / 8);
+}
+
+void upstream_calls_stop(struct upstream_calls *calls)
+{
+    struct upstream_call *call;
+    calls->admission.max_running = 0;
+    LIST_FOREACH (call, &calls->all, entry) {
+        if (call->state == CALL_SUSPENDED || call->state == CALL_HELD)
+            upstream_call_cancel(call);
+        if (call->state == CALL_CANCELLED)
+            upstream_call_schedule(call, 0, call_free);
+        else if (call->state != CALL_REPLYING)
+            reply_stopping(call);
+    }
+}
+
+void upstream_calls_free(struct upstream_calls *calls)
+{
+    for (struct upstream_call *call = LIST_FIRST(&calls->all), *next; call != NULL; call = next) {
+        next = LIST_NEXT(call, entry);
+        call_free(call);
+    }
+    admission_free(&calls->admission);
+    table_free(&calls->suspended);
+    timer_free(calls->review);
 }

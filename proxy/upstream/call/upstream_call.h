@@ -1,105 +1,150 @@
 /*
- * A call, and the ways to answer it. It is three state machines: its ticket (admission.h), its
- * request (call_runner.c and local.c) and its input bridge (input_bridge.h).
- * Only call_answer() and upstream_call_finish() call back.
+ * A call to the upstream, from the queue to its reply. It is one state machine, and only
+ * upstream_call.c changes its state. Whatever is not on every call's road is a feature, which
+ * attaches at hooks and moves the call with the functions below.
  */
 #pragma once
 
-#include "proxy/upstream/call/paging.h"
 #include "proxy/upstream/queue/admission.h"
 #include "proxy/upstream/session/server_request.h"
 
-enum request_state {
-    REQUEST_UNSENT,      /* it waits for a slot, or for the client's input */
-    REQUEST_CONNECTING,  /* it waits for its connection to open */
-    REQUEST_SENT,        /* it waits for the upstream's response */
-    REQUEST_SUBSCRIBING, /* it waits for the backend's subscriptions */
-    REQUEST_LISTENING,   /* an acknowledged subscriptions/listen */
-    REQUEST_REPLYING,    /* `reply` is ready to go out */
-    REQUEST_ABANDONED,   /* cancelled; but the upstream may still be at work on it */
+enum upstream_call_state {
+    CALL_NEW,
+    CALL_QUEUED,      /* it waits for a slot */
+    CALL_CONNECTING,  /* it waits for its connection to open */
+    CALL_SENT,        /* it waits for the upstream's response */
+    CALL_COLLECTING,  /* a legacy client is answering a modern upstream's questions */
+    CALL_SUSPENDED,   /* a modern client has a legacy upstream's question, and is to retry */
+    CALL_HELD,        /* it was answered while suspended, and keeps the reply for that retry */
+    CALL_SUBSCRIBING, /* it waits for its backend's subscriptions */
+    CALL_LISTENING,   /* an acknowledged subscriptions/listen */
+    CALL_REPLYING,    /* `reply` is ready to go out */
+    CALL_CANCELLED,   /* but the upstream may still be at work on it */
 };
 
-typedef void call_step(struct upstream_call *call);
+typedef void upstream_call_step(struct upstream_call *call);
 
-struct input_bridge {
-    enum {
-        INPUT_NONE,
-        INPUT_COLLECTING, /* a legacy client is answering a modern upstream's questions */
-        INPUT_SUSPENDED,  /* a modern client has a legacy upstream's question, and is to retry */
-    } state;
-    bool asked, may_have_asked; /* as in struct upstream_reply */
+/* Each hook may be NULL. They run in the order of the features. */
+struct call_feature {
+    /* Whether the call asks no work of the upstream, and so needs no room under max_concurrent. */
+    bool (*needs_no_slot)(const struct upstream_call *call);
 
-    unsigned retries;
-    bool has_opened_url; /* the client was sent an elicitation in URL mode */
-    size_t unanswered;
-    struct buf members, responses; /* the next request's requestState and inputResponses */
-    call_step *resend, *give_up;   /* once the client has answered, or has failed to retry */
+    /* It leaves the queue, and may move to another backend. False, with a failure, refuses it. */
+    bool (*route)(struct upstream_call *call, struct failure *failure);
 
-    char request_state[49]; /* the key of a suspended call */
-    struct table_node node;
+    /* Its connection is open, or with a failure is down. True if the feature takes the call. */
+    bool (*serve)(struct upstream_call *call, const struct failure *outage);
+
+    /* May change the request. `scratch` lasts until it is sent, and is for one feature alone. */
+    void (*before_send)(struct upstream_call *call, struct outgoing_request *request,
+                        struct buf *scratch);
+
+    /* Unless the request failed, `call->reply` has the response. A feature that moves the call to
+     * another state is the last to see it. */
+    void (*on_completion)(struct upstream_call *call, const struct completion *completion);
+
+    /* It is cancelled, or about to be freed. This may run twice. */
+    void (*on_end)(struct upstream_call *call);
 };
 
 struct upstream_calls {
     struct backends *backends;
+    const struct call_feature *const *features; /* until NULL */
     struct admission admission;
-    struct timer *review; /* of the queue, while it is not empty */
+    uint64_t shared_slots; /* that are taken at all but the children of sessions */
+    struct timer *review;  /* of the queue, while it is not empty */
     LIST_HEAD(, upstream_call) all;
-    struct table suspended; /* by requestState */
-    struct paging paging;
+
+    /* Of features. */
+    struct table suspended; /* input_bridge.c: by requestState */
+    struct paging *paging;  /* result_filter.c */
 };
 
 struct upstream_call {
+    enum upstream_call_state state;
     struct upstream_calls *set;
-    struct backend *backend;
+    struct backend *backend; /* a reference */
     uint64_t client; /* callers without a session cannot be told apart: each call is a new one */
     struct caller caller; /* its session is referenced, and all spans are in `bytes` */
     struct span method, params, input_schema;
     struct buf bytes;
     struct blob *arguments; /* a reference, as in struct upstream_request */
     uint64_t *sent_count;   /* as in struct upstream_request, until it has been counted */
-    bool urgent;
+    bool urgent, is_read;
     struct recipient recipient;
     void (*on_reply)(void *context, const struct upstream_reply *reply);
 
-    struct ticket ticket;
-    enum request_state state;
-    struct input_bridge input;
-
-    bool resent; /* after a forgotten session */
+    struct queue_entry queued;
     struct pending_request pending;
-    struct upstream_reply reply;  /* held for later; `owner` is NULL until there is one */
-    struct subscriber subscriber; /* of subscriptions/listen */
-    struct timer *timer;          /* made when first needed */
-    call_step *on_timer;
+    bool resent; /* after a forgotten session */
+
+    /* `owner` is NULL until there is a reply. What it says about the call is filled in on the way.
+     */
+    struct upstream_reply reply;
+
+    struct timer *timer; /* made when first needed */
+    upstream_call_step *on_timer;
     LIST_ENTRY(upstream_call) entry;
     TAILQ_ENTRY(upstream_call) backend_entry;
+
+    /* Of features. */
+    struct subscriber subscriber;       /* local.c: of subscriptions/listen */
+    struct input_bridge *input;         /* input_bridge.c: NULL until input is needed */
+    uint64_t suspect_lines, calls_sent; /* server_log.c: the connection's counts, as it was sent */
 };
 
-struct upstream_call *upstream_call_new(struct upstream_calls *set,
-                                        const struct upstream_request *request);
-void upstream_call_free(struct upstream_call *call);
+/* The set. `calls` is zeroed at first. */
 
-/* Copies the caller's side of a request: at first, and again when a suspended call is resumed. */
-void call_adopt(struct upstream_call *call, const struct upstream_request *request);
+void upstream_calls_init(struct upstream_calls *calls, struct backends *backends,
+                         const struct call_feature *const *features);
+void upstream_calls_stop(struct upstream_calls *calls);
+void upstream_calls_free(struct upstream_calls *calls);
 
-/* Runs `step` after `ms`, in place of any step that was scheduled before. */
-void call_schedule(struct upstream_call *call, uint64_t ms, call_step *step);
+/* The backend's connection has opened, or with a failure has gone down. */
+void upstream_calls_continue(struct backend *backend, const struct failure *outage);
 
-/* Returns the input bridge to INPUT_NONE. The requestState of a suspended call no longer holds. */
-void call_end_input(struct upstream_call *call);
+/* The steps. Only upstream_call_suspend() calls back. */
 
-/* Both run on_reply. upstream_call_finish() passes it `call->reply`, and then frees the call. */
-void call_answer(struct upstream_call *call, struct upstream_reply reply);
-void upstream_call_finish(struct upstream_call *call);
+struct upstream_call *upstream_call_submit(struct upstream_calls *calls,
+                                           const struct upstream_request *request);
+void upstream_call_cancel(struct upstream_call *call);
+
+/* Nobody waits for it any more. Returns whether it has been sent. With `lingers` it gives up its
+ * slot; otherwise it goes on as it was. */
+bool upstream_call_give_up(struct upstream_call *call, bool lingers);
+
+/* Sends the call as soon as its connection is open. */
+void upstream_call_send(struct upstream_call *call);
+
+/* For the feature that has taken the call: CALL_COLLECTING, CALL_SUBSCRIBING or CALL_LISTENING. */
+void upstream_call_wait(struct upstream_call *call, enum upstream_call_state state);
+
+/* Gives the caller this result while the call runs on, until `retry` resumes it. */
+void upstream_call_suspend(struct upstream_call *call, struct span result);
+void upstream_call_resume(struct upstream_call *call, const struct upstream_request *retry);
 
 /* These reply in the next callback; a suspended call keeps the reply until it is resumed. */
-void call_set_reply(struct upstream_call *call, const struct upstream_reply *reply);
-void call_reply_json(struct upstream_call *call, bool is_error, struct span json);
-void call_reply_error(struct upstream_call *call, int code, const char *message);
-void call_reply_failure(struct upstream_call *call, const struct failure *failure);
+void upstream_call_reply(struct upstream_call *call, bool is_error, struct span json);
+void upstream_call_reply_error(struct upstream_call *call, int code, const char *message);
+void upstream_call_fail(struct upstream_call *call, const struct failure *failure);
+
+/* These change no state. */
+
+/* For on_completion: takes the buffer over, as the result in place of the upstream's. */
+void upstream_call_rewrite(struct upstream_call *call, struct buf *result);
+
+/* Runs `step` after `ms`, in place of any step that was scheduled before. */
+void upstream_call_schedule(struct upstream_call *call, uint64_t ms, upstream_call_step *step);
+
+void upstream_call_move(struct upstream_call *call, struct backend *to);
 
 /* Whether the upstream may be at work on it. */
 static inline bool call_may_run(const struct upstream_call *call)
 {
     return call->pending.id != 0;
+}
+
+static inline bool call_runs_tool(const struct upstream_call *call)
+{
+    return span_is(call->method, "tools/call");
 }

@@ -66,7 +66,7 @@ void compose_initialize_params(struct buf *out, struct span version,
                                const struct client_meta *client)
 {
     buf_add_string(out, "{\"protocolVersion\":");
-    js_quote(out, version.n > 0 ? version : SPAN(MCP_LEGACY));
+    js_quote(out, version);
     js_add_member(out, "capabilities", capabilities_of(client));
     js_add_member(out, "clientInfo", info_of(client));
     buf_add_char(out, '}');

@@ -1,5 +1,6 @@
 #include "proxy/upstream/connection/connection.h"
 
+#include <sodium.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -10,6 +11,18 @@ enum {
     HTTP_BACKOFF_MAX_MS = 5 * 1000,
     BRIEF_SESSION_MS = 5 * 1000
 };
+
+/* The upstream knows nothing of an earlier opening. */
+static void enter(struct connection *conn, enum connection_state state)
+{
+    if (conn->state == CONNECTION_OPEN) {
+        randombytes_buf(&conn->state_id, sizeof conn->state_id);
+        conn->has_written = false;
+        conn->tasks_until_ms = 0;
+        conn->rpc.silence = (struct silence){0};
+    }
+    conn->state = state;
+}
 
 static void set_failure(struct connection *conn, const struct failure *failure)
 {
@@ -46,7 +59,7 @@ static void go_down(struct connection *conn, struct failure failure)
 {
     uint64_t last_id = conn->rpc.last_id;
     drop_transport(conn);
-    conn->state = CONNECTION_DOWN;
+    enter(conn, CONNECTION_DOWN);
     conn->has_failed = true;
     set_failure(conn, &failure);
     uint64_t max_ms =
@@ -67,6 +80,7 @@ static void try_next_dialect(struct connection *conn)
 {
     conn->dialect = dialect_next(conn->upstream, conn->params.preferred, conn->tried);
     conn->tried |= 1U << conn->dialect;
+    conn->restarts_asked = conn->upstream->restarts_asked;
     struct failure failure;
     conn->rpc.transport = dialects[conn->dialect].transport->open(
         conn->upstream, conn->params.identity, &conn->inbox, &failure);
@@ -80,7 +94,7 @@ static void try_next_dialect(struct connection *conn)
 
 static void begin_opening(struct connection *conn)
 {
-    conn->state = CONNECTION_OPENING;
+    enter(conn, CONNECTION_OPENING);
     conn->tried = 0;
     set_failure(conn, NULL);
     timer_stop(conn->retry);
@@ -132,7 +146,7 @@ static void on_handshake(struct rpc_client *rpc, struct blob *description,
     }
     blob_unref(conn->description);
     conn->description = description;
-    conn->state = CONNECTION_OPEN;
+    enter(conn, CONNECTION_OPEN);
     conn->openings++;
     conn->has_answered = false;
     set_failure(conn, NULL);
@@ -196,12 +210,26 @@ static void note_contact(struct connection *conn, const struct arrival *arrival)
         conn->hooks->on_contact(conn->context, NULL);
 }
 
+/* A pattern may be meant for the text of a log message, or for its level. */
+static void search_log_message(struct connection *conn, const struct rpc_message *message)
+{
+    if (conn->upstream->suspect_log.count == 0 || conn->rpc.transport == NULL ||
+        !js_is(message->method, "notifications/message"))
+        return;
+    struct buf scratch = {0};
+    transport_search_line(conn->rpc.transport, conn->upstream, message->params);
+    for (struct span text = js_text(js_get(message->params, "data"), &scratch); text.n > 0;)
+        transport_search_line(conn->rpc.transport, conn->upstream, span_cut(&text, '\n'));
+    buf_free(&scratch);
+}
+
 static void on_arrival(void *context, const struct arrival *arrival)
 {
     struct connection *conn = context;
     switch (arrival->kind) {
     case ARRIVED_MESSAGE:
     case ARRIVED_BODY:
+        search_log_message(conn, &arrival->message);
         if (conn->state == CONNECTION_OPEN && arrival->status < 500)
             note_contact(conn, arrival);
         if (conn->rpc.transport != NULL && !rpc_client_receive(&conn->rpc, arrival))
@@ -209,7 +237,10 @@ static void on_arrival(void *context, const struct arrival *arrival)
                          arrival->message.error.n);
         break;
     case ARRIVED_NOISE:
-        throttle_log(&conn->upstream->noise, arrival->text->bytes, arrival->text->bytes.n);
+        if (conn->rpc.transport != NULL)
+            transport_search_line(conn->rpc.transport, conn->upstream, arrival->text->bytes);
+        transport_log_line(conn->rpc.transport, &conn->upstream->noise, arrival->text->bytes,
+                           arrival->text->bytes.n);
         rpc_client_fail_garbled(&conn->rpc, arrival);
         break;
     case ARRIVED_END:
@@ -227,22 +258,40 @@ static void on_arrival(void *context, const struct arrival *arrival)
 static void on_backoff_over(void *context)
 {
     struct connection *conn = context;
-    conn->state = CONNECTION_IDLE;
+    enter(conn, CONNECTION_IDLE);
     if (conn->stays_open)
         connection_open(conn);
 }
 
-void connection_init(struct connection *conn, struct upstream_context *upstream,
-                     const struct handshake_params *params, const struct connection_hooks *hooks,
-                     void *context)
+struct connection *connection_new(struct upstream_context *upstream,
+                                  const struct handshake_params *params,
+                                  const struct connection_hooks *hooks, void *context)
 {
-    *conn = (struct connection){
-        .upstream = upstream, .params = *params, .hooks = hooks, .context = context};
+    struct connection *conn = xmalloc(sizeof *conn);
+    *conn = (struct connection){upstream, *params, hooks, context, ++upstream->last_connection};
+    struct caller client = {.headers = params->identity,
+                            .capabilities = params->client.capabilities,
+                            .info = params->client.info};
+    caller_copy(&conn->bytes, &client, (struct span *[]){&conn->params.version}, 1);
+    conn->params.identity = client.headers;
+    conn->params.client = (struct client_meta){client.capabilities, client.info};
+    randombytes_buf(&conn->state_id, sizeof conn->state_id);
     conn->rpc = (struct rpc_client){NULL, hooks->on_message, context};
     TAILQ_INIT(&conn->rpc.pending);
     inbox_init(&conn->inbox, on_arrival, conn);
     conn->handshake = handshake_new(&conn->rpc, &conn->params, on_handshake);
     conn->retry = timer_new(on_backoff_over, conn);
+    return conn;
+}
+
+void connection_hand_over(struct connection *conn, void *context)
+{
+    conn->context = conn->rpc.context = context;
+}
+
+bool connection_keeps_state(const struct connection *conn)
+{
+    return !dialect_is_stateless(conn->upstream, conn->params.preferred);
 }
 
 void connection_open(struct connection *conn)
@@ -290,7 +339,7 @@ void connection_sleep(struct connection *conn)
     struct failure failure =
         failure_of(FAILURE_UNAVAILABLE, "the upstream was stopped, since it was idle");
     drop_gently(conn);
-    conn->state = CONNECTION_IDLE;
+    enter(conn, CONNECTION_IDLE);
     conn->is_asleep = true;
     fail_pending(conn, conn->rpc.last_id, &failure);
 }
@@ -300,7 +349,9 @@ bool connection_declare(struct connection *conn, struct span capabilities, bool 
     bool was_told =
         connection_speaks(conn, ERA_LEGACY) ||
         (conn->state == CONNECTION_OPENING && handshake_has_initialized(conn->handshake));
-    conn->params.client.capabilities = capabilities;
+    conn->declared.n = 0;
+    buf_add(&conn->declared, capabilities);
+    conn->params.client.capabilities = buf_span(&conn->declared);
     if (!was_told || !is_news)
         return false;
     log_debug("starting the child again, to tell it the client's capabilities");
@@ -318,7 +369,7 @@ void connection_close(struct connection *conn)
     drop_gently(conn);
     while (!TAILQ_EMPTY(&conn->rpc.pending))
         rpc_client_end(&conn->rpc, TAILQ_FIRST(&conn->rpc.pending));
-    conn->state = CONNECTION_CLOSED;
+    enter(conn, CONNECTION_CLOSED);
 }
 
 void connection_free(struct connection *conn)
@@ -330,4 +381,7 @@ void connection_free(struct connection *conn)
     table_free(&conn->rpc.ids);
     blob_unref(conn->description);
     free(conn->failure);
+    buf_free(&conn->bytes);
+    buf_free(&conn->declared);
+    free(conn);
 }

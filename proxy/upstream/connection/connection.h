@@ -32,17 +32,26 @@ enum connection_state {
 
 struct connection {
     struct upstream_context *upstream;
-    struct handshake_params params;
+    struct handshake_params params; /* its spans are in `bytes` and `declared` */
     const struct connection_hooks *hooks;
     void *context;
 
     /* Others may read these. */
+    uint64_t number; /* not 0 */
     enum connection_state state;
     enum dialect dialect;
     struct rpc_client rpc;
     struct blob *description; /* the latest result of initialize or server/discover */
     uint64_t openings;        /* the upstream knows nothing of an earlier opening */
     struct failure *failure;  /* why it is down; while it is opening, what has failed so far */
+
+    /* Of what the upstream keeps in this opening, or else in the next. Its users set the last
+     * three.
+     */
+    struct key state_id;
+    bool has_written;
+    uint64_t tasks_until_ms; /* when the ttl of its last task ends */
+    uint64_t calls_sent;
 
     /* Sessions in a row that the upstream forgot within seconds, and those of them in which it had
      * answered nothing. */
@@ -58,11 +67,17 @@ struct connection {
     struct inbox inbox;
     struct backoff backoff;
     struct timer *retry;
+    uint64_t restarts_asked; /* the count of the upstream when the transport was opened */
+    struct buf bytes, declared;
 };
 
-void connection_init(struct connection *conn, struct upstream_context *upstream,
-                     const struct handshake_params *params, const struct connection_hooks *hooks,
-                     void *context);
+/* Copies the params. */
+struct connection *connection_new(struct upstream_context *upstream,
+                                  const struct handshake_params *params,
+                                  const struct connection_hooks *hooks, void *context);
+
+/* The hooks get this context from now on. */
+void connection_hand_over(struct connection *conn, void *context);
 
 /* Begins to open, if it is idle or down. A child that is down waits out its backoff. */
 void connection_open(struct connection *conn);
@@ -76,7 +91,7 @@ void connection_reset(struct connection *conn, const struct failure *failure);
 /* Closes it until connection_open(). Pending requests fail at once. */
 void connection_sleep(struct connection *conn);
 
-/* Sets the capabilities for `initialize`, which must outlive the connection. If that has been sent
+/* Sets the capabilities for `initialize`. If that has been sent
  * already and they are news, it opens anew and returns true. Pending requests then fail at once as
  * FAILURE_FORGOTTEN, so they must all be harmless to send again. */
 bool connection_declare(struct connection *conn, struct span capabilities, bool is_news);
@@ -84,6 +99,15 @@ bool connection_declare(struct connection *conn, struct span capabilities, bool 
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */
 void connection_close(struct connection *conn);
 void connection_free(struct connection *conn);
+
+/* Whether the upstream may remember from one call to the next. */
+bool connection_keeps_state(const struct connection *conn);
+
+/* Whether its child began before a restart was last asked for. */
+static inline bool connection_is_outdated(const struct connection *conn)
+{
+    return conn->rpc.transport != NULL && conn->restarts_asked < conn->upstream->restarts_asked;
+}
 
 /* Whether the upstream forgets sessions before it answers in them. An opening then proves nothing.
  */

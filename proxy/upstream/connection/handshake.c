@@ -28,6 +28,8 @@ struct handshake {
     struct pending_request probe, initialize;
     bool sent[2]; /* by era */
     bool has_probed_again;
+    struct span version;     /* to ask for in initialize */
+    unsigned versions_asked; /* a bit for each of `legacy_versions` */
     bool was_unread;         /* at the last look */
     struct blob *discovered; /* the probe's result, while initialize is outstanding */
     uint64_t started_ms, timeout_ms;
@@ -66,7 +68,7 @@ static void send_opening(struct handshake *handshake, enum era era)
                                        .repeatable = true};
     struct buf params = {0};
     if (era == ERA_LEGACY) {
-        compose_initialize_params(&params, handshake->params->version, &handshake->params->client);
+        compose_initialize_params(&params, handshake->version, &handshake->params->client);
         request.method = SPAN("initialize");
         request.params = buf_span(&params);
     }
@@ -163,12 +165,35 @@ static struct span version_in(struct span result)
     return version;
 }
 
+/* A server should answer with a revision of its own choice, but some refuse and list those that
+ * they support. Chooses the newest of them that has not been asked for. */
+static bool choose_listed_version(struct handshake *handshake, const struct completion *completion)
+{
+    static const char *const legacy_versions[] = {MCP_LEGACY, "2025-06-18", "2025-03-26",
+                                                  "2024-11-05"};
+    struct span words = completion->failure != NULL ? span_of(completion->failure->excerpt)
+                                                    : completion->reply.text;
+    for (size_t i = 0; i < COUNT(legacy_versions); i++)
+        if (span_is(handshake->version, legacy_versions[i]))
+            handshake->versions_asked |= 1U << i;
+    for (size_t i = 0; i < COUNT(legacy_versions); i++) {
+        if ((handshake->versions_asked & 1U << i) == 0 &&
+            span_contains(words, legacy_versions[i])) {
+            handshake->version = span_of(legacy_versions[i]);
+            return true;
+        }
+    }
+    return false;
+}
+
 static void on_initialized(struct pending_request *pending, const struct completion *completion)
 {
     struct handshake *handshake = CONTAINER_OF(pending, struct handshake, initialize);
     struct span result = result_in(completion), version = version_in(result);
     if (version.n > 0)
         succeed(handshake, ERA_LEGACY, version, result);
+    else if (handshake->discovered == NULL && choose_listed_version(handshake, completion))
+        send_opening(handshake, ERA_LEGACY);
     else
         on_era_failed(handshake, ERA_MODERN, completion);
 }
@@ -221,6 +246,9 @@ void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_
     handshake->is_guess = is_guess;
     handshake->sent[ERA_LEGACY] = handshake->sent[ERA_MODERN] = handshake->was_unread = false;
     handshake->has_probed_again = false;
+    handshake->version =
+        handshake->params->version.n > 0 ? handshake->params->version : SPAN(MCP_LEGACY);
+    handshake->versions_asked = 0;
     handshake->started_ms = loop_now_ms();
     timer_start(handshake->timer, SILENCE_MS);
     send_opening(handshake, dialects[handshake->dialect].first);

@@ -3,7 +3,7 @@
 
 #include "proxy/upstream/connection/rpc_client.h"
 
-/* The client on whose behalf a connection is opened. The spans outlive the connection. */
+/* The client on whose behalf a connection is opened. */
 struct handshake_params {
     enum era preferred;
     struct span identity;      /* forwarded headers */

@@ -97,6 +97,14 @@ void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
     send_request(rpc, begin(rpc, pending), request);
 }
 
+void rpc_client_note_given_up(struct rpc_client *rpc, bool has_timed_out)
+{
+    if (rpc->silence.since_ms == 0)
+        rpc->silence.since_ms = loop_now_ms();
+    rpc->silence.has_given_up = true;
+    rpc->silence.has_timed_out |= has_timed_out;
+}
+
 void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification)
 {
     rpc->unread.count++;

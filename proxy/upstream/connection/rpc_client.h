@@ -38,10 +38,12 @@ struct rpc_client {
     struct table ids;
     TAILQ_HEAD(, pending_request) pending; /* oldest first */
 
-    /* When the first request since the upstream's last message was sent, and when a ping went after
-     * it. Each is 0 if there is none. */
+    /* What has happened since the upstream's last message. All is 0 until a request is sent. */
     struct silence {
-        uint64_t since_ms, pinged_ms;
+        uint64_t since_ms;           /* when the first request was sent */
+        uint64_t pinged_ms, ping_id; /* of the ping that went after it */
+        bool has_given_up;           /* on a call: it was cancelled, or it timed out */
+        bool has_timed_out;
     } silence;
 
     /* Notifications that the upstream may not have read yet. Some servers answer those they do not
@@ -66,6 +68,9 @@ bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);
 
 /* If this noise was meant as an error response, its request need not wait for another. */
 void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arrival);
+
+/* Nobody waits any more for a request that is outstanding. */
+void rpc_client_note_given_up(struct rpc_client *rpc, bool has_timed_out);
 
 /* The rest need a transport. */
 

@@ -9,7 +9,11 @@ enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000, BRIEF_SESSIONS_MAX =
  * doubt ends after a while, since a proxy that is not ready may be sent no calls. */
 enum { DENIALS_MAX = 3, DENIED_MS = 60 * 1000 };
 
-enum { PING_AFTER_MS = 5000, PING_PATIENCE_MS = 2000 };
+enum { CHILD_TICK_MS = 1000, PING_AFTER_MS = 5000, PING_PATIENCE_MS = 2000 };
+
+/* A silent child is killed after several times its longest call, but no sooner than this. A caller
+ * that cancels may only have changed its mind, so that counts for less than a timeout. */
+enum { LONGEST_CALLS = 3, FROZEN_TIMED_OUT_MS = 15 * 1000, FROZEN_CANCELLED_MS = 60 * 1000 };
 
 static void become_usable(struct availability *availability)
 {
@@ -53,18 +57,21 @@ static void describe(struct availability *availability, const struct connection 
 
 void availability_opened(struct availability *availability, const struct backend *backend)
 {
-    if (connection_is_forgetful(&availability->backends->primary->conn))
+    if (connection_is_forgetful(availability->backends->primary->conn))
         return;
     if (backend != availability->backends->primary) {
         availability_contact(availability, backend, NULL);
         return;
     }
-    const struct connection *conn = &backend->conn;
+    const struct connection *conn = backend->conn;
     bool is_another = conn->openings > 1 && availability->dialect != conn->dialect;
     describe(availability, conn);
-    if (is_another) {
+    if (is_another && !upstream_is_child(conn->upstream)) {
         struct failure failure = failure_of(FAILURE_UNAVAILABLE, "the upstream has been replaced");
-        backends_reset_others(availability->backends, &failure);
+        struct backend *other;
+        LIST_FOREACH (other, &availability->backends->all, entry)
+            if (other->conn->dialect != conn->dialect)
+                connection_reset(other->conn, &failure);
     }
     /* The hook reads the tool list again, which could use up one brief session after another. */
     if (!availability->usable || conn->brief_sessions < BRIEF_SESSIONS_MAX)
@@ -81,7 +88,7 @@ static bool wants_identity(const struct availability *availability, const struct
 static bool has_open_child(const struct backends *set)
 {
     for (size_t i = 0; i < set->pool_size; i++)
-        if (set->pool[i]->conn.state == CONNECTION_OPEN)
+        if (set->pool[i]->conn->state == CONNECTION_OPEN)
             return true;
     return false;
 }
@@ -89,14 +96,16 @@ static bool has_open_child(const struct backends *set)
 void availability_down(struct availability *availability, const struct backend *backend,
                        const struct failure *failure)
 {
-    if (backend->conn.openings > 0 && (backend->is_pooled || backend_is_own_child(backend)) &&
+    if (backend->conn->openings > 0 &&
+        (backend->kind == BACKEND_POOLED || backend_is_own_child(backend)) &&
         (availability->usable || availability->last_loss.at_ms == 0))
         incident_note(&availability->last_loss, span_of(failure->text));
-    if (backend_is_own_child(backend) || (backend->is_pooled && has_open_child(backend->set))) {
+    if (backend_is_own_child(backend) || backend->spare_of != NULL ||
+        (backend->kind == BACKEND_POOLED && has_open_child(backend->set))) {
         log_warning("one of the children is down: %s", failure->text);
         return;
     }
-    bool is_primary = backend->is_pooled;
+    bool is_primary = backend->kind == BACKEND_POOLED;
     if (is_primary ? !wants_identity(availability, failure)
                    : failure->kind == FAILURE_UNREACHABLE) {
         become_unusable(availability, failure);
@@ -110,24 +119,31 @@ void availability_down(struct availability *availability, const struct backend *
 void availability_contact(struct availability *availability, const struct backend *backend,
                           const struct failure *failure)
 {
-    if (backend_is_own_child(backend))
+    if (backend_is_own_child(backend) || backend->spare_of != NULL)
         return;
     if (failure != NULL) {
         become_unusable(availability, failure);
         return;
     }
     if (availability->dialect == DIALECT_UNKNOWN)
-        describe(availability, &backend->conn);
+        describe(availability, backend->conn);
     if (!availability->usable) {
-        connection_open(&availability->backends->primary->conn);
+        connection_open(availability->backends->primary->conn);
         become_usable(availability);
     }
 }
 
 /* A 403 may be about one tool, so it counts only while no call works, or when several come. */
-void availability_tool_called(struct availability *availability, const struct backend *backend,
-                              const struct failure *failure)
+void availability_call_ended(struct availability *availability, const struct upstream_call *call,
+                             const struct completion *completion)
 {
+    const struct backend *backend = call->backend;
+    const struct failure *failure = completion->failure;
+    if (failure == NULL && !call->reply.asked && !span_is(call->method, "tasks/result"))
+        availability->longest_call_ms =
+            MAX(availability->longest_call_ms, loop_now_ms() - call->queued.sent_ms);
+    if (!call_runs_tool(call) || (failure == NULL && completion->reply.status >= 500))
+        return;
     if (failure == NULL) {
         availability->has_served = true;
         availability->denials = 0;
@@ -160,7 +176,7 @@ static bool shows_another_server(const struct connection *conn, const struct com
 static void on_heartbeat(struct pending_request *pending, const struct completion *completion)
 {
     struct availability *availability = CONTAINER_OF(pending, struct availability, heartbeat);
-    struct connection *conn = &availability->backends->primary->conn;
+    struct connection *conn = availability->backends->primary->conn;
     if (conn->state != CONNECTION_OPEN)
         return;
     struct failure failure =
@@ -180,32 +196,71 @@ static void ping(struct rpc_client *rpc, struct pending_request *pending)
     rpc_client_send(rpc, pending, &(struct outgoing_request){method, .repeatable = true});
 }
 
-/* A ping tells a child that is at work on a slow call, or has dropped a cancelled one, from a child
- * that has stopped. That is only reported: a server that blocks during a call looks the same. */
-static void ping_silent_children(struct availability *availability)
+/* For how long it has been silent, if it has not answered a ping either; else 0. */
+static uint64_t frozen_ms(const struct backend *backend)
 {
-    struct backend *backend;
-    LIST_FOREACH (backend, &availability->backends->all, entry) {
-        struct silence *silence = &backend->conn.rpc.silence;
-        if (backend->conn.state == CONNECTION_OPEN && silence->since_ms != 0 &&
-            silence->pinged_ms == 0 && loop_now_ms() - silence->since_ms >= PING_AFTER_MS) {
-            silence->pinged_ms = loop_now_ms();
-            ping(&backend->conn.rpc, NULL);
-        }
-    }
+    const struct silence *silence = &backend->conn->rpc.silence;
+    bool is_frozen = backend->conn->state == CONNECTION_OPEN && silence->pinged_ms != 0 &&
+                     loop_now_ms() - silence->pinged_ms >= PING_PATIENCE_MS;
+    return is_frozen ? loop_now_ms() - silence->since_ms : 0;
 }
 
 uint64_t availability_frozen_ms(const struct availability *availability)
 {
     uint64_t longest_ms = 0;
     const struct backend *backend;
-    LIST_FOREACH (backend, &availability->backends->all, entry) {
-        const struct silence *silence = &backend->conn.rpc.silence;
-        if (backend->conn.state == CONNECTION_OPEN && silence->pinged_ms != 0 &&
-            loop_now_ms() - silence->pinged_ms >= PING_PATIENCE_MS)
-            longest_ms = MAX(longest_ms, loop_now_ms() - silence->since_ms);
-    }
+    LIST_FOREACH (backend, &availability->backends->all, entry)
+        longest_ms = MAX(longest_ms, frozen_ms(backend));
     return longest_ms;
+}
+
+bool availability_is_frozen(const struct availability *availability)
+{
+    const struct backends *set = availability->backends;
+    for (size_t i = 0; i < set->pool_size; i++)
+        if (frozen_ms(set->pool[i]) == 0 || !set->pool[i]->conn->rpc.silence.has_given_up)
+            return false;
+    return true;
+}
+
+/* A server that blocks during a call looks frozen too, so it is left alone while a client waits for
+ * a call that it got before the ping. */
+static bool is_past_hope(const struct availability *availability, const struct backend *backend)
+{
+    const struct silence *silence = &backend->conn->rpc.silence;
+    uint64_t least_ms = silence->has_timed_out ? FROZEN_TIMED_OUT_MS : FROZEN_CANCELLED_MS;
+    if (!silence->has_given_up ||
+        frozen_ms(backend) < MAX(least_ms, LONGEST_CALLS * availability->longest_call_ms))
+        return false;
+    const struct upstream_call *call;
+    TAILQ_FOREACH (call, &backend->calls, backend_entry)
+        if (call_may_run(call) && call->pending.id < silence->ping_id && !call->urgent &&
+            !call->recipient.has_left)
+            return false;
+    return true;
+}
+
+/* A ping tells a child that is at work on a slow call, or has dropped a cancelled one, from a child
+ * that has stopped. */
+static void watch_child(struct availability *availability, struct backend *backend)
+{
+    struct rpc_client *rpc = &backend->conn->rpc;
+    if (backend->conn->state != CONNECTION_OPEN || rpc->silence.since_ms == 0)
+        return;
+    uint64_t silent_ms = loop_now_ms() - rpc->silence.since_ms;
+    if (rpc->silence.pinged_ms == 0 && (silent_ms >= PING_AFTER_MS || rpc->silence.has_timed_out)) {
+        ping(rpc, NULL);
+        rpc->silence.pinged_ms = loop_now_ms();
+        rpc->silence.ping_id = rpc->last_id;
+    } else if (is_past_hope(availability, backend)) {
+        /* It may have been at work after all, so the next one gets longer. */
+        availability->longest_call_ms = MAX(availability->longest_call_ms, silent_ms / 2);
+        struct failure failure =
+            failure_of(FAILURE_UNAVAILABLE,
+                       "the upstream answered nothing for %u s, not even a ping, and was killed",
+                       (unsigned)(silent_ms / 1000));
+        connection_reset(backend->conn, &failure);
+    }
 }
 
 /* An open stream shows an outage by breaking. A late answer shows nothing: servers block. */
@@ -213,12 +268,17 @@ static void on_tick(void *context)
 {
     struct availability *availability = context;
     struct backend *primary = availability->backends->primary;
+    if (upstream_is_child(availability->backends->upstream)) {
+        timer_start(availability->timer, CHILD_TICK_MS);
+        struct backend *backend;
+        LIST_FOREACH (backend, &availability->backends->all, entry)
+            watch_child(availability, backend);
+        return;
+    }
     timer_start(availability->timer, availability->usable ? HEARTBEAT_MS : HEARTBEAT_WHILE_DOWN_MS);
-    if (upstream_is_child(availability->backends->upstream))
-        ping_silent_children(availability);
-    else if (primary->conn.state == CONNECTION_OPEN && availability->heartbeat.id == 0 &&
-             (!availability->usable || primary->subs.live == NULL))
-        ping(&primary->conn.rpc, &availability->heartbeat);
+    if (primary->conn->state == CONNECTION_OPEN && availability->heartbeat.id == 0 &&
+        (!availability->usable || primary->subs.live == NULL))
+        ping(&primary->conn->rpc, &availability->heartbeat);
 }
 
 void availability_init(struct availability *availability, struct backends *backends)

@@ -1,6 +1,6 @@
 #include "proxy/upstream/events/dispatch.h"
 
-#include "proxy/upstream/call/input_bridge.h"
+#include "proxy/upstream/call/features.h"
 #include "proxy/upstream/session/capabilities.h"
 
 /* Who a message is for. Either may be NULL. */
@@ -17,7 +17,7 @@ static struct recipient *call_of(struct addressee to)
 
 static struct upstream_session *only_session(const struct backend *backend)
 {
-    if (backend->is_private || backend->had_several)
+    if (backend->kind == BACKEND_SESSION || backend->had_several)
         return backend->owner;
     struct subscriber *subscriber = LIST_FIRST(&backend->subs.subscribers);
     if (subscriber == NULL || !subscriber->is_session)
@@ -36,8 +36,7 @@ static struct addressee infer_addressee(struct backend *backend, bool is_about_n
             continue;
         if (suspect != NULL && suspect->client != call->client)
             return (struct addressee){.is_ambiguous = true};
-        if (suspect == NULL ||
-            (call->recipient.listener != NULL && call->recipient.state == RECIPIENT_WAITING))
+        if (suspect == NULL || (call->recipient.listener != NULL && !call->recipient.has_left))
             suspect = call;
     }
     if (suspect == NULL)
@@ -45,15 +44,20 @@ static struct addressee infer_addressee(struct backend *backend, bool is_about_n
     return (struct addressee){suspect, suspect->caller.session};
 }
 
+static const struct task_record *find_task(struct backend *backend, struct span id)
+{
+    return task_by_id(&backend->set->tasks, backend_primary(backend)->number, id);
+}
+
 /* A client that waits in tasks/result hears of its task there, since it may have no other stream.
  */
-static struct addressee addressee_of_task(struct backend *backend, const struct task_owner *task)
+static struct addressee addressee_of_task(struct backend *backend, const struct task_record *task)
 {
     struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
-        if (call_may_run(call) && call->recipient.state == RECIPIENT_WAITING &&
+        if (call_may_run(call) && !call->recipient.has_left &&
             span_is(call->method, "tasks/result") &&
-            task_owner_by_id(&backend->tasks, js_get(call->params, "taskId")) == task)
+            find_task(backend, js_get(call->params, "taskId")) == task)
             return (struct addressee){call, call->caller.session};
     return (struct addressee){.session = task->session, .is_ambiguous = task->session == NULL};
 }
@@ -70,14 +74,14 @@ static struct addressee addressee_of(struct backend *backend, const struct pendi
                                      const struct rpc_message *message)
 {
     struct span task_id = task_id_in(message);
-    const struct task_owner *task = task_owner_by_id(&backend->tasks, task_id);
+    const struct task_record *task = find_task(backend, task_id);
     if (task != NULL &&
         (origin == NULL || origin->call == NULL || origin->call->caller.session != task->session))
         return addressee_of_task(backend, task);
     if (origin != NULL && origin->call != NULL)
         return (struct addressee){origin->call, origin->call->caller.session};
-    if (origin != NULL && session_is_listening(backend->owner))
-        return (struct addressee){.session = backend->owner};
+    if (origin != NULL && session_is_listening(backend_primary(backend)->owner))
+        return (struct addressee){.session = backend_primary(backend)->owner};
     /* A server may speak of a task before it has answered the call that starts it. */
     return infer_addressee(backend, task_id.n > 0 && !backend_has_one_client(backend));
 }
@@ -100,7 +104,7 @@ static void mark_involved(struct backend *backend, const struct pending_request 
         count += is_involved(call, origin);
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
         if (is_involved(call, origin))
-            *(is_refused && count > 1 ? &call->input.may_have_asked : &call->input.asked) = true;
+            *(is_refused && count > 1 ? &call->reply.may_have_asked : &call->reply.asked) = true;
 }
 
 static bool can_answer(struct addressee to, const struct rpc_message *request)
@@ -120,7 +124,8 @@ static void note_roots_request(struct backend *backend, struct addressee to,
     backend->set->uses_roots = true;
     backend->set->roots_changes++;
     /* A stateless client's roots hold for one call, but the server will remember them. */
-    if (to.call != NULL && to.call->caller.era == ERA_MODERN && can_answer(to, request))
+    if (to.call != NULL && to.call->caller.era == ERA_MODERN && can_answer(to, request) &&
+        !upstream_is_child(backend->set->upstream))
         backend_retire(backend);
 }
 
@@ -141,6 +146,8 @@ static void dispatch_request(struct backend *backend, const struct pending_reque
             "calls of several clients are running, so the proxy cannot tell whom to ask");
     else if (to.call != NULL && to.call->caller.era == ERA_MODERN)
         input_suspend_add(to.call, request, message);
+    else if (to.call != NULL && to.call->state == CALL_CANCELLED)
+        server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has given up the call");
     else
         server_request_forward(request, message->method, message->params);
 }
@@ -163,7 +170,8 @@ static void dispatch_log(struct backend *backend, struct addressee to,
     if (threshold == SEVERITY_NONE || severity_of(js_get(log->params, "level")) < threshold)
         return;
     if (!recipient_notify(call_of(to), to.session, log->method, log->params))
-        throttle_log(&backend->set->upstream->diagnostics, log->params, log->params.n);
+        transport_log_line(backend->conn->rpc.transport, &backend->set->upstream->diagnostics,
+                           log->params, log->params.n);
 }
 
 /* A client without a stream of its own still hears of a change on the call that made it. */
@@ -173,7 +181,8 @@ static void dispatch_change(struct backend *backend, const struct pending_reques
     const struct upstream_hooks *hooks = &backend->set->upstream->hooks;
     struct upstream_call *call = origin != NULL ? origin->call : NULL;
     hooks->on_change(hooks->context, change->method);
-    if (call != NULL && backend->is_private && !session_is_listening(backend->owner))
+    if (call != NULL && backend->kind == BACKEND_SESSION &&
+        !session_is_listening(backend_primary(backend)->owner))
         recipient_notify_change(&call->recipient, change->method, change->params, false);
     subscriptions_broadcast(&backend_primary(backend)->subs, change->method, change->params);
 }
@@ -197,13 +206,14 @@ static void dispatch_other(struct backend *backend, struct addressee to,
 /* Nobody further on still knows the client's token, so it is put in here. */
 static void dispatch_task_progress(struct backend *backend, const struct rpc_message *progress)
 {
-    const struct task_owner *task =
-        task_owner_by_token(&backend->tasks, issued_id(js_get(progress->params, "progressToken")));
+    const struct task_record *task =
+        task_by_token(&backend->set->tasks, backend->conn->number,
+                      issued_id(js_get(progress->params, "progressToken")));
     if (task == NULL || task->progress_token.n == 0)
         return;
     struct buf params = {0};
     buf_add_char(&params, '{');
-    js_add_member(&params, "progressToken", buf_span(&task->progress_token));
+    js_add_member(&params, "progressToken", task->progress_token);
     js_add_members(&params, progress->params, (const char *[]){"progressToken", NULL});
     buf_add_char(&params, '}');
     struct addressee to = {.session = task->session};

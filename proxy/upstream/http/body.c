@@ -40,6 +40,7 @@ void body_begin(struct body *body, int status, struct span content_type)
                                    body,        earlier.last_id, earlier.retry_ms};
     body->lines = (struct lines){body->limit, on_message, on_too_long, body, true};
     body->status = status;
+    body->has_begun = false;
     bool has_events =
         body_is_success(body) && span_starts_nocase(content_type, "text/event-stream");
     body->framing = has_events ? BODY_EVENTS : BODY_WHOLE;
@@ -57,8 +58,23 @@ static bool opens_with_message(const struct body *body, size_t new_bytes)
     return just_ended && js_type(js_parse(first, JS_LENIENT, NULL).value) == JS_OBJECT;
 }
 
+/* Content-Type may be wrong. The first byte tells JSON from a field or a comment of an event. */
+static void check_framing(struct body *body, struct span bytes)
+{
+    struct span text = span_trim(span_skip_bom(bytes));
+    if (text.n == 0 || !body_is_success(body))
+        return;
+    body->has_begun = true;
+    if (text.p[0] == '{' || text.p[0] == '[')
+        body->framing = BODY_WHOLE;
+    else if (memchr(":deir", text.p[0], strlen(":deir")) != NULL)
+        body->framing = BODY_EVENTS;
+}
+
 bool body_feed(struct body *body, struct span bytes)
 {
+    if (!body->has_begun)
+        check_framing(body, bytes);
     switch (body->framing) {
     case BODY_EVENTS:
         events_feed(&body->events, bytes);

@@ -22,6 +22,7 @@ struct body {
     struct events events;
 
     struct lines lines;
+    bool has_begun; /* a byte other than white space has come */
 };
 
 /* May be called again for another response; the last event id is then kept. */

@@ -289,7 +289,7 @@ static void on_done(struct transfer *transfer, CURLcode code)
     finish(fetch, &failure);
 }
 
-bool headers_contain(struct span headers, struct span name)
+static bool headers_contain(struct span headers, struct span name)
 {
     while (headers.n > 0) {
         struct span line = span_cut(&headers, '\n'), found = span_cut(&line, ':');

@@ -41,6 +41,3 @@ const char *fetch_url(const struct fetch *fetch);
 /* The handler hears no more. The fetch is closed after `grace_ms`, unless it ends by itself before
  * then and so leaves its connection fit for another. Accepts NULL. */
 void fetch_abandon(struct fetch *fetch, uint64_t grace_ms);
-
-/* Whether `headers`, in the form of a plan's, has one of this name. */
-bool headers_contain(struct span headers, struct span name);

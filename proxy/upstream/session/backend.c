@@ -1,5 +1,8 @@
 #include "proxy/upstream/session/backend.h"
 
+#include <assert.h>
+#include <sys/param.h>
+
 #include "proxy/upstream/connection/dialect.h"
 #include "proxy/upstream/session/capabilities.h"
 
@@ -7,11 +10,11 @@ enum { UNUSED_MAX = 64, UNUSED_MS = 5 * 60 * 1000 };
 
 static void send_severity(struct backend *backend)
 {
-    if (backend->severity == SEVERITY_NONE || !connection_speaks(&backend->conn, ERA_LEGACY))
+    if (backend->severity == SEVERITY_NONE || !connection_speaks(backend->conn, ERA_LEGACY))
         return;
     struct buf params = {0};
     buf_printf(&params, "{\"level\":%.*s}", SPAN_ARG(severity_name(backend->severity)));
-    rpc_client_send(&backend->conn.rpc, NULL,
+    rpc_client_send(&backend->conn->rpc, NULL,
                     &(struct outgoing_request){SPAN("logging/setLevel"), buf_span(&params),
                                                .ordered = true, .repeatable = true});
     buf_free(&params);
@@ -25,12 +28,15 @@ static void set_severity(struct backend *backend, int severity)
     }
 }
 
-/* A shared connection asks for all messages, which are then filtered for each client. */
+/* A shared connection asks for all messages, which are then filtered for each client. So does one
+ * whose log is searched. */
 void backend_want_logs(struct backend *backend, int severity)
 {
-    set_severity(backend, backend->is_private ? severity : SEVERITY_ALL);
-    for (size_t i = 0; backend->is_pooled && i < backend->set->pool_size; i++)
-        set_severity(backend->set->pool[i], SEVERITY_ALL);
+    if (backend->kind != BACKEND_SESSION || backend->set->upstream->suspect_log.count > 0)
+        severity = SEVERITY_ALL;
+    struct backend *member;
+    for (size_t i = 0; (member = backend_member(backend, i)) != NULL; i++)
+        set_severity(member, severity);
 }
 
 void backend_renew(struct backend *backend)
@@ -47,149 +53,68 @@ void backend_note_client(struct backend *backend, uint64_t client)
     backend->had_several |= backend->first_client != client;
 }
 
+/* State */
+
+/* Any child of a pool may get a call, so its state is that of them all. */
+struct upstream_state backend_state(struct backend *backend)
+{
+    struct upstream_state state = {.exists = connection_keeps_state(backend->conn)};
+    const struct backend *member;
+    for (size_t i = 0; state.exists && (member = backend_member(backend, i)) != NULL; i++) {
+        state.has_written |= member->conn->has_written;
+        for (size_t at = 0; at < sizeof state.id.bytes; at++)
+            state.id.bytes[at] ^= member->conn->state_id.bytes[at];
+    }
+    return state;
+}
+
+void backend_describe_reply(struct backend *backend, struct upstream_reply *reply)
+{
+    struct upstream_state now = backend_state(backend);
+    if (memcmp(&now.id, &reply->state.id, sizeof now.id) == 0)
+        reply->state = now;
+    reply->is_outdated = connection_is_outdated(backend->conn);
+}
+
+/* Lifetime */
+
+static bool is_kept_unused(const struct backend *backend)
+{
+    return backend->kind == BACKEND_KEYED && backend->spare_of == NULL;
+}
+
 static void leave_unused(struct backend *backend)
 {
-    TAILQ_REMOVE(&backend->set->unused, backend, unused_entry);
-    backend->set->unused_count--;
-}
-
-void backend_retire(struct backend *backend)
-{
-    if (backend->is_private || backend->is_pooled || backend->is_retired)
-        return;
-    table_remove(&backend->set->shared, &backend->node);
-    backend->is_retired = true;
-}
-
-static void backend_free(void *context)
-{
-    struct backend *backend = context;
-    backend_retire(backend);
-    if (backend->is_retired)
-        leave_unused(backend);
-    LIST_REMOVE(backend, entry);
-    connection_free(&backend->conn);
-    subscriber_leave(&backend->for_cache);
-    subscriptions_free(&backend->subs);
-    task_owners_free(&backend->tasks);
-    timer_free(backend->expiry);
-    timer_free(backend->idle);
-    pace_free(backend->pace);
-    buf_free(&backend->params);
-    free(backend);
-}
-
-/* Takes over `bytes`, which `params` point into. */
-static struct backend *backend_new(struct backends *set, struct buf *bytes,
-                                   const struct handshake_params *params, bool is_private)
-{
-    struct backend *backend = xmalloc(sizeof *backend);
-    *backend = (struct backend){.set = set,
-                                .is_private = is_private,
-                                .severity = SEVERITY_NONE,
-                                .references = 1,
-                                .params = *bytes,
-                                .expiry = timer_new(backend_free, backend)};
-    TAILQ_INIT(&backend->calls);
-    TAILQ_INIT(&backend->requests);
-    task_owners_init(&backend->tasks);
-    LIST_INSERT_HEAD(&set->all, backend, entry);
-    connection_init(&backend->conn, set->upstream, params, set->hooks, backend);
-    subscriptions_init(&backend->subs, &backend->conn, !is_private, set->on_subscriptions);
-    if (set->upstream->stopping)
-        connection_close(&backend->conn);
-    return backend;
-}
-
-/* A stateless upstream learns the capabilities from each request, so the key omits them. */
-static void write_key(struct buf *key, const struct upstream_context *upstream,
-                      const struct caller *caller)
-{
-    buf_add(key, caller->headers);
-    if (upstream_is_child(upstream))
-        buf_add_string(key, upstream->config.has_one_client ? OWN_CHILD_CAPABILITIES
-                                                            : CHILD_CAPABILITIES);
-    else if (caller->era == ERA_MODERN && !dialect_is_stateless(upstream, ERA_MODERN))
-        capabilities_carry(key, caller->capabilities, ERA_MODERN, ERA_LEGACY);
-    else
-        buf_add_string(key, "{}");
-}
-
-/* Takes over `key`, which starts with `identity_size` bytes of forwarded headers. */
-static struct backend *backend_from_key(struct backends *set, struct buf *key, size_t identity_size)
-{
-    struct handshake_params params = {ERA_MODERN, {key->p, identity_size}};
-    params.client.capabilities = span_after(buf_span(key), identity_size);
-    return backend_new(set, key, &params, false);
-}
-
-void backends_open(struct backends *set)
-{
-    uint64_t processes = upstream_is_child(set->upstream) ? set->upstream->config.processes : 1;
-    set->pool_size = processes == PROCESSES_PER_SESSION ? 1 : processes;
-    set->pool = xcalloc(set->pool_size, sizeof(struct backend *));
-    set->pace = pace_new(set->pool_size);
-    for (size_t i = 0; i < set->pool_size; i++) {
-        struct buf key = {0};
-        write_key(&key, set->upstream, &(struct caller){0});
-        set->pool[i] = backend_from_key(set, &key, 0);
-        set->pool[i]->is_pooled = true;
-        connection_keep_open(&set->pool[i]->conn, true);
+    if (is_kept_unused(backend) && backend->references == 0) {
+        TAILQ_REMOVE(&backend->set->unused, backend, unused_entry);
+        backend->set->unused_count--;
     }
-    set->primary = set->pool[0];
-}
-
-struct backend *backend_shared(struct backends *set, const struct caller *caller)
-{
-    bool is_plain = caller->headers.n == 0 && js_is_empty(caller->capabilities);
-    if (is_plain || upstream_is_child(set->upstream))
-        return backend_ref(set->primary);
-    struct buf key = {0};
-    write_key(&key, set->upstream, caller);
-    struct table_node *node = table_find(&set->shared, buf_span(&key));
-    if (node != NULL || span_equal(buf_span(&key), buf_span(&set->primary->params))) {
-        buf_free(&key);
-        return backend_ref(node != NULL ? CONTAINER_OF(node, struct backend, node) : set->primary);
-    }
-    struct backend *backend = backend_from_key(set, &key, caller->headers.n);
-    table_add(&set->shared, &backend->node, buf_span(&key));
-    return backend;
-}
-
-struct backend *backend_for_session(struct backends *set, const struct caller *caller,
-                                    struct span version)
-{
-    bool is_child = upstream_is_child(set->upstream);
-    if (is_child ? set->upstream->config.processes != PROCESSES_PER_SESSION
-                 : dialect_is_stateless(set->upstream, ERA_LEGACY))
-        return backend_shared(set, caller);
-    struct buf bytes = {0};
-    struct caller own = *caller;
-    caller_copy(&bytes, &own, (struct span *[]){&version}, 1);
-    struct handshake_params params = {
-        ERA_LEGACY, own.headers, {own.capabilities, own.info}, version};
-    struct backend *backend = backend_new(set, &bytes, &params, true);
-    backend->conn.is_asleep = is_child;
-    backend->pace = is_child ? pace_new(1) : NULL;
-    return backend;
 }
 
 struct backend *backend_ref(struct backend *backend)
 {
-    if (backend->references++ == 0) {
-        leave_unused(backend);
+    leave_unused(backend);
+    if (backend->references++ == 0)
         timer_stop(backend->expiry);
-    }
     return backend;
+}
+
+/* A child that has been replaced stays for as long as it keeps tasks. */
+static uint64_t lifetime_unused_ms(const struct backend *backend)
+{
+    if (backend->spare_of != NULL)
+        return MAX(backend->conn->tasks_until_ms, loop_now_ms()) - loop_now_ms();
+    return backend->key.n > 0 ? UNUSED_MS : 0;
 }
 
 void backend_unref(struct backend *backend)
 {
     struct backends *set = backend->set;
+    assert(backend->references > 0);
     if (--backend->references > 0)
         return;
-    timer_start(backend->expiry, backend->is_private || backend->is_retired ? 0 : UNUSED_MS);
-    if (backend->is_private)
+    timer_start(backend->expiry, lifetime_unused_ms(backend));
+    if (!is_kept_unused(backend))
         return;
     TAILQ_INSERT_TAIL(&set->unused, backend, unused_entry);
     struct backend *oldest = TAILQ_FIRST(&set->unused);
@@ -199,23 +124,165 @@ void backend_unref(struct backend *backend)
     }
 }
 
-void backends_reset_others(struct backends *set, const struct failure *failure)
+void backend_drop_successor(struct backend *backend)
 {
-    struct backend *backend;
-    LIST_FOREACH (backend, &set->all, entry)
-        if (!upstream_is_child(set->upstream) &&
-            backend->conn.dialect != set->primary->conn.dialect)
-            connection_reset(&backend->conn, failure);
+    if (backend->successor != NULL) {
+        connection_close(backend->successor->conn);
+        backend_unref(backend->successor);
+    }
+    backend->successor = NULL;
 }
 
+static void remove_key(struct backend *backend)
+{
+    if (backend->key.n > 0)
+        table_remove(&backend->set->by_key, &backend->node);
+    buf_free(&backend->key);
+}
+
+void backend_retire(struct backend *backend)
+{
+    remove_key(backend);
+    if (backend->is_kept) {
+        backend->is_kept = false;
+        backend_drop_successor(backend);
+        backend_unref(backend);
+    }
+}
+
+static void backend_free(void *context)
+{
+    struct backend *backend = context;
+    remove_key(backend);
+    leave_unused(backend);
+    LIST_REMOVE(backend, entry);
+    connection_close(backend->conn);
+    backend->set->on_free(backend);
+    subscriber_leave(&backend->for_cache);
+    subscriptions_free(&backend->subs);
+    connection_free(backend->conn);
+    timer_free(backend->expiry);
+    timer_free(backend->idle);
+    if (backend->spare_of != NULL)
+        backend_unref(backend->spare_of);
+    free(backend);
+}
+
+static struct backend *backend_new(struct backends *set, enum backend_kind kind,
+                                   const struct handshake_params *params)
+{
+    struct backend *backend = xmalloc(sizeof *backend);
+    *backend = (struct backend){set,
+                                kind,
+                                ++set->last_backend,
+                                connection_new(set->upstream, params, set->hooks, backend),
+                                .severity = SEVERITY_NONE,
+                                .references = 1,
+                                .expiry = timer_new(backend_free, backend)};
+    TAILQ_INIT(&backend->calls);
+    LIST_INSERT_HEAD(&set->all, backend, entry);
+    subscriptions_init(&backend->subs, backend->conn, kind != BACKEND_SESSION,
+                       set->on_subscriptions);
+    backend->conn->is_asleep = backend_is_own_child(backend);
+    if (set->upstream->stopping)
+        connection_close(backend->conn);
+    return backend;
+}
+
+struct backend *backend_new_spare(struct backend *backend)
+{
+    struct backend *spare = backend_new(backend->set, backend->kind, &backend->conn->params);
+    spare->spare_of = backend_ref(backend);
+    return spare;
+}
+
+/* Choosing */
+
+/* A stateless upstream learns the capabilities from each request, so it is offered none here. */
+static void write_offer(struct buf *out, const struct upstream_context *upstream,
+                        const struct caller *caller)
+{
+    if (upstream_is_child(upstream)) {
+        buf_add_string(out, upstream->config.has_one_client ? OWN_CHILD_CAPABILITIES
+                                                            : CHILD_CAPABILITIES);
+    } else if (caller->era == ERA_MODERN && !dialect_is_stateless(upstream, ERA_MODERN)) {
+        struct buf carried = {0};
+        capabilities_carry(&carried, caller->capabilities, ERA_MODERN, ERA_LEGACY);
+        js_parse(buf_span(&carried), JS_LENIENT | JS_ANY_DEPTH, out);
+        buf_free(&carried);
+    } else {
+        buf_add_string(out, "{}");
+    }
+}
+
+void backends_open(struct backends *set)
+{
+    uint64_t processes = upstream_is_child(set->upstream) ? set->upstream->config.processes : 1;
+    set->pool_size = processes == PROCESSES_PER_SESSION ? 1 : processes;
+    set->pool = xcalloc(set->pool_size, sizeof(struct backend *));
+    struct buf offer = {0};
+    write_offer(&offer, set->upstream, &(struct caller){0});
+    for (size_t i = 0; i < set->pool_size; i++) {
+        set->pool[i] =
+            backend_new(set, BACKEND_POOLED,
+                        &(struct handshake_params){ERA_MODERN, .client = {buf_span(&offer)}});
+        connection_keep_open(set->pool[i]->conn, true);
+    }
+    set->primary = set->pool[0];
+    buf_free(&offer);
+}
+
+struct backend *backend_shared(struct backends *set, const struct caller *caller)
+{
+    const struct upstream_context *upstream = set->upstream;
+    bool is_child = upstream_is_child(upstream);
+    bool isolates =
+        upstream->config.isolates_clients && !dialect_is_stateless(upstream, ERA_MODERN);
+    uint64_t client_id = isolates ? caller->client_id : 0;
+    struct span identity = is_child ? SPAN_NONE : caller->headers;
+    if (client_id == 0 && identity.n == 0 && (is_child || js_is_empty(caller->capabilities)))
+        return backend_ref(set->primary);
+
+    struct buf key = {0};
+    buf_add_bytes(&key, &client_id, sizeof client_id);
+    buf_add(&key, identity);
+    write_offer(&key, upstream, caller);
+    struct span offer = span_after(buf_span(&key), sizeof client_id + identity.n);
+    bool is_plain = identity.n == 0 && (is_child || js_is_empty(offer));
+    struct table_node *node = table_find(&set->by_key, buf_span(&key));
+    if (node != NULL || (is_plain && client_id == 0)) {
+        buf_free(&key);
+        return backend_ref(node != NULL ? CONTAINER_OF(node, struct backend, node) : set->primary);
+    }
+    struct backend *backend =
+        backend_new(set, BACKEND_KEYED, &(struct handshake_params){ERA_MODERN, identity, {offer}});
+    backend->client_id = client_id;
+    backend->key = key;
+    table_add(&set->by_key, &backend->node, buf_span(&key));
+    backend->is_kept = is_plain;
+    return is_plain ? backend_ref(backend) : backend;
+}
+
+struct backend *backend_for_session(struct backends *set, const struct caller *caller,
+                                    struct span version)
+{
+    if (upstream_is_child(set->upstream) ? set->upstream->config.processes != PROCESSES_PER_SESSION
+                                         : dialect_is_stateless(set->upstream, ERA_LEGACY))
+        return backend_shared(set, caller);
+    struct handshake_params params = {
+        ERA_LEGACY, caller->headers, {caller->capabilities, caller->info}, version};
+    return backend_new(set, BACKEND_SESSION, &params);
+}
+
+/* The newest comes first, and so a spare before the backend to which it has a reference. */
 void backends_free(struct backends *set)
 {
     for (struct backend *backend = LIST_FIRST(&set->all), *next; backend != NULL; backend = next) {
         next = LIST_NEXT(backend, entry);
         backend_free(backend);
     }
-    table_free(&set->shared);
-    pace_free(set->pace);
+    table_free(&set->by_key);
+    task_table_free(&set->tasks);
     buf_free(&set->declared);
     free(set->pool);
 }

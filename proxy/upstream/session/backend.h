@@ -1,15 +1,16 @@
 /*
- * A backend is one upstream connection, with the calls and subscriptions that share it. Children
- * serve everybody, unless each session has its own. At a URL, a legacy session has its own unless
- * the upstream is stateless, and other callers share one with those of the same identity and
- * capabilities.
+ * A backend is one child or one upstream session, with the calls and subscriptions that share it.
+ *
+ *   caller                  command                             URL
+ *   a legacy session        its own child, with per_session     its own session, unless stateless
+ *   else a named client     its own child, if they are isolated one for each identity and set of
+ *   else                    the pool                            capabilities, and isolated client
  */
 #pragma once
 
-#include "proxy/upstream/queue/pace.h"
 #include "proxy/upstream/session/roots.h"
 #include "proxy/upstream/session/subscriptions.h"
-#include "proxy/upstream/session/tasks.h"
+#include "proxy/upstream/session/task_table.h"
 
 struct backend;
 
@@ -17,42 +18,52 @@ struct backends {
     struct upstream_context *upstream;
     const struct connection_hooks *hooks;                 /* each gets the backend as its context */
     void (*on_subscriptions)(struct subscriptions *subs); /* their `on_progress` */
-    void (*on_tool_called)(struct backend *backend, const struct failure *failure);
+    void (*on_free)(struct backend *backend);
     struct backend *primary; /* the proxy's own, always open */
-    struct backend **pool; /* the primary backend, and one for each further child of `processes` */
+    struct backend **pool;   /* the primary, and one for each further child of `processes` */
     size_t pool_size;
     struct buf declared; /* with --stdio, the capabilities of the client, once it has spoken */
     struct retry_hint {
         uint32_t hash;           /* of a requestState */
         struct backend *backend; /* in the pool, which issued it */
     } retry_hints[1024];
-    struct pace *pace; /* of all but the children of sessions */
     LIST_HEAD(, backend) all;
-    struct table shared;          /* those that callers share, by key */
-    TAILQ_HEAD(, backend) unused; /* shared ones without a reference, oldest first */
+    struct table by_key;
+    TAILQ_HEAD(, backend) unused; /* keyed ones without a reference, oldest first */
     size_t unused_count;
-    uint64_t last_client, last_server_request;
+    TAILQ_HEAD(, server_request) requests; /* oldest first */
+    struct task_table tasks;
+    uint64_t last_client, last_backend, last_server_request;
     uint64_t roots_changes;
     bool uses_roots; /* the upstream has asked some client for them */
 };
 
+enum backend_kind {
+    BACKEND_POOLED,
+    BACKEND_KEYED,   /* of the callers with one client, identity and set of capabilities */
+    BACKEND_SESSION, /* of one legacy session */
+};
+
 struct backend {
     struct backends *set;
-    struct connection conn;
+    enum backend_kind kind;
+    uint64_t number; /* not 0 */
+    struct connection *conn;
     struct subscriptions subs;
-    struct upstream_session *owner; /* while that lives, if the backend is a session's own */
-    bool is_private;
-    bool is_pooled;
+    struct upstream_session *owner; /* of a BACKEND_SESSION, while that lives */
+    uint64_t client_id;             /* of a BACKEND_KEYED that is a named client's; or 0 */
 
-    /* Of a session's own child. */
-    struct pace *pace;
+    /* While a child is replaced, a spare backend starts the new child and then keeps the old one.
+     */
+    struct backend *spare_of;  /* of a spare: a reference */
+    struct backend *successor; /* the spare whose child is starting: a reference, or NULL */
+
+    /* Of a child that is started on demand. */
     struct timer *idle; /* made when first needed */
-    uint64_t used_ms;
+    uint64_t used_ms, slots;
 
     TAILQ_HEAD(, upstream_call) calls; /* oldest first */
-    TAILQ_HEAD(, server_request) requests;
     size_t request_count;
-    struct task_owners tasks;
     uint64_t first_client; /* 0 until there is one */
     bool had_several;
     struct roots roots;
@@ -62,8 +73,8 @@ struct backend {
 
     /* Private. */
     size_t references;
-    bool is_retired;
-    struct buf params; /* the bytes behind the connection's params; the key of a shared backend */
+    bool is_kept;   /* it has a reference for as long as its named client exists */
+    struct buf key; /* empty unless it is in `by_key` */
     struct table_node node;
     LIST_ENTRY(backend) entry;
     TAILQ_ENTRY(backend) unused_entry;
@@ -72,37 +83,57 @@ struct backend {
 
 /* Makes the pool, and starts to open it. */
 void backends_open(struct backends *set);
+void backends_free(struct backends *set);
 
 /* The backend that holds the sessions and subscriptions of those who use this one. */
 static inline struct backend *backend_primary(struct backend *backend)
 {
-    return backend->is_pooled ? backend->set->primary : backend;
+    if (backend->kind == BACKEND_POOLED)
+        return backend->set->primary;
+    return backend->spare_of != NULL ? backend->spare_of : backend;
 }
 
-/* Whether it is a child that was started for one session. */
+/* The backends that may get a call for this one, from index 0 until NULL. */
+static inline struct backend *backend_member(struct backend *backend, size_t index)
+{
+    if (backend->kind == BACKEND_POOLED && backend->spare_of == NULL)
+        return index < backend->set->pool_size ? backend->set->pool[index] : NULL;
+    return index == 0 ? backend : NULL;
+}
+
+/* Whether it is a child that is started on demand, for one session or one named client. */
 static inline bool backend_is_own_child(const struct backend *backend)
 {
-    return backend->is_private && upstream_is_child(backend->set->upstream);
+    return backend->kind != BACKEND_POOLED && upstream_is_child(backend->set->upstream);
 }
 
 /* Whether no second client can ever use it. */
 static inline bool backend_has_one_client(const struct backend *backend)
 {
-    return backend->is_private || backend->set->upstream->config.has_one_client;
+    return backend->kind == BACKEND_SESSION || backend->set->upstream->config.has_one_client;
 }
 
-/* Each gives a reference. The caller's spans must be compact. */
+/* Each gives a reference. A new backend does not open until it is used. */
 struct backend *backend_shared(struct backends *set, const struct caller *caller);
 struct backend *backend_for_session(struct backends *set, const struct caller *caller,
                                     struct span version);
-
-/* If callers share it by key, those who come later get a new one. */
-void backend_retire(struct backend *backend);
-
+struct backend *backend_new_spare(struct backend *backend);
 struct backend *backend_ref(struct backend *backend);
 
 /* Never frees at once, so that any callback may call it. */
 void backend_unref(struct backend *backend);
+
+/* If callers share it by key, those who come later get a new one. */
+void backend_retire(struct backend *backend);
+
+/* Gives up the child that was being started in place of this one, if there is any. */
+void backend_drop_successor(struct backend *backend);
+
+/* What the upstream keeps for those who use this backend. */
+struct upstream_state backend_state(struct backend *backend);
+
+/* Adds what the backend knows about a response that it has just received. */
+void backend_describe_reply(struct backend *backend, struct upstream_reply *reply);
 
 /* If a backend has only ever had one client, there is no doubt whom a message is for. */
 void backend_note_client(struct backend *backend, uint64_t client);
@@ -112,6 +143,3 @@ void backend_renew(struct backend *backend);
 
 /* Has a legacy upstream send log messages of this severity, also after it restarts. */
 void backend_want_logs(struct backend *backend, int severity);
-
-void backends_reset_others(struct backends *set, const struct failure *failure);
-void backends_free(struct backends *set);

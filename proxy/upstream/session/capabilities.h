@@ -4,7 +4,7 @@
 #include "proxy/rpc/message.h"
 
 /* What a child is offered. Roots only if it has one client: a server asks once, for everyone. That
- * client's own capabilities replace these once they are known (sole_client.h). */
+ * client's own capabilities replace these once they are known (events/restart.h). */
 #define CHILD_CAPABILITIES "{\"sampling\":{},\"elicitation\":{}}"
 #define OWN_CHILD_CAPABILITIES                                                                     \
     "{\"sampling\":{},\"elicitation\":{},\"roots\":{\"listChanged\":true}}"

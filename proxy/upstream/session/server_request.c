@@ -8,17 +8,17 @@ enum { REQUESTS_MAX = 1024 };
 
 static void drop(struct server_request *request)
 {
-    TAILQ_REMOVE(&request->backend->requests, request, entry);
+    TAILQ_REMOVE(&request->backend->set->requests, request, entry);
     request->backend->request_count--;
     blob_unref(request->id);
     blob_unref(request->text);
     free(request);
 }
 
-struct server_request *server_request_find(const struct backend *backend, uint64_t number)
+struct server_request *server_request_find(const struct backends *set, uint64_t number)
 {
     struct server_request *request;
-    TAILQ_FOREACH (request, &backend->requests, entry)
+    TAILQ_FOREACH (request, &set->requests, entry)
         if (request->number == number)
             break;
     return request;
@@ -27,14 +27,17 @@ struct server_request *server_request_find(const struct backend *backend, uint64
 struct server_request *server_request_new(struct backend *backend, struct span id,
                                           struct recipient *call, struct upstream_session *session)
 {
-    if (backend->request_count == REQUESTS_MAX)
-        server_request_refuse(TAILQ_FIRST(&backend->requests), RPC_INTERNAL_ERROR,
-                              "the client did not answer");
+    if (backend->request_count == REQUESTS_MAX) {
+        struct server_request *oldest = TAILQ_FIRST(&backend->set->requests);
+        while (oldest->backend != backend)
+            oldest = TAILQ_NEXT(oldest, entry);
+        server_request_refuse(oldest, RPC_INTERNAL_ERROR, "the client did not answer");
+    }
     struct server_request *request = xmalloc(sizeof *request);
     *request = (struct server_request){.backend = backend, .call = call, .session = session};
     request->number = ++backend->set->last_server_request;
     request->id = blob_copy(id);
-    TAILQ_INSERT_TAIL(&backend->requests, request, entry);
+    TAILQ_INSERT_TAIL(&backend->set->requests, request, entry);
     backend->request_count++;
     return request;
 }
@@ -42,7 +45,7 @@ struct server_request *server_request_new(struct backend *backend, struct span i
 void server_request_settle(struct server_request *request, struct span result, struct span error)
 {
     struct server_request settled = *request; /* `on_input` must not find it in the list */
-    struct rpc_client *rpc = &request->backend->conn.rpc;
+    struct rpc_client *rpc = &request->backend->conn->rpc;
     blob_ref(settled.id);
     if (settled.is_for_roots) {
         roots_settle(&settled.backend->roots, result);
@@ -66,15 +69,15 @@ void server_request_refuse(struct server_request *request, int code, const char 
 }
 
 /* On the call's own stream if it has one, else on the session's. A callback may end either. */
-static bool reach(struct backend *backend, uint64_t number, struct span method, struct span params)
+static bool reach(const struct backends *set, uint64_t number, struct span method,
+                  struct span params)
 {
-    const struct recipient *call = server_request_find(backend, number)->call;
+    const struct recipient *call = server_request_find(set, number)->call;
     if (call != NULL && call->listener != NULL &&
         call->listener->on_server_request(call->context, number, method, params))
         return true;
-    const struct server_request *request = server_request_find(backend, number);
-    if (request == NULL || !session_is_listening(request->session) ||
-        (call != NULL && call->state == RECIPIENT_CANCELLED))
+    const struct server_request *request = server_request_find(set, number);
+    if (request == NULL || !session_is_listening(request->session))
         return false;
     const struct recipient *session = &request->session->recipient;
     return session->listener->on_server_request(session->context, number, method, params);
@@ -82,15 +85,15 @@ static bool reach(struct backend *backend, uint64_t number, struct span method, 
 
 void server_request_forward(struct server_request *request, struct span method, struct span params)
 {
-    struct backend *backend = request->backend;
+    const struct backends *set = request->backend->set;
     uint64_t number = request->number;
     if (request->session == NULL || request->session->recipient.listener == NULL)
         server_request_refuse(request, RPC_UNKNOWN_METHOD,
                               "there is no client with a session to ask for input");
     else if (!capabilities_cover(request->session->caller.capabilities, method, params))
         server_request_refuse(request, RPC_UNKNOWN_METHOD, CAPABILITY_UNDECLARED);
-    else if (!reach(backend, number, method, params) &&
-             (request = server_request_find(backend, number)) != NULL)
+    else if (!reach(set, number, method, params) &&
+             (request = server_request_find(set, number)) != NULL)
         server_request_refuse(request, RPC_INTERNAL_ERROR,
                               "the client has no stream open on which to ask it");
 }
@@ -98,8 +101,9 @@ void server_request_forward(struct server_request *request, struct span method, 
 void server_request_withdraw(struct backend *backend, struct span id)
 {
     struct server_request *request;
-    TAILQ_FOREACH (request, &backend->requests, entry)
-        if (request->on_input == NULL && span_equal(request->id->bytes, id))
+    TAILQ_FOREACH (request, &backend->set->requests, entry)
+        if (request->backend == backend && request->on_input == NULL &&
+            span_equal(request->id->bytes, id))
             break;
     if (request == NULL)
         return;
@@ -114,51 +118,30 @@ void server_request_withdraw(struct backend *backend, struct span id)
 }
 
 /* Settling one request may end others, so each search starts afresh. */
-static struct server_request *first_of(const struct backend *backend, const struct recipient *call,
+static struct server_request *first_of(const struct backends *set, const struct recipient *call,
                                        const struct upstream_session *session)
 {
     struct server_request *request;
-    TAILQ_FOREACH (request, &backend->requests, entry)
+    TAILQ_FOREACH (request, &set->requests, entry)
         /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         if (call != NULL ? request->call == call : request->session == session)
             break;
     return request;
 }
 
-/* The backends on which a session's calls may run, from index 0 until NULL. */
-static struct backend *backend_at(const struct upstream_session *session, size_t index)
-{
-    if (session->backend != NULL && session->backend->is_pooled)
-        return index < session->backends->pool_size ? session->backends->pool[index] : NULL;
-    return index == 0 ? session->backend : NULL;
-}
-
-struct server_request *server_request_of_session(const struct upstream_session *session,
-                                                 uint64_t number)
-{
-    const struct backend *backend;
-    for (size_t i = 0; (backend = backend_at(session, i)) != NULL; i++) {
-        struct server_request *request = server_request_find(backend, number);
-        if (request != NULL && request->session == session)
-            return request;
-    }
-    return NULL;
-}
-
 void server_requests_refuse_session(struct upstream_session *session)
 {
-    const struct backend *backend;
-    for (size_t i = 0; (backend = backend_at(session, i)) != NULL; i++)
-        for (struct server_request *request; (request = first_of(backend, NULL, session)) != NULL;)
-            server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has ended its session");
+    for (struct server_request *request;
+         (request = first_of(session->backends, NULL, session)) != NULL;)
+        server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has ended its session");
 }
 
-void server_requests_detach(struct backend *backend, const struct recipient *call)
+void server_requests_detach(struct backends *set, const struct recipient *call, bool is_cancelled)
 {
-    for (struct server_request *request; (request = first_of(backend, call, NULL)) != NULL;) {
+    for (struct server_request *request; (request = first_of(set, call, NULL)) != NULL;) {
         if (request->on_input != NULL)
             drop(request);
-        else if (call->state == RECIPIENT_CANCELLED)
+        else if (is_cancelled)
             server_request_refuse(request, RPC_INTERNAL_ERROR, "the client has given up the call");
         else if (request->session == NULL)
             server_request_refuse(request, RPC_INTERNAL_ERROR, "the call has ended");
@@ -169,10 +152,20 @@ void server_requests_detach(struct backend *backend, const struct recipient *cal
 
 void server_requests_forget(struct backend *backend)
 {
-    for (struct server_request *request = TAILQ_FIRST(&backend->requests), *next; request != NULL;
-         request = next) {
+    for (struct server_request *request = TAILQ_FIRST(&backend->set->requests), *next;
+         request != NULL; request = next) {
         next = TAILQ_NEXT(request, entry);
-        if (request->on_input == NULL)
+        if (request->backend == backend && request->on_input == NULL)
             drop(request);
     }
+}
+
+void server_requests_move(struct backend *from, struct backend *to)
+{
+    struct server_request *request;
+    TAILQ_FOREACH (request, &from->set->requests, entry)
+        if (request->backend == from)
+            request->backend = to;
+    to->request_count += from->request_count;
+    from->request_count = 0;
 }

@@ -24,11 +24,8 @@ struct server_request {
 struct server_request *server_request_new(struct backend *backend, struct span id,
                                           struct recipient *call, struct upstream_session *session);
 
-struct server_request *server_request_find(const struct backend *backend, uint64_t number);
-
-/* Among those put to this session, by any child of a pool. NULL if there is none. */
-struct server_request *server_request_of_session(const struct upstream_session *session,
-                                                 uint64_t number);
+/* NULL if it has been settled. */
+struct server_request *server_request_find(const struct backends *set, uint64_t number);
 
 /* Puts it to a legacy client, or refuses it. Calls back; the request may be gone afterwards. */
 void server_request_forward(struct server_request *request, struct span method, struct span params);
@@ -44,7 +41,10 @@ void server_request_withdraw(struct backend *backend, struct span id);
 void server_requests_refuse_session(struct upstream_session *session);
 
 /* The call has ended. Unless it was cancelled, a session may still answer its requests. */
-void server_requests_detach(struct backend *backend, const struct recipient *call);
+void server_requests_detach(struct backends *set, const struct recipient *call, bool is_cancelled);
 
 /* The upstream no longer knows the ids of its requests. */
 void server_requests_forget(struct backend *backend);
+
+/* The connection on which they came has been handed to another backend. */
+void server_requests_move(struct backend *from, struct backend *to);

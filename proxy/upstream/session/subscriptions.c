@@ -226,7 +226,8 @@ static void subscribe_new(struct subscriptions *subs)
 static void synchronize(void *context)
 {
     struct subscriptions *subs = context;
-    bool has_clients = subs->always || subs->listeners > 0;
+    bool is_in_use = subs->conn->state != CONNECTION_IDLE || subs->conn->has_failed;
+    bool has_clients = (subs->always && is_in_use) || subs->listeners > 0;
     connection_keep_open(subs->conn, has_clients);
     if (subs->conn->state != CONNECTION_OPEN)
         return;
@@ -252,7 +253,7 @@ void subscriptions_sync(struct subscriptions *subs)
     timer_start(subs->timer, 0);
 }
 
-void subscriptions_renew(struct subscriptions *subs)
+void subscriptions_move(struct subscriptions *subs, struct connection *conn)
 {
     struct topic *topic;
     TAILQ_FOREACH (topic, &subs->topics, entry) {
@@ -263,6 +264,12 @@ void subscriptions_renew(struct subscriptions *subs)
     close_stream(subs, &subs->live);
     subs->unsupported = false;
     subs->not_before_ms = 0;
+    subs->conn = conn;
+}
+
+void subscriptions_renew(struct subscriptions *subs)
+{
+    subscriptions_move(subs, subs->conn);
     synchronize(subs);
 }
 

@@ -48,7 +48,7 @@ struct change_stream {
 
 struct subscriptions {
     struct connection *conn;
-    bool always;                                     /* keeps a stream open without any listener */
+    bool always;                                     /* once in use, it needs no listener */
     void (*on_progress)(struct subscriptions *subs); /* a topic or the stream has settled */
 
     /* Private; but others may read `live` (a stream is open) and `unsupported` (none will be). */
@@ -75,6 +75,9 @@ void subscriptions_free(struct subscriptions *subs); /* once all have left */
 
 /* The connection has opened, and the upstream knows of no subscription. */
 void subscriptions_renew(struct subscriptions *subs);
+
+/* Ends what is under way on the connection, and takes this one in its place. */
+void subscriptions_move(struct subscriptions *subs, struct connection *conn);
 
 /* What is wanted has changed. The upstream is told in a later callback. */
 void subscriptions_sync(struct subscriptions *subs);

@@ -4,7 +4,7 @@ bool recipient_notify(const struct recipient *call, const struct upstream_sessio
                       struct span method, struct span params)
 {
     const struct recipient *to = session_is_listening(session) ? &session->recipient : NULL;
-    if (call != NULL && call->listener != NULL && call->state == RECIPIENT_WAITING)
+    if (call != NULL && call->listener != NULL && !call->has_left)
         to = call;
     if (to != NULL)
         to->listener->on_notification(to->context, method, params);
@@ -37,7 +37,7 @@ struct backend *session_backend(struct upstream_session *session)
     if (session->backend == NULL) {
         session->backend =
             backend_for_session(session->backends, &session->caller, session->version);
-        if (session->backend->is_private)
+        if (session->backend->kind == BACKEND_SESSION)
             session->backend->owner = session;
         subscriber_join(&session->subscriber, &session->backend->subs);
     }
@@ -55,7 +55,7 @@ void upstream_session_unref(struct upstream_session *session)
     if (session == NULL || --session->references > 0)
         return;
     if (session->backend != NULL) {
-        task_owners_end_session(&session->backend->tasks, session);
+        task_table_end_session(&session->backends->tasks, session);
         backend_unref(session->backend);
     }
     buf_free(&session->bytes);

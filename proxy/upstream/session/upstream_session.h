@@ -6,7 +6,7 @@
 struct recipient {
     const struct upstream_listener *listener; /* NULL while nobody listens */
     void *context;
-    enum { RECIPIENT_WAITING, RECIPIENT_TIMED_OUT, RECIPIENT_CANCELLED } state; /* of a call */
+    bool has_left; /* of a call: it has timed out, or was cancelled */
 };
 
 struct upstream_session {
@@ -23,7 +23,7 @@ struct upstream_session {
     size_t references; /* the client's, and one for each call */
 };
 
-/* Gives a reference to the backend that serves this caller, whose spans must be compact. */
+/* Gives a reference to the backend that serves this caller. */
 struct backend *caller_backend(struct backends *backends, const struct caller *caller);
 
 /* Sends a notification on the call's stream, or else on the session's. False with neither. */

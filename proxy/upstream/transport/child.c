@@ -1,6 +1,7 @@
 /* The stdio transport: one message a line, to and from a child process. */
 #include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "config/redact.h"
@@ -15,6 +16,7 @@ enum {
     EXIT_WAIT_MS = 100, /* after a pipe breaks, for the exit status that explains it */
     DRAIN_READS_MAX = 32,
     RECENT_ERRORS_MAX = 8 << 10, /* holds a long traceback */
+    ERROR_LINE_MAX = 64 << 10,   /* suspect_log is looked for in this much of a line */
 };
 
 struct child {
@@ -28,6 +30,7 @@ struct child {
     struct lines lines;
     struct buf error_line; /* the start of the current line of standard error */
     size_t error_line_size;
+    bool is_line_suspect;     /* and has been counted */
     struct buf recent_errors; /* the latest whole lines */
     struct timer *broken;
 };
@@ -72,13 +75,25 @@ static void publish_errors(struct child *child)
     }
 }
 
+static void search_error_line(struct child *child, struct span line)
+{
+    uint64_t before = child->transport.suspect_lines;
+    if (!child->is_line_suspect && line.n > 0)
+        transport_search_line(&child->transport, child->upstream, line);
+    child->is_line_suspect |= child->transport.suspect_lines > before;
+}
+
 static void end_error_line(struct child *child)
 {
     struct span line = buf_span(&child->error_line);
     size_t cr = span_ends(line, "\r");
     line.n -= cr;
+    search_error_line(child, line);
+    child->is_line_suspect = false;
+    line.n = MIN(line.n, THROTTLE_LINE_MAX);
     if (span_trim(line).n > 0) {
-        throttle_log(&child->upstream->diagnostics, line, child->error_line_size - cr);
+        transport_log_line(&child->transport, &child->upstream->diagnostics, line,
+                           child->error_line_size - cr);
         remember_error(child, line);
     }
     child->error_line.n = child->error_line_size = 0;
@@ -87,7 +102,7 @@ static void end_error_line(struct child *child)
 static void take_errors(struct child *child, struct span bytes)
 {
     while (bytes.n > 0) {
-        size_t available = bytes.n, room = THROTTLE_LINE_MAX - child->error_line.n;
+        size_t available = bytes.n, room = ERROR_LINE_MAX - child->error_line.n;
         struct span piece = span_cut(&bytes, '\n');
         buf_add_bytes(&child->error_line, piece.p, piece.n < room ? piece.n : room);
         child->error_line_size += piece.n;
@@ -112,17 +127,28 @@ static int fd_of(const uv_pipe_t *pipe)
     return fd;
 }
 
-/* Takes what is in the pipes now. A descendant may hold them open, so no end of file is awaited. */
+/* Takes what is in the pipe now. A descendant may hold it open, so no end of file is awaited. */
+static void read_pipe(struct child *child, const uv_pipe_t *pipe)
+{
+    ssize_t size;
+    for (int reads = 0;
+         reads < DRAIN_READS_MAX && (size = read(fd_of(pipe), read_buffer, sizeof read_buffer)) > 0;
+         reads++)
+        take(child, pipe, size);
+}
+
+/* A line counts even before its newline has come. */
+static void child_read_log(struct transport *transport)
+{
+    struct child *child = CONTAINER_OF(transport, struct child, transport);
+    read_pipe(child, &child->pipes[STDERR_FILENO]);
+    search_error_line(child, buf_span(&child->error_line));
+}
+
 static void drain(struct child *child)
 {
-    for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
-        for (int reads = 0; reads < DRAIN_READS_MAX; reads++) {
-            ssize_t size = read(fd_of(&child->pipes[i]), read_buffer, sizeof read_buffer);
-            if (size <= 0)
-                break;
-            take(child, &child->pipes[i], size);
-        }
-    }
+    read_pipe(child, &child->pipes[STDOUT_FILENO]);
+    read_pipe(child, &child->pipes[STDERR_FILENO]);
     lines_end(&child->lines);
     end_error_line(child);
 }
@@ -289,4 +315,5 @@ const struct transport_type child_transport = {
     .send = child_send,
     .close = child_close,
     .is_unread = child_is_unread,
+    .read_log = child_read_log,
 };

@@ -59,3 +59,7 @@ void inbox_free(struct inbox *inbox);
 
 /* The number behind an id or a token that we issued, also if it came back as a string; or 0. */
 uint64_t issued_id(struct span json);
+
+/* Writes the messages at either end of a child's `line` to `batch`, as a compact JSON array, if
+ * there are any. Returns the text between them. */
+struct span extract_messages(struct span line, struct buf *batch);

@@ -59,9 +59,12 @@ static void on_done(struct queued_post *post, const struct failure *failure)
         inbox_add_closed(inbox, end);
     } else if (failure != NULL) {
         inbox_add_end(inbox, post->id, *failure);
-    } else if (body->status == 404 ||
-               (body_is_success(body) && reports_lost_session(buf_span(&body->whole)))) {
-        inbox_add_end(inbox, post->id, failure_forgotten(true));
+    } else if (body_is_success(body)
+                   ? reports_lost_session(buf_span(&body->whole))
+                   : status_reports_lost_session(body->status, buf_span(&body->whole), false)) {
+        struct failure lost = failure_forgotten(true);
+        lost.may_have_run = body->status >= 500;
+        inbox_add_end(inbox, post->id, lost);
     } else if (!body_is_success(body)) {
         inbox_add_end(inbox, post->id, failure_of_status(body->status, buf_span(&body->whole)));
     }

@@ -153,29 +153,21 @@ static void on_head(struct queued_post *post, struct fetch *fetch)
     }
 }
 
-/* The specification says 404. Older SDKs say 400, and name the session in words of their own. */
-static bool is_session_unknown(const struct streamable *self, const struct queued_post *post,
-                               const struct rpc_message *response)
+/* A denial comes as a failure, which has the start of its body. */
+static struct failure failure_of_error_status(struct streamable *self, struct queued_post *post,
+                                              const struct failure *denial)
 {
-    bool was_read = post->id != 0 && issued_id(response->id) == post->id;
-    bool names_it = names_session(buf_span(&post->body.whole));
-    if (!can_tell_of_session(self, post))
-        return false;
-    if (post->body.status == 404)
-        return names_it || !was_read;
-    return post->body.status == 400 && names_it && !was_read;
-}
-
-static struct failure failure_of_error_status(struct streamable *self, struct queued_post *post)
-{
-    struct span json = js_parse(buf_span(&post->body.whole), JS_LENIENT, NULL).value;
-    struct rpc_message response = rpc_read(json);
-    struct failure failure = failure_of_status(post->body.status, buf_span(&post->body.whole));
-    if (is_session_unknown(self, post, &response)) {
+    struct span body = denial != NULL ? span_of(denial->excerpt) : buf_span(&post->body.whole);
+    int status = denial != NULL ? denial->http_status : post->body.status;
+    struct rpc_message response = rpc_read(js_parse(body, JS_LENIENT, NULL).value);
+    bool was_read = post->id != 0 && issued_id(response.id) == post->id;
+    struct failure failure = denial != NULL ? *denial : failure_of_status(status, body);
+    if (can_tell_of_session(self, post) && status_reports_lost_session(status, body, was_read)) {
         failure = forget_session(self, post);
-    } else if (post->id != 0 && post->text != NULL && js_type(response.error) == JS_OBJECT &&
-               response.kind == RPC_RESPONSE) {
-        inbox_add_text(self->queue.inbox, post->id, post->body.status, &post->body.whole);
+        failure.may_have_run = status >= 500 || (was_read && status != 404);
+    } else if (denial == NULL && post->id != 0 && post->text != NULL &&
+               js_type(response.error) == JS_OBJECT && response.kind == RPC_RESPONSE) {
+        inbox_add_text(self->queue.inbox, post->id, status, &post->body.whole);
     }
     return failure;
 }
@@ -215,10 +207,10 @@ static void on_done(struct queued_post *post, const struct failure *failure)
     if (resume_later(self, post))
         return;
     struct failure end;
-    if (failure != NULL)
+    if (failure != NULL && failure->kind != FAILURE_DENIED)
         end = *failure;
-    else if (!body_is_success(&post->body))
-        end = failure_of_error_status(self, post);
+    else if (failure != NULL || !body_is_success(&post->body))
+        end = failure_of_error_status(self, post, failure);
     else
         end = failure_of(FAILURE_BAD,
                          "the upstream's reply (HTTP status %d) holds no JSON-RPC response",

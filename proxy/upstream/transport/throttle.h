@@ -14,8 +14,15 @@ struct throttle {
     /* Private; {0} at first. */
     uint64_t busy_until_ms, dropped_lines, dropped_bytes;
     struct timer *report;
+    uint64_t *seen; /* a ring of the hashes of the latest kinds of line; made when first needed */
+    size_t seen_count;
 };
 
 /* `text` is the start of a line of `size` bytes. */
 void throttle_log(struct throttle *throttle, struct span text, size_t size);
+
+/* The same, but a line that differs from an earlier one only in its numbers goes to the debug log.
+ */
+void throttle_log_new(struct throttle *throttle, struct span text, size_t size);
+
 void throttle_free(struct throttle *throttle);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "proxy/loop/timer.h"
 #include "proxy/upstream/transport/inbox.h"
 #include "proxy/upstream/transport/upstream_context.h"
 
@@ -30,8 +31,11 @@ struct transport {
 
     /* Set by the connection. */
     enum era era;
-    char version[24];   /* "" until one is agreed */
-    bool closes_gently; /* nothing is wrong with it, so a child gets time to exit by itself */
+    char version[24];        /* "" until one is agreed */
+    bool closes_gently;      /* nothing is wrong with it, so a child gets time to exit by itself */
+    uint64_t quiet_until_ms; /* until then the server works only for the proxy itself */
+
+    uint64_t suspect_lines; /* how many that the server has logged match suspect_log */
 };
 
 struct transport_type {
@@ -57,7 +61,27 @@ struct transport_type {
 
     /* Whether the other end has yet to read what was sent. */
     bool (*is_unread)(struct transport *transport);
+
+    /* Reads all that the server has logged by now. */
+    void (*read_log)(struct transport *transport);
 };
 
 extern const struct transport_type child_transport, streamable_transport, sse_transport,
     rest_transport;
+
+/* Takes note of a line that the server has written. */
+static inline void transport_search_line(struct transport *transport,
+                                         const struct upstream_context *upstream, struct span line)
+{
+    transport->suspect_lines += patterns_match(&upstream->suspect_log, line) != MATCH_NO;
+}
+
+/* Logs the start of such a line. What the server says about each poll is logged only once. */
+static inline void transport_log_line(const struct transport *transport, struct throttle *throttle,
+                                      struct span text, size_t size)
+{
+    if (transport != NULL && loop_now_ms() < transport->quiet_until_ms)
+        throttle_log_new(throttle, text, size);
+    else
+        throttle_log(throttle, text, size);
+}

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "normalize/pattern.h"
 #include "proxy/rpc/message.h"
 
 struct failure failure_of(enum failure_kind kind, const char *format, ...)
@@ -12,6 +13,18 @@ struct failure failure_of(enum failure_kind kind, const char *format, ...)
     va_start(args, format);
     vsnprintf(failure.text, sizeof failure.text, format, args);
     va_end(args);
+    return failure;
+}
+
+struct failure failure_busy(const char *format, ...)
+{
+    struct failure failure = {FAILURE_UNAVAILABLE, .retry_after_s = 1};
+    va_list args;
+    va_start(args, format);
+    vsnprintf(failure.text, sizeof failure.text, format, args);
+    va_end(args);
+    size_t used = strlen(failure.text); /* a model sees the message, and no header */
+    snprintf(failure.text + used, sizeof failure.text - used, "; try again in 1 s");
     return failure;
 }
 
@@ -43,13 +56,60 @@ struct failure failure_forgotten(bool ends_session)
     return failure;
 }
 
-bool names_session(struct span text)
+static int status_of(const struct failure *failure, bool has_own_credentials)
 {
-    char *string = span_dup(text);
-    bool does =
-        strcasestr(string, "session") != NULL || strcasestr(string, "not initialized") != NULL;
-    free(string);
-    return does;
+    int status = failure->http_status;
+    /* These are about the call. Any other is about our conversation with the upstream. */
+    if (status == 413 || status == 429 || status == 504 ||
+        (failure->kind == FAILURE_DENIED && status != 0 && has_own_credentials))
+        return status;
+    bool is_away = failure->kind == FAILURE_UNREACHABLE || failure->kind == FAILURE_UNAVAILABLE ||
+                   failure->kind == FAILURE_SILENT;
+    return is_away ? 503 : 502;
+}
+
+struct upstream_reply failure_reply(const struct failure *failure, bool has_own_credentials,
+                                    bool with_excerpt)
+{
+    struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(failure, has_own_credentials),
+                                   .retry_after_s = failure->retry_after_s};
+    bool is_callers = reply.status == 401 || reply.status == 403;
+    struct buf bytes = {0};
+    if (is_callers)
+        buf_printf(&bytes, "the upstream refused the credentials with HTTP status %d",
+                   reply.status);
+    else
+        buf_add_string(&bytes, failure->text);
+    if (failure->excerpt[0] != '\0' && with_excerpt)
+        buf_printf(&bytes, ": %s", failure->excerpt);
+    size_t length = bytes.n;
+    buf_add_string(&bytes, is_callers ? failure->challenge : "");
+    reply.owner = blob_take(&bytes);
+    reply.text = (struct span){reply.owner->bytes.p, length};
+    if (reply.owner->bytes.n > length)
+        reply.challenge = span_after(reply.owner->bytes, length);
+    return reply;
+}
+
+static bool names_session(struct span text)
+{
+    static struct builtin_pattern words = {"(?i)session|not initialized"};
+    return builtin_matches(&words, text);
+}
+
+/* The specification says 404, and older SDKs say 400 in words of their own. Any other status has
+ * other causes too, so there it takes words that leave no doubt. */
+bool status_reports_lost_session(int http_status, struct span body, bool was_read)
+{
+    static struct builtin_pattern lost = {
+        "(?i)session([ _-]?id)?:?( \\S+)?( is| was| has)?[ _]"
+        "(not[ _]found|unknown|expired|invalid|terminated|does not exist)|"
+        "(unknown|invalid|expired|no valid|no such)( mcp)?[ _-]session"};
+    if (http_status == 404 || http_status == 410)
+        return names_session(body) || !was_read;
+    if (http_status == 400 && !was_read)
+        return names_session(body);
+    return http_status >= 400 && builtin_matches(&lost, body);
 }
 
 /* Each of the three signs has other meanings too, so it takes two. A tool's own error may well

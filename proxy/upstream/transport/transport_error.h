@@ -1,9 +1,7 @@
 /* Why a request got no answer. A plain value. */
 #pragma once
 
-#include <stdint.h>
-
-#include "base/alloc.h"
+#include "proxy/upstream/caller.h"
 
 enum failure_kind {
     FAILURE_UNREACHABLE, /* nothing was sent, since nothing is there */
@@ -11,7 +9,7 @@ enum failure_kind {
     FAILURE_SILENT,      /* a handshake ran out of time */
     FAILURE_BAD,         /* what came is no answer */
     FAILURE_DENIED,      /* HTTP 401 or 403 */
-    FAILURE_FORGOTTEN,   /* turned away unread, because the upstream does not know the session */
+    FAILURE_FORGOTTEN,   /* turned away, because the upstream does not know the session */
 };
 
 struct failure {
@@ -20,6 +18,7 @@ struct failure {
     unsigned retry_after_s; /* when the proxy itself refuses a call; or 0 */
     uint64_t reconnect_ms;  /* the `retry:` of an event stream that has ended; or 0 */
     bool ends_session;      /* the first FAILURE_FORGOTTEN of the current session */
+    bool may_have_run;      /* a FAILURE_FORGOTTEN whose status does not say that it was unread */
     char text[512];         /* for people */
     char challenge[4096];   /* every WWW-Authenticate */
 
@@ -29,6 +28,9 @@ struct failure {
 
 PRINTF(2) struct failure failure_of(enum failure_kind kind, const char *format, ...);
 
+/* The proxy has no room for the call now. */
+PRINTF(1) struct failure failure_busy(const char *format, ...);
+
 struct failure *failure_copy(const struct failure *failure); /* to be freed; NULL for NULL */
 
 /* For an HTTP status that came without a JSON-RPC error. */
@@ -36,8 +38,14 @@ struct failure failure_of_status(int http_status, struct span body);
 struct failure failure_forgotten(bool ends_session);
 struct failure failure_too_large(size_t max_response);
 
-/* Whether a text has the words with which servers say that they do not know a session. */
-bool names_session(struct span text);
+/* The reply to a call, which holds a reference to its `owner`. `has_own_credentials`: a denial is
+ * for the caller to mend. Only a tool's caller may see the excerpt. */
+struct upstream_reply failure_reply(const struct failure *failure, bool has_own_credentials,
+                                    bool with_excerpt);
+
+/* Whether an error status says that the session is unknown. `was_read`: its body is the response to
+ * the request. */
+bool status_reports_lost_session(int http_status, struct span body, bool was_read);
 
 /* Whether a response with a status of success is really an error that turns the request away
  * unread, because the session is unknown. */

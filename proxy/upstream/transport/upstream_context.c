@@ -1,5 +1,7 @@
 #include "proxy/upstream/transport/upstream_context.h"
 
+#include <assert.h>
+
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/http_client.h"
 
@@ -59,6 +61,7 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     upstream->config.secrets = copy_strings(&config->secrets);
     upstream->config.oauth = copy_oauth(&config->oauth);
     upstream->config.url = copy_string(config->url);
+    upstream->config.suspect_log = (struct strings){0};
     upstream->config.directory = copy_string(config->directory);
     upstream->config.ca_file = copy_string(config->ca_file);
 
@@ -69,8 +72,47 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     return upstream->http != NULL || (config->url == NULL && config->command.count > 0);
 }
 
+static void free_patterns(struct patterns *patterns)
+{
+    while (patterns->count > 0)
+        pattern_free(patterns->items[--patterns->count]);
+    free(patterns->items);
+}
+
+void upstream_context_configure(struct upstream_context *upstream,
+                                const struct upstream_config *config)
+{
+    upstream->config.forward_cancel = config->forward_cancel;
+    upstream->config.max_processes = config->max_processes;
+    upstream->config.process_idle_ms = config->process_idle_ms;
+    upstream->config.isolates_clients = config->isolates_clients;
+
+    struct patterns *patterns = &upstream->suspect_log;
+    struct buf why = {0};
+    free_patterns(patterns);
+    patterns->items = xcalloc(config->suspect_log.count + 1, sizeof(struct pattern *));
+    for (size_t i = 0; i < config->suspect_log.count; i++) {
+        patterns->items[patterns->count] = pattern_new(config->suspect_log.items[i], &why);
+        assert(patterns->items[patterns->count] != NULL); /* the file's reader has compiled it */
+        patterns->count++;
+    }
+}
+
+/* Without the caller's header a fixed one may be sent, and then the denial is about ours. */
+bool upstream_forwards_credentials(const struct upstream_context *upstream, struct span headers)
+{
+    const struct upstream_config *config = &upstream->config;
+    bool has_fixed = false;
+    for (size_t i = 0; i < config->header.count; i++)
+        has_fixed |= span_starts_nocase(span_of(config->header.items[i]), "authorization:");
+    for (struct span rest = headers; rest.n > 0;)
+        has_fixed &= !span_starts_nocase(span_cut(&rest, '\n'), "authorization:");
+    return !has_fixed && strings_contain(&config->forward_header, "authorization");
+}
+
 void upstream_context_free(struct upstream_context *upstream)
 {
+    free_patterns(&upstream->suspect_log);
     http_free(upstream->http);
     throttle_free(&upstream->diagnostics);
     throttle_free(&upstream->noise);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "normalize/pattern.h"
 #include "proxy/upstream/caller.h"
 #include "proxy/upstream/transport/retry_after.h"
 #include "proxy/upstream/transport/throttle.h"
@@ -25,6 +26,8 @@ struct upstream_context {
     struct oauth *oauth;   /* NULL unless the upstream may use OAuth; upstream.c owns it */
     enum dialect known[2]; /* what last worked, by the era that was preferred */
     struct pauses pauses;
+    struct patterns suspect_log;
+    uint64_t restarts_asked, last_connection;
     struct throttle diagnostics; /* the child's standard error, and log messages for nobody */
     struct throttle noise;       /* output that is no message */
     struct throttle invalid_tools;
@@ -40,6 +43,13 @@ struct upstream_context {
 bool upstream_context_init(struct upstream_context *upstream, const struct upstream_config *config,
                            struct buf *why);
 void upstream_context_free(struct upstream_context *upstream);
+
+/* Takes up the keys that need no restart. */
+void upstream_context_configure(struct upstream_context *upstream,
+                                const struct upstream_config *config);
+
+/* Whether it is for a caller with these forwarded headers to bring the upstream's credentials. */
+bool upstream_forwards_credentials(const struct upstream_context *upstream, struct span headers);
 
 void upstream_context_hold(struct upstream_context *upstream);
 void upstream_context_release(struct upstream_context *upstream);

@@ -38,7 +38,7 @@ static const struct {
     {"[upstream]\ncommand = paint --color #fff", "seems to end in a comment"},
     {E "ttl =", "ttl: the value is empty"},
     {E "ttl = \x1b[2J", "ttl: \"?[2J\""},
-    {E "timeout = 0s", "must be above 0 (the default is 50s)"},
+    {E "timeout = 0s", "must be above 0 (the default is 10m)"},
     {E "max_tokens = 5,000", "is not a whole number"},
     {E "hide = maybe", "is not on or off"},
     {E "error_match = bad", "error_match: \"bad\" is not a pattern: it is bad"},

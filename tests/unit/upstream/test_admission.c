@@ -2,54 +2,61 @@
 #include "tests/unit/unit.h"
 
 static struct admission admission;
-static struct pace *pace;
-static struct ticket tickets[8];
-static char started[16], refused[16], dropped[16]; /* the digit of each such ticket, in order */
+static uint64_t slots;
+static struct queue_entry entries[8];
+static char started[16], refused[16], dropped[16]; /* the digit of each such entry, in order */
 
-static void note(char *list, const struct ticket *ticket)
+static void note(char *list, const struct queue_entry *entry)
 {
-    list[strlen(list)] = (char)('0' + (ticket - tickets));
+    list[strlen(list)] = (char)('0' + (entry - entries));
 }
 
-static void on_start(struct ticket *ticket)
+static void on_start(struct queue_entry *entry)
 {
-    note(started, ticket);
+    note(started, entry);
 }
 
-static void on_refuse(struct ticket *ticket, enum refusal why, uint64_t retry_after_ms)
+static void on_refuse(struct queue_entry *entry, bool is_full)
 {
-    (void)retry_after_ms;
-    assert_int_equal(why, ticket->timing.deadline_ms > 0 ? REFUSED_TOO_LATE : REFUSED_QUEUE_FULL);
-    note(refused, ticket);
+    assert_int_equal(is_full, entry->deadline_ms == 0);
+    note(refused, entry);
 }
 
-static void on_drop(struct ticket *ticket)
+static void on_drop(struct queue_entry *entry)
 {
-    note(dropped, ticket);
+    note(dropped, entry);
 }
 
 static void enter(size_t i, uint64_t client, uint64_t deadline_ms)
 {
-    tickets[i] = (struct ticket){.client = client,
-                                 .timing = {pace, pace_tool(pace, SPAN("tool")), deadline_ms}};
-    admission_enter(&admission, &tickets[i], 0);
+    entries[i] = (struct queue_entry){client, deadline_ms, &slots};
+    admission_enter(&admission, &entries[i], 0, SPAN("tool"), 0);
 }
 
 static void leave(size_t i)
 {
-    admission_leave(&admission, &tickets[i], 0);
+    admission_leave(&admission, &entries[i], 0);
 }
 
-/* Enters the first `count` tickets. */
+static void end(void)
+{
+    admission.max_running = 0;
+    for (size_t i = 0; i < COUNT(entries); i++)
+        leave(i);
+    assert_int_equal(slots + admission.running + admission.queued + admission.overdue, 0);
+    admission_free(&admission);
+}
+
+/* Enters the first `count` entries. */
 static void begin(uint64_t max_running, uint64_t max_queued, size_t count)
 {
     static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
-    memset(tickets, 0, sizeof tickets);
+    end();
+    memset(entries, 0, sizeof entries);
     memset(started, 0, sizeof started);
     memset(refused, 0, sizeof refused);
     memset(dropped, 0, sizeof dropped);
-    pace_free(pace);
-    pace = pace_new(1);
+
     admission_init(&admission, &hooks);
     admission.max_running = max_running;
     admission.max_queued = max_queued;
@@ -93,7 +100,8 @@ UNIT(new_limits_apply_to_queued_calls)
 UNIT(a_resumed_call_takes_a_slot_beyond_the_limit)
 {
     begin(1, 4, 2);
-    admission_occupy(&admission, &tickets[2]);
+    entries[2].slots = &slots;
+    admission_occupy(&admission, &entries[2]);
     leave(0);
     assert_string_equal(started, "0");
     leave(2);
@@ -104,7 +112,7 @@ UNIT(overdue_calls_give_up_their_slots_and_the_oldest_is_dropped)
 {
     begin(1, 4, 4);
     for (size_t i = 0; i < 3; i++)
-        admission_overdue(&admission, &tickets[i], 0);
+        admission_overdue(&admission, &entries[i], 0);
     assert_string_equal(started, "0123");
     assert_string_equal(dropped, "0");
     assert_int_equal(admission.overdue, 2);
@@ -114,7 +122,7 @@ UNIT(a_call_whose_deadline_has_passed_is_not_started)
 {
     begin(1, 4, 1);
     enter(1, 0, 100);
-    admission_leave(&admission, &tickets[0], 100);
+    admission_leave(&admission, &entries[0], 100);
     assert_string_equal(started, "0");
     assert_string_equal(refused, "1");
 }
@@ -141,6 +149,6 @@ int main(void)
         cmocka_unit_test(clients_take_turns_and_a_flood_loses_its_last_place),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    pace_free(pace);
+    end();
     return failures;
 }

@@ -1,28 +1,34 @@
-/* The admission queue before simulated servers, on a clock that moves a millisecond at a time. */
+/* The admission queue before simulated servers, on a clock that moves in ticks. */
 #include <sys/param.h>
 
 #include "base/alloc.h"
 #include "proxy/upstream/queue/admission.h"
 #include "tests/unit/unit.h"
 
-enum { CALLS_MAX = 16384, WIDE = 1024, NEVER = 1 << 30 };
+enum {
+    CALLS_MAX = 16384,
+    WIDE = 1024,
+    NEVER = 1 << 30,
+    TICK_MS = ADMISSION_REVIEW_MS,
+    DEFAULT_MS = 600000
+};
 
 struct simulated_call {
-    struct ticket ticket;
-    uint64_t work_ms, answer_ms;
+    struct queue_entry entry;
+    uint64_t work_ms, leaves_ms, answer_ms;
     size_t worker;
     bool skips_line;
 };
 
 struct tally {
     unsigned answered, late, refused;
-    uint64_t slowest_refusal_ms, longest_hold_ms;
+    uint64_t longest_hold_ms;
 };
 
 static struct world {
     struct admission admission;
-    struct pace *pace;
-    uint64_t now_ms, timeout_ms, seed;
+    uint64_t slots, now_ms, timeout_ms, seed;
+    uint64_t patience_ms;   /* after which a caller gives up; the queue is not told */
     uint64_t free_ms[WIDE]; /* when each of the server's workers has finished what it was sent */
     size_t workers;
     bool is_pool;
@@ -45,9 +51,9 @@ static size_t choose_worker(void)
     return best;
 }
 
-static void on_start(struct ticket *ticket)
+static void on_start(struct queue_entry *entry)
 {
-    struct simulated_call *call = CONTAINER_OF(ticket, struct simulated_call, ticket);
+    struct simulated_call *call = CONTAINER_OF(entry, struct simulated_call, entry);
     call->worker = choose_worker();
     uint64_t *worker = &world.free_ms[call->worker];
     if (call->skips_line)
@@ -55,73 +61,82 @@ static void on_start(struct ticket *ticket)
     else
         call->answer_ms = *worker = MAX(*worker, world.now_ms) + call->work_ms;
     world.tally.longest_hold_ms =
-        MAX(world.tally.longest_hold_ms, world.now_ms - ticket->timing.entered_ms);
+        MAX(world.tally.longest_hold_ms, world.now_ms - entry->entered_ms);
 }
 
-static void on_refuse(struct ticket *ticket, enum refusal why, uint64_t retry_after_ms)
+static void on_refuse(struct queue_entry *entry, bool is_full)
 {
-    (void)why, (void)retry_after_ms;
+    (void)entry, (void)is_full;
     world.tally.refused++;
-    world.tally.slowest_refusal_ms =
-        MAX(world.tally.slowest_refusal_ms, world.now_ms - ticket->timing.entered_ms);
 }
 
-static void on_drop(struct ticket *ticket)
+static void on_drop(struct queue_entry *entry)
 {
-    (void)ticket;
+    (void)entry;
+}
+
+static void end(void)
+{
+    world.admission.max_running = 0;
+    for (size_t i = world.count; i-- > world.first;)
+        admission_leave(&world.admission, &world.calls[i].entry, 0);
+    admission_free(&world.admission);
 }
 
 static void begin(size_t workers, uint64_t timeout_ms)
 {
     static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
-    pace_free(world.pace);
+    end();
     memset(&world, 0, sizeof world);
-    world.pace = pace_new(1);
     world.now_ms = 1000;
-    world.timeout_ms = timeout_ms;
+    world.timeout_ms = world.patience_ms = timeout_ms;
     world.workers = workers;
     admission_init(&world.admission, &hooks);
-    world.admission.max_running = 64;
+    world.admission.max_running = 256;
     world.admission.max_queued = 1024;
     world.admission.max_overdue = 256;
 }
 
-static struct simulated_call *call_with(const char *tool, uint64_t work_ms, bool skips_line)
+static struct simulated_call *call_with(uint64_t tool, uint64_t work_ms, bool skips_line)
 {
     assert_true(world.count < CALLS_MAX);
     struct simulated_call *call = &world.calls[world.count++];
-    *call = (struct simulated_call){.work_ms = work_ms, .skips_line = skips_line};
-    call->ticket.timing = (struct paced_call){world.pace, pace_tool(world.pace, span_of(tool)),
-                                              world.now_ms + world.timeout_ms};
-    admission_enter(&world.admission, &call->ticket, world.now_ms);
+    *call = (struct simulated_call){{0, world.now_ms + world.timeout_ms, &world.slots},
+                                    work_ms,
+                                    world.now_ms + world.patience_ms,
+                                    .skips_line = skips_line};
+    admission_enter(&world.admission, &call->entry, 0, (struct span){(char *)&tool, sizeof tool},
+                    world.now_ms);
     return call;
 }
 
 static void advance(struct simulated_call *call)
 {
-    struct ticket *ticket = &call->ticket;
-    if (ticket->state >= TICKET_RUNNING && call->answer_ms <= world.now_ms) {
-        world.tally.answered += ticket->state == TICKET_RUNNING;
-        pace_leave(&ticket->timing, true, world.now_ms);
-        admission_leave(&world.admission, ticket, world.now_ms);
-    } else if (ticket->state == TICKET_RUNNING && ticket->timing.deadline_ms <= world.now_ms) {
+    struct queue_entry *entry = &call->entry;
+    bool is_awaited = entry->state == ENTRY_QUEUED || entry->state == ENTRY_RUNNING;
+    if (entry->state >= ENTRY_RUNNING && call->answer_ms <= world.now_ms) {
+        world.tally.answered += is_awaited;
+        admission_answered(entry, world.now_ms);
+        admission_leave(&world.admission, entry, world.now_ms);
+    } else if (is_awaited && call->leaves_ms <= world.now_ms) {
         world.tally.late++;
-        admission_overdue(&world.admission, ticket, world.now_ms);
-        if (world.cancels)
-            admission_leave(&world.admission, ticket, world.now_ms);
+        admission_given_up(entry, world.now_ms);
+        if (entry->state == ENTRY_QUEUED || world.cancels)
+            admission_leave(&world.admission, entry, world.now_ms);
+        else
+            admission_overdue(&world.admission, entry, world.now_ms);
     }
 }
 
 static void pass(uint64_t ms)
 {
-    while (ms-- > 0) {
-        world.now_ms++;
-        while (world.first < world.count && world.calls[world.first].ticket.state == TICKET_NONE)
+    for (uint64_t end_ms = world.now_ms + ms; world.now_ms < end_ms;) {
+        world.now_ms += TICK_MS;
+        while (world.first < world.count && world.calls[world.first].entry.state == ENTRY_OUTSIDE)
             world.first++;
         for (size_t i = world.first; i < world.count; i++)
             advance(&world.calls[i]);
-        if (world.now_ms % 10 == 0)
-            admission_review(&world.admission, world.now_ms);
+        admission_review(&world.admission, world.now_ms);
     }
 }
 
@@ -140,189 +155,183 @@ struct load {
 
 static void call(struct load load)
 {
-    char tool[2] = {(char)('a' + random_below(&world.seed, MAX(load.tools, 1)))};
+    uint64_t tool = random_below(&world.seed, MAX(load.tools, 1));
     uint64_t extra_ms = random_below(&world.seed, 2 * load.spread_ms + 1);
     call_with(tool, load.mean_ms - load.spread_ms + extra_ms, false);
 }
 
-static struct tally burst(struct load load, unsigned count)
+static void calls(unsigned count, uint64_t tool, uint64_t work_ms, bool skips_line)
 {
     while (count-- > 0)
-        call(load);
-    pass(world.timeout_ms + 1);
-    return take_tally();
+        call_with(tool, work_ms, skips_line);
+}
+
+/* Lets every call end, and checks that each was answered. Returns how long that took. */
+static uint64_t finish(void)
+{
+    uint64_t start_ms = world.now_ms;
+    while (world.first < world.count)
+        pass(TICK_MS);
+    assert_int_equal(world.tally.refused + world.tally.late, 0);
+    return world.now_ms - TICK_MS - start_ms;
 }
 
 static struct tally stream(struct load load, double per_second, uint64_t ms)
 {
     uint64_t made = 0;
-    for (uint64_t i = 0; i < ms; i++, pass(1))
+    for (uint64_t i = 0; i < ms; i += TICK_MS, pass(TICK_MS))
         for (; (double)made <= (double)i * per_second / 1000; made++)
             call(load);
     return take_tally();
 }
 
-static void assert_useful(struct load load, double overload, uint64_t warm_up_ms)
+/* Checks the share of the server's capacity that ends in successes, over 30 s of threefold load. */
+static void assert_useful(struct load load, uint64_t warm_up_ms, double least)
 {
     double capacity = (double)world.workers * 1000 / (double)load.mean_ms;
-    stream(load, overload * capacity, warm_up_ms);
-    struct tally tally = stream(load, overload * capacity, 10000);
-    if (tally.answered < 0.85 * capacity * 10)
-        fail_msg("%zu workers, %u ms, %u tools, %.1f times: %u of %.0f answered, %u late",
-                 world.workers, (unsigned)load.mean_ms, load.tools, overload, tally.answered,
-                 capacity * 10, tally.late);
+    stream(load, 3 * capacity, warm_up_ms);
+    double share = stream(load, 3 * capacity, 30000).answered / (capacity * 30);
+    print_message("%zu workers%s, %u +- %u ms, %u tools, timeout %u s%s: %.0f%%\n", world.workers,
+                  world.is_pool ? " in a pool" : "", (unsigned)load.mean_ms,
+                  (unsigned)load.spread_ms, MAX(load.tools, 1), (unsigned)(world.timeout_ms / 1000),
+                  world.cancels ? ", hanging up" : "", 100 * share);
+    assert_true(share >= least);
 }
 
-UNIT(an_overloaded_server_stays_useful)
+static const struct load blocking_loads[] = {{50}, {50, 40}, {20, 10}, {200}, {50, 10, 4}};
+
+UNIT(an_overloaded_server_stays_useful_from_the_start)
 {
-    static const struct load loads[] = {{50}, {50, 40}, {50, 10, 20}, {200}, {20, 5}};
+    for (size_t i = 0; i < COUNT(blocking_loads); i++) {
+        for (size_t variant = 0; variant < 2; variant++) {
+            begin(1, 2000);
+            world.cancels = variant;
+            assert_useful(blocking_loads[i], 0, 0.9);
+        }
+    }
+}
+
+UNIT(so_do_several_workers_or_children)
+{
+    for (size_t variant = 0; variant < 4; variant++) {
+        begin(4, 2000);
+        world.is_pool = variant & 1;
+        assert_useful((struct load){200, variant & 2 ? 100 : 0}, 0, 0.9);
+    }
+}
+
+UNIT(so_does_one_with_many_tools_or_long_calls_once_calls_have_timed_out)
+{
+    static const struct load loads[] = {{50, 10, 20}, {500}};
     for (size_t i = 0; i < COUNT(loads); i++) {
-        for (size_t variant = 0; variant < 8; variant++) {
-            begin(variant & 1 && loads[i].mean_ms >= 50 ? 4 : 1, 2000);
-            world.cancels = variant & 2;
-            assert_useful(loads[i], variant & 4 ? 5 : 1.5, 4000);
-        }
-    }
-}
-
-UNIT(so_does_one_whose_calls_take_a_quarter_of_the_timeout)
-{
-    static const struct load loads[] = {{300}, {400}, {500}};
-    for (size_t i = 0; i < COUNT(loads); i++) {
-        for (size_t variant = 0; variant < 8; variant++) {
-            begin(variant & 1 ? 4 : 1, 2000);
-            world.cancels = variant & 2;
-            assert_useful(loads[i], variant & 4 ? 5 : 1.5, 4000);
-        }
-    }
-}
-
-UNIT(so_does_a_pool_although_its_answers_come_out_of_order)
-{
-    for (size_t children = 2; children <= 8; children *= 2) {
-        for (size_t variant = 0; variant < 4; variant++) {
-            begin(children, 2000);
-            pace_free(world.pace);
-            world.pace = pace_new(children);
-            world.is_pool = true;
-            assert_useful((struct load){300, variant & 1 ? 100 : 10}, variant & 2 ? 5 : 1.5, 4000);
-        }
-    }
-}
-
-UNIT(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts)
-{
-    static const struct load loads[] = {{300}, {300, 100}, {500}, {1000}};
-    for (size_t i = 0; i < COUNT(loads); i++) {
-        for (size_t variant = 0; variant < 8; variant++) {
-            begin(variant & 1 ? 4 : 1, 2000);
-            world.cancels = variant & 2;
-            assert_useful(loads[i], variant & 4 ? 5 : 1.5, 30000);
-        }
-    }
-}
-
-UNIT(the_default_timeout_is_kept_too)
-{
-    begin(1, 50000);
-    assert_useful((struct load){500, 100}, 5, 70000);
-}
-
-UNIT(a_change_of_pace_is_followed)
-{
-    for (int cancels = 0; cancels < 2; cancels++) {
         begin(1, 2000);
-        world.cancels = cancels;
-        assert_useful((struct load){50}, 5, 0);
-        assert_useful((struct load){250}, 5, 10000);
-        assert_useful((struct load){50}, 1.5, 3000);
-        pass(3000);
-        take_tally();
-        assert_int_equal(stream((struct load){50}, 18, 5000).refused, 0);
+        assert_useful(loads[i], 20000, 0.9);
     }
-}
-
-UNIT(of_a_first_burst_the_surplus_is_refused_quickly_and_never_run)
-{
     begin(1, 2000);
-    struct tally tally = burst((struct load){50}, 200);
-    assert_in_range(tally.answered, 34, 40);
-    assert_int_equal(tally.late, 0);
-    assert_int_equal(tally.answered + tally.refused, 200);
-    assert_in_range(tally.slowest_refusal_ms, 0, 250);
-
-    tally = burst((struct load){50}, 200);
-    assert_in_range(tally.answered, 33, 40);
-    assert_int_equal(tally.late + tally.slowest_refusal_ms, 0);
+    assert_useful((struct load){400, 200}, 20000, 0.8);
 }
 
-UNIT(a_server_that_runs_calls_side_by_side_is_not_held_back)
+UNIT(so_does_one_whose_callers_give_up_by_themselves)
 {
-    static const struct load loads[] = {{1000}, {50}, {500, 450}, {1500, 100}, {300, 200, 10}};
-    for (uint64_t seed = 0; seed < 10; seed++) {
-        for (size_t i = 0; i < COUNT(loads); i++) {
-            begin(WIDE, seed % 2 ? 2000 : 5000);
-            world.seed = seed;
-            stream(loads[i], 3, seed < 2 ? 0 : 10000);
-            pass(2000);
-            take_tally();
-            struct tally first = burst(loads[i], 64), second = burst(loads[i], 64);
-            if (first.answered + second.answered < 128 ||
-                first.longest_hold_ms > (loads[i].spread_ms > 0 ? 500 : 250) ||
-                second.longest_hold_ms > 0)
-                fail_msg("seed %u, load %zu: %u and %u answered, held %u and %u ms", (unsigned)seed,
-                         i, first.answered, second.answered, (unsigned)first.longest_hold_ms,
-                         (unsigned)second.longest_hold_ms);
+    for (size_t i = 0; i < COUNT(blocking_loads); i++) {
+        for (size_t variant = 0; variant < 4; variant++) {
+            begin(1, DEFAULT_MS);
+            world.patience_ms = 2000;
+            world.cancels = variant & 1;
+            assert_useful(blocking_loads[i], variant & 2 ? 20000 : 0, variant & 2 ? 0.9 : 0.7);
         }
     }
 }
 
-UNIT(when_max_concurrent_is_the_limit_its_slots_stay_useful)
-{
-    begin(WIDE, 2000);
-    stream((struct load){500, 100}, 640, 4000);
-    struct tally tally = stream((struct load){500, 100}, 640, 5000);
-    assert_in_range(tally.answered, 600, 660);
-}
-
-UNIT(a_tool_that_overtakes_the_backlog_is_not_refused_for_it)
+UNIT(a_change_of_speed_is_followed)
 {
     begin(1, 2000);
-    for (int i = 0; i < 300; i++) {
-        stream((struct load){50}, 100, 20);
-        const struct simulated_call *quick = call_with("quick", 1, true);
-        if (i >= 150)
-            assert_int_equal(quick->ticket.state, TICKET_RUNNING);
+    assert_useful((struct load){50}, 0, 0.9);
+    assert_useful((struct load){250}, 10000, 0.9);
+    assert_useful((struct load){50}, 3000, 0.9);
+    pass(3000);
+    take_tally();
+    stream((struct load){50}, 18, 5000);
+    finish();
+}
+
+UNIT(a_server_that_runs_calls_side_by_side_loses_no_call)
+{
+    static const struct load loads[] = {{1000},      {50},        {500, 450},
+                                        {1500, 100}, {1000, 500}, {300, 200, 10}};
+    for (uint64_t seed = 0; seed < 5; seed++) {
+        for (size_t i = 0; i < COUNT(loads); i++) {
+            begin(WIDE, 2000);
+            world.seed = seed;
+            stream((struct load){20}, 100, 500);
+            struct tally tally = stream(loads[i], 10 + 20 * (double)seed, 10000);
+            if (tally.refused + tally.late > 0)
+                fail_msg("seed %u, load %zu: %u answered, %u refused, %u late", (unsigned)seed, i,
+                         tally.answered, tally.refused, tally.late);
+        }
     }
 }
 
-UNIT(a_tool_that_hangs_leaves_slots_for_the_others)
+UNIT(no_call_is_refused_or_held_for_what_earlier_ones_took)
 {
-    begin(WIDE, 1000);
-    for (int i = 0; i < 1000; i++, pass(5))
-        call_with("hangs", NEVER, true);
-    assert_in_range(world.admission.running, 1, 8);
-    call_with("healthy", 10, false);
-    pass(200);
-    assert_int_equal(world.tally.answered, 1);
+    enum { COMPUTES, WAITS };
+    begin(1, DEFAULT_MS);
+    calls(1, WAITS, 120000, true);
+    assert_int_equal(finish(), 120000);
+
+    calls(10, COMPUTES, 10, false);
+    finish();
+    calls(10, WAITS, 10000, true);
+    assert_int_equal(finish(), 10000);
+
+    calls(20, COMPUTES, 10, false);
+    finish();
+    calls(50, WAITS, 2000, true);
+    assert_int_equal(finish(), 2000);
+
+    calls(1, WAITS, 20000, true);
+    finish();
+    calls(200, WAITS, 100, true);
+    assert_int_equal(finish(), 100);
+
+    calls(200, WAITS, 15000, true);
+    assert_int_equal(finish(), 15000);
+}
+
+UNIT(slow_tools_leave_slots_for_the_others)
+{
+    for (unsigned tools = 1; tools <= 8; tools++) {
+        begin(WIDE, DEFAULT_MS);
+        for (unsigned tool = 1; tool <= tools; tool++)
+            calls(600 / tools, tool, 20000, true);
+        assert_int_equal(call_with(0, 10, true)->entry.state, ENTRY_RUNNING);
+        finish();
+    }
+}
+
+UNIT(a_tool_that_has_hung_is_tried_again_at_once)
+{
+    begin(WIDE, 10000);
+    for (int i = 0; i < 300; i++, pass(100))
+        call_with(0, NEVER, true);
+    stream((struct load){10}, 10, 2000);
+    assert_true(stream((struct load){10}, 10, 2000).answered >= 20);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_overloaded_server_stays_useful),
-        cmocka_unit_test(so_does_one_whose_calls_take_a_quarter_of_the_timeout),
-        cmocka_unit_test(so_does_a_pool_although_its_answers_come_out_of_order),
-        cmocka_unit_test(calls_that_take_much_of_the_timeout_are_learnt_from_timeouts),
-        cmocka_unit_test(the_default_timeout_is_kept_too),
-        cmocka_unit_test(a_change_of_pace_is_followed),
-        cmocka_unit_test(of_a_first_burst_the_surplus_is_refused_quickly_and_never_run),
-        cmocka_unit_test(a_server_that_runs_calls_side_by_side_is_not_held_back),
-        cmocka_unit_test(when_max_concurrent_is_the_limit_its_slots_stay_useful),
-        cmocka_unit_test(a_tool_that_overtakes_the_backlog_is_not_refused_for_it),
-        cmocka_unit_test(a_tool_that_hangs_leaves_slots_for_the_others),
+        cmocka_unit_test(an_overloaded_server_stays_useful_from_the_start),
+        cmocka_unit_test(so_do_several_workers_or_children),
+        cmocka_unit_test(so_does_one_with_many_tools_or_long_calls_once_calls_have_timed_out),
+        cmocka_unit_test(so_does_one_whose_callers_give_up_by_themselves),
+        cmocka_unit_test(a_change_of_speed_is_followed),
+        cmocka_unit_test(a_server_that_runs_calls_side_by_side_loses_no_call),
+        cmocka_unit_test(no_call_is_refused_or_held_for_what_earlier_ones_took),
+        cmocka_unit_test(slow_tools_leave_slots_for_the_others),
+        cmocka_unit_test(a_tool_that_has_hung_is_tried_again_at_once),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    pace_free(world.pace);
+    end();
     return failures;
 }
