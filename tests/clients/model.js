@@ -14,6 +14,9 @@ import { dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Inbox, defer, launch, listen, tempDir } from '../e2e/support/index.js';
 
+// Fixed, since servers inherit the model's address, and their environment is part of a cache key.
+const PORT = 8700;
+
 export function newUser(t, client, servers) {
   const home = tempDir(t);
   const project = join(home, 'project');
@@ -21,14 +24,14 @@ export function newUser(t, client, servers) {
   mkdirSync(project);
   mkdirSync(dirname(settings), { recursive: true });
   writeFileSync(settings, client.settings(servers));
-  return { home, project, settings };
+  return { home, project, settings, tmp: tempDir(t) };
 }
 
 function record(client, entry) {
   if (process.env.TRANSCRIPTS) appendFileSync(join(process.env.TRANSCRIPTS, `${client.id}.jsonl`), `${JSON.stringify(entry)}\n`);
 }
 
-export async function converse(t, client, { home, project }, exported) {
+export async function converse(t, client, { home, project, tmp }, exported) {
   const isAlone = Object.values(networkInterfaces()).flat().every(({ internal }) => internal);
   assert.ok(isAlone, 'the clients run only where there is no network: use scripts/clients');
 
@@ -43,10 +46,10 @@ export async function converse(t, client, { home, project }, exported) {
     const turn = { body: JSON.parse(body), reply };
     if (client.tools(turn.body).length > 0) turns.push(turn);
     else reply(client.says('Done.')); // a side question, such as for the conversation's title
-  });
+  }, { port: PORT });
 
   const { argv, env } = client.command(origin);
-  const variables = Object.entries({ PATH: process.env.PATH, HOME: home, TMPDIR: tempDir(t), ...env, ...exported });
+  const variables = Object.entries({ PATH: process.env.PATH, HOME: home, TMPDIR: tmp, ...env, ...exported });
   const child = launch(t, ['env', '-i', ...variables.map((pair) => pair.join('=')), ...argv], { cwd: project });
   child.stdin.end();
   child.stdout.on('data', (bytes) => child.log.push(String(bytes)));
