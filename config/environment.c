@@ -46,7 +46,8 @@ static const char *const volatile_variables[] = {
     /* editors and other clients */
     "VSCODE_PID", "VSCODE_CWD", "VSCODE_IPC_HOOK*", "VSCODE_GIT_*", "VSCODE_NLS_CONFIG",
     "VSCODE_CODE_CACHE_PATH", "CURSOR_TRACE_ID", "CHROME_CRASHPAD_PIPE_NAME",
-    "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_SSE_PORT", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_LAUNCHED_BY_SESSION_IDS",
+    "CLAUDE_CODE_CHILD_NOTES_DIR", "CLAUDE_CODE_MESSAGING_*",
     /* npm and npx */
     "INIT_CWD", "COLOR", "npm_command", "npm_execpath", "npm_node_execpath", "npm_lifecycle_*",
     "npm_package_json", "npm_package_name", "npm_package_version", "npm_config_user_agent",
