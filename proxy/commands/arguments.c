@@ -272,6 +272,7 @@ static bool check_usage(struct parser *p)
 
 static struct arguments arguments_of(const struct parser *p)
 {
+    bool is_rule = p->command->run != command_normalize; /* that takes them as a call's options */
     return (struct arguments){
         .flags.file = p->values[FLAG_CONFIG],
         .flags.listen = p->values[FLAG_LISTEN],
@@ -279,8 +280,8 @@ static struct arguments arguments_of(const struct parser *p)
         .flags.read_ttl = p->values[FLAG_READ_TTL],
         .flags.token_file = p->values[FLAG_TOKEN_FILE],
         .flags.ttl = p->values[FLAG_TTL],
-        .flags.format = p->command == &serve ? p->values[FLAG_FORMAT] : NULL,
-        .flags.max_tokens = p->command == &serve ? p->values[FLAG_MAX_TOKENS] : NULL,
+        .flags.format = is_rule ? p->values[FLAG_FORMAT] : NULL,
+        .flags.max_tokens = is_rule ? p->values[FLAG_MAX_TOKENS] : NULL,
         .flags.normalize = p->values[FLAG_NORMALIZE],
         .flags.url = p->values[FLAG_URL],
         .flags.protocol = p->values[FLAG_PROTOCOL],

@@ -10,11 +10,22 @@
 #include "base/memory.h"
 #include "proxy/commands/commands.h"
 #include "proxy/commands/missing_stdio.h"
-#include "proxy/commands/supervisor.h"
 #include "proxy/frontend/mcp/stdio_frontend.h"
 #include "proxy/frontend/router.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
+
+#if HAVE_SYSTEMD
+#include <systemd/sd-daemon.h>
+#else /* Without libsystemd these do what they do outside a service: nothing. */
+PRINTF(2) static void sd_notifyf(int unset, const char *format, ...)
+{
+    (void)unset, (void)format;
+}
+#define sd_watchdog_enabled(unset, us) 0
+#define sd_listen_fds(unset) 0
+#define SD_LISTEN_FDS_START 3
+#endif
 
 enum { STOP_POLL_MS = 10, FLUSH_MS = 1000 };
 enum { AFTER_DRAIN_MS = 20 * 1000 }; /* ample for stopping the child and closing the store */
@@ -54,19 +65,19 @@ static void on_status(void *context)
     struct buf problem = {0};
     log_escape(&problem, span_of(status.problem));
     if (status.usable)
-        supervisor_notify("STATUS=Serving; the upstream is usable");
+        sd_notifyf(0, "STATUS=Serving; the upstream is usable");
     else
-        supervisor_notify("STATUS=Serving from the cache alone; %s", buf_string(&problem));
+        sd_notifyf(0, "STATUS=Serving from the cache alone; %s", buf_string(&problem));
     buf_free(&problem);
 }
 
 static void on_watchdog(void *context)
 {
     struct service *s = context;
-    uint64_t interval_ms = supervisor_watchdog_ms();
-    if (interval_ms > 0) {
-        supervisor_notify("WATCHDOG=1");
-        timer_start(s->watchdog, interval_ms / 3 + 1);
+    uint64_t interval_us = 0;
+    if (sd_watchdog_enabled(0, &interval_us) > 0) {
+        sd_notifyf(0, "WATCHDOG=1");
+        timer_start(s->watchdog, interval_us / 1000 / 3 + 1);
     }
 }
 
@@ -130,9 +141,10 @@ static void begin_to_stop(void *context)
     log_info("stopping");
     uint64_t drain_ms = config_of(s)->server.drain_timeout_ms;
     /* Without the extension, systemd would kill us after TimeoutStopSec, however long the drain. */
-    supervisor_notify("STOPPING=1\nSTATUS=Finishing the calls under way\n"
-                      "EXTEND_TIMEOUT_USEC=%" PRIu64,
-                      (drain_ms + AFTER_DRAIN_MS) * 1000);
+    sd_notifyf(0,
+               "STOPPING=1\nSTATUS=Finishing the calls under way\n"
+               "EXTEND_TIMEOUT_USEC=%" PRIu64,
+               (drain_ms + AFTER_DRAIN_MS) * 1000);
     enter(s, DRAINING, drain_ms);
     if (s->router.server != NULL)
         http_server_drain(s->router.server);
@@ -193,7 +205,7 @@ static bool prepare_reload(struct service *s, const struct config *loaded, struc
 
 static void reload(struct service *s)
 {
-    supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, uv_hrtime() / 1000);
     struct buf errors = {0};
     struct settings *settings = settings_load(&s->arguments->flags, &errors);
     if (settings != NULL && prepare_reload(s, settings->config, &errors)) {
@@ -207,7 +219,7 @@ static void reload(struct service *s)
             settings_unref(settings);
     }
     buf_free(&errors);
-    supervisor_notify("READY=1");
+    sd_notifyf(0, "READY=1");
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -273,11 +285,11 @@ static int start_server(struct service *s, const struct config *config)
     bool is_loaded = http_server_load_tls(server, config, &why);
     log_lines(LEVEL_ERROR, buf_span(&why));
     buf_free(&why);
-    int passed = supervisor_socket_count();
+    int passed = sd_listen_fds(0);
     if (!is_loaded || !check_exposure(passed <= 0 && config_is_exposed(config), config))
         return EXIT_USAGE;
     for (int i = 0; i < passed; i++)
-        if (!http_server_adopt(server, SUPERVISOR_FIRST_SOCKET + i))
+        if (!http_server_adopt(server, SD_LISTEN_FDS_START + i))
             return EXIT_FAILURE;
     if (passed <= 0 && !http_server_listen(server, &config->server.listen))
         return EXIT_FAILURE;
@@ -298,7 +310,7 @@ static void run(struct service *s)
     log_warnings(s);
 
     /* Ready even if the upstream is not: what is stored can be served. */
-    supervisor_notify("READY=1\nSTATUS=Waiting for the upstream");
+    sd_notifyf(0, "READY=1\nSTATUS=Waiting for the upstream");
     on_watchdog(s);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }

@@ -52,11 +52,9 @@ static void add_path_flag(struct strings *flags, const char *name, const char *p
 /* A flag that the proxy would refuse is refused now, while somebody is there to read why. */
 static bool take_flags(struct job *job)
 {
-    struct config_flags given = job->arguments->flags;
-    given.format = job->arguments->format;
-    given.max_tokens = job->arguments->max_tokens;
+    const struct config_flags *given = &job->arguments->flags;
     struct buf errors = {0};
-    struct settings *settings = settings_load(&given, &errors);
+    struct settings *settings = settings_load(given, &errors);
     log_lines(LEVEL_ERROR, buf_span(&errors));
     buf_free(&errors);
     if (settings == NULL)
@@ -67,14 +65,14 @@ static bool take_flags(struct job *job)
     settings_unref(settings);
 
     struct strings *flags = &job->wrapper.flags;
-    add_path_flag(flags, "-c", given.file);
-    add_path_flag(flags, "--cache-dir", given.cache_dir);
-    add_flag(flags, "--max-tokens", given.max_tokens);
-    add_flag(flags, "--read-ttl", given.read_ttl);
-    add_flag(flags, "--ttl", given.ttl);
-    add_flag(flags, "--normalize", given.normalize);
-    add_flag(flags, "--format", given.format);
-    if (given.no_cache)
+    add_path_flag(flags, "-c", given->file);
+    add_path_flag(flags, "--cache-dir", given->cache_dir);
+    add_flag(flags, "--max-tokens", given->max_tokens);
+    add_flag(flags, "--read-ttl", given->read_ttl);
+    add_flag(flags, "--ttl", given->ttl);
+    add_flag(flags, "--normalize", given->normalize);
+    add_flag(flags, "--format", given->format);
+    if (given->no_cache)
         strings_add(flags, xstrdup("--no-cache"));
     return true;
 }
