@@ -1,5 +1,6 @@
 #include "proxy/fleet/fleet.h"
 
+#include <inttypes.h>
 #include <sodium.h>
 #include <sys/param.h>
 
@@ -16,6 +17,7 @@ enum {
     RETRY_MAX_MS = 1000,
     CONFIRM_MS = 1000,
     OUTBOX_MAX = 512,
+    INTENTS_KEPT_MS = 30 * 1000, /* the others', while there is no news of them */
 };
 
 struct outgoing {
@@ -102,7 +104,10 @@ static void sync_log(struct fleet *fleet)
 
 static void apply_events(struct fleet *fleet, const struct redisReply *reply)
 {
-    enum { HAS_GAP = 3, FIRST_EVENT };
+    enum { HAS_GAP = 3, FOREIGN_TAGS, FIRST_EVENT };
+    fleet->foreign_tags.n = 0;
+    buf_add(&fleet->foreign_tags, reply_text(reply_at(reply, FOREIGN_TAGS)));
+    fleet->synced_ms = loop_now_ms();
     if (reply_number(reply_at(reply, HAS_GAP)) != 0)
         report_loss(fleet, "this proxy has missed more of the fleet's log than is kept");
     for (size_t i = FIRST_EVENT; i < reply_count(reply); i++) {
@@ -226,6 +231,29 @@ void fleet_publish(struct fleet *fleet, const struct fleet_event *event)
         FLEET_RUN(fleet, on_published, fleet, "publish", buf_span(&bytes));
 }
 
+/* Write intents */
+
+void fleet_set_intents(struct fleet *fleet, const struct write_intent *intents, size_t count)
+{
+    fleet->intents.n = 0;
+    for (size_t i = 0; i < count; i++) {
+        buf_add_bytes(&fleet->intents, intents[i].tag, TAG_ID_SIZE);
+        buf_printf(&fleet->intents, "%016" PRIu64, intents[i].left_ms);
+    }
+    if (fleet->has_epoch)
+        FLEET_RUN(fleet, NULL, NULL, "intend", buf_span(&fleet->intents));
+}
+
+bool fleet_has_intent(const struct fleet *fleet, const struct key *tags, size_t count)
+{
+    const struct buf *known = &fleet->foreign_tags;
+    for (size_t at = 0; at + TAG_ID_SIZE <= known->n; at += TAG_ID_SIZE)
+        for (size_t i = 0; i < count; i++)
+            if (memcmp(known->p + at, tags[i].bytes, TAG_ID_SIZE) == 0)
+                return loop_now_ms() - fleet->synced_ms < INTENTS_KEPT_MS;
+    return false;
+}
+
 /* Staying connected */
 
 static void on_joined(void *context, const struct redisReply *reply)
@@ -250,6 +278,7 @@ static void on_joined(void *context, const struct redisReply *reply)
         fleet->applied = fleet->published = 0;
     }
     fleet->has_epoch = true;
+    FLEET_RUN(fleet, NULL, NULL, "intend", buf_span(&fleet->intents));
     const struct outgoing *outgoing;
     STAILQ_FOREACH(outgoing, &fleet->outbox, link)
     FLEET_RUN(fleet, on_published, fleet, "publish", buf_span(&outgoing->event));
@@ -361,5 +390,7 @@ void fleet_free(struct fleet *fleet)
     shared_url_free(&fleet->url);
     free(fleet->problem);
     free(fleet->state_key);
+    buf_free(&fleet->intents);
+    buf_free(&fleet->foreign_tags);
     free(fleet);
 }

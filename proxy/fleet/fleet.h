@@ -12,6 +12,7 @@
 
 #include <sys/queue.h>
 
+#include "cache/store_types.h"
 #include "proxy/fleet/fleet_event.h"
 #include "proxy/fleet/fleet_link.h"
 
@@ -68,6 +69,9 @@ struct fleet {
     bool is_syncing, needs_sync, needs_heartbeat;
     unsigned holds, silent_beats;
     uint64_t applied, published, retry_ms;
+    struct buf intents;      /* ours, as fleet.lua takes them */
+    struct buf foreign_tags; /* of the others' intents, as they were at `synced_ms` */
+    uint64_t synced_ms;
     struct timer *timer;
     STAILQ_HEAD(, outgoing) outbox;
     STAILQ_HEAD(, confirmation) confirmations;
@@ -83,6 +87,11 @@ void fleet_free(struct fleet *fleet);
 
 /* Sends the event before any later operation, or keeps it until the shared store is back. */
 void fleet_publish(struct fleet *fleet, const struct fleet_event *event);
+
+/* As store_set_intents() and store_has_intent(), for the whole fleet. The second leaves out our own
+ * intents. It knows of another's at the latest when the events that followed it are applied. */
+void fleet_set_intents(struct fleet *fleet, const struct write_intent *intents, size_t count);
+bool fleet_has_intent(const struct fleet *fleet, const struct key *tags, size_t count);
 
 /* Waits for at most a second until all connected proxies have applied our events so far. False if
  * it has not joined; else `done` runs once. */

@@ -5,6 +5,7 @@
 -- the operation's own arguments.
 
 local LOG_LENGTH, PURGES_KEPT, MEMBER_MS, LEASE_MS, PASS_MS = 1024, 32, 3000, 3000, 2000
+local GONE_MS, GONE_ID = 20 * 60 * 1000, '0'
 
 local call, state, me, epoch = redis.call, KEYS[1], ARGV[2], ARGV[3]
 local bell, members = state .. ':bell', state .. ':members'
@@ -34,6 +35,28 @@ end
 local function is_invalidated(seq, tags)
   for at = 1, #tags, 32 do
     if number('tag:' .. tags:sub(at, at + 31)) > seq then return true end
+  end
+  return false
+end
+
+-- The write intents that have not run out, as an iterator. Each is a proxy's id (16 bytes), the
+-- start of a tag (8 bytes), and the time at which it runs out (16 digits).
+local function intents()
+  local all, at, now = call('HGET', state, 'intents') or '', 1, nil
+  return function()
+    while at < #all do
+      local row = all:sub(at, at + 39)
+      at, now = at + 40, now or now_ms()
+      if tonumber(row:sub(25)) > now then return row, row:sub(1, 16), row:sub(17, 24) end
+    end
+  end
+end
+
+local function has_intent(tags)
+  for _, _, tag in intents() do
+    for at = 1, #tags, 32 do
+      if tags:sub(at, at + 7) == tag then return true end
+    end
   end
   return false
 end
@@ -117,11 +140,30 @@ function op.publish(event)
     local field = 'purge:' .. call('HINCRBY', state, 'purges', 1) % PURGES_KEPT
     local forgotten = (call('HGET', state, field) or '0'):match('^%d+')
     call('HSET', state, field, text(seq) .. ' ' .. event, 'forgotten', forgotten, 'purged', seq)
+  elseif kind == 'g' then
+    -- No answer has this id, and its fence keeps out those of all leases so far.
+    local key = event:sub(34):gsub('.', function(c) return string.format('%02x', c:byte()) end)
+    local fence = text(call('HINCRBY', state, 'fence', 1))
+    call('SET', state .. ':key:' .. key, GONE_ID .. ' ' .. fence .. ' ' .. epoch, 'PX', GONE_MS)
   else
     call('HSET', state, 'tag:' .. tag, seq)
   end
   call('PUBLISH', bell, 'e')
   return seq
+end
+
+-- Replaces this proxy's write intents. Each is the start of a tag, and 16 digits of milliseconds.
+function op.intend(own)
+  keep_state()
+  local rows, now = {}, now_ms()
+  for row, proxy in intents() do
+    if proxy ~= me then rows[#rows + 1] = row end
+  end
+  for at = 1, #own, 24 do
+    local ends = string.format('%016.0f', now + own:sub(at + 8, at + 23))
+    rows[#rows + 1] = me .. own:sub(at, at + 7) .. ends
+  end
+  return call('HSET', state, 'intents', table.concat(rows))
 end
 
 -- The last event that all other proxies have applied, and the number of proxies. One that was
@@ -141,7 +183,8 @@ local function poll_members(seq, now)
 end
 
 -- Notes what the proxy has applied. Returns {the latest event, the two results of poll_members,
--- whether the log has dropped events that it has not read, the others' events since...}.
+-- whether the log has dropped events that it has not read, the tags of the others' intents, their
+-- events since...}.
 function op.sync(read, applied, is_heartbeat)
   keep_state()
   local seq, now = number('seq'), now_ms()
@@ -153,7 +196,11 @@ function op.sync(read, applied, is_heartbeat)
 
   local everywhere, count = poll_members(seq, now)
   local has_gap = seq - read > LOG_LENGTH or seq - read < 0
-  local reply = {seq, everywhere, count, has_gap and 1 or 0}
+  local tags = {}
+  for _, proxy, tag in intents() do
+    if proxy ~= me then tags[#tags + 1] = tag end
+  end
+  local reply = {seq, everywhere, count, has_gap and 1 or 0, table.concat(tags)}
   for n = read + 1, has_gap and -1 or seq do
     local event = call('HGET', state, 'event:' .. n % LOG_LENGTH)
     if event:sub(1, #me) ~= me then reply[#reply + 1] = event:sub(#me + 1) end
@@ -161,14 +208,17 @@ function op.sync(read, applied, is_heartbeat)
   return reply
 end
 
--- Returns an answer; or {the latest event, a fence} if the proxy is to ask the upstream; or for
--- how many milliseconds another has the lease. A `max_age` of 0 also takes the lease from others.
-function op.get(key, tags, max_age, refused_id)
+-- Returns an answer; or for how many milliseconds another has the lease; or, if the proxy is to ask
+-- the upstream, {the latest event, a fence, whether the key has an earlier answer}. The fence is 0
+-- if a write may change the answer. A `max_age` of 0 also takes the lease from others.
+function op.get(key, tags, max_age, rejected_id)
   local id = current_of(key)
-  local answer = id and id ~= refused_id and try_answer(id, tags, tonumber(max_age))
+  local answer = id and id ~= rejected_id and try_answer(id, tags, tonumber(max_age))
   if answer then return answer end
 
   keep_state()
+  local has_earlier = id and id ~= GONE_ID and 1 or 0
+  if has_intent(tags) then return {number('seq'), 0, has_earlier} end
   local name, holder, since, is_awaited = state .. ':lease:' .. key, lease_of(key)
   if holder and holder ~= 'pass' and max_age ~= '0' and holder:sub(1, #epoch) == epoch and
       since >= number('purged') and not is_invalidated(since, tags) then
@@ -182,7 +232,7 @@ function op.get(key, tags, max_age, refused_id)
     if is_awaited then call('HSET', name, 'awaited', 1) end
     call('PEXPIRE', name, LEASE_MS)
   end
-  return {seq, fence}
+  return {seq, fence, has_earlier}
 end
 
 function op.renew(key, fence)

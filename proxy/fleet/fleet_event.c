@@ -9,7 +9,7 @@ void fleet_event_write(struct buf *out, const struct fleet_event *event)
         return;
     }
     buf_add(out, key_span(&event->tag));
-    if (event->kind == EVENT_WATCH)
+    if (event->kind != EVENT_INVALIDATE)
         buf_add(out, key_span(&event->seen));
 }
 
@@ -28,12 +28,12 @@ bool fleet_event_read(struct fleet_event *event, struct span bytes)
     *event = (struct fleet_event){.kind = (enum fleet_event_kind)bytes.p[0]};
     if (event->kind == EVENT_PURGE)
         return read_selection(&event->selection, body);
-    bool is_watch = event->kind == EVENT_WATCH;
-    if ((!is_watch && event->kind != EVENT_INVALIDATE) ||
-        body.n != (is_watch ? 2 : 1) * sizeof event->tag)
+    bool is_pair = event->kind == EVENT_WATCH || event->kind == EVENT_GONE;
+    if ((!is_pair && event->kind != EVENT_INVALIDATE) ||
+        body.n != (is_pair ? 2 : 1) * sizeof event->tag)
         return false;
     memcpy(&event->tag, body.p, sizeof event->tag);
-    if (is_watch)
+    if (is_pair)
         memcpy(&event->seen, body.p + sizeof event->tag, sizeof event->seen);
     return true;
 }

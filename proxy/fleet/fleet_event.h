@@ -10,11 +10,12 @@ enum fleet_event_kind {
     EVENT_INVALIDATE = 't', /* then the tag */
     EVENT_WATCH = 'w',      /* then the tag, and the hash of what the watch saw */
     EVENT_PURGE = 'p',      /* then the glob and the key as C strings, empty for none */
+    EVENT_GONE = 'g',       /* then a call's key, and its key in the shared store */
 };
 
 struct fleet_event {
     enum fleet_event_kind kind;
-    struct key tag, seen;
+    struct key tag, seen; /* of EVENT_GONE, the two keys */
     struct selection selection;
 };
 

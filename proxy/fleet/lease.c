@@ -5,7 +5,7 @@
 
 #include "proxy/loop/timer.h"
 
-enum { RENEW_MS = 1000, RECHECK_MS = 1000, REFUSALS_MAX = 2 };
+enum { RENEW_MS = 1000, RECHECK_MS = 1000, REJECTIONS_MAX = 2 };
 
 enum lease_state {
     LEASE_ASKING,  /* the shared store */
@@ -23,9 +23,9 @@ struct lease {
     unsigned references; /* the owner's, and one for a reply that is awaited */
     struct timer *timer;
     bool was_notified; /* while it was asking, so the reply may be outdated */
-    bool has_waited;
-    unsigned refusals;
-    char refused_id[24];
+    bool has_waited, has_earlier;
+    unsigned rejections;
+    char rejected_id[24];
     TAILQ_ENTRY(lease) link; /* while it is asking or waiting */
 };
 
@@ -79,7 +79,7 @@ static void on_reply(void *context, const struct redisReply *reply);
 
 static void ask(struct lease *lease)
 {
-    if (!fleet_is_usable(lease->fleet) || lease->refusals > REFUSALS_MAX) {
+    if (!fleet_is_usable(lease->fleet) || lease->rejections > REJECTIONS_MAX) {
         give_turn(lease, LEASE_OVER);
         return;
     }
@@ -87,7 +87,7 @@ static void ask(struct lease *lease)
     lease->was_notified = false;
     lease->references++;
     FLEET_RUN(lease->fleet, on_reply, lease, "get", span_of(lease->ticket.key), lease->ticket.tags,
-              WORD_OF(lease->request.max_age_ms), span_of(lease->refused_id));
+              WORD_OF(lease->request.max_age_ms), span_of(lease->rejected_id));
 }
 
 static void offer(struct lease *lease, const struct redisReply *reply)
@@ -99,8 +99,8 @@ static void offer(struct lease *lease, const struct redisReply *reply)
         enter(lease, LEASE_OVER, 0);
         return;
     }
-    lease->refusals++;
-    snprintf(lease->refused_id, sizeof lease->refused_id, "%.*s",
+    lease->rejections++;
+    snprintf(lease->rejected_id, sizeof lease->rejected_id, "%.*s",
              SPAN_ARG(reply_text(reply_at(reply, 0))));
     ask(lease);
 }
@@ -112,7 +112,7 @@ static void take_reply(struct lease *lease, const struct redisReply *reply)
         lease->fleet->counts.waits += !lease->has_waited;
         lease->has_waited = true;
         enter(lease, LEASE_WAITING, lease->was_notified ? 0 : MIN(left_ms + 1, RECHECK_MS));
-    } else if (reply_count(reply) > 2) {
+    } else if (reply_text(reply_at(reply, 0)).p != NULL) { /* an answer's id */
         offer(lease, reply);
     } else {
         give_turn(lease, lease->ticket.fence != 0 ? LEASE_HELD : LEASE_OVER);
@@ -122,7 +122,8 @@ static void take_reply(struct lease *lease, const struct redisReply *reply)
 static void on_reply(void *context, const struct redisReply *reply)
 {
     struct lease *lease = context;
-    if (reply_count(reply) == 2) {
+    if (reply_number(reply_at(reply, 0)) >= 0) {
+        lease->has_earlier = reply_number(reply_at(reply, 2)) > 0;
         lease->ticket.position = lease->fleet->position;
         lease->ticket.position.seq = (uint64_t)reply_number(reply_at(reply, 0));
         lease->ticket.fence = (uint64_t)reply_number(reply_at(reply, 1));
@@ -172,7 +173,8 @@ struct lease *lease_seek(struct fleet *fleet, const struct lease_request *reques
     if (!fleet_is_usable(fleet))
         return NULL;
     struct lease *lease = xmalloc(sizeof *lease);
-    *lease = (struct lease){fleet, *request, .references = 1, timer_new(on_timer, lease)};
+    *lease = (struct lease){fleet, *request, .references = 1, timer_new(on_timer, lease),
+ .has_earlier = true};
     buf_add(&lease->tags, request->tags);
     lease->ticket.tags = buf_span(&lease->tags);
     sodium_bin2hex(lease->ticket.key, sizeof lease->ticket.key, request->key.bytes,
@@ -191,6 +193,11 @@ bool lease_put(struct lease *lease, const struct key *key, const struct entry *e
         return false;
     enter(lease, LEASE_OVER, 0);
     return true;
+}
+
+bool lease_may_have_earlier(const struct lease *lease)
+{
+    return lease->has_earlier;
 }
 
 void lease_release(struct lease *lease)

@@ -31,6 +31,9 @@ struct lease *lease_seek(struct fleet *fleet, const struct lease_request *reques
 bool lease_put(struct lease *lease, const struct key *key, const struct entry *entry,
                void (*done)(void *context), void *context);
 
+/* False only if the shared store has said that it holds no answer, of any age, for the key. */
+bool lease_may_have_earlier(const struct lease *lease);
+
 /* Lets those who wait ask the upstream themselves. An answer can still be put. */
 void lease_release(struct lease *lease);
 
