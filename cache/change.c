@@ -83,9 +83,10 @@ static int remove_frame(struct change *change)
     char digits[2 * sizeof *key + 1];
     sodium_bin2hex(digits, sizeof digits, key->bytes, sizeof *key);
     int rc = tables_get(change->txn, key, &frame);
-    if (rc != 0)
-        return rc == MDB_NOTFOUND ? 0 : rc;
-    rc = tables_remove(change->txn, &frame);
+    if (rc == MDB_NOTFOUND && !change->is_purge)
+        return 0;
+    if (rc == 0 || rc == MDB_NOTFOUND)
+        rc = rc == 0 ? tables_remove(change->txn, &frame) : 0;
     return rc != 0 ? rc : purge_log_add(change->txn, &(struct selection){.key = digits});
 }
 

@@ -25,6 +25,7 @@ struct change {
     bool invalidates; /* it writes this process's invalidations and intents */
     struct scan *scan;
     struct frame *frame;
+    bool is_purge; /* as for store_remove() */
     uint64_t max_size;
     unsigned retries; /* each first clears another quarter of the space */
 

@@ -276,11 +276,12 @@ void store_put(struct store *store, const struct key *key, const struct entry *e
     writer_put(store->writer, job);
 }
 
-void store_remove(struct store *store, const struct key *key,
+void store_remove(struct store *store, const struct key *key, bool is_purge,
                   void (*done)(void *context, bool is_gone), void *context)
 {
     struct job *job = job_new(done, context);
     job->frame.key = *key;
+    job->is_purge = is_purge;
     writer_put(store->writer, job);
 }
 

@@ -72,9 +72,9 @@ bool store_read_anywhere(struct store *store, uint64_t id, size_t part_count,
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
                void (*done)(void *context, bool stored), void *context);
 
-/* Removes the entry that the key leads to once the earlier puts are done, and refuses the answers
- * to that key that are under way, as a purge does. `done` is as for store_put(). */
-void store_remove(struct store *store, const struct key *key,
+/* Removes the entry that the key leads to, once the earlier puts are done. If there is one, or with
+ * `is_purge`, it also applies to the calls under way, as a purge does. `done` is as above. */
+void store_remove(struct store *store, const struct key *key, bool is_purge,
                   void (*done)(void *context, bool is_gone), void *context);
 
 /*

@@ -129,6 +129,7 @@ static void write_frame(struct writer *w, struct change *change)
 {
     struct job *job = STAILQ_FIRST(&w->puts);
     change->frame = &job->frame;
+    change->is_purge = job->is_purge;
     change->retries = job->retries;
     int rc = make_change(w, change, job->retries < RETRIES_MAX);
     if (change_lacks_room(rc) && job->retries < RETRIES_MAX)

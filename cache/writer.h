@@ -15,6 +15,7 @@ struct job {
     uint64_t number;    /* higher for each later job */
     void (*done)(void *context, bool stored);
     void *context;
+    bool is_purge; /* as for store_remove() */
     bool stored;
     unsigned retries;
     STAILQ_ENTRY(job) link;
