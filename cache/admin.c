@@ -143,6 +143,8 @@ bool admin_purge(const char *dir, struct selection selection, uint64_t *count, s
         }
     }
     *count = scan.purged;
+    if (rc == 0)
+        fdatasync(command.db.fd); /* so that a power cut brings nothing back */
     if (is_open && fault_is_lack_of_space(rc))
         rc = delete_store(&command, count, error, rc);
     return finish(&command, dir, rc, error);

@@ -93,6 +93,8 @@ static int remove_frame(struct change *change)
 /* In this order, an invalidation is never committed before an intent that was set before it. */
 static int invalidate(struct change *change)
 {
+    if (intents_exist(&change->shared->intents))
+        directory_note_unsynced(change->txn.db->dir);
     int rc = invalidations_write(&change->shared->invalidations, change->txn);
     return rc != 0 ? rc : intents_write(&change->shared->intents, change->txn);
 }

@@ -325,6 +325,16 @@ bool db_discard_if_oversized(const struct db *db, uint64_t max_size)
     return discarded;
 }
 
+void db_sync_if_last(const struct db *db)
+{
+    int dir_fd;
+    if (!directory_is_unsynced(db->dir) || directory_lock(db->dir, &dir_fd) != 0)
+        return;
+    if (db_is_current(db) && is_sole_user(db) && fdatasync(db->fd) == 0)
+        directory_note_synced(db->dir);
+    close(dir_fd);
+}
+
 int db_get(struct txn txn, enum db_table table, struct span key, struct span *value)
 {
     MDB_val k = {key.n, (void *)key.p}, v = {0};

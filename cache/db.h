@@ -63,6 +63,9 @@ int db_delete_file(const struct db *db);
  * limit on file size, unless it is shared. */
 bool db_discard_if_oversized(const struct db *db, uint64_t max_size);
 
+/* Syncs a store that is noted as unsynced (see directory.h), if no other process uses it. */
+void db_sync_if_last(const struct db *db);
+
 /* The rest must be called under fault_guard(). */
 
 int db_get(struct txn txn, enum db_table table, struct span key, struct span *value);

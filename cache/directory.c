@@ -17,6 +17,7 @@
 #define FORMAT_FILE "store.format"
 #define FORMAT_PREFIX "ergo-mcp-proxy store "
 #define SECRET_FILE "store.secret"
+#define UNSYNCED_FILE "store.unsynced"
 #define TEMP_FILE "store.draft"
 
 enum { LOCK_WAIT_MS = 3000, LOCK_RETRY_US = 2000 };
@@ -156,6 +157,40 @@ int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
     return rc;
 }
 
+/* Sets the boot that the file names. False if there is no such file. */
+static bool read_unsynced(const char *dir, uint64_t *boot_id)
+{
+    char *path = xformat("%s/" UNSYNCED_FILE, dir);
+    size_t size = sizeof *boot_id;
+    *boot_id = 0; /* for a file that the crash has left empty */
+    bool is_there = access(path, F_OK) == 0 && read_file(AT_FDCWD, path, boot_id, &size) == 0;
+    free(path);
+    return is_there;
+}
+
+bool directory_is_unsynced(const char *dir)
+{
+    return read_unsynced(dir, &(uint64_t){0});
+}
+
+void directory_note_unsynced(const char *dir)
+{
+    int fd;
+    uint64_t boot_id = moment_now().boot_id;
+    if (directory_is_unsynced(dir) || directory_lock(dir, &fd) != 0)
+        return;
+    if (write_file(fd, UNSYNCED_FILE, &boot_id, sizeof boot_id) == 0)
+        fsync(fd);
+    close(fd);
+}
+
+void directory_note_synced(const char *dir)
+{
+    char *path = xformat("%s/" UNSYNCED_FILE, dir);
+    unlink(path);
+    free(path);
+}
+
 /* The two places of the mark. */
 struct mark {
     char *format_file, *state_file; /* owned; the second is NULL without a state directory */
@@ -203,7 +238,8 @@ bool directory_is_outdated(const struct store_options *store)
     bool is_marked = (stat(mark.format_file, &file) == 0 && file.st_mtime == OUTDATED_TIME) ||
                      (mark.state_file != NULL && access(mark.state_file, F_OK) == 0);
     mark_free(&mark);
-    return is_marked;
+    uint64_t boot_id;
+    return is_marked || (read_unsynced(store->dir, &boot_id) && boot_id != moment_now().boot_id);
 }
 
 void directory_clear_outdated(const struct store_options *store)
@@ -212,5 +248,6 @@ void directory_clear_outdated(const struct store_options *store)
     utimensat(AT_FDCWD, mark.format_file, NULL, 0);
     if (mark.state_file != NULL)
         unlink(mark.state_file);
+    directory_note_synced(store->dir);
     mark_free(&mark);
 }

@@ -39,3 +39,9 @@ int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
 int directory_mark_outdated(const struct store_options *store);
 bool directory_is_outdated(const struct store_options *store);
 void directory_clear_outdated(const struct store_options *store);
+
+/* Commits are not synced, so a machine that goes down may take invalidations with it. This notes on
+ * the disk that there are such in this boot, which makes the store outdated in any other. */
+void directory_note_unsynced(const char *dir);
+bool directory_is_unsynced(const char *dir);
+void directory_note_synced(const char *dir);

@@ -20,6 +20,8 @@ void recover_close(struct db *db, int reason, struct reports *reports)
             reports_add(reports, rc, "the store in %s is damaged (%s) and cannot be set aside: %s",
                         db->dir, fault_text(reason), fault_text(rc));
     }
+    if (reason == 0)
+        db_sync_if_last(db);
     db_close(db);
     free(db);
 }
@@ -32,8 +34,8 @@ static int discard_outdated(const struct db *db, const struct store_options *sto
         return rc;
     directory_clear_outdated(store);
     reports_add(reports, CAUSE_EVENT,
-                "the store in %s missed a write while it could not be written; the cache starts "
-                "empty",
+                "the store in %s may have missed a write, since it could not be written or the "
+                "machine went down; the cache starts empty",
                 db->dir);
     return FAULT_REPLACED;
 }
