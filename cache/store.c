@@ -264,16 +264,27 @@ static struct job *job_new(void (*done)(void *context, bool stored), void *conte
     return job;
 }
 
-void store_put(struct store *store, const struct key *key, const struct entry *entry,
-               void (*done)(void *context, bool stored), void *context)
+static void put(struct store *store, enum frame_role role, const struct key *key,
+                const struct entry *entry, struct job *job)
 {
     assert(entry->id != 0);
-    struct job *job = job_new(done, context);
     job->frame.entry = *entry;
-    job->frame.role = key != NULL ? FRAME_CURRENT : FRAME_KEYLESS;
+    job->frame.role = key != NULL ? role : FRAME_KEYLESS;
     if (key != NULL)
         job->frame.key = *key;
     writer_put(store->writer, job);
+}
+
+void store_put(struct store *store, const struct key *key, const struct entry *entry,
+               void (*done)(void *context, bool stored), void *context)
+{
+    put(store, FRAME_CURRENT, key, entry, job_new(done, context));
+}
+
+void store_put_aside(struct store *store, const struct key *key, const struct entry *entry,
+                     void (*done)(void *context, bool stored), void *context)
+{
+    put(store, FRAME_SUPERSEDED, key, entry, job_new(done, context));
 }
 
 void store_remove(struct store *store, const struct key *key, bool is_purge,
@@ -356,6 +367,15 @@ static bool read_once(struct query *query, int (*step)(void *context))
     bool done = guarded(query->store, step, query);
     store_read_end(query->store);
     return done;
+}
+
+bool store_find_key(struct store *store, uint64_t id, struct key *key)
+{
+    struct frame frame;
+    if (!read_once(&(struct query){store, NULL, id, &frame}, get_frame))
+        return false;
+    *key = frame.key;
+    return frame.role != FRAME_KEYLESS;
 }
 
 static int get_next_purge(void *context)

@@ -51,6 +51,9 @@ bool store_read_is_intact(const struct store *store);
 bool store_find(struct store *store, const struct key *key, struct entry *entry);
 bool store_find_id(struct store *store, uint64_t id, struct entry *entry);
 
+/* The key that an entry has or had. False if it is gone, or was only ever stored for cursors. */
+bool store_find_key(struct store *store, uint64_t id, struct key *key);
+
 /* Checks one part of a found entry against its checksum. False means damage, which the store then
  * deals with; the caller goes on as after a miss. */
 bool entry_part(struct store *store, const struct entry *entry, size_t index, struct span *part);
@@ -71,6 +74,10 @@ bool store_read_anywhere(struct store *store, uint64_t id, size_t part_count,
  */
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
                void (*done)(void *context, bool stored), void *context);
+
+/* Puts an answer to that key which only its id finds, so that a purge of the key removes it. */
+void store_put_aside(struct store *store, const struct key *key, const struct entry *entry,
+                     void (*done)(void *context, bool stored), void *context);
 
 /* Removes the entry that the key leads to, once the earlier puts are done. If there is one, or with
  * `is_purge`, it also applies to the calls under way, as a purge does. `done` is as above. */

@@ -174,7 +174,7 @@ struct lease *lease_seek(struct fleet *fleet, const struct lease_request *reques
         return NULL;
     struct lease *lease = xmalloc(sizeof *lease);
     *lease = (struct lease){fleet, *request, .references = 1, timer_new(on_timer, lease),
- .has_earlier = true};
+                            .has_earlier = true};
     buf_add(&lease->tags, request->tags);
     lease->ticket.tags = buf_span(&lease->tags);
     sodium_bin2hex(lease->ticket.key, sizeof lease->ticket.key, request->key.bytes,
