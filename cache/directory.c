@@ -179,7 +179,7 @@ void directory_note_unsynced(const char *dir)
     uint64_t boot_id = moment_now().boot_id;
     if (directory_is_unsynced(dir) || directory_lock(dir, &fd) != 0)
         return;
-    if (write_file(fd, UNSYNCED_FILE, &boot_id, sizeof boot_id) == 0)
+    if (directory_write_file(fd, UNSYNCED_FILE, &boot_id, sizeof boot_id) == 0)
         fsync(fd);
     close(fd);
 }

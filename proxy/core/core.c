@@ -1,5 +1,8 @@
 #include "proxy/core/core.h"
 
+#include <unistd.h>
+
+#include "config/environment.h"
 #include "proxy/core/entry/invalidation.h"
 #include "proxy/core/features/features.h"
 #include "proxy/core/features/savings.h"
@@ -75,11 +78,14 @@ static void on_account(void *context)
 static void open_cache(struct core *core, const struct cache_config *config)
 {
     uv_async_init(uv_default_loop(), &core->store_wakeup, on_store_wakeup);
+    char *state_dir = environment_state_dir(environ);
     core->cache.store = store_open(&(struct store_options){.dir = config->dir,
                                                            .max_size = config->max_size,
                                                            .report = on_store_report,
                                                            .wake = on_store_wake,
-                                                           .context = core});
+                                                           .context = core,
+                                                           .state_dir = state_dir});
+    free(state_dir);
     uv_update_time(uv_default_loop());
     response_cache_init(&core->cache.responses, core->cache.store, config->dir);
     core->cache.responses.hooks = &core->pipeline.hooks;

@@ -18,6 +18,7 @@ struct flight;
 struct found;
 struct key;
 struct settings;
+struct write_intent;
 
 enum hook_result {
     HOOK_GO_ON,
@@ -61,6 +62,12 @@ struct feature {
     void (*store_result)(struct feature *feature, const struct entry *entry,
                          struct barrier *barrier);
     void (*invalidated)(struct feature *feature, const struct key *tag);
+    /* These have replaced the intents of this proxy's running writes. */
+    void (*intents)(struct feature *feature, const struct write_intent *intents, size_t count);
+    /* The flight has got a 404, and the entry of its key is being removed. `had_success` tells
+     * that there was one to remove, or that the caller had seen one. */
+    void (*gone)(struct feature *feature, struct flight *flight, bool had_success,
+                 struct barrier *barrier);
     /* The reply to a write waits for the invalidations so far. */
     void (*commit)(struct feature *feature, struct barrier *barrier);
     /* A watch of this proxy has polled. With a NULL `seen`, one of another proxy saw a change. */
@@ -77,6 +84,7 @@ struct feature {
 #define EACH_HOOK_NAME(X)                                                                          \
     X(admit) X(key) X(built_in) X(found) X(not_found) X(outdated) X(done)                          \
     X(before_ask) X(timed_out) X(cancelled) X(after_reply) X(before_store) X(refused) X(store)     \
+    X(intents) X(gone)                                                                             \
     X(flight_freed) X(store_result) X(invalidated) X(commit) X(observed) X(configure) X(stop)
 /* clang-format on */
 

@@ -18,7 +18,7 @@ struct lease {
     struct fleet *fleet;
     struct lease_request request;
     struct buf tags;
-    struct ticket ticket;
+    struct fencing_token token;
     enum lease_state state;
     unsigned references; /* the owner's, and one for a reply that is awaited */
     struct timer *timer;
@@ -62,17 +62,17 @@ static void give_turn(struct lease *lease, enum lease_state state)
     lease->request.on_turn(lease->request.context);
 }
 
-static bool can_use_ticket(const struct lease *lease)
+static bool can_use_token(const struct lease *lease)
 {
     return lease->fleet->state == FLEET_JOINED &&
-           strcmp(lease->ticket.position.epoch, lease->fleet->position.epoch) == 0;
+           strcmp(lease->token.position.epoch, lease->fleet->position.epoch) == 0;
 }
 
 static void send_release(struct lease *lease)
 {
-    if (can_use_ticket(lease))
-        FLEET_RUN(lease->fleet, NULL, NULL, "release", span_of(lease->ticket.key),
-                  WORD_OF(lease->ticket.fence));
+    if (can_use_token(lease))
+        FLEET_RUN(lease->fleet, NULL, NULL, "release", span_of(lease->token.key),
+                  WORD_OF(lease->token.fence));
 }
 
 static void on_reply(void *context, const struct redisReply *reply);
@@ -86,7 +86,7 @@ static void ask(struct lease *lease)
     enter(lease, LEASE_ASKING, lease->request.patience_ms);
     lease->was_notified = false;
     lease->references++;
-    FLEET_RUN(lease->fleet, on_reply, lease, "get", span_of(lease->ticket.key), lease->ticket.tags,
+    FLEET_RUN(lease->fleet, on_reply, lease, "get", span_of(lease->token.key), lease->token.tags,
               WORD_OF(lease->request.max_age_ms), span_of(lease->rejected_id));
 }
 
@@ -115,7 +115,7 @@ static void take_reply(struct lease *lease, const struct redisReply *reply)
     } else if (reply_text(reply_at(reply, 0)).p != NULL) { /* an answer's id */
         offer(lease, reply);
     } else {
-        give_turn(lease, lease->ticket.fence != 0 ? LEASE_HELD : LEASE_OVER);
+        give_turn(lease, lease->token.fence != 0 ? LEASE_HELD : LEASE_OVER);
     }
 }
 
@@ -124,16 +124,16 @@ static void on_reply(void *context, const struct redisReply *reply)
     struct lease *lease = context;
     if (reply_number(reply_at(reply, 0)) >= 0) {
         lease->has_earlier = reply_number(reply_at(reply, 2)) > 0;
-        lease->ticket.position = lease->fleet->position;
-        lease->ticket.position.seq = (uint64_t)reply_number(reply_at(reply, 0));
-        lease->ticket.fence = (uint64_t)reply_number(reply_at(reply, 1));
+        lease->token.position = lease->fleet->position;
+        lease->token.position.seq = (uint64_t)reply_number(reply_at(reply, 0));
+        lease->token.fence = (uint64_t)reply_number(reply_at(reply, 1));
     }
     if (lease->state == LEASE_ASKING) {
         take_reply(lease, reply);
-    } else if (lease->ticket.fence != 0) {
-        /* The upstream may have been asked before this ticket, so it does not cover the answer. */
+    } else if (lease->token.fence != 0) {
+        /* The upstream may have been asked before this token, so it does not cover the answer. */
         send_release(lease);
-        lease->ticket.fence = 0;
+        lease->token.fence = 0;
     }
     unref(lease);
 }
@@ -146,9 +146,9 @@ static void on_timer(void *context)
     } else if (lease->state == LEASE_WAITING) {
         ask(lease);
     } else {
-        if (can_use_ticket(lease))
-            FLEET_RUN(lease->fleet, NULL, NULL, "renew", span_of(lease->ticket.key),
-                      WORD_OF(lease->ticket.fence));
+        if (can_use_token(lease))
+            FLEET_RUN(lease->fleet, NULL, NULL, "renew", span_of(lease->token.key),
+                      WORD_OF(lease->token.fence));
         timer_start(lease->timer, RENEW_MS);
     }
 }
@@ -160,7 +160,7 @@ static void on_lease_ended(struct fleet *fleet, struct span key)
         give_turn(TAILQ_FIRST(&fleet->leases), LEASE_OVER);
     struct lease *lease;
     TAILQ_FOREACH (lease, &fleet->leases, link) {
-        if (!span_is(key, lease->ticket.key))
+        if (!span_is(key, lease->token.key))
             continue;
         lease->was_notified = true;
         if (lease->state == LEASE_WAITING)
@@ -176,8 +176,8 @@ struct lease *lease_seek(struct fleet *fleet, const struct lease_request *reques
     *lease = (struct lease){fleet, *request, .references = 1, timer_new(on_timer, lease),
                             .has_earlier = true};
     buf_add(&lease->tags, request->tags);
-    lease->ticket.tags = buf_span(&lease->tags);
-    sodium_bin2hex(lease->ticket.key, sizeof lease->ticket.key, request->key.bytes,
+    lease->token.tags = buf_span(&lease->tags);
+    sodium_bin2hex(lease->token.key, sizeof lease->token.key, request->key.bytes,
                    sizeof request->key);
     fleet->on_lease_ended = on_lease_ended;
     TAILQ_INSERT_TAIL(&fleet->leases, lease, link);
@@ -188,8 +188,8 @@ struct lease *lease_seek(struct fleet *fleet, const struct lease_request *reques
 bool lease_put(struct lease *lease, const struct key *key, const struct entry *entry,
                void (*done)(void *context), void *context)
 {
-    if (lease->ticket.fence == 0 ||
-        !shared_answer_put(lease->fleet, &lease->ticket, key, entry, done, context))
+    if (lease->token.fence == 0 ||
+        !shared_answer_put(lease->fleet, &lease->token, key, entry, done, context))
         return false;
     enter(lease, LEASE_OVER, 0);
     return true;

@@ -55,22 +55,23 @@ static void on_put(void *context, const struct redisReply *reply)
     free(put);
 }
 
-bool shared_answer_put(struct fleet *fleet, const struct ticket *ticket, const struct key *key,
-                       const struct entry *entry, void (*done)(void *context), void *context)
+bool shared_answer_put(struct fleet *fleet, const struct fencing_token *token,
+                       const struct key *key, const struct entry *entry,
+                       void (*done)(void *context), void *context)
 {
     uint64_t age_ms = moment_age_ms(entry->stored, moment_now());
     struct frame frame = {.entry = *entry};
     frame.entry.generations = (struct generations){0};
     struct buf bytes = {0};
-    if (!fleet_is_usable(fleet) || strcmp(ticket->position.epoch, fleet->position.epoch) != 0 ||
+    if (!fleet_is_usable(fleet) || strcmp(token->position.epoch, fleet->position.epoch) != 0 ||
         age_ms >= entry->keep_ms || frame_size(&frame) > SHARED_FRAME_MAX ||
         !frame_export(&bytes, key, &frame.entry))
         return false;
     struct put *put = xmalloc(sizeof *put);
     *put = (struct put){fleet, done, context};
     FLEET_RUN(fleet, on_put, put, "put", WORD_OF(entry->id), buf_span(&bytes), WORD_OF(age_ms),
-              WORD_OF(MIN(entry->keep_ms - age_ms, KEEP_MAX_MS)), WORD_OF(ticket->position.seq),
-              span_of(key != NULL ? ticket->key : ""), WORD_OF(ticket->fence), ticket->tags);
+              WORD_OF(MIN(entry->keep_ms - age_ms, KEEP_MAX_MS)), WORD_OF(token->position.seq),
+              span_of(token->key), WORD_OF(token->fence), token->tags);
     buf_free(&bytes);
     return true;
 }

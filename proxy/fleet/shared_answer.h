@@ -7,7 +7,7 @@
 #define SHARED_FRAME_MAX ((size_t)8 << 20)
 
 /* An answer's place in the fleet's order, which is fixed before the upstream is asked. */
-struct ticket {
+struct fencing_token {
     struct fleet_position position;
     uint64_t fence; /* higher for each later lease; 0 if the answer is only for cursors */
     char key[2 * sizeof(struct key) + 1];
@@ -20,11 +20,13 @@ bool shared_answer_read(struct fleet *fleet, struct frame *frame, const struct r
 
 /* The next three return false if the shared store cannot be used. Else `done` runs once. */
 
-/* `key` is as for store_put(). `done` may be NULL. */
-bool shared_answer_put(struct fleet *fleet, const struct ticket *ticket, const struct key *key,
-                       const struct entry *entry, void (*done)(void *context), void *context);
+/* `key` is the call's, or NULL. Only a token with a key makes the answer the current one. `done`
+ * may be NULL. */
+bool shared_answer_put(struct fleet *fleet, const struct fencing_token *token,
+                       const struct key *key, const struct entry *entry,
+                       void (*done)(void *context), void *context);
 
 bool shared_answer_find(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);
 
-/* The reply is the `seq` of that answer's ticket, or -1 if the shared store does not have it. */
+/* The reply is the `seq` of that answer's token, or -1 if the shared store does not have it. */
 bool shared_answer_origin(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);

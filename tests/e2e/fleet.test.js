@@ -222,6 +222,18 @@ test('the status page says whether the proxy is in its fleet', async (t) => {
   await page.locator('#troubles', { hasText: 'this proxy is on its own' }).waitFor();
 });
 
+test('a purge by key ends the cursors into that answer on every proxy', async (t) => {
+  const config = '[endpoint rows]\nmax_tokens = 500\nttl = 1h';
+  const { proxies } = await startFleet(t, { tools: { rows: JSON.stringify(ROWS) }, config });
+  const [a, b] = proxies.map((proxy) => modernClient(proxy));
+  const replies = [await a.call('rows'), await a.call('rows', {}, { options: { query: '[@, @]' } })];
+  const cursors = replies.map(({ envelope }) => envelope.meta.omitted[0].cursor);
+  const read = (cursor) => b.call('proxy_read_more', { cursor }).then(({ envelope }) => envelope.error?.code);
+  assert.deepEqual(await Promise.all(cursors.map(read)), [undefined, undefined]);
+  await proxies[0].cache('purge', '--key', replies[0].result._meta['ergo-mcp-proxy/key']);
+  assert.deepEqual(await Promise.all(cursors.map(read)), [410, 410]);
+});
+
 test('watches', async (t) => {
   const redis = await startRedis(t);
   async function host(every) {

@@ -86,15 +86,15 @@ test('once a write is answered, no proxy on that directory serves the old entry'
   assert.equal(await read(await one.start()), value);
 });
 
-test('a write that timed out still invalidates when it ends', async (t) => {
+test('nothing is stored until a write that timed out has ended', async (t) => {
   const upstream = await stdioUpstream(t, { tools: { get: '1', set: HOLD } });
   const config = '[endpoint set]\ntimeout = 100ms';
   const client = modernClient(await startProxy(t, { upstream, config, args: TTL }));
   assert.equal((await client.call('set')).envelope.error.code, 504);
-  assert.equal(await outcomes(client, 'get', 'get'), 'miss hit');
+  assert.equal(await outcomes(client, 'get', 'get'), 'miss miss');
   (await upstream.held('set')).answer('1');
   await client.call('get', { after: 'the answer to set, on the same pipe' });
-  assert.equal(await outcomes(client, 'get'), 'miss');
+  assert.equal(await outcomes(client, 'get', 'get'), 'miss hit');
 });
 
 test('a tool that writes for one identity is a write for all', async (t) => {

@@ -7,27 +7,37 @@ void invalidate_tag(struct pipeline *pipeline, const struct key *tag)
         feature->invalidated(feature, tag);
 }
 
-static void invalidate_named(struct pipeline *pipeline, const struct config *config,
-                             const char *name)
+static void list_named(const struct registry *registry, const struct config *config,
+                       const char *name, struct buf *tags)
 {
     bool is_glob = rule_name_is_glob(name);
     struct key tag = policy_write_tag(config, is_glob ? "" : name);
-    invalidate_tag(pipeline, &tag);
+    buf_add(tags, key_span(&tag));
     if (!is_glob)
         return;
     const struct endpoint *endpoint;
-    TAILQ_FOREACH (endpoint, &pipeline->registry->endpoints, link)
+    TAILQ_FOREACH (endpoint, &registry->endpoints, link)
         if (rule_name_matches(name, endpoint->name))
-            invalidate_tag(pipeline, &endpoint->policy->write_tag);
+            buf_add(tags, key_span(&endpoint->policy->write_tag));
+}
+
+void invalidation_list_tags(const struct pipeline *pipeline, const struct policy *policy,
+                            struct buf *tags)
+{
+    const struct strings *names = &policy->rule.invalidates;
+    if (policy->rule.is_write && names->count == 0)
+        buf_add(tags, key_span(&policy->upstream_tag));
+    for (size_t i = 0; i < names->count; i++)
+        list_named(pipeline->registry, policy->settings->config, names->items[i], tags);
 }
 
 void invalidate_for(struct pipeline *pipeline, const struct policy *policy)
 {
-    const struct strings *names = &policy->rule.invalidates;
-    if (policy->rule.is_write && names->count == 0)
-        invalidate_tag(pipeline, &policy->upstream_tag);
-    for (size_t i = 0; i < names->count; i++)
-        invalidate_named(pipeline, policy->settings->config, names->items[i]);
+    struct buf tags = {0};
+    invalidation_list_tags(pipeline, policy, &tags);
+    for (size_t at = 0; at < tags.n; at += sizeof(struct key))
+        invalidate_tag(pipeline, (const struct key *)(tags.p + at));
+    buf_free(&tags);
 }
 
 void invalidate_methods(struct pipeline *pipeline, struct span notification)

@@ -9,7 +9,10 @@
 /* Features hear of it, so that other proxies can. */
 void invalidate_tag(struct pipeline *pipeline, const struct key *tag);
 
-/* Invalidates the entries that a call to this endpoint may change. */
+/* Appends the tags of the entries that a call to this endpoint may change, as an array of struct
+ * key. invalidate_for() invalidates them. */
+void invalidation_list_tags(const struct pipeline *pipeline, const struct policy *policy,
+                            struct buf *tags);
 void invalidate_for(struct pipeline *pipeline, const struct policy *policy);
 
 /* Wakes the wait when all invalidations so far are committed, so that after a reply to a write no

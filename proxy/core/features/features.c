@@ -1,6 +1,8 @@
 #include "proxy/core/features/features.h"
 
 #include "proxy/core/features/counters.h"
+#include "proxy/core/features/fleet/shared_fetch.h"
+#include "proxy/core/features/gone.h"
 #include "proxy/core/features/keep_warm.h"
 #include "proxy/core/features/read_more.h"
 #include "proxy/core/features/running_writes.h"
@@ -16,9 +18,12 @@ void features_start(struct features *features, struct pipeline *pipeline, struct
     features->tool_list = tool_list_add(pipeline);
     upstream_state_add(pipeline);
     features->watches = watches_add(pipeline);
-    if (cache->shared_url != NULL)
+    if (cache->shared_url != NULL) {
         features->shared = shared_tier_add(pipeline, cache);
+        shared_fetch_add(pipeline, features->shared);
+    }
     running_writes_add(pipeline);
+    gone_add(pipeline);
     keep_warm_add(pipeline);
     counters_add(pipeline);
     pipeline_configure(pipeline, settings);

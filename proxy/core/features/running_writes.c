@@ -1,32 +1,138 @@
 #include "proxy/core/features/running_writes.h"
 
+#include <sys/param.h>
+
 #include "proxy/core/entry/invalidation.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 
 enum {
-    WRITES_MAX = 1024,
+    TASKS_MAX = 1024,
     HANDLE_MAX = 64 << 10,    /* a longer result is no handle, and is not searched for one */
     TASK_MS = 10 * 60 * 1000, /* after the last news of it */
-    CANCELLED_MS = 30 * 1000, /* a server is free to ignore a cancellation */
+    ABANDONED_MS = 30 * 1000, /* a server is free to go on with a call that nobody awaits */
+    RENEW_MS = 10 * 1000,
+    ASK_WAIT_MS = 1000, /* for the intents' commit; another process may hold the store's lock */
 };
 
-struct running_write {
+/* The running writes that invalidate the same tags. */
+struct write_group {
+    struct buf tags;    /* an array of struct key */
+    unsigned flights;   /* that await their reply; each has the group in its slot */
+    uint64_t until_ms;  /* of those that were abandoned */
+    uint64_t latest_ms; /* of all, the tasks too; valid within publish() */
+    LIST_ENTRY(write_group) link;
+};
+
+struct write_task {
+    struct key id;         /* a hash */
     struct policy *policy; /* a reference */
-    struct key task;       /* the hash of its id, or zero */
+    struct write_group *group;
     uint64_t until_ms;
 };
 
 struct running_writes {
     struct feature feature;
-    struct running_write *items;
-    size_t count;
+    LIST_HEAD(, write_group) groups;
+    struct write_task *tasks;
+    size_t task_count;
+    struct timer *timer; /* NULL once the proxy stops */
 };
 
 static struct running_writes *writes_of(struct feature *feature)
 {
     return CONTAINER_OF(feature, struct running_writes, feature);
 }
+
+/* Groups and their intents */
+
+static struct write_group *group_for(struct running_writes *writes, const struct policy *policy)
+{
+    struct buf tags = {0};
+    invalidation_list_tags(writes->feature.pipeline, policy, &tags);
+    struct write_group *group;
+    LIST_FOREACH (group, &writes->groups, link) {
+        if (span_equal(buf_span(&group->tags), buf_span(&tags))) {
+            buf_free(&tags);
+            return group;
+        }
+    }
+    group = xmalloc(sizeof *group);
+    *group = (struct write_group){tags};
+    LIST_INSERT_HEAD(&writes->groups, group, link);
+    return group;
+}
+
+static void free_group(struct write_group *group)
+{
+    assert(group->flights == 0);
+    LIST_REMOVE(group, link);
+    buf_free(&group->tags);
+    free(group);
+}
+
+static void forget_task(struct running_writes *writes, struct write_task *task)
+{
+    policy_unref(task->policy);
+    *task = writes->tasks[--writes->task_count];
+}
+
+static void find_latest(struct running_writes *writes, uint64_t now_ms)
+{
+    struct write_group *group;
+    LIST_FOREACH (group, &writes->groups, link)
+        group->latest_ms = group->flights > 0 ? now_ms + RENEW_MS + ABANDONED_MS : group->until_ms;
+    for (size_t i = writes->task_count; i-- > 0;) {
+        struct write_task *task = &writes->tasks[i];
+        task->group->latest_ms = MAX(task->group->latest_ms, task->until_ms);
+        if (task->until_ms <= now_ms)
+            forget_task(writes, task);
+    }
+}
+
+/* Forgets the writes that are over, and gives the intents of the rest to the store and the fleet.
+ */
+static void publish(void *context)
+{
+    struct running_writes *writes = context;
+    struct pipeline *pipeline = writes->feature.pipeline;
+    uint64_t now_ms = loop_now_ms();
+    struct buf all = {0};
+    find_latest(writes, now_ms);
+    for (struct write_group *group, *next = LIST_FIRST(&writes->groups); (group = next) != NULL;) {
+        next = LIST_NEXT(group, link);
+        if (group->latest_ms <= now_ms) {
+            free_group(group);
+            continue;
+        }
+        for (size_t at = 0; at < group->tags.n; at += sizeof(struct key)) {
+            struct write_intent intent = {.left_ms = group->latest_ms - now_ms};
+            memcpy(intent.tag, group->tags.p + at, sizeof intent.tag);
+            buf_add_bytes(&all, &intent, sizeof intent);
+        }
+    }
+    const struct write_intent *intents = (const struct write_intent *)all.p;
+    size_t count = all.n / sizeof *intents;
+    store_set_intents(pipeline->store, intents, count);
+    for (EACH_FEATURE(feature, &pipeline->hooks, intents))
+        feature->intents(feature, intents, count);
+    buf_free(&all);
+    if (writes->timer != NULL && count > 0)
+        timer_start(writes->timer, RENEW_MS);
+    else if (writes->timer != NULL)
+        timer_stop(writes->timer);
+}
+
+/* The intents come first, so that whoever sees the invalidation sees them too. */
+static void publish_and_invalidate(struct running_writes *writes, struct flight *flight,
+                                   const struct policy *policy)
+{
+    publish(writes);
+    invalidate_for(writes->feature.pipeline, policy);
+    flight->has_invalidated = true;
+}
+
+/* Tasks */
 
 static struct key key_of_task(struct span id)
 {
@@ -36,86 +142,73 @@ static struct key key_of_task(struct span id)
     return key;
 }
 
-static void forget(struct running_writes *writes, size_t index)
-{
-    policy_unref(writes->items[index].policy);
-    writes->items[index] = writes->items[--writes->count];
-}
-
-static void add(struct running_writes *writes, struct policy *policy, struct key task, uint64_t ms)
-{
-    if (writes->count == WRITES_MAX)
-        forget(writes, 0);
-    writes->items = xrealloc(writes->items, (writes->count + 1) * sizeof *writes->items);
-    writes->items[writes->count++] =
-        (struct running_write){policy_ref(policy), task, loop_now_ms() + ms};
-}
-
 /* Takes note if the result is the handle of a task. */
-static void add_task(struct running_writes *writes, struct policy *policy, struct span result)
+static void add_task(struct running_writes *writes, struct write_group *group,
+                     struct policy *policy, struct span result)
 {
     if (result.n > HANDLE_MAX)
         return;
     bool is_flat = js_is(js_get(result, "resultType"), "task"); /* as 2026-07-28 has it */
     struct span id = js_get(is_flat ? result : js_get(result, "task"), "taskId");
-    if (js_type(id) == JS_STRING)
-        add(writes, policy, key_of_task(id), TASK_MS);
+    if (js_type(id) != JS_STRING)
+        return;
+    if (writes->task_count == TASKS_MAX) { /* its end will go unnoticed, so its time has to pass */
+        struct write_task *dropped = writes->tasks;
+        dropped->group->until_ms = MAX(dropped->group->until_ms, dropped->until_ms);
+        forget_task(writes, dropped);
+    }
+    writes->tasks = xrealloc(writes->tasks, (writes->task_count + 1) * sizeof *writes->tasks);
+    writes->tasks[writes->task_count++] =
+        (struct write_task){key_of_task(id), policy_ref(policy), group, loop_now_ms() + TASK_MS};
 }
 
-static struct running_write *find(struct running_writes *writes, struct span id)
+static struct write_task *find_task(struct running_writes *writes, struct span id)
 {
-    struct key task = key_of_task(id);
-    for (size_t i = 0; i < writes->count; i++)
-        if (memcmp(&writes->items[i].task, &task, sizeof task) == 0)
-            return &writes->items[i];
+    struct key key = key_of_task(id);
+    for (size_t i = 0; i < writes->task_count; i++)
+        if (memcmp(&writes->tasks[i].id, &key, sizeof key) == 0)
+            return &writes->tasks[i];
     return NULL;
 }
 
-/* Reads the reply to a request about a task. If the task is a write and has ended, returns a
- * reference to its tool's policy; else NULL. */
-static struct policy *follow_task(struct running_writes *writes, const struct request *request,
-                                  const struct upstream_reply *reply)
+/* Reads the reply to a request that may be about a task. */
+static void follow_task(struct running_writes *writes, struct flight *flight)
 {
-    if (writes->count == 0 || reply->kind == REPLY_FAILURE ||
+    const struct request *request = &flight->request;
+    if (writes->task_count == 0 || flight->reply.kind == REPLY_FAILURE ||
         !span_starts(request->method, "tasks/"))
-        return NULL;
-    struct running_write *write = find(writes, js_get(request->params, "taskId"));
-    if (write == NULL)
-        return NULL;
-    struct policy *policy = write->policy;
-    struct span status = js_get(reply->text, "status");
+        return;
+    struct write_task *task = find_task(writes, js_get(request->params, "taskId"));
+    if (task == NULL)
+        return;
+    struct span status = js_get(flight->reply.text, "status");
     if (span_is(request->method, "tasks/result") || js_is(status, "completed") ||
-        js_is(status, "failed")) {
-        policy_ref(policy);
-        forget(writes, (size_t)(write - writes->items));
-        return policy;
+        js_is(status, "failed") || js_is(status, "cancelled")) {
+        struct policy *policy = policy_ref(task->policy);
+        task->until_ms = js_is(status, "cancelled") ? loop_now_ms() + ABANDONED_MS : 0;
+        publish_and_invalidate(writes, flight, policy);
+        policy_unref(policy);
+    } else if (status.n > 0) {
+        task->until_ms = loop_now_ms() + TASK_MS;
     }
-    bool is_cancelled = js_is(status, "cancelled");
-    if (status.n > 0)
-        write->until_ms = loop_now_ms() + (is_cancelled ? CANCELLED_MS : TASK_MS);
-    return is_cancelled ? policy_ref(policy) : NULL;
-}
-
-static bool invalidates(const struct rule *rule, const char *endpoint)
-{
-    for (size_t i = 0; i < rule->invalidates.count; i++)
-        if (rule_name_matches(rule->invalidates.items[i], endpoint))
-            return true;
-    return rule->invalidates.count == 0;
-}
-
-static bool affects(struct running_writes *writes, const char *endpoint)
-{
-    for (size_t i = writes->count; i-- > 0;) {
-        if (writes->items[i].until_ms <= loop_now_ms())
-            forget(writes, i);
-        else if (invalidates(&writes->items[i].policy->rule, endpoint))
-            return true;
-    }
-    return false;
 }
 
 /* Hooks */
+
+/* A child ends with its proxy or its pipe, but a server at a URL goes on. */
+static bool is_remote(const struct flight *flight)
+{
+    return flight->request.policy->settings->config->upstream.url != NULL;
+}
+
+static void refuse_under_intent(struct pipeline *pipeline, struct flight *flight)
+{
+    struct buf tags = {0};
+    policy_list_tags(flight->request.policy, &tags);
+    if (store_has_intent(pipeline->store, (const struct key *)tags.p, tags.n / sizeof(struct key)))
+        flight_refuse(flight, NOT_STORED_INVALIDATED);
+    buf_free(&tags);
+}
 
 static bool is_write(const struct flight *flight)
 {
@@ -123,53 +216,79 @@ static bool is_write(const struct flight *flight)
            rule_invalidates(&flight->request.policy->rule);
 }
 
-static void invalidate(struct feature *feature, struct flight *flight)
-{
-    if (!is_write(flight))
-        return;
-    invalidate_for(feature->pipeline, flight->request.policy);
-    flight->has_invalidated = true;
-}
-
 static enum hook_result before_ask(struct feature *feature, struct flight *flight)
 {
-    invalidate(feature, flight);
-    return HOOK_GO_ON;
+    struct running_writes *writes = writes_of(feature);
+    if (flight->write.storage == STORE_BY_KEY && !flight->write.as_fallback)
+        refuse_under_intent(feature->pipeline, flight);
+    if (!is_write(flight))
+        return HOOK_GO_ON;
+    assert(flight->slots[feature->slot].pointer == NULL);
+    struct write_group *group = group_for(writes, flight->request.policy);
+    flight->slots[feature->slot].pointer = group;
+    group->flights++;
+    publish_and_invalidate(writes, flight, flight->request.policy);
+    if (!is_remote(flight))
+        return HOOK_GO_ON;
+    store_invalidate(feature->pipeline->store, NULL, barrier_on_stored,
+                     barrier_new(&flight->wait, ASK_WAIT_MS, NULL, NULL));
+    return HOOK_WAIT;
 }
 
-static void on_cancelled(struct feature *feature, struct flight *flight)
+/* The flight awaits its write no longer. */
+static void end_write(struct feature *feature, struct flight *flight, bool may_go_on)
 {
-    invalidate(feature, flight);
-    if (is_write(flight))
-        add(writes_of(feature), flight->request.policy, (struct key){0}, CANCELLED_MS);
+    struct write_group *group = flight->slots[feature->slot].pointer;
+    if (group == NULL)
+        return;
+    flight->slots[feature->slot].pointer = NULL;
+    group->flights--;
+    if (may_go_on)
+        group->until_ms = MAX(group->until_ms, loop_now_ms() + ABANDONED_MS);
+    if (flight->state == FLIGHT_BUILDING && flight->reply.kind == REPLY_RESULT)
+        add_task(writes_of(feature), group, flight->request.policy, flight->reply.text);
+    publish_and_invalidate(writes_of(feature), flight, flight->request.policy);
 }
 
 static void after_reply(struct feature *feature, struct flight *flight)
 {
-    invalidate(feature, flight);
-    if (is_write(flight) && flight->reply.kind == REPLY_RESULT)
-        add_task(writes_of(feature), flight->request.policy, flight->reply.text);
-    struct policy *ended = follow_task(writes_of(feature), &flight->request, &flight->reply);
-    if (ended == NULL)
-        return;
-    invalidate_for(feature->pipeline, ended);
-    flight->has_invalidated = true;
-    policy_unref(ended);
+    const struct upstream_reply *reply = &flight->reply;
+    /* The connection may have broken, or a gateway's. Retry-After says that the call was not taken.
+     */
+    bool is_unanswered = (reply->kind == REPLY_FAILURE || reply->kind == REPLY_BODY) &&
+                         reply->status >= 502 && reply->retry_after_s == 0;
+    end_write(feature, flight, is_unanswered && is_remote(flight));
+    follow_task(writes_of(feature), flight);
 }
 
-static enum hook_result before_store(struct feature *feature, struct flight *flight)
+static void on_cancelled(struct feature *feature, struct flight *flight)
 {
-    if (!flight->write.as_fallback && affects(writes_of(feature), flight->request.policy->name))
-        flight_refuse(flight, NOT_STORED_WRITE_RUNNING);
-    return HOOK_GO_ON;
+    end_write(feature, flight, true);
+}
+
+/* It may have ended before it asked. */
+static void on_flight_freed(struct feature *feature, struct flight *flight)
+{
+    end_write(feature, flight, false);
+}
+
+static void stop(struct feature *feature)
+{
+    timer_free(writes_of(feature)->timer);
+    writes_of(feature)->timer = NULL;
 }
 
 static void free_feature(struct feature *feature)
 {
     struct running_writes *writes = writes_of(feature);
-    while (writes->count > 0)
-        forget(writes, 0);
-    free(writes->items);
+    timer_free(writes->timer);
+    while (writes->task_count > 0)
+        forget_task(writes, writes->tasks);
+    for (struct write_group *group, *next = LIST_FIRST(&writes->groups); (group = next) != NULL;) {
+        next = LIST_NEXT(group, link);
+        free_group(group);
+    }
+    free(writes->tasks);
     free(writes);
 }
 
@@ -177,10 +296,11 @@ void running_writes_add(struct pipeline *pipeline)
 {
     struct running_writes *writes = xmalloc(sizeof *writes);
     *writes = (struct running_writes){{.before_ask = before_ask,
-                                       .timed_out = invalidate,
                                        .cancelled = on_cancelled,
                                        .after_reply = after_reply,
-                                       .before_store = before_store,
-                                       .free = free_feature}};
+                                       .flight_freed = on_flight_freed,
+                                       .stop = stop,
+                                       .free = free_feature},
+                                      .timer = timer_new(publish, writes)};
     pipeline_add(pipeline, &writes->feature);
 }

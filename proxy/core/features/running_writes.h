@@ -1,7 +1,8 @@
 /*
- * What a write does to the cache. It invalidates as it begins and again as it ends, since a read in
- * between may have seen either state. A task, or a write that was cancelled, may take effect at any
- * moment, so until it is known to be over no answer that it would invalidate is stored.
+ * What a write does to the cache. It invalidates as it begins and again as it ends. In between it
+ * may take effect at any moment, so it has write intents (see cache/store.h), under which no proxy
+ * stores an answer that it would invalidate. They outlast the call if the upstream may go on with
+ * it: as a task, after a cancellation or a broken connection, or when this process dies.
  */
 #pragma once
 

@@ -17,7 +17,8 @@ enum {
 
 struct shared_fetch {
     struct feature feature;
-    struct fleet *fleet;
+    struct shared_tier *tier;
+    struct fleet *fleet;     /* the tier's */
     struct buf observations; /* what each watch saw last */
 };
 
@@ -131,24 +132,21 @@ static bool may_share(const struct request *request)
            request->cache_use < CACHE_BYPASS && request->policy->rule.scope != SCOPE_SESSION;
 }
 
-static enum hook_result before_ask(struct feature *feature, struct flight *f)
+static enum hook_result seek(struct shared_fetch *shared, struct flight *f, struct span tags)
 {
-    struct shared_fetch *shared = shared_of(feature);
     const struct request *request = &f->request;
-    if (f->slots[feature->slot].pointer != NULL || !may_share(request) ||
-        !fleet_is_usable(shared->fleet))
+    void **slot = &f->slots[shared->feature.slot].pointer;
+    if (*slot != NULL || !may_share(request) || !fleet_is_usable(shared->fleet))
         return HOOK_GO_ON;
-    struct sharing *sharing = f->slots[feature->slot].pointer = xmalloc(sizeof *sharing);
+    struct sharing *sharing = *slot = xmalloc(sizeof *sharing);
     *sharing = (struct sharing){f, shared->fleet, shared->fleet->position};
     /* A refresh that depends on its caller's session has to ask while that is still there. */
     if (!f->is_joinable || (f->leader == NULL && request->has_own_key))
         return HOOK_GO_ON;
 
-    struct buf tags = {0};
-    policy_list_tags(request->policy, &tags);
     struct lease_request seeking = {
         .key = shared_key(shared, request),
-        .tags = buf_span(&tags),
+        .tags = tags,
         .max_age_ms = max_age_for(request),
         .patience_ms = MIN(PATIENCE_MS, request->timeout_ms / PATIENCE_SHARE),
         .on_answer = on_answer,
@@ -157,8 +155,20 @@ static enum hook_result before_ask(struct feature *feature, struct flight *f)
     };
     sharing->lease = lease_seek(shared->fleet, &seeking);
     wait_begin(&f->wait, stop_seeking, sharing);
-    buf_free(&tags);
     return HOOK_WAIT;
+}
+
+static enum hook_result before_ask(struct feature *feature, struct flight *f)
+{
+    struct shared_fetch *shared = shared_of(feature);
+    struct buf tags = {0};
+    policy_list_tags(f->request.policy, &tags);
+    if (f->write.storage == STORE_BY_KEY && !f->write.as_fallback &&
+        fleet_has_intent(shared->fleet, (const struct key *)tags.p, tags.n / sizeof(struct key)))
+        flight_refuse(f, NOT_STORED_INVALIDATED);
+    enum hook_result result = seek(shared, f, buf_span(&tags));
+    buf_free(&tags);
+    return result;
 }
 
 /* After it has asked */
@@ -180,8 +190,27 @@ static void on_store(struct feature *feature, struct flight *f, struct barrier *
     barrier->pending +=
         (f->write.storage == STORE_BY_KEY && sharing->lease != NULL &&
          lease_put(sharing->lease, &f->write.key, &entry, barrier_on_done, barrier)) ||
-        shared_answer_put(sharing->fleet, &(struct ticket){sharing->position}, NULL, &entry,
+        shared_answer_put(sharing->fleet, &(struct fencing_token){sharing->position}, NULL, &entry,
                           barrier_on_done, barrier);
+}
+
+/* Most 404s are for what never was, and the fleet's log is spared those. The shared store cannot
+ * tell of an answer from before a watch's change, which may still be served as a stale one. */
+static void on_gone(struct feature *feature, struct flight *f, bool had_success,
+                    struct barrier *barrier)
+{
+    struct shared_fetch *shared = shared_of(feature);
+    const struct sharing *sharing = f->slots[feature->slot].pointer;
+    const struct rule *rule = &f->request.policy->rule;
+    bool may_be_elsewhere =
+        had_success ||
+        (sharing != NULL && sharing->lease != NULL && lease_may_have_earlier(sharing->lease)) ||
+        (rule->invalidate_on.count > 0 && rule->stale_if_error_ms > 0);
+    if (f->write.imported != NULL || rule->scope == SCOPE_SESSION || !may_be_elsewhere)
+        return;
+    shared_tier_publish(shared->tier, &(struct fleet_event){EVENT_GONE, f->request.key,
+                                                            shared_key(shared, &f->request)});
+    shared_tier_confirm(shared->tier, barrier);
 }
 
 static void on_flight_freed(struct feature *feature, struct flight *f)
@@ -213,10 +242,13 @@ static void on_origin(void *context, const struct redisReply *reply)
 {
     struct transfer *put = context;
     struct fleet *fleet = put->shared->fleet;
-    struct ticket ticket = {fleet->position};
-    ticket.position.seq = (uint64_t)reply_number(reply);
-    if (reply_number(reply) < 0 ||
-        !shared_answer_put(fleet, &ticket, NULL, put->result, barrier_on_done, put->barrier))
+    struct fencing_token token = {fleet->position};
+    token.position.seq = (uint64_t)reply_number(reply);
+    struct key key; /* so that a purge of the answer's key selects the result too */
+    bool has_key =
+        store_find_key(put->shared->feature.pipeline->store, put->result->source_id, &key);
+    if (reply_number(reply) < 0 || !shared_answer_put(fleet, &token, has_key ? &key : NULL,
+                                                      put->result, barrier_on_done, put->barrier))
         barrier_on_done(put->barrier);
     free_transfer(put);
 }
@@ -259,7 +291,8 @@ static void on_found(void *context, const struct redisReply *reply)
     get->frame = blob_copy(frame.bytes);
     frame_read(&own, get->frame->bytes);
     own.entry.stored = frame.entry.stored;
-    store_put(store, NULL, &own.entry, barrier_on_stored, get->barrier);
+    store_put_aside(store, frame.role != FRAME_KEYLESS ? &frame.key : NULL, &own.entry,
+                    barrier_on_stored, get->barrier);
 }
 
 /* The answer behind another proxy's cursor is first copied to the local store. */
@@ -281,7 +314,7 @@ static void free_feature(struct feature *feature)
     free(shared_of(feature));
 }
 
-void shared_fetch_add(struct pipeline *pipeline, struct fleet *fleet)
+void shared_fetch_add(struct pipeline *pipeline, struct shared_tier *tier)
 {
     struct shared_fetch *shared = xmalloc(sizeof *shared);
     *shared = (struct shared_fetch){{.not_found = import_answer,
@@ -292,7 +325,9 @@ void shared_fetch_add(struct pipeline *pipeline, struct fleet *fleet)
                                      .flight_freed = on_flight_freed,
                                      .store_result = on_store_result,
                                      .observed = on_observed,
-                                     .free = free_feature},
-                                    fleet};
+                                     .free = free_feature,
+                                     .gone = on_gone},
+                                    tier,
+                                    shared_tier_fleet(tier)};
     pipeline_add(pipeline, &shared->feature);
 }

@@ -2,9 +2,7 @@
  * have given the cursor that a call brings. */
 #pragma once
 
-#include "proxy/core/pipeline.h"
-#include "proxy/core/policy/policy.h"
-#include "proxy/fleet/fleet.h"
+#include "proxy/core/features/fleet/shared_tier.h"
 
-/* Borrows the fleet. */
-void shared_fetch_add(struct pipeline *pipeline, struct fleet *fleet);
+/* Borrows the tier. */
+void shared_fetch_add(struct pipeline *pipeline, struct shared_tier *tier);

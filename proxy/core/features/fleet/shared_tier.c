@@ -2,7 +2,6 @@
 
 #include "cache/scan.h"
 #include "proxy/core/call.h"
-#include "proxy/core/features/fleet/shared_fetch.h"
 
 /* The store remembers two things across a restart: how far it has followed the log, in an internal
  * entry, and whether the others have missed an event of ours, as what a tag last observed. */
@@ -15,7 +14,7 @@ struct shared_tier {
     struct store *store;
     struct fleet_position saving; /* the last that was given to the store */
     bool is_saving, has_unpublished;
-    unsigned purges; /* under way */
+    unsigned purges; /* and removals, under way */
 };
 
 struct purge {
@@ -121,28 +120,43 @@ static void on_observed(struct feature *feature, const struct key *tag, const st
         shared_tier_publish(tier_of(feature), &(struct fleet_event){EVENT_WATCH, *tag, *seen});
 }
 
+static void on_intents(struct feature *feature, const struct write_intent *intents, size_t count)
+{
+    fleet_set_intents(tier_of(feature)->fleet, intents, count);
+}
+
 static void on_confirmed(void *barrier, bool is_confirmed)
 {
     (void)is_confirmed; /* the fleet reports a failure itself */
     barrier_on_done(barrier);
 }
 
+void shared_tier_confirm(struct shared_tier *tier, struct barrier *barrier)
+{
+    barrier->pending += fleet_confirm(tier->fleet, on_confirmed, barrier);
+}
+
 static void on_commit(struct feature *feature, struct barrier *barrier)
 {
-    barrier->pending += fleet_confirm(tier_of(feature)->fleet, on_confirmed, barrier);
+    shared_tier_confirm(tier_of(feature), barrier);
 }
 
 /* The others' events */
 
-static void on_purged(void *context, bool is_finished)
+static void on_removed(void *context, bool is_finished)
 {
-    struct purge *purge = context;
-    struct shared_tier *tier = purge->tier;
-    /* A purge that a stop cut short is applied again, since the position is not saved past it. */
+    struct shared_tier *tier = context;
+    /* What a stop has cut short is applied again, since the position is not saved past it. */
     if (!is_finished && tier->fleet->state != FLEET_STOPPED)
         store_invalidate(tier->store, tag_of_all(tier), NULL, NULL);
     tier->purges--;
     fleet_release(tier->fleet);
+}
+
+static void on_purged(void *context, bool is_finished)
+{
+    struct purge *purge = context;
+    on_removed(purge->tier, is_finished);
     free((char *)purge->scan.selection.glob);
     free((char *)purge->scan.selection.key);
     free(purge);
@@ -154,18 +168,22 @@ static void start_purge(struct shared_tier *tier, struct selection selection)
     selection.glob = selection.glob != NULL ? xstrdup(selection.glob) : NULL;
     selection.key = selection.key != NULL ? xstrdup(selection.key) : NULL;
     *purge = (struct purge){tier, {selection, .purges = true}};
-    tier->purges++;
-    fleet_hold(tier->fleet);
     store_scan(tier->store, &purge->scan, on_purged, purge);
 }
 
 static void on_event(void *context, const struct fleet_event *event)
 {
     struct shared_tier *tier = context;
-    if (event != NULL && event->kind == EVENT_PURGE)
-        start_purge(tier, event->selection);
-    else
+    if (event == NULL || event->kind == EVENT_INVALIDATE || event->kind == EVENT_WATCH) {
         store_invalidate(tier->store, event != NULL ? &event->tag : tag_of_all(tier), NULL, NULL);
+    } else {
+        tier->purges++;
+        fleet_hold(tier->fleet);
+        if (event->kind == EVENT_PURGE)
+            start_purge(tier, event->selection);
+        else
+            store_remove(tier->store, &event->tag, true, on_removed, tier);
+    }
     if (event != NULL && event->kind == EVENT_WATCH)
         for (EACH_FEATURE(feature, &tier->feature.pipeline->hooks, observed))
             feature->observed(feature, &event->tag, NULL, true);
@@ -212,6 +230,7 @@ struct shared_tier *shared_tier_add(struct pipeline *pipeline, const struct cach
     struct shared_tier *tier = xmalloc(sizeof *tier);
     *tier = (struct shared_tier){{.admit = await_start,
                                   .invalidated = on_invalidated,
+                                  .intents = on_intents,
                                   .commit = on_commit,
                                   .observed = on_observed,
                                   .stop = stop,
@@ -226,6 +245,5 @@ struct shared_tier *shared_tier_add(struct pipeline *pipeline, const struct cach
     /* The last run ended with events that it had not published, and which are not known now. */
     if (store_generation_gain(store, &outbox) != 0 && !note_unpublished(tier, true))
         fleet_publish(tier->fleet, &(struct fleet_event){EVENT_INVALIDATE, *tag_of_all(tier)});
-    shared_fetch_add(pipeline, tier->fleet);
     return tier;
 }

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "proxy/core/pipeline.h"
+#include "proxy/core/wait.h"
 #include "proxy/fleet/fleet.h"
 
 struct shared_tier *shared_tier_add(struct pipeline *pipeline, const struct cache_config *config);
@@ -14,3 +15,6 @@ struct fleet *shared_tier_fleet(const struct shared_tier *tier);
 
 /* Has the others apply an event. Applying it here is up to the caller. It runs no callback. */
 void shared_tier_publish(struct shared_tier *tier, const struct fleet_event *event);
+
+/* Has the barrier wait, for a bounded time, until they have applied the events so far. */
+void shared_tier_confirm(struct shared_tier *tier, struct barrier *barrier);

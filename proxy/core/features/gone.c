@@ -1,0 +1,49 @@
+#include "proxy/core/features/gone.h"
+
+#include "proxy/core/entry/lookup.h"
+#include "proxy/core/flight/flight.h"
+
+enum { REMOVE_WAIT_MS = 2000 };
+
+static bool has_success(struct store *store, const struct request *request)
+{
+    struct found found;
+    store_read_begin(store);
+    bool is_found =
+        lookup_key(&found, store, request->policy, &request->key, (struct generations){0});
+    store_read_end(store);
+    return is_found && found.head.answer.code == 0;
+}
+
+/* A 404 that is suspect may only mean that the server's own backend is down. */
+static enum hook_result before_store(struct feature *feature, struct flight *flight)
+{
+    struct pipeline *pipeline = feature->pipeline;
+    const struct request *request = &flight->request;
+    if (flight_code(flight) != 404 || flight->suspect != NULL || !request_is_tool(request) ||
+        request->policy->rule.ttl_ms == 0 || request->origin == ORIGIN_TASK)
+        return HOOK_GO_ON;
+    /* The removal counts as a purge, which must not keep the 404 itself out of the store. */
+    if (store_was_purged(pipeline->store, flight->write.next_purge, &request->key, request->name))
+        flight_refuse(flight, NOT_STORED_PURGED);
+    flight->write.next_purge = 0;
+
+    bool had_success = request->cache_use == CACHE_REFRESH || has_success(pipeline->store, request);
+    struct barrier *barrier = barrier_new(&flight->wait, REMOVE_WAIT_MS, NULL, NULL);
+    store_remove(pipeline->store, &request->key, had_success, barrier_on_stored, barrier);
+    for (EACH_FEATURE(other, &pipeline->hooks, gone))
+        other->gone(other, flight, had_success, barrier);
+    return HOOK_WAIT;
+}
+
+static void free_feature(struct feature *feature)
+{
+    free(feature);
+}
+
+void gone_add(struct pipeline *pipeline)
+{
+    struct feature *feature = xmalloc(sizeof *feature);
+    *feature = (struct feature){.before_store = before_store, .free = free_feature};
+    pipeline_add(pipeline, feature);
+}
