@@ -44,12 +44,16 @@ static void on_page(struct call *call)
         finish(listing, code == RPC_UNKNOWN_METHOD ? NULL : reply); /* a server without tools */
         return;
     }
-    for (struct js_walk w = js_elements(js_get(reply->text, "tools")); js_next(&w);) {
+    /* A page may be megabytes, so it is walked once and its tools are copied in one piece. */
+    static const char *const names[] = {"tools", "nextCursor"};
+    struct span values[COUNT(names)];
+    rpc_pick(reply->text, names, values, COUNT(names));
+    struct span tools = values[0], cursor = values[1];
+    if (js_type(tools) == JS_ARRAY && !js_is_empty(tools)) {
         js_comma(&listing->tools);
-        buf_add(&listing->tools, w.value);
+        buf_add_bytes(&listing->tools, tools.p + strlen("["), tools.n - strlen("[]"));
     }
-    struct span cursor = method_next_cursor(reply->text);
-    if (cursor.n == 0) {
+    if (js_type(cursor) != JS_STRING) {
         finish(listing, NULL);
     } else if (listing->pages == PAGES_MAX || listing->tools.n > SIZE_MAX_BYTES) {
         finish(listing, &(struct upstream_reply){

@@ -7,10 +7,12 @@ import { readFileSync } from 'node:fs';
 import { Tiktoken } from 'js-tiktoken/lite';
 import o200k from 'js-tiktoken/ranks/o200k_base';
 import { modernClient, raw, startProxy, stdioUpstream } from '../e2e/support/index.js';
+import { openWebUi } from '../e2e/support/open-webui.js';
 import { documentData } from './document.js';
 import { atMost, count, under } from './report.js';
 
 const BUDGET = 2000;
+const SHARE_GOALS = [atMost(80, '%'), atMost(87, '%')];
 const QUESTION_GOAL = under(2500, '');
 
 const sum = (values) => values.reduce((total, value) => total + value);
@@ -42,20 +44,33 @@ const row = (work, ours, beside, ratio, goal, value) => ({
   cells: [ours, beside, ratio, goal?.text ?? '', goal ? (goal.holds(value) ? 'met' : '**missed**') : ''],
 });
 
-async function shareRows({ call, tokens }, recordings, format, [sumGoal, medianGoal] = []) {
+const inFormat = ({ call }, format) => async (answer) => {
+  const reply = await call(answer, { format });
+  assert.ok(reply.envelope.success, 'a good answer was taken for a failure');
+  return textsOf(reply.result);
+};
+
+async function inOpenWebUi(t) {
+  const upstream = await stdioUpstream(t, { tools: { answer: '' } });
+  const chat = await openWebUi(`${(await startProxy(t, { upstream, defaults: true })).url}/open-webui`);
+  return async (answer) => {
+    upstream.tools.answer = answer;
+    return [(await chat.call('answer')).text];
+  };
+}
+
+// `show` gives the texts that a model reads for an answer.
+async function shareRows({ tokens }, recordings, label, show, [sumGoal, medianGoal] = []) {
   const costs = [];
-  for (const { answer, result } of recordings) {
-    const reply = await call(answer, { format });
-    assert.ok(reply.envelope.success, 'a good answer was taken for a failure');
-    costs.push({ ours: tokens(textsOf(reply.result)), direct: tokens(textsOf(result)) });
-  }
+  for (const { answer, result } of recordings)
+    costs.push({ ours: tokens(await show(answer)), direct: tokens(textsOf(result)) });
   const [ours, direct] = ['ours', 'direct'].map((side) => sum(costs.map((cost) => cost[side])));
   const all = (100 * ours) / direct;
   const middle = median(costs.map((cost) => (100 * cost.ours) / cost.direct));
   const percent = (value) => `${value.toFixed(1)}%`;
   return [
-    row(`tokens of ${costs.length} good recordings, ${format}`, count(ours), `direct: ${count(direct)}`, percent(all), sumGoal, all),
-    row(`the median answer of those, ${format}`, '', '', percent(middle), medianGoal, middle),
+    row(`tokens of ${costs.length} good recordings, ${label}`, count(ours), `direct: ${count(direct)}`, percent(all), sumGoal, all),
+    row(`the median answer of those, ${label}`, '', '', percent(middle), medianGoal, middle),
   ];
 }
 
@@ -128,8 +143,9 @@ export async function tokens(t, options) {
 
   const rows = [];
   if (recordings.length > 0) {
-    rows.push(...(await shareRows(bench, recordings, 'json')));
-    rows.push(...(await shareRows(bench, recordings, 'compact', [atMost(80, '%'), atMost(87, '%')])));
+    rows.push(...(await shareRows(bench, recordings, 'json', inFormat(bench, 'json'))));
+    rows.push(...(await shareRows(bench, recordings, 'compact', inFormat(bench, 'compact'), SHARE_GOALS)));
+    rows.push(...(await shareRows(bench, recordings, 'as Open WebUI shows them', await inOpenWebUi(t), SHARE_GOALS)));
   }
   for (const question of [...recordedQuestions(recordings), ...generatedQuestions()])
     rows.push(await questionRow(bench, question));
