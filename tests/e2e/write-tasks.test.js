@@ -1,4 +1,4 @@
-// Writes that take effect after their call has ended: tasks, and calls that were cancelled.
+// Writes that take effect after their call has ended: tasks. See write-faults.test.js too.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
@@ -46,8 +46,7 @@ for (const era of ['legacy', 'modern']) {
     rows = 1;
     assert.equal(await read(), 'miss 1');
 
-    // The other proxy does not know of the task, so its entry has to go when the task ends.
-    assert.deepEqual([await other(), await other()], ['miss 1', 'hit 1']);
+    assert.deepEqual([await other(), await other()], ['miss 1', 'miss 1']);
     rows = 2;
     task.status = 'failed';
     const headers = { 'mcp-name': 't1' };
@@ -55,20 +54,6 @@ for (const era of ['legacy', 'modern']) {
     assert.deepEqual([await read(), await read(), await other()], ['miss 2', 'hit 2', 'hit 2']);
   });
 }
-
-test('a server may carry out a write that was cancelled', async (t) => {
-  let rows = 0;
-  const tools = { get_rows: () => `{"rows": ${rows}}`, insert: HOLD };
-  const upstream = await httpUpstream(t, { tools });
-  const proxy = await startProxy(t, { upstream, args: TTL });
-  const writing = modernClient(proxy).call('insert');
-  await upstream.held('insert');
-  writing.abort();
-  await upstream.next('notifications/cancelled');
-  assert.equal(await reader(proxy)(), 'miss 0');
-  rows = 1;
-  assert.equal(await reader(proxy)(), 'miss 1');
-});
 
 test('a write whose answer is dropped does not invite a retry', async (t) => {
   const large = JSON.stringify(['x'.repeat(3 << 20)]);

@@ -12,7 +12,6 @@ const struct not_stored_reason not_stored_reasons[] = {
     [NOT_STORED_MAY_BE_FAILURE] = {"may-be-failure", STORE_FOR_CURSORS},
     [NOT_STORED_PRIVATE] = {"private", STORE_FOR_CURSORS},
     [NOT_STORED_PRIVATE_MAYBE] = {"private", STORE_FOR_CURSORS},
-    [NOT_STORED_WRITE_RUNNING] = {"invalidated", STORE_FOR_CURSORS},
     [NOT_STORED_TOOL_ERROR] = {"failure", STORE_SHAREABLE},
     [NOT_STORED_NO_TTL] = {"no-ttl", STORE_SHAREABLE},
     [NOT_STORED_INVALIDATED] = {"invalidated", STORE_SHAREABLE},

@@ -22,8 +22,7 @@ enum not_stored {
     NOT_STORED_MAY_BE_FAILURE,
     NOT_STORED_PRIVATE,       /* it is for its first caller only */
     NOT_STORED_PRIVATE_MAYBE, /* it may be, but those who wait would fare no better alone */
-    NOT_STORED_WRITE_RUNNING,
-    NOT_STORED_TOOL_ERROR, /* a working tool's own failure, such as 400 */
+    NOT_STORED_TOOL_ERROR,    /* a working tool's own failure, such as 400 */
     NOT_STORED_NO_TTL,
     NOT_STORED_INVALIDATED,
     NOT_STORED_PURGED,

@@ -259,6 +259,8 @@ static void after_reply(struct feature *feature, struct flight *flight)
                          reply->status >= 502 && reply->retry_after_s == 0;
     end_write(feature, flight, is_unanswered && is_remote(flight));
     follow_task(writes_of(feature), flight);
+    if (flight->request.origin == ORIGIN_TASK && is_write(flight)) /* it may have been forgotten */
+        publish_and_invalidate(writes_of(feature), flight, flight->request.policy);
 }
 
 static void on_cancelled(struct feature *feature, struct flight *flight)
