@@ -673,6 +673,12 @@ bool call_continue_as_task(struct call *call, struct span tool, const struct ups
     return run(call);
 }
 
+bool call_hang_up(struct call *call)
+{
+    return call->flight != NULL && call->flight->upstream != NULL &&
+           upstream_caller_left(call->flight->upstream);
+}
+
 void call_end(struct call *call)
 {
     wait_cancel(&call->wait);

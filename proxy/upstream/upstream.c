@@ -434,7 +434,8 @@ void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
 
 bool upstream_caller_left(struct upstream_call *call)
 {
-    return !upstream_call_give_up(call, false);
+    upstream_call_give_up(call, false);
+    return call->state == CALL_QUEUED;
 }
 
 bool upstream_let_linger(struct upstream_call *call)

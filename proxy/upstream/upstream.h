@@ -131,7 +131,7 @@ void upstream_cancel(struct upstream_call *call);
 /* Moves the request's `deadline_ms`, so that the queue keeps the call for one who came later. */
 void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms);
 
-/* A caller has stopped waiting. True if it has not been sent, so that cancelling loses nothing. */
+/* A caller has stopped waiting. True if the call is still queued, so cancelling loses nothing. */
 bool upstream_caller_left(struct upstream_call *call);
 
 /* Nobody waits any more, but a late reply is welcome: the call stops counting towards

@@ -62,22 +62,31 @@ test('200 slow calls run at once, whatever the calls before them took', async (t
 });
 
 test('a slow tool leaves slots for others, and a caller that leaves frees its place', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { slow: HOLD, fast: '7' } });
-  const config = '[upstream]\nmax_concurrent = 8\n';
+  const upstream = await stdioUpstream(t, { tools: { slow: HOLD, cached: HOLD, fast: '7' } });
+  const config = '[upstream]\nmax_concurrent = 8\n[endpoint cached]\nttl = 1h\n';
   const proxy = await startProxy(t, { upstream, config });
   const rest = restClient(proxy);
   const calls = Array.from({ length: 7 }, (_, n) => rest.call('slow', { n }));
   const running = await times(7, () => upstream.held());
   const queued = async () =>
     Number(/upstream_queued_calls (\d+)/.exec((await send(proxy, { path: '/metrics' })).text)[1]);
-  const leaver = modernClient(proxy).call('slow', { n: 'leaves' });
+  calls.push(rest.call('slow', { n: 7 }));
   await eventually(async () => (await queued()) === 1);
   assert.equal((await rest.call('fast')).envelope.data, 7);
-  leaver.abort();
-  await eventually(async () => (await queued()) === 0);
+  calls.push(rest.call('cached'));
+  running.push(await upstream.held());
+  for (const client of [rest, modernClient(proxy), await legacyClient(proxy)]) {
+    for (const name of ['slow', 'cached']) {
+      const leaver = client.call(name, { n: 'leaves' });
+      await eventually(async () => (await queued()) === 2);
+      leaver.abort();
+      await eventually(async () => (await queued()) === 1);
+    }
+  }
   for (const request of running) request.answer('1');
+  (await upstream.held()).answer('1');
   await Promise.all(calls);
-  assert.equal(upstream.calls('slow').length, 7);
+  assert.ok(upstream.calls().every(({ args }) => args.n !== 'leaves'));
 });
 
 test('a queued call is kept for a joiner, after its first caller has timed out', async (t) => {

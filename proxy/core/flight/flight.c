@@ -199,7 +199,10 @@ static void leave(struct wait *wait)
 {
     struct flight *f = wait->target;
     remove_waiter(f, wait);
-    end_if_deserted(f);
+    if (f->state == FLIGHT_ASKING && f->waiter_count == 0 && upstream_caller_left(f->upstream))
+        end(f, FLIGHT_CANCELLED);
+    else
+        end_if_deserted(f);
 }
 
 static uint64_t deadline_of(const struct request *request)

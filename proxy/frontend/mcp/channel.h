@@ -6,7 +6,6 @@
 #pragma once
 
 #include "proxy/core/core.h"
-#include "proxy/frontend/mcp/task.h"
 #include "proxy/http/exchange.h"
 
 /* What HTTP needs for the status line and headers of a response. */
@@ -59,7 +58,6 @@ struct mcp {
     LIST_HEAD(, channel) streams;
     struct table named_streams; /* of HTTP+SSE, by the name in their `endpoint` event */
     LIST_HEAD(, mcp_request) requests;
-    struct tasks tasks;
 };
 
 /* Call this once the transport has set the channel's functions and `mcp`. */

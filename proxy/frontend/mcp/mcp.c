@@ -9,7 +9,6 @@ struct mcp *mcp_new(struct core *core)
     struct mcp *mcp = xcalloc(1, sizeof *mcp);
     mcp->core = core;
     TAILQ_INIT(&mcp->by_age);
-    tasks_init(&mcp->tasks);
     return mcp;
 }
 
@@ -94,7 +93,6 @@ void mcp_free(struct mcp *mcp)
         request_cancel(LIST_FIRST(&mcp->requests));
     while (!TAILQ_EMPTY(&mcp->by_age))
         session_free(TAILQ_FIRST(&mcp->by_age));
-    tasks_free(&mcp->tasks);
     table_free(&mcp->sessions);
     table_free(&mcp->named_streams);
     free(mcp);

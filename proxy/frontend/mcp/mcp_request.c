@@ -146,7 +146,6 @@ static void on_tool_answered(struct call *call)
             status_of(r->era, response_write_passed_error(&response, r->id, r->era, r->method,
                                                           served->passed->text));
     } else {
-        tasks_add(&r->mcp->tasks, call->request.client, call->request.name, served->passed->text);
         response_write_result(&response, r->id, r->task.n > 0 ? r->task : served->passed->text);
     }
     finish(r, &response, info);
@@ -229,13 +228,57 @@ static void finish_passthrough(struct mcp_request *r, const struct upstream_repl
     finish(r, &response, info);
 }
 
+static const struct upstream_task *find_task(const struct mcp_request *r, struct span id)
+{
+    return upstream_find_task(r->mcp->core->upstream, &r->call.request.caller, id);
+}
+
+/* A task that is not remembered is refused to clients that have an `allow` list. */
+static bool is_own_task(const struct mcp_request *r, struct span id)
+{
+    const struct client *client = client_of(r->credential);
+    const struct upstream_task *task = find_task(r, id);
+    if (task == NULL)
+        return !client_is_restricted(client);
+    return task->client_id == client->id && client_may_call(client, task->tool);
+}
+
+/* Every member of a name is checked, since the upstream may read another of two than we would. */
+static bool names_only_own_tasks(const struct mcp_request *r, struct span object)
+{
+    for (struct js_walk w = js_members(object); js_next(&w);) {
+        if ((js_is(w.name, "taskId") && !is_own_task(r, w.value)) ||
+            (js_is(w.name, "notifications") && !names_only_own_tasks(r, w.value)))
+            return false;
+        for (struct js_walk id = js_elements(js_is(w.name, "taskIds") ? w.value : SPAN_NONE);
+             js_next(&id);)
+            if (!is_own_task(r, id.value))
+                return false;
+    }
+    return true;
+}
+
+static bool may_reach_tasks(const struct mcp_request *r, struct span params)
+{
+    return client_of(r->credential) == NULL ||
+           (!span_starts(r->method, "tasks/") && !span_is(r->method, "subscriptions/listen")) ||
+           names_only_own_tasks(r, params);
+}
+
 /* A task's result is normalized like any tool result, but not cached. False for other replies. */
 static bool serve_task_result(struct mcp_request *r, const struct upstream_reply *reply)
 {
-    struct span result = task_tool_result(r->method, reply->text);
-    if (reply->kind != REPLY_RESULT || result.n == 0 ||
-        !tasks_find_tool(&r->mcp->tasks, r->call.request.params, &r->name_text))
+    if (reply->kind != REPLY_RESULT)
         return false;
+    struct span result = span_is(r->method, "tasks/get")      ? js_get(reply->text, "result")
+                         : span_is(r->method, "tasks/result") ? reply->text
+                                                              : SPAN_NONE;
+    if (js_type(result) != JS_OBJECT)
+        return false;
+    const struct upstream_task *task = find_task(r, js_get(r->call.request.params, "taskId"));
+    if (task == NULL || task->tool.n == 0)
+        return false;
+    buf_add(&r->name_text, task->tool);
     r->task_result = (struct upstream_reply){REPLY_RESULT, result, blob_ref(reply->owner)};
     r->task = result.p != reply->text.p ? reply->text : SPAN_NONE;
     r->call.done = on_tool_answered;
@@ -323,6 +366,8 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
                      const struct request_meta *meta)
 {
     r->call.request.caller = identify(r, meta);
+    const struct client *client = client_of(r->credential);
+    r->call.request.caller.client_id = client != NULL ? client->id : 0;
     r->call.request.params = all_params;
     r->call.request.meta = params[PARAM_META];
     r->call.request.has_plain_meta = !meta->has_others;
@@ -340,7 +385,7 @@ static void dispatch(struct mcp_request *r, struct span all_params, const struct
         struct rope response = {0};
         response_write_result(&response, r->id, SPAN("{}"));
         finish(r, &response, (struct response_info){.status = 200});
-    } else if (!tasks_allow(&r->mcp->tasks, client_of(r->credential), r->method, all_params)) {
+    } else if (!may_reach_tasks(r, all_params)) {
         fail(r, 200, RPC_INVALID_PARAMS, SPAN("this client has no such task"));
     } else if (!client_may_request(client_of(r->credential), r->method, all_params)) {
         client_log_refusal(client_of(r->credential), "`allow` does not cover its %.*s",

@@ -241,8 +241,10 @@ void receive_close(struct channel *channel)
         LIST_REMOVE(r, channel_link);
         r->channel = NULL;
         /* Before 2026-07-28, a dropped connection is no cancellation. But tasks/result has no
-         * timeout and does no work, so nothing is lost if it ends: the task goes on. */
-        if (channel->end != NULL || r->era == ERA_MODERN || span_is(r->method, "tasks/result"))
+         * timeout and does no work, so nothing is lost if it ends: the task goes on. And a call
+         * that is still queued would run for nobody, since streams cannot be resumed. */
+        if (channel->end != NULL || r->era == ERA_MODERN || span_is(r->method, "tasks/result") ||
+            call_hang_up(&r->call))
             request_cancel(r);
     }
     if (channel->end != NULL)

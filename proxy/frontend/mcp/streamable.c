@@ -91,12 +91,14 @@ static bool is_modern(const struct exchange *x)
     return span_is(http_field(&x->request, "MCP-Protocol-Version"), MCP_MODERN);
 }
 
-/* Hanging up is how 2026-07-28 cancels. And tasks/result has no timeout that would end it. */
+/* Hanging up is how 2026-07-28 cancels. And tasks/result has no timeout that would end it. Any
+ * other client may close its side and still read the reply, so only a queued call is given up. */
 static bool aborts_on_eof(const struct exchange *x)
 {
     const struct post_reply *post = x->context;
-    const struct mcp_request *request = LIST_FIRST(&post->channel.requests);
-    return is_modern(x) || (request != NULL && span_is(request->method, "tasks/result"));
+    struct mcp_request *request = LIST_FIRST(&post->channel.requests);
+    return is_modern(x) || (request != NULL && (span_is(request->method, "tasks/result") ||
+                                                call_hang_up(&request->call)));
 }
 
 /* Sets a reference to the request's session, or NULL if it names none. False if it has refused. */

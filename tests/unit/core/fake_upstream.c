@@ -45,6 +45,12 @@ void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
     (void)call, (void)deadline_ms;
 }
 
+bool upstream_caller_left(struct upstream_call *call)
+{
+    (void)call;
+    return false;
+}
+
 bool upstream_let_linger(struct upstream_call *call)
 {
     (void)call;
