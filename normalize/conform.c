@@ -2,17 +2,18 @@
 
 #include <sys/param.h>
 
+#include "base/regex.h"
 #include "json/json.h"
 
 #define SCHEMAS_MAX 32
-#define NOTE_NAME "_cut"
+#define NOTE_NAME "_proxy_note"
+#define NOTE_SCHEMA "{\"type\":\"string\"}"
 
 /* The subschemas that may apply to one value. */
 struct schemas {
     struct span root, items[SCHEMAS_MAX];
     size_t count;
-    bool unknown;      /* there are more, or a $ref leads elsewhere */
-    struct span *note; /* shared by all values, and absent once it has been written */
+    bool unknown; /* there are more, or a $ref leads elsewhere */
 };
 
 /* Follows a $ref within the document, such as #/$defs/Row. */
@@ -52,6 +53,10 @@ static void add_schema(struct schemas *set, struct span schema)
     for (size_t i = 0; i < COUNT(combinators); i++)
         for (struct js_walk w = js_elements(js_get(schema, combinators[i])); js_next(&w);)
             add_schema(set, w.value);
+    add_schema(set, js_get(schema, "then"));
+    add_schema(set, js_get(schema, "else"));
+    for (struct js_walk w = js_members(js_get(schema, "dependentSchemas")); js_next(&w);)
+        add_schema(set, w.value);
 }
 
 static bool has_any(const struct schemas *set, const char *const *keywords)
@@ -88,7 +93,7 @@ static bool must_stay_whole(const struct schemas *set, enum js_type type)
 
 static struct schemas schemas_of_member(const struct schemas *set, const char *name)
 {
-    struct schemas member = {.root = set->root, .note = set->note};
+    struct schemas member = {.root = set->root};
     for (size_t i = 0; i < set->count; i++) {
         struct span own = js_get(js_get(set->items[i], "properties"), name);
         add_schema(&member, own.n > 0 ? own : js_get(set->items[i], "additionalProperties"));
@@ -102,8 +107,7 @@ static struct schemas schemas_of_member(const struct schemas *set, const char *n
 static struct schemas schemas_of_elements(const struct schemas *set)
 {
     static const char *const keywords[] = {"items", "prefixItems", "additionalItems"};
-    struct schemas element = {
-        .root = set->root, .unknown = HAS(set, "uniqueItems"), .note = set->note};
+    struct schemas element = {.root = set->root, .unknown = HAS(set, "uniqueItems")};
     for (size_t i = 0; i < set->count; i++) {
         for (size_t k = 0; k < COUNT(keywords); k++) {
             struct span value = js_get(set->items[i], keywords[k]);
@@ -149,10 +153,6 @@ static void write_string(struct buf *out, const struct schemas *set, struct span
         at += character_size(at, end);
     at = MIN(end, MAX(at, whole.p + shown));
     buf_add(out, span_between(whole.p, at));
-    if (at < end && set->note->n > 0 && !HAS(set, "maxLength")) {
-        buf_printf(out, "\\n[%.*s]", (int)set->note->n - 2, set->note->p + 1);
-        *set->note = SPAN_NONE;
-    }
     buf_add_char(out, '"');
 }
 
@@ -216,35 +216,148 @@ static void write_value(struct buf *out, const struct schemas *set, struct span 
         write_object(out, set, whole, cut);
 }
 
-static bool has_room_for_note(const struct schemas *set, struct span whole)
+static struct schemas schemas_of_root(struct span schema)
 {
-    for (size_t i = 0; i < set->count; i++) {
-        struct span others = js_get(set->items[i], "additionalProperties");
-        if (js_type(others) == JS_FALSE || !js_is_empty(others) ||
-            js_get(js_get(set->items[i], "properties"), NOTE_NAME).n > 0)
-            return false;
-    }
-    return js_type(whole) == JS_OBJECT && js_get(whole, NOTE_NAME).n == 0 &&
-           !HAS(set, "patternProperties", "propertyNames", "maxProperties");
+    struct schemas set = {.root = schema};
+    add_schema(&set, schema);
+    return set;
 }
 
-bool conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut,
-                 struct span note)
+void conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut)
 {
-    struct span member = SPAN_NONE;
-    struct schemas set = {.root = schema, .note = &note};
-    add_schema(&set, schema);
-    if (has_room_for_note(&set, whole)) {
-        member = note;
-        note = SPAN_NONE;
-    }
+    struct schemas set = schemas_of_root(schema);
     write_value(out, &set, whole, cut);
-    if (span_equal(buf_span(out), whole))
-        return false;
-    if (member.n > 0) {
+}
+
+/* Notes */
+
+/* Whether it has a say about members that it does not name. */
+static bool is_closed(struct span schema)
+{
+    struct span additional = js_get(schema, "additionalProperties");
+    struct span unevaluated = js_get(schema, "unevaluatedProperties");
+    return js_type(additional) == JS_FALSE || !js_is_empty(additional) ||
+           js_type(unevaluated) == JS_FALSE || !js_is_empty(unevaluated);
+}
+
+static bool can_make_room(const struct schemas *set)
+{
+    struct span type = js_get(set->root, "type");
+    return !set->unknown && !HAS(set, "const", "enum", "$dynamicRef", "$recursiveRef") &&
+           (js_type(type) != JS_STRING || js_is(type, "object"));
+}
+
+bool conform_allows_note(struct span schema)
+{
+    struct schemas set = schemas_of_root(schema);
+    for (size_t i = 0; i < set.count; i++)
+        if (is_closed(set.items[i]))
+            return false;
+    return can_make_room(&set) && !HAS(&set, "patternProperties", "propertyNames", "maxProperties");
+}
+
+static bool may_match_note(struct span pattern)
+{
+    enum { STEPS = 10000 };
+    struct buf scratch = {0};
+    struct regex *regex = regex_new(js_text(pattern, &scratch), &(struct regex_error){0});
+    buf_free(&scratch);
+    if (regex == NULL)
+        return true;
+    struct regex_matcher *matcher = regex_matcher_new(regex, STEPS);
+    enum match match = regex_match(matcher, SPAN(NOTE_NAME));
+    regex_matcher_free(matcher);
+    regex_free(regex);
+    return match != MATCH_NO;
+}
+
+static void write_either(struct buf *out, const char *ours, struct span schema)
+{
+    buf_printf(out, "{\"anyOf\":[%s,%.*s]}", ours, SPAN_ARG(schema));
+}
+
+static void write_patterns(struct buf *out, struct span patterns)
+{
+    buf_add_char(out, '{');
+    for (struct js_walk w = js_members(patterns); js_next(&w);) {
+        js_comma(out);
+        buf_printf(out, "%.*s:", SPAN_ARG(w.name));
+        if (may_match_note(w.name))
+            write_either(out, NOTE_SCHEMA, w.value);
+        else
+            buf_add(out, w.value);
+    }
+    buf_add_char(out, '}');
+}
+
+static void write_with_room(struct buf *out, const struct schemas *set, struct span json);
+
+/* Writes a keyword's value with room for the note. False if the keyword takes none away. */
+static bool write_widened(struct buf *out, const struct schemas *set, const struct js_walk *w)
+{
+    int64_t most;
+    if (js_is(w->name, "properties") && js_type(w->value) == JS_OBJECT) {
+        write_with_room(out, set, w->value);
         out->n--;
-        js_add_member(out, NOTE_NAME, member);
+        if (js_get(w->value, NOTE_NAME).n == 0)
+            js_add_member(out, NOTE_NAME, SPAN(NOTE_SCHEMA));
         buf_add_char(out, '}');
+    } else if (js_is(w->name, "patternProperties")) {
+        write_patterns(out, w->value);
+    } else if (js_is(w->name, "propertyNames")) {
+        write_either(out, "{\"const\":\"" NOTE_NAME "\"}", w->value);
+    } else if (js_is(w->name, "maxProperties") && js_to_int(w->value, &most) && most >= 0) {
+        buf_add_uint(out, (uint64_t)most + 1);
+    } else {
+        return false;
     }
     return true;
+}
+
+/* Copies a part of the root schema, and widens those of the set that are within it. */
+static void write_with_room(struct buf *out, const struct schemas *set, struct span json)
+{
+    bool applies = false, holds_any = false, is_object = js_type(json) == JS_OBJECT;
+    for (size_t i = 0; i < set->count; i++) {
+        applies |= set->items[i].p == json.p;
+        holds_any |= set->items[i].p >= json.p && set->items[i].p < json.p + json.n;
+    }
+    if (!holds_any) {
+        buf_add(out, json);
+        return;
+    }
+    buf_add_char(out, json.p[0]);
+    for (struct js_walk w = is_object ? js_members(json) : js_elements(json); js_next(&w);) {
+        js_comma(out);
+        buf_add(out, w.name);
+        buf_add_string(out, is_object ? ":" : "");
+        if (!applies || !write_widened(out, set, &w))
+            write_with_room(out, set, w.value);
+    }
+    if (applies && js_get(json, "properties").n == 0 && (json.p == set->root.p || is_closed(json)))
+        js_add_member(out, "properties", SPAN("{\"" NOTE_NAME "\":" NOTE_SCHEMA "}"));
+    buf_add_char(out, json.p[json.n - 1]);
+}
+
+bool conform_write_schema(struct buf *out, struct span schema)
+{
+    struct schemas set = schemas_of_root(schema);
+    if (set.count == 0 || !can_make_room(&set) ||
+        js_parse(schema, JS_LENIENT, NULL).error != JS_OK) /* too deep to copy by recursion */
+        return false;
+    write_with_room(out, &set, schema);
+    return true;
+}
+
+size_t conform_open_note(struct buf *out, struct span object, struct span note)
+{
+    const struct span opening = SPAN("{\"" NOTE_NAME "\":\"");
+    buf_add(out, opening);
+    buf_add(out, note);
+    if (span_starts(object, opening.p)) {
+        buf_add(out, note.p[note.n - 1] == '.' ? SPAN(" ") : SPAN(". "));
+        return opening.n;
+    }
+    buf_add(out, js_is_empty(object) ? SPAN("\"") : SPAN("\","));
+    return strlen("{");
 }

@@ -1,4 +1,9 @@
-/* Keeps a value that a budget has cut within its JSON Schema, for clients that validate. */
+/*
+ * Keeps a structuredContent that the proxy has cut, or added a note to, within its JSON Schema, for
+ * clients that validate. A schema may be absent.
+ *
+ * This is not a validator. It takes every branch of a schema to apply.
+ */
 #pragma once
 
 #include "base/buf.h"
@@ -6,14 +11,18 @@
 /*
  * Writes `cut`, with as much of `whole` put back as `schema` may require. If `whole` is valid, so
  * is the result. Both are compact JSON, and `cut` is what a view shows of `whole`: the first
- * characters, elements or members of each value. The schema may be absent.
- *
- * This is not a validator. It takes every branch of the schema to apply, and puts a value back
- * whole wherever it meets a keyword that a shorter value could break in other ways.
- *
- * Returns whether anything is left out. If so, `note`, a JSON string or absent, becomes the member
- * "_cut" where the schema allows another member, or else ends the first string that is cut short.
- * `out` must start empty.
+ * characters, elements or members of each value. A value is put back whole wherever there is a
+ * keyword that a shorter value could break in other ways.
  */
-bool conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut,
-                 struct span note);
+void conform_cut(struct buf *out, struct span schema, struct span whole, struct span cut);
+
+/* Whether a valid object stays valid with a note, under the schema as it is. */
+bool conform_allows_note(struct span schema);
+
+/* Writes the schema with the note as an optional member. False, with nothing written, if it is not
+ * that of an object, or one cannot tell how to make room. */
+bool conform_write_schema(struct buf *out, struct span schema);
+
+/* Writes how `object` begins with the note as its first member, and returns how many of its bytes
+ * that replaces. `note` is the inside of a JSON string. It joins a note that is there already. */
+size_t conform_open_note(struct buf *out, struct span object, struct span note);

@@ -104,7 +104,7 @@ static void add_notices(struct buf *out, const struct envelope *e)
 {
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
-    if (e->options->stale && e->options->age_s > 0)
+    if (e->options->stale)
         add_number(out, ",\"age_seconds\":", e->options->age_s);
     if (e->options->invalidated)
         js_add_member(out, "invalidated", SPAN("true"));

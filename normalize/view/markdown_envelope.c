@@ -53,10 +53,8 @@ static void add_age(struct buf *out, const struct render_options *options)
 {
     if (options->stale) {
         add_note(out, "Stale");
-        buf_add_string(out, "the upstream failed, so this is an older answer");
-        if (options->age_s > 0)
-            buf_printf(out, ", from %" PRIu64 " s ago", options->age_s);
-        buf_add_char(out, '.');
+        buf_printf(out, "the upstream failed, so this is an older answer, from %" PRIu64 " s ago.",
+                   options->age_s);
     }
     if (options->invalidated) {
         add_note(out, "Invalidated");

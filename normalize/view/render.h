@@ -16,7 +16,7 @@ struct render_options {
     struct span endpoint; /* any bytes */
     uint64_t timestamp_ms, execution_time_ms;
     bool stale;
-    uint64_t age_s;      /* of a stale answer; 0 if it is not known */
+    uint64_t age_s;      /* of a stale answer */
     bool invalidated;    /* the answer behind a cursor has been invalidated since it was given */
     const char *suspect; /* meta.suspect: why the answer may be wrong. NULL if there is no doubt */
     struct span selected, hint; /* those members of `meta`, as JSON; or absent */

@@ -221,7 +221,7 @@ static void choose_view(struct call *call, const struct cached_response *respons
 {
     struct view_options *view = &call->delivery.view;
     *view = request_view(&call->request);
-    if (call->request.quotes_text && response->has_blocks)
+    if (call->request.quotes_text && response->layout.blocks_size > 0)
         view->max_tokens -= view->max_tokens / 2;
 }
 
@@ -259,6 +259,8 @@ static enum call_state look_up_cursor(struct call *call, struct reading *reading
     if ((source != NULL && source->policy->rule.hide) ||
         !client_may_call(call->request.client, name))
         return fail(call, 410, CURSOR_GONE);
+    call->delivery.view.notes.invalidated =
+        store_is_invalidated(pipeline->store, &reading->found.entry);
     serve_entry(call, reading, OUTCOME_HIT);
     call->served.ttl_ms = 0;
     return CALL_VIEW;
@@ -383,7 +385,7 @@ static bool gets_reply(const struct call *call)
 static void want_flight_view(struct call *call)
 {
     choose_view(call, &call->flight->response);
-    call->delivery.view.suspect =
+    call->delivery.view.notes.suspect =
         call->request.origin != ORIGIN_PROXY ? call->flight->suspect : NULL;
     call->delivery.is_stored = call->flight->is_stored;
 }
@@ -465,7 +467,7 @@ static enum call_state step_stale(struct call *call, struct reading *reading)
     }
     choose_view(call, &reading->found.head);
     call->served.is_vouched = false;
-    call->delivery.view.stale = true;
+    call->delivery.view.notes.stale = true;
     serve_entry(call, reading, request_is_tool(request) ? OUTCOME_STALE : OUTCOME_HIT);
     if (!request_is_tool(request))
         call->served.ttl_ms = -1;
@@ -511,15 +513,17 @@ static enum wait_result deliver_flight(struct call *call)
 /* The entry is damaged, or gone, or lacks the original. */
 static enum call_state skip_entry(struct call *call, struct reading *reading)
 {
-    bool lacks_original =
-        reading->has_entry && call->delivery.view.raw && reading->found.head.original_size == 0;
+    bool lacks_original = reading->has_entry && call->delivery.view.raw &&
+                          reading->found.head.layout.original_size == 0;
     reading->has_entry = false;
     call->served.outcome = call->cursor_id != 0 ? OUTCOME_BYPASS : OUTCOME_MISS;
     if (call->cursor_id != 0)
         return fail(call, 410, CURSOR_GONE);
     if (call->flight != NULL) /* it was to stand in for a failure */
         return CALL_VIEW;
-    return miss(call, lacks_original ? "no-original" : "damaged");
+    return miss(call, lacks_original                   ? "no-original"
+                      : call->delivery.has_other_rules ? "outdated"
+                                                       : "damaged");
 }
 
 static enum call_state step_view(struct call *call, struct reading *reading)
@@ -576,7 +580,8 @@ static void step_done(struct call *call)
     if (served->outcome == OUTCOME_HIT)
         served->detail = served->is_shared ? "shared" : NULL;
     else if (served->outcome == OUTCOME_STALE)
-        served->detail = call->delivery.view.stale ? "stale-if-error" : "stale-while-revalidate";
+        served->detail =
+            call->delivery.view.notes.stale ? "stale-if-error" : "stale-while-revalidate";
     if (served_is_set(served))
         for (EACH_FEATURE(feature, &call->pipeline->hooks, done))
             feature->done(feature, call);

@@ -2,12 +2,36 @@
 
 #include "proxy/loop/timer.h"
 
-struct view_options request_default_view(const struct policy *policy)
+static enum structured_content structured_content_of(const struct policy *policy)
+{
+    if (policy_keeps_schema(policy) && policy->output_schema.n > 0)
+        return STRUCTURED_TYPED;
+    return policy->rule.structured_content ? STRUCTURED_ENVELOPE : STRUCTURED_NONE;
+}
+
+static struct view_options default_view(const struct policy *policy, bool wants_envelope)
 {
     struct view_options view = view_options_plain(&policy->settings->counter);
     view.max_tokens = policy->mode == RESULT_UNTOUCHED ? 0 : policy->rule.max_tokens;
-    view.format = (enum view_format)policy->rule.format;
+    view.format =
+        (enum view_format)(wants_envelope ? policy->rule.rest_format : policy->rule.format);
+    view.structured = structured_content_of(policy);
+    view.with_blocks = wants_envelope;
     return view;
+}
+
+struct view_options request_stored_view(const struct request *request)
+{
+    const struct policy *policy = request->policy;
+    const struct rule *rule = &policy->rule;
+    bool serves_both = !policy_is_untouched(policy) && rule->structured_content &&
+                       (int)rule->format == VIEW_JSON && rule->format == rule->rest_format;
+    return default_view(policy, request->origin == ORIGIN_REST && !serves_both);
+}
+
+static bool shows_apps(const struct caller *caller)
+{
+    return js_get(js_get(caller->capabilities, "extensions"), "io.modelcontextprotocol/ui").n > 0;
 }
 
 static void apply_options(struct view_options *view, const struct call_options *options)
@@ -22,10 +46,13 @@ static void apply_options(struct view_options *view, const struct call_options *
 
 struct view_options request_view(const struct request *request)
 {
-    struct view_options view = request_default_view(request->policy);
-    view.with_blocks = request_wants_envelope(request);
-    if (view.with_blocks)
-        view.format = (enum view_format)request->policy->rule.rest_format;
+    const struct policy *policy = request->policy;
+    struct view_options view = default_view(policy, request_wants_envelope(request));
+    if (view.structured == STRUCTURED_TYPED && request->caller.era == ERA_LEGACY &&
+        !policy->has_object_schema)
+        view.structured = STRUCTURED_WRAPPED;
+    view.shows_apps = policy->normalize.tool.is_app && policy_is_untouched(policy) &&
+                      shows_apps(&request->caller);
     if (request->origin == ORIGIN_PROXY)
         view.max_tokens = 0;
     if (request->client != NULL)

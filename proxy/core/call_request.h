@@ -67,8 +67,11 @@ static inline bool request_wants_envelope(const struct request *request)
            (request->origin == ORIGIN_REST || request->origin == ORIGIN_PROXY);
 }
 
-/* The endpoint's own view, and that view with the caller's options applied. */
-struct view_options request_default_view(const struct policy *policy);
+/* The view in which an answer to this request is stored: the endpoint's own, for the kind of caller
+ * that is likely to ask again. */
+struct view_options request_stored_view(const struct request *request);
+
+/* The endpoint's own view, with the caller's options applied. */
 struct view_options request_view(const struct request *request);
 
 /* Counts the request against its client's limit. Returns 0, or the seconds until there is room. */

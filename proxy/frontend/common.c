@@ -29,9 +29,8 @@ static const char *cache_status_of(const struct served *served)
     case OUTCOME_HIT:
         return served->is_shared ? "hit; detail=shared" : "hit";
     case OUTCOME_STALE:
-        return served->response != NULL && served->response->view.stale
-                   ? "fwd=stale; detail=stale-if-error"
-                   : "hit; detail=stale-while-revalidate";
+        return served->notes.stale ? "fwd=stale; detail=stale-if-error"
+                                   : "hit; detail=stale-while-revalidate";
     case OUTCOME_MISS:
         return "fwd=miss";
     case OUTCOME_JOINED:

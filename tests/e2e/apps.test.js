@@ -4,6 +4,7 @@ import { test } from 'node:test';
 import { AppBridge } from '@modelcontextprotocol/ext-apps/app-bridge';
 import { openPage } from './support/browser.js';
 import {
+  blocksOf,
   modernClient,
   nodeUpstream,
   repoPath,
@@ -85,17 +86,19 @@ test("a budget cuts what the model reads of an app's result, never the widget's 
 [endpoint chosen]\nnormalize = on
 [endpoint poll]\nttl = 1m
 [endpoint limited]\nmax_tokens = 500`;
-  const client = modernClient(await startProxy(t, { upstream, config }));
+  const client = modernClient(await startProxy(t, { upstream, config }), {
+    capabilities: { extensions: { 'io.modelcontextprotocol/ui': {} } },
+  });
 
   for (const outcome of ['miss', 'hit']) {
     for (const [name, { content }] of Object.entries({ brief, parsed: json, poll: wordy })) {
       const reply = await client.call(name);
       assert.equal(reply.outcome, outcome);
-      assert.deepEqual([reply.result.content, reply.result.structuredContent], [content, { points }]);
+      assert.deepEqual([blocksOf(reply.result), reply.result.structuredContent.points], [content, points]);
     }
     for (const name of ['wordy', 'limited']) {
       const { result, envelope } = await client.call(name);
-      assert.deepEqual(result.structuredContent, { points });
+      assert.deepEqual(result.structuredContent.points, points);
       assert.ok(envelope.meta.token_estimate <= 500 && envelope.meta.omitted[0].cursor);
     }
   }

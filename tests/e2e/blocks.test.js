@@ -1,7 +1,7 @@
 // Content blocks: their order, their annotations, and what they cost of a budget.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { modernClient, restClient, startProxy, stdioUpstream } from './support/index.js';
+import { blocksOf, modernClient, restClient, startProxy, stdioUpstream } from './support/index.js';
 
 const text = (words, more) => ({ type: 'text', text: words, ...more });
 const IMAGE = { type: 'image', data: 'AA==', mimeType: 'image/png', annotations: { priority: 1 } };
@@ -24,7 +24,8 @@ test('the order of blocks, and the annotations of text, survive', async (t) => {
   for (const options of [{}, {}, { model_type: 'gpt-4' }, { format: 'compact' }]) {
     const { envelope, result } = await client.call('mixed', {}, { options });
     assert.deepEqual(envelope.meta.layout, layout);
-    assert.deepEqual(result.content.slice(1), [IMAGE, IMAGE]);
+    const texts = options.format === 'compact' ? [text('Before'), text('After')] : [];
+    assert.deepEqual(blocksOf(result).slice(1), [...texts, IMAGE, IMAGE]);
     assert.equal(result.content[0].annotations, undefined);
     const alike = await client.call('alike', {}, { options });
     assert.deepEqual(alike.result.content[0].annotations, annotations);
@@ -46,7 +47,7 @@ for (const mode of ['on', 'auto']) {
       const reply = await read(long.length);
       assert.equal(reply.outcome, outcome);
       assert.ok(reply.text.length < 5000);
-      assert.deepEqual(reply.result.content.slice(1), [IMAGE]);
+      assert.deepEqual(blocksOf(reply.result).slice(1), [IMAGE]);
       const { content, omitted_meta: cuts } = reply.envelope.meta;
       assert.equal(cuts[0].path, '/content/0/resource/text');
       const options = { max_tokens: 0 };
@@ -54,7 +55,7 @@ for (const mode of ['on', 'auto']) {
       assert.equal(content[0].resource.text + rest.envelope.data, long);
     }
     const whole = await read(long.length, { max_tokens: 0 });
-    assert.deepEqual(whole.result.content.slice(1), [IMAGE, resource(long)]);
+    assert.deepEqual(blocksOf(whole.result).slice(1), [IMAGE, resource(long)]);
 
     const short = await read(2000);
     assert.deepEqual(short.result.content.slice(1), [IMAGE, resource(long.slice(0, 2000))]);

@@ -59,7 +59,7 @@ for (const kind of KINDS) {
     assert.deepEqual([...result.structuredContent.rows, ...(await readOn(cursor))], rows);
 
     const { structuredContent: cut } = await callWith(client, 'open', { max_tokens: 400 });
-    assert.deepEqual([...cut.rows, ...(await readOn(cut._cut.split(' ').at(-1)))], rows);
+    assert.deepEqual([...cut.rows, ...(await readOn(cut._proxy_note.split(' ').at(-1)))], rows);
   });
 }
 
@@ -140,10 +140,11 @@ test('one proxy with a budget', async (t) => {
     const paths = { resource: 'meta.content[0].resource.text', beside: 'meta.text' };
     for (const [name, path] of Object.entries(paths)) {
       const { cursor } = (await envelope(name)).meta.omitted_meta[0];
-      const found = await envelope('proxy_query', { cursor, grep: 'jammed' });
-      assert.deepEqual(found, { success: true, data: `${path}:801:step 800 jammed` });
-      const end = await envelope('proxy_read_more', { cursor, offset: log.length - 20 });
-      assert.equal(end.data, log.slice(-20));
+      const textOf = async (tool, args) => (await client.call(tool, args)).result.content[1].text;
+      const found = await textOf('proxy_query', { cursor, grep: 'jammed' });
+      assert.equal(found, `${path}:801:step 800 jammed`);
+      const end = await client.call('proxy_read_more', { cursor, offset: log.length - 20 });
+      assert.equal(end.envelope.data ?? end.result.content[1].text, log.slice(-20));
     }
   });
 

@@ -1,7 +1,7 @@
 // format = compact, through the frontends.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
+import { blocksOf, legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
 
 const COMPACT = { options: { format: 'compact' } };
 const META = 'ergo-mcp-proxy/meta';
@@ -29,7 +29,7 @@ test('the option', async (t) => {
   await t.test('there is one short copy, and the rest is in _meta', async () => {
     const full = (await client.call('one')).envelope.meta;
     const { result, outcome } = await client.call('one', {}, COMPACT);
-    assert.deepEqual(result.content, [{ type: 'text', text: '{"success":true,"data":[1]}' }]);
+    assert.deepEqual(blocksOf(result), [{ type: 'text', text: '{"success":true,"data":[1]}' }]);
     assert.deepEqual([result.structuredContent, outcome], [undefined, 'hit']);
     assert.deepEqual(Object.keys(result._meta[META]), Object.keys(full));
     assert.equal(result._meta[META].timestamp, full.timestamp);
@@ -77,7 +77,7 @@ test('the flag and the endpoint key', async (t) => {
     await proxy.restart();
     const again = await legacyClient(proxy);
     const hit = await again.call('parcels');
-    assert.deepEqual([hit.outcome, hit.result.content], ['hit', miss.result.content]);
+    assert.deepEqual([hit.outcome, blocksOf(hit.result)], ['hit', miss.result.content]);
     assert.deepEqual(hit.result._meta[META], miss.result._meta[META]);
     assert.deepEqual(expand(hit.envelope.data), parcels);
     const { result } = await again.call('parcels', {}, { options: { format: 'json' } });

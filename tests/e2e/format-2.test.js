@@ -59,6 +59,15 @@ test('its cursors read, also after a refresh and a restart', { skip }, async (t)
   }
 });
 
+test("an answer that today's rules read differently is asked for again", { skip }, async (t) => {
+  const { mcp } = await open(t);
+  for (const name of ['get_release', 'get_quota']) {
+    const { outcome, result } = await mcp.call(name);
+    assert.equal(outcome, 'miss');
+    assert.match(JSON.stringify(result.content), /new/);
+  }
+});
+
 test('a tool that now keeps its results is asked again', { skip }, async (t) => {
   const { mcp } = await open(t);
   const { outcome, result } = await mcp.call('get_reading', {}, JSON_FORMAT);

@@ -41,14 +41,14 @@ for (const mode of ['auto', 'off']) {
       const client = await officialClient(t, proxy, { era });
       await client.listTools(); // so that it validates
       const { content, structuredContent } = await client.call('holders', { other: 1 });
-      assert.deepEqual([content.length, content[0].text, structuredContent], [2, 'total 0', { total: 0 }]);
+      assert.deepEqual([content.length, content[0].text, structuredContent], [2, 'total 0', { _proxy_note: content[1].text, total: 0 }]);
       assert.match(content[1].text, /ergo-mcp-proxy.*may be empty or incomplete/);
     }
     const client = await legacyClient(proxy);
     for (const content of [[], undefined]) {
       upstream.tools.holders = { structuredContent: [{ total: 0 }], content };
       const { result } = await client.call('holders', { other: 1 });
-      assert.deepEqual(result.structuredContent, { result: [{ total: 0 }] });
+      assert.deepEqual(result.structuredContent, { _proxy_note: result.content[0].text, result: [{ total: 0 }] });
       assert.match(result.content[0].text, /may be empty/);
     }
   });

@@ -108,7 +108,13 @@ test('an array that a budget has cut is an object for an older client too', asyn
     definitions: { list: { outputSchema: { type: 'array' } } },
   });
   const config = '[endpoint *]\nnormalize = auto\nmax_tokens = 600';
-  const client = await legacyClient(await startProxy(t, { upstream, config }));
-  const { result: shown } = (await client.call('list')).result.structuredContent;
+  const proxy = await startProxy(t, { upstream, config });
+  const client = await legacyClient(proxy);
+  const { result: shown, _proxy_note: note } = (await client.call('list')).result.structuredContent;
+  assert.match(note, /^Cut to fit/);
   assert.ok(shown.length > 0 && shown.length < structuredContent.length);
+
+  // A newer client would get the bare array, which cannot say that it is a part.
+  const { result } = await modernClient(proxy).call('list');
+  assert.deepEqual([result.structuredContent, result.isError], [undefined, true]);
 });

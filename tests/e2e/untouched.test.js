@@ -5,6 +5,7 @@ import { realpathSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { test } from 'node:test';
 import {
+  blocksOf,
   envelopeOf,
   modernClient,
   nodeUpstream,
@@ -65,7 +66,7 @@ for (const release of Object.keys(RELEASES)) {
     for (const [name, text] of Object.entries({ ...FILES, ...LIKE_FAILURES })) {
       const [first, second] = [await read(name), await read(name)];
       for (const result of [first, second]) {
-        assert.deepEqual([result.content, result.isError], [[{ type: 'text', text }], undefined]);
+        assert.deepEqual([blocksOf(result), result.isError], [[{ type: 'text', text }], undefined]);
       }
       const isDoubtful = release === 'text' && name in LIKE_FAILURES;
       assert.equal(outcomeOf(second), isDoubtful ? 'miss' : 'hit', name);
@@ -85,13 +86,13 @@ for (const release of Object.keys(RELEASES)) {
       for (const result of results) {
         const { data, meta } = envelopeOf(result);
         assert.ok(!result.isError && meta.token_estimate <= 2000);
-        const note = `Cut to fit max_tokens. For the rest of '/content', call proxy_read_more with the cursor ${meta.omitted[0].cursor}`;
-        const structured = { content: `${data.content}\n[${note}]` };
-        assert.deepEqual(result.structuredContent, release === 'typed' ? structured : undefined);
+        const { _proxy_note: note = '', content } = result.structuredContent ?? {};
+        assert.equal(content, release === 'typed' ? data.content : undefined);
+        assert.equal(note.endsWith(`the cursor ${meta.omitted[0].cursor}`), release === 'typed');
         assert.equal(textOf(data) + (await readRest(client, meta.omitted)), LONG);
       }
       assert.equal((await read('users.yml')).content[0].text, FILES['users.yml']);
-      const { content } = await read('a.png', 'read_media_file');
+      const content = blocksOf(await read('a.png', 'read_media_file'));
       assert.deepEqual(content, [{ type: 'image', data: image, mimeType: 'image/png' }]);
     }
   });
@@ -137,7 +138,7 @@ test('a cut result stays valid for a client that validates', async (t) => {
 
     const all = await client.call('all');
     assert.deepEqual([all.isError, all.structuredContent], [true, undefined]);
-    assert.match(all.content[1].text, /succeeded/);
+    assert.match(all.content[0].text, /succeeded/);
     assert.ok(envelopeOf(all).meta.omitted[0].cursor);
   }
 

@@ -1,20 +1,22 @@
-/* The parts of a stored response, in both formats: whatever its head says, every field that is read
- * lies within them, and a head that is accepted is written back with the same numbers. */
+/* The parts of a stored response, of every version: whatever its head says, every field that is
+ * read lies within them, and a head that is accepted is written back with the same numbers. */
 #include <assert.h>
 
-#include "cache/response_head.h"
 #include "proxy/core/entry/cached_response.h"
 #include "tests/fuzz/fuzz.h"
 
-static void write_back(struct span bytes, bool is_format_1)
+/* The proxy asks max_memory before it loads an entry. */
+enum { LOAD_MAX = 1 << 20 };
+
+static void write_back(struct span bytes)
 {
     struct response_head head, again;
-    if (!response_head_read(&head, &bytes, is_format_1))
+    if (!response_head_read(&head, &bytes))
         return;
     struct buf written = {0};
     response_head_write(&written, &head);
     bytes = buf_span(&written);
-    assert(response_head_read(&again, &bytes, false) && bytes.n == 0);
+    assert(response_head_read(&again, &bytes) && bytes.n == 0);
     assert(memcmp(&head, &again, sizeof head) == 0);
     buf_free(&written);
 }
@@ -30,15 +32,14 @@ static void assert_within(const struct cached_response *r)
                                     (size_t)(fields[i].p - all.p) <= all.n - fields[i].n));
 }
 
-/* As a hit does: the head alone, then a copy of all parts. */
-static void serve(const struct span parts[ENTRY_PARTS], bool is_format_1)
+/* As a hit does: the head alone, then a copy of the parts. */
+static void serve(const struct entry *entry, enum entry_depth depth)
 {
-    struct cached_response r = {.parts[PART_HEAD] = parts[PART_HEAD], .is_format_1 = is_format_1};
-    if (!cached_response_read(&r))
+    struct cached_response r;
+    if (!cached_response_read_head(&r, entry) ||
+        cached_response_size_needed(&r, entry, depth) > LOAD_MAX)
         return;
-    memcpy(r.parts, parts, sizeof r.parts);
-    cached_response_copy(&r, true);
-    if (cached_response_read(&r))
+    if (cached_response_load(&r, entry, depth, NULL))
         assert_within(&r);
     cached_response_free(&r);
 }
@@ -46,15 +47,17 @@ static void serve(const struct span parts[ENTRY_PARTS], bool is_format_1)
 /* The input is each part after one byte that gives its size. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct span rest = {(const char *)data, size}, parts[ENTRY_PARTS] = {0};
+    struct span rest = {(const char *)data, size};
+    struct entry entry = {0};
     for (size_t i = 0; i < ENTRY_PARTS && rest.n > 0; i++) {
         size_t n = (uint8_t)rest.p[0] < rest.n ? (uint8_t)rest.p[0] : rest.n - 1;
-        parts[i] = (struct span){rest.p + 1, n};
+        entry.parts[i] = (struct span){rest.p + 1, n};
         rest = span_after(rest, n + 1);
     }
-    for (int is_format_1 = 0; is_format_1 <= 1; is_format_1++) {
-        write_back(parts[PART_HEAD], is_format_1);
-        serve(parts, is_format_1);
-    }
+    write_back(entry.parts[0]);
+    for (enum entry_depth depth = READ_ENVELOPE; depth <= READ_ORIGINAL; depth++)
+        serve(&entry, depth);
+    entry.is_format_1 = true;
+    serve(&entry, READ_ORIGINAL);
     return 0;
 }

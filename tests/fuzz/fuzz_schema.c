@@ -34,9 +34,12 @@ static void try_conform(struct span schema, struct span whole, size_t count)
 {
     struct buf cut = {0}, out = {0};
     write_cut(&cut, whole, count);
-    conform_cut(&out, schema, whole, buf_span(&cut), SPAN("\"note\""));
+    conform_cut(&out, schema, whole, buf_span(&cut));
     assert(js_parse(buf_span(&out), JS_STRICT, NULL).error == JS_OK);
     assert(cut.n < whole.n || span_equal(buf_span(&out), whole));
+    out.n = 0;
+    assert(!conform_write_schema(&out, schema) ||
+           js_parse(buf_span(&out), JS_ANY_DEPTH, NULL).error == JS_OK);
     buf_free(&cut);
     buf_free(&out);
 }

@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "config/shared_url.h"
-#include "proxy/core/entry/shared_frame.h"
+#include "proxy/core/entry/entry_build.h"
 #include "proxy/fleet/fleet_event.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -23,11 +23,11 @@ static void read_frame(struct span bytes)
     struct cached_response response;
     if (!frame_import(&frame, bytes, 0, moment_now()))
         return;
-    if (shared_frame_read(&response, &frame)) {
+    if (entry_from_frame(&response, &frame)) {
         struct span all = response.owner->bytes;
         assert(response.id == frame.entry.id);
-        assert(response.envelope.p >= all.p &&
-               response.envelope.p + response.envelope.n <= all.p + all.n);
+        assert(response.answer.payload.p >= all.p &&
+               response.answer.payload.p + response.answer.payload.n <= all.p + all.n);
     }
     cached_response_free(&response);
 }
@@ -43,8 +43,8 @@ static void read_as_parts(struct span bytes)
         entry.parts[i] = (struct span){bytes.p, size < bytes.n ? size : bytes.n};
         bytes = span_after(bytes, entry.parts[i].n);
     }
-    struct cached_response head = {.parts[PART_HEAD] = entry.parts[PART_HEAD]};
-    if (cached_response_read(&head))
+    struct cached_response head;
+    if (cached_response_read_head(&head, &entry))
         entry.id = head.id;
     struct buf frame = {0};
     frame_export(&frame, NULL, &entry);

@@ -2,11 +2,11 @@
 
 static bool read_head(struct found *found, struct store *store, bool is_tool)
 {
-    struct cached_response *head = &found->head;
-    *head = (struct cached_response){.ttl_ms = found->entry.ttl_ms,
-                                     .is_format_1 = found->entry.is_format_1};
-    return !is_tool || (entry_part(store, &found->entry, PART_HEAD, &head->parts[PART_HEAD]) &&
-                        cached_response_read(head));
+    if (is_tool)
+        return entry_part(store, &found->entry, PART_HEAD, &(struct span){0}) &&
+               cached_response_read_head(&found->head, &found->entry);
+    found->head = (struct cached_response){.ttl_ms = found->entry.ttl_ms};
+    return true;
 }
 
 bool lookup_key(struct found *found, struct store *store, const struct policy *policy,

@@ -6,7 +6,7 @@
 /* An entry that was found. It points into the store, so it is valid until store_read_end(). */
 struct found {
     struct entry entry;
-    struct cached_response head; /* only the fields of a tool's PART_HEAD are set */
+    struct cached_response head; /* see cached_response_read_head() */
     struct freshness freshness;
 };
 

@@ -13,7 +13,7 @@ static struct cached_response without_members(const struct cached_response *sour
 {
     struct cached_response bare = *source;
     bare.meta = bare.members = SPAN_NONE;
-    bare.untouched = false;
+    bare.passthrough = false;
     return bare;
 }
 
@@ -38,7 +38,7 @@ static void write_whole_cursor(struct buf *out, uint64_t answer_id, const struct
                             .max_tokens = how->view.max_tokens,
                             .model = how->view.model,
                             .format = how->view.format,
-                            .is_suspect = how->view.suspect != NULL,
+                            .is_suspect = how->view.notes.suspect != NULL,
                             .position = WHOLE_ANSWER};
     if (how->cursor_key != NULL)
         cursor_write(out, how->cursor_key, &cursor);
@@ -51,7 +51,7 @@ static void render_result(struct cached_response *out, const struct cached_respo
     struct buf cursor = {0};
     if (how.position.n == 0) {
         result.meta = source->meta;
-        result.members = source->untouched ? SPAN_NONE : source->members;
+        result.members = source->passthrough ? SPAN_NONE : source->members;
         write_whole_cursor(&cursor, source->id, &how);
     }
     struct selected selected;
@@ -67,8 +67,10 @@ static void render_result(struct cached_response *out, const struct cached_respo
     how.selected = selected.notice;
     how.hint = selected.hint;
     how.matched_lines = selected.matched_lines;
-    if (result.answer.code != 0)
+    if (result.answer.code != 0) {
         how.view.max_tokens = 0; /* a failure of our own is never cut */
+        how.structured = SPAN_NONE;
+    }
     cached_response_render(out, &result, &how);
     selected_free(&selected);
     buf_free(&cursor);

@@ -21,7 +21,7 @@ const struct not_stored_reason not_stored_reasons[] = {
     [NOT_STORED_STORE_UNUSABLE] = {"store-unusable", STORE_BY_KEY},
 };
 
-enum { FALLBACK_RENEW_MS = 24 * 60 * 60 * 1000 };
+enum { FALLBACK_RENEW_MS = 24 * 60 * 60 * 1000, SHARED_GRACE_MS = 10 * 60 * 1000 };
 
 /* A failure never replaces an answer that can still be served, nor a late answer a newer one. */
 static bool is_better(const struct found *old, const struct cache_write *write,
@@ -61,12 +61,31 @@ static struct entry entry_of(const struct cache_write *write, const struct polic
     return entry;
 }
 
-struct entry cache_write_entry(const struct cache_write *write, const struct policy *policy,
-                               const struct cached_response *response)
+static struct entry stored_entry(const struct cache_write *write, const struct policy *policy,
+                                 const struct cached_response *response)
 {
     bool by_key = write->storage == STORE_BY_KEY;
     return entry_of(write, policy, response,
                     by_key ? policy_lifetimes(policy, response) : (struct lifetimes){0});
+}
+
+/* Whether a caller gets cursors into it without asking for a budget or a query. */
+static bool has_cursors(const struct policy *policy, const struct cached_response *response)
+{
+    uint64_t budget = policy_least_budget(policy);
+    return response->truncated || policy->rule.query != NULL ||
+           (budget > 0 && response->tokens > budget) ||
+           (budget > 0 && cached_response_is_passed(response) && response->view.max_tokens == 0);
+}
+
+/* Nothing of ours bounds the fleet's store, so it does not keep each replaced answer for a day. */
+struct entry cache_write_shared_entry(const struct cache_write *write, const struct policy *policy,
+                                      const struct cached_response *response)
+{
+    struct entry entry = stored_entry(write, policy, response);
+    if (write->storage == STORE_BY_KEY && !has_cursors(policy, response))
+        entry.keep_ms = entry.serve_ms + SHARED_GRACE_MS;
+    return entry;
 }
 
 static void note_tags(struct cache_write *write, struct store *store, const struct policy *policy)
@@ -101,7 +120,7 @@ static enum not_stored check_key(struct cache_write *write, struct store *store,
 
     /* Callers are answered before the write, so this tells what the store is going to refuse. */
     struct store_usage usage = store_usage(store);
-    struct frame frame = {.entry = cache_write_entry(write, policy, response)};
+    struct frame frame = {.entry = stored_entry(write, policy, response)};
     if (!usage.usable)
         return NOT_STORED_STORE_UNUSABLE;
     return frame_size(&frame) > usage.max_size / 2 ? NOT_STORED_TOO_LARGE : NOT_STORED_NONE;
@@ -122,7 +141,7 @@ enum not_stored cache_write_check(struct cache_write *write, struct store *store
         reason = check_key(write, store, policy, response, now);
     if (write->as_fallback && lookup_key(&old, store, policy, &write->fallback_key, now))
         write->as_fallback = old.freshness.age_ms >= FALLBACK_RENEW_MS ||
-                             !span_equal(old.head.parts[0], response->parts[0]);
+                             !span_equal(old.entry.parts[0], response->parts[0]);
     store_read_end(store);
     return reason;
 }
@@ -133,8 +152,8 @@ static void release_owner(void *owner, bool is_stored)
     blob_unref(owner);
 }
 
-void cache_write_start(const struct cache_write *write, struct store *store,
-                       const struct policy *policy, const struct cached_response *response,
+void cache_write_start(struct cache_write *write, struct store *store, const struct policy *policy,
+                       const struct cached_response *response,
                        void (*done)(void *context, bool stored), void *context)
 {
     bool by_key = write->storage == STORE_BY_KEY;
@@ -148,6 +167,8 @@ void cache_write_start(const struct cache_write *write, struct store *store,
         entry.id = entry_id_new();
         store_put(store, &write->fallback_key, &entry, release_owner, blob_ref(response->owner));
     }
-    entry = cache_write_entry(write, policy, response);
+    if (!by_key && policy->method == NULL) /* so that its cursors can tell of an invalidation */
+        note_tags(write, store, policy);
+    entry = stored_entry(write, policy, response);
     store_put(store, by_key ? &write->key : NULL, &entry, done, context);
 }

@@ -4,7 +4,7 @@
 #include "proxy/core/policy/policy.h"
 
 /* How long a cursor holds past the last moment at which its answer could be served. */
-#define CURSOR_GRACE_MS (10 * 60 * 1000)
+#define CURSOR_GRACE_MS (24 * 60 * 60 * 1000)
 
 /* What may be stored of an answer. Each includes those before it. */
 enum storage {
@@ -56,11 +56,11 @@ enum not_stored cache_write_check(struct cache_write *write, struct store *store
                                   const struct policy *policy,
                                   const struct cached_response *response);
 
-/* The entry that is stored. It borrows from all three. */
-struct entry cache_write_entry(const struct cache_write *write, const struct policy *policy,
-                               const struct cached_response *response);
+/* The entry for the fleet's store. It borrows from all three. */
+struct entry cache_write_shared_entry(const struct cache_write *write, const struct policy *policy,
+                                      const struct cached_response *response);
 
 /* The write, the response and the policy must live until `done`, which runs once, later. */
-void cache_write_start(const struct cache_write *write, struct store *store,
-                       const struct policy *policy, const struct cached_response *response,
+void cache_write_start(struct cache_write *write, struct store *store, const struct policy *policy,
+                       const struct cached_response *response,
                        void (*done)(void *context, bool stored), void *context);

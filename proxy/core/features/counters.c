@@ -59,7 +59,7 @@ static void on_done(struct feature *feature, struct call *call)
     uint64_t took_us = clock_now_us() - request->started_us;
     histogram_add(&stats->calls[served->outcome], took_us);
     stats->failures += served->code != 0;
-    bool replaces_failure = served->outcome == OUTCOME_STALE && call->delivery.view.stale;
+    bool replaces_failure = served->outcome == OUTCOME_STALE && call->delivery.view.notes.stale;
     stats->stale_if_error += replaces_failure;
     if (!outcome_is_from_cache(served->outcome)) {
         reasons_add(&stats->missed, served->detail);

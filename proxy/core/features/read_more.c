@@ -160,7 +160,7 @@ static struct view_options view_of(const struct request *request, const struct c
     if (!request->options.has_format)
         view.format = cursor->format;
     if (cursor->is_suspect)
-        view.suspect = "this comes from an answer that may be empty or incomplete";
+        view.notes.suspect = "this comes from an answer that may be empty or incomplete";
     return view;
 }
 

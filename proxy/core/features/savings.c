@@ -51,10 +51,10 @@ static void on_done(struct feature *feature, struct call *call)
     /* Without the proxy nobody would ask for a page or a query, so all of it is a cost. A stale
      * answer in place of a failure is no hit: the server was asked. */
     bool is_page = call->endpoint != NULL && call->endpoint->built_in;
-    bool has_failed = served->code != 0 || call->delivery.view.stale;
+    bool has_failed = served->code != 0 || call->delivery.view.notes.stale;
     figures[is_page ? FIGURE_PAGES : FIGURE_CALLS]++;
     figures[FIGURE_HITS] +=
-        !is_page && outcome_is_from_cache(served->outcome) && !call->delivery.view.stale;
+        !is_page && outcome_is_from_cache(served->outcome) && !call->delivery.view.notes.stale;
     if (response != NULL) {
         figures[FIGURE_SENT_TOKENS] += (int64_t)response->tokens;
         figures[FIGURE_SERVER_TOKENS] += is_page ? 0 : (int64_t)response->original_tokens;

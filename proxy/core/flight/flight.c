@@ -525,7 +525,7 @@ static void publish(struct flight *f, struct generations generations)
     if (replaced != NULL)
         unpublish(replaced);
     f->key = flight_key_of(request, generations);
-    f->view.view = request_default_view(policy);
+    f->view.view = request_stored_view(request);
     f->write.storage = STORE_BY_KEY;
     f->write.key = request->key;
     f->write.generations = generations;

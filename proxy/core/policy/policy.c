@@ -1,5 +1,6 @@
 #include "proxy/core/policy/policy.h"
 
+#include "normalize/conform.h"
 #include "json/json.h"
 
 struct key policy_write_tag(const struct config *config, const char *endpoint)
@@ -65,12 +66,40 @@ static void set_mode(struct policy *policy, struct span name)
     policy->salt = salt_of(policy->settings->config, name, &policy->rule, policy->mode);
 }
 
+/* Whether its results can be cut, cached or suspect without a caller's asking for that. */
+static bool may_get_note(const struct policy *policy)
+{
+    const struct config *config = policy->settings->config;
+    const struct rule *rule = &policy->rule;
+    bool may_be_suspect = rule->no_cache_match.count > 0;
+    for (size_t i = 0; i < config->watch_count; i++)
+        may_be_suspect |= config->watches[i].health;
+    return may_be_suspect ||
+           (policy->mode == RESULT_UNTOUCHED_IN_BUDGET &&
+            ((rule->ttl_ms > 0 && !config->cache.off) || policy_least_budget(policy) > 0));
+}
+
+uint64_t policy_least_budget(const struct policy *policy)
+{
+    const struct config *config = policy->settings->config;
+    uint64_t least = policy->rule.max_tokens;
+    for (size_t i = 0; i < config->client_count; i++)
+        if (config->clients[i].max_tokens > 0 &&
+            (least == 0 || config->clients[i].max_tokens < least))
+            least = config->clients[i].max_tokens;
+    return least;
+}
+
 void policy_fit_tool(struct policy *policy, struct blob *definition)
 {
     policy->definition = blob_ref(definition);
     policy->output_schema = js_get(definition->bytes, "outputSchema");
     policy->normalize.tool = tool_traits_of(definition->bytes);
     set_mode(policy, span_of(policy->name));
+    policy->has_object_schema = js_is(js_get(policy->output_schema, "type"), "object");
+    policy->takes_note = (policy_is_untouched(policy) && may_get_note(policy) &&
+                          conform_write_schema(&policy->noted_schema, policy->output_schema)) ||
+                         conform_allows_note(policy->output_schema);
 }
 
 static struct policy *allocate(struct settings *settings, struct span name, struct stats *stats)
@@ -136,6 +165,7 @@ void policy_unref(struct policy *policy)
     settings_unref(policy->settings);
     free(policy->watch_tags);
     blob_unref(policy->definition);
+    buf_free(&policy->noted_schema);
     free(policy->name);
     free(policy);
 }

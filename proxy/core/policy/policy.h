@@ -15,7 +15,7 @@ enum result_mode {
     RESULT_ENVELOPE,
     RESULT_WRAPPED,
     RESULT_UNTOUCHED,
-    RESULT_UNTOUCHED_IN_BUDGET, /* see untouched.h */
+    RESULT_UNTOUCHED_IN_BUDGET, /* see passthrough.h */
 };
 
 struct policy {
@@ -29,6 +29,9 @@ struct policy {
     struct normalize_rules normalize;
     struct blob *definition;   /* a reference to the tool as it is listed, or NULL */
     struct span output_schema; /* within it, or absent */
+    struct buf noted_schema;   /* listed in its place, with a member for notes; or empty */
+    bool has_object_schema;
+    bool takes_note; /* the schema that is listed has room for one */
     struct key salt; /* a hash of the upstream, the name, and the settings that change `data` */
     struct key write_tag, *watch_tags;
     uint64_t final_generation; /* stands for its watches' in an entry that final_if has spared */
@@ -57,6 +60,9 @@ static inline bool policy_keeps_schema(const struct policy *policy)
     const char *query = policy->rule.query;
     return policy_is_untouched(policy) && (query == NULL || strcmp(query, "@") == 0);
 }
+
+/* The smallest max_tokens that the configuration gives any of the tool's callers, or 0. */
+uint64_t policy_least_budget(const struct policy *policy);
 
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */

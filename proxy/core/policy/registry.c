@@ -160,13 +160,15 @@ static void present_tool(struct buf *out, const struct endpoint *e)
     /* A client would validate the envelope against the schema of the original result. */
     const struct rule *rule = &e->policy->rule;
     const char *left_out[3] = {0}, **next = left_out;
-    if (!policy_keeps_schema(e->policy))
+    if (!policy_keeps_schema(e->policy) || e->policy->noted_schema.n > 0)
         *next++ = "outputSchema";
     if (rule->description != NULL)
         *next = "description";
     js_comma(out);
     buf_add_char(out, '{');
     js_add_members(out, e->definition->bytes, left_out);
+    if (policy_keeps_schema(e->policy))
+        js_add_member(out, "outputSchema", buf_span(&e->policy->noted_schema));
     if (rule->description != NULL) {
         buf_add_string(out, ",\"description\":");
         js_quote(out, span_of(rule->description));

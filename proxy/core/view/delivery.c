@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "proxy/core/entry/untouched.h"
+#include "proxy/core/entry/entry_build.h"
+#include "proxy/core/entry/passthrough.h"
 #include "proxy/core/view/view_job.h"
 #include "proxy/loop/work.h"
 
@@ -27,49 +28,37 @@ static struct selector query_of(const struct request *request,
     return (struct selector){is_ours ? SELECT_WATCHED : kind, text};
 }
 
-static bool is_sent_untouched(const struct request *request, const struct cached_response *response)
+/* Whether the caller gets the upstream's own result, or what a budget or a query leaves of it. The
+ * result of a query does not fit a typed tool's outputSchema, so it cannot replace that result. */
+static bool is_passthrough(const struct delivery *d, const struct cached_response *response)
 {
-    return response->untouched && !request_wants_envelope(request);
+    if (!response->passthrough || d->view.with_blocks || d->view.raw || d->position.n > 0)
+        return false;
+    return d->view.structured >= STRUCTURED_TYPED ||
+           query_of(d->wait->request, response).kind == SELECT_NOTHING;
 }
 
-/* Whether the response goes to the caller untouched, but may have to be cut to its budget. */
-static bool may_cut_untouched(const struct delivery *d, const struct cached_response *response)
+static bool has_view(const struct delivery *d, const struct cached_response *response)
 {
-    const struct request *request = d->wait->request;
-    return is_sent_untouched(request, response) &&
-           request->policy->mode == RESULT_UNTOUCHED_IN_BUDGET &&
-           !untouched_is_known_to_fit(response, d->view) &&
-           query_of(request, response).kind == SELECT_NOTHING;
-}
-
-/* The result of a query does not fit the tool's outputSchema, so it cannot be structuredContent. */
-static bool queries_typed_result(const struct request *request,
-                                 const struct cached_response *response)
-{
-    return is_sent_untouched(request, response) && policy_keeps_schema(request->policy) &&
-           request->policy->output_schema.n > 0 && query_of(request, response).kind == SELECT_QUERY;
+    return is_passthrough(d, response)
+               ? passthrough_is_ready(response, &d->view, d->wait->request->policy)
+               : cached_response_has_view(response, &d->view);
 }
 
 static bool needs_render(const struct delivery *d, const struct cached_response *response)
 {
     const struct request *request = d->wait->request;
-    if (d->position.n > 0 || d->view.raw || may_cut_untouched(d, response) ||
-        query_of(request, response).kind != SELECT_NOTHING)
-        return true;
-    return request_is_tool(request) && !is_sent_untouched(request, response) &&
-           (!cached_response_has_view(response, d->view) || (response->truncated && !d->is_stored));
+    return request_is_tool(request) &&
+           (d->position.n > 0 || d->has_other_rules ||
+            query_of(request, response).kind != SELECT_NOTHING || !has_view(d, response) ||
+            (response->truncated && !d->is_stored));
 }
 
 bool delivery_needs_cursors(const struct delivery *d, const struct cached_response *response)
 {
-    const struct request *request = d->wait->request;
-    enum selector_kind selects = query_of(request, response).kind;
-    if (selects == SELECT_QUERY || selects == SELECT_STANDING)
-        return true;
-    if (is_sent_untouched(request, response))
-        return may_cut_untouched(d, response);
-    return d->view.max_tokens > 0 &&
-           (response->truncated || !cached_response_has_view(response, d->view));
+    enum selector_kind selects = query_of(d->wait->request, response).kind;
+    return selects == SELECT_QUERY || selects == SELECT_STANDING ||
+           (d->view.max_tokens > 0 && (response->truncated || !has_view(d, response)));
 }
 
 /* The result borrows `cursor_key`. */
@@ -89,8 +78,8 @@ static struct view_request view_request_of(const struct delivery *d,
         .counter = &settings->counter,
         .cursor_key = d->is_stored ? cursor_key : NULL,
         .position = d->position,
-        .cuts_untouched =
-            !reads_on && (may_cut_untouched(d, source) || queries_typed_result(request, source)),
+        .rules = d->has_other_rules ? &request->policy->normalize : NULL,
+        .is_passthrough = is_passthrough(d, source),
         .selector = reads_on ? d->selector : query_of(request, source),
     };
 }
@@ -103,20 +92,34 @@ static uint64_t tokens_replaced(const struct delivery *d, const struct cached_re
 {
     if (d->position.n > 0)
         return 0;
-    bool is_the_original = is_sent_untouched(d->wait->request, view) && !view->is_cut_untouched;
-    return is_the_original || view->original_tokens == 0 ? view->tokens : view->original_tokens;
+    return cached_response_is_passed(view) || view->original_tokens == 0 ? view->tokens
+                                                                         : view->original_tokens;
 }
 
-/* An untouched result has no `meta`, and a model does not see `_meta`. A stale answer was once
- * true, so it stays exact where the operator has asked for that. */
-static const char *warning_of(const struct delivery *d, const struct cached_response *view)
+/* The last of the notes, which follow from how the call is answered. */
+static void note_age(struct delivery *d)
 {
-    const struct request *request = d->wait->request;
-    if (d->view.raw || !is_sent_untouched(request, view))
-        return NULL;
-    if (d->view.stale && request->policy->mode != RESULT_UNTOUCHED)
-        return "the server is failing, so this is an earlier answer and may be out of date";
-    return d->view.suspect;
+    const struct served *served = d->served;
+    struct notes *notes = &d->view.notes;
+    notes->age_s = served->age_ms / 1000;
+    notes->cached = outcome_is_from_cache(served->outcome) && d->position.n == 0 && !notes->stale &&
+                    !(served->is_vouched && served->outcome == OUTCOME_HIT);
+}
+
+/* The notes that a model would not learn from the body. An envelope states all but `cached`, which
+ * programs that ask for json take from its timestamp. With normalize = off, a result that is or
+ * was true stays exact. */
+static struct notes notes_to_add(const struct delivery *d, const struct cached_response *view)
+{
+    const struct notes *all = &d->view.notes;
+    if (d->view.raw)
+        return (struct notes){0};
+    if (d->wait->request->policy->mode == RESULT_UNTOUCHED && cached_response_is_passed(view))
+        return (struct notes){.suspect = all->suspect};
+    if (cached_response_is_passed(view) || (view->layout.json_size > 0 && view->envelope.n == 0))
+        return *all;
+    return (struct notes){.cached = all->cached && d->view.format != VIEW_JSON,
+                          .age_s = all->age_s};
 }
 
 static enum wait_result finish(const struct delivery *d, const struct cached_response *view)
@@ -126,7 +129,7 @@ static enum wait_result finish(const struct delivery *d, const struct cached_res
     if (!request_is_tool(request)) {
         served_set_passed(served,
                           &(struct upstream_reply){REPLY_RESULT, view->parts[0], view->owner}, 0);
-    } else if (view->minimum > 0 && !is_sent_untouched(request, view)) {
+    } else if (view->minimum > 0) {
         char *why = xformat("max_tokens = %" PRIu64 " is too small to hold any of this answer; "
                             "%sthe minimum is %" PRIu64,
                             view->view.max_tokens,
@@ -136,11 +139,13 @@ static enum wait_result finish(const struct delivery *d, const struct cached_res
         served->outcome = outcome_is_from_cache(served->outcome) ? OUTCOME_BYPASS : served->outcome;
         free(why);
     } else {
-        served_set_response(served, request, view);
+        served_set_response(served, view);
         served->own_response.original_tokens = tokens_replaced(d, view);
-        served->own_response.view.stale = d->view.stale; /* an untouched one is not rendered anew */
-        served->suspect = d->view.suspect;
-        served->warning = warning_of(d, view);
+        served->notes = d->view.notes;
+        served->added = notes_to_add(d, view);
+        served->takes_note =
+            request->policy->takes_note || d->view.structured == STRUCTURED_WRAPPED;
+        served->own_response.tokens += notes_tokens(&served->added);
     }
     return WAIT_DONE;
 }
@@ -193,6 +198,8 @@ static enum wait_result start_work(struct delivery *d, struct view_source source
 
 enum wait_result deliver_response(struct delivery *d, const struct cached_response *response)
 {
+    d->has_other_rules = false;
+    note_age(d);
     if (!needs_render(d, response))
         return finish(d, response);
     enum wait_result shared = share_view(d, response);
@@ -201,47 +208,24 @@ enum wait_result deliver_response(struct delivery *d, const struct cached_respon
 
 /* Reading an entry */
 
-static bool is_sent(enum response_part part, const struct cached_response *response,
-                    const struct request *request)
+static enum entry_depth depth_of(const struct delivery *d, const struct cached_response *head,
+                                 bool renders)
 {
-    if (request_wants_envelope(request))
-        return part == PART_ENVELOPE;
-    return part == PART_CONTENT || (part == PART_ANSWER && response->has_blocks) ||
-           (part == PART_ENVELOPE && response->is_packed) ||
-           (part == PART_ENVELOPE && request->policy->rule.structured_content &&
-            !response->untouched && response->view.format == VIEW_JSON);
+    if (renders)
+        return (d->view.raw && d->position.n == 0) || d->has_other_rules ? READ_ORIGINAL
+                                                                         : READ_ANSWER;
+    if (d->view.with_blocks && head->layout.blocks_size > 0) /* for meta.images */
+        return READ_ANSWER;
+    return d->view.with_blocks && !head->view.with_blocks ? READ_ENVELOPE : READ_BODY;
 }
 
-/* What a shared copy has to hold. A small PART_ANSWER is always in it, so that hits and other views
- * can use the same copy. */
-static struct entry_range range_of(const struct found *found, bool is_tool, bool renders,
-                                   bool is_raw)
-{
-    const struct entry *entry = &found->entry;
-    struct entry_range range = {entry->id, is_raw ? ENTRY_PARTS : PART_ORIGINAL, .is_tool = is_tool,
-                                .is_packed = found->head.is_packed};
-    if (!renders && !found->head.has_blocks && work_is_large(entry->parts[PART_ANSWER].n))
-        range.part_count = PART_ANSWER;
-    for (size_t i = 0; i < range.part_count; i++)
-        range.size += entry->parts[i].n;
-    return range;
-}
-
-/* Reads the first `all_parts` parts, and any others that are sent. */
 static enum wait_result deliver_own_copy(struct delivery *d, const struct found *found,
-                                         size_t all_parts)
+                                         const struct entry_range *range, bool renders)
 {
-    const struct request *request = d->wait->request;
-    struct store *store = d->cache->store;
     struct cached_response response = found->head;
-    bool is_tool = request_is_tool(request);
-    for (size_t i = is_tool ? PART_CONTENT : PART_HEAD; i < ENTRY_PARTS; i++)
-        if ((i < all_parts || is_sent((enum response_part)i, &response, request)) &&
-            !entry_part(store, &found->entry, i, &response.parts[i]))
-            return WAIT_FAILED;
-    cached_response_copy(&response, all_parts == ENTRY_PARTS || !request_wants_envelope(request));
-    bool is_whole = store_read_is_intact(store) && (!is_tool || cached_response_read(&response));
-    enum wait_result result = is_whole ? deliver_response(d, &response) : WAIT_FAILED;
+    enum wait_result result = WAIT_FAILED;
+    if (entry_copy_now(&response, d->cache->store, &found->entry, range))
+        result = renders ? start_work(d, (struct view_source){&response}) : finish(d, &response);
     cached_response_free(&response);
     return result;
 }
@@ -249,25 +233,30 @@ static enum wait_result deliver_own_copy(struct delivery *d, const struct found 
 enum wait_result deliver_entry(struct delivery *d, const struct found *found)
 {
     struct cache *cache = d->cache;
-    bool is_tool = request_is_tool(d->wait->request), is_raw = d->view.raw && d->position.n == 0;
-    if (is_raw && found->entry.parts[PART_ORIGINAL].n == 0)
+    const struct cached_response *head = &found->head;
+    d->has_other_rules =
+        d->position.n == 0 && entry_has_other_rules(head, d->wait->request->policy);
+    note_age(d);
+    bool renders = needs_render(d, head);
+    enum entry_depth depth = depth_of(d, head, renders);
+    if (d->view.raw && d->position.n == 0 && head->layout.original_size == 0)
         return WAIT_FAILED;
-    bool renders = needs_render(d, &found->head);
-    enum wait_result shared = renders ? share_view(d, &found->head) : WAIT_FAILED;
+    enum wait_result shared = renders ? share_view(d, head) : WAIT_FAILED;
     if (shared != WAIT_FAILED)
         return shared;
 
-    struct entry_range range = range_of(found, is_tool, renders, is_raw);
+    struct entry_range range =
+        entry_range_of(&found->entry, head, depth, request_is_tool(d->wait->request));
     if (work_is_large(range.size) ||
         (!renders && entry_copy_count_read(&cache->read_counts, range.id))) {
         const struct cached_response *copy = entry_copy_find(&cache->responses, &range);
         if (copy != NULL)
-            return deliver_response(d, copy);
-        if (range.size > READ_ON_LOOP_MAX)
-            return start_work(d, (struct view_source){&found->head, &range});
+            return renders ? start_work(d, (struct view_source){copy}) : finish(d, copy);
+        if (range.size > READ_ON_LOOP_MAX || head->is_upgraded)
+            return start_work(d, (struct view_source){head, &range});
         entry_copy_note_demand(&cache->responses, &range);
         if (!memory_has_room(range.size))
             return WAIT_NO_MEMORY;
     }
-    return deliver_own_copy(d, found, renders || !is_tool ? range.part_count : 0);
+    return deliver_own_copy(d, found, &range, renders);
 }

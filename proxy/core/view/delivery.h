@@ -26,13 +26,14 @@ struct delivery {
     struct span endpoint, position; /* when a cursor reads on; else absent */
     struct selector selector;       /* what the call does with that cursor */
 
+    bool has_other_rules;          /* set by deliver_entry(): see entry_has_other_rules() */
     struct response_waiter waiter; /* private */
 };
 
 /*
- * These two return WAIT_DONE once `served` is set, WAIT_FAILED if the stored entry is damaged or
- * lacks the original that is wanted, or WAIT_NO_MEMORY. With WAIT_NONE, the result comes with the
- * wait. Neither runs a callback.
+ * These two return WAIT_DONE once `served` is set, WAIT_FAILED if the stored entry is damaged,
+ * outdated or lacks the original that is wanted, or WAIT_NO_MEMORY. With WAIT_NONE, the result
+ * comes with the wait. Neither runs a callback.
  */
 enum wait_result deliver_response(struct delivery *delivery,
                                   const struct cached_response *response);

@@ -14,30 +14,49 @@ struct copy_job {
 
 /* The key of a view is longer. */
 #define KEY_OF_RANGE(range)                                                                        \
-    ((struct span){(const char *)(uint64_t[]){(range)->id, (range)->part_count},                   \
-                   2 * sizeof(uint64_t)})
+    ((struct span){(const char *)(uint64_t[]){(range)->id, (range)->depth}, 2 * sizeof(uint64_t)})
+
+struct entry_range entry_range_of(const struct entry *entry, const struct cached_response *head,
+                                  enum entry_depth depth, bool is_tool)
+{
+    if (!is_tool)
+        return (struct entry_range){entry->id, READ_BODY, 1, entry->parts[0].n};
+    return (struct entry_range){entry->id, depth, cached_response_parts_needed(head, depth),
+                                cached_response_size_needed(head, entry, depth), true};
+}
+
+static bool load(struct cached_response *head, const struct entry *entry,
+                 const struct entry_range *range, const char *dir)
+{
+    if (range->is_tool)
+        return cached_response_load(head, entry, range->depth, dir);
+    head->owner = dir != NULL ? blob_in_file(dir, entry->parts, 1) : blob_copy(entry->parts[0]);
+    head->parts[0] = head->owner->bytes;
+    return true;
+}
+
+bool entry_copy_now(struct cached_response *head, struct store *store, const struct entry *entry,
+                    const struct entry_range *range)
+{
+    for (size_t i = range->is_tool; i < range->part_count; i++) /* a tool's head has been checked */
+        if (entry->parts[i].n > 0 && !entry_part(store, entry, i, &(struct span){0}))
+            return false;
+    return load(head, entry, range, NULL) && store_read_is_intact(store);
+}
 
 static void copy_parts(void *context, const struct entry *entry)
 {
     struct copy_job *copy = context;
-    struct cached_response *out = copy->out;
-    *out = (struct cached_response){.ttl_ms = entry->ttl_ms,
-                                    .is_format_1 = entry->is_format_1,
-                                    .is_packed = copy->range.is_packed};
-    memcpy(out->parts, entry->parts, copy->range.part_count * sizeof *out->parts);
-    if (copy->job.dir != NULL)
-        cached_response_own(out, blob_in_file(copy->job.dir, out->parts, ENTRY_PARTS));
-    else
-        cached_response_copy(out, true);
+    *copy->out = (struct cached_response){.ttl_ms = entry->ttl_ms};
+    if (!copy->range.is_tool || cached_response_read_head(copy->out, entry))
+        load(copy->out, entry, &copy->range, copy->job.dir);
 }
 
 static void make_copy(struct response_job *job, struct cached_response *out)
 {
     struct copy_job *copy = CONTAINER_OF(job, struct copy_job, job);
     copy->out = out;
-    if (!store_read_anywhere(copy->store, copy->range.id, copy->range.part_count, copy_parts,
-                             copy) ||
-        (copy->range.is_tool && !cached_response_read(out)))
+    if (!store_read_anywhere(copy->store, copy->range.id, copy->range.part_count, copy_parts, copy))
         cached_response_free(out);
 }
 
@@ -50,15 +69,14 @@ static bool start(struct response_cache *cache, const struct entry_range *range,
                   struct response_waiter *waiter)
 {
     struct copy_job *copy = xmalloc(sizeof *copy);
-    *copy =
-        (struct copy_job){.job = {.cost = work_cost_of_copy(range->size),
-                                  .size = range->size,
-                                  .is_kept = true,
-                                  .can_make_file = work_is_large(range->size) && !range->is_packed,
-                                  .make = make_copy,
-                                  .free = free_job},
-                          .store = cache->store,
-                          .range = *range};
+    *copy = (struct copy_job){.job = {.cost = work_cost_of_copy(range->size),
+                                      .size = range->size,
+                                      .is_kept = true,
+                                      .can_make_file = work_is_large(range->size),
+                                      .make = make_copy,
+                                      .free = free_job},
+                              .store = cache->store,
+                              .range = *range};
     if (!response_cache_add(cache, KEY_OF_RANGE(range), &copy->job, waiter))
         return false;
     response_cache_run(&copy->job);

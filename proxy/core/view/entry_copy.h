@@ -1,16 +1,25 @@
-/* Checked copies of large or popular entries, made on the worker pool and shared (see
- * response_cache.h). */
+/* Checked copies of entries. Those of large or popular ones are made on the worker pool, and shared
+ * (see response_cache.h). */
 #pragma once
 
 #include "proxy/core/view/response_cache.h"
 
-/* The first `part_count` parts of a stored entry. */
+/* As much of a stored entry as is wanted. */
 struct entry_range {
     uint64_t id;
-    size_t part_count;
-    size_t size; /* of those parts */
-    bool is_tool, is_packed;
+    enum entry_depth depth;
+    size_t part_count; /* that have to be checked for it */
+    size_t size;       /* of the copy */
+    bool is_tool;
 };
+
+/* `head` has been read from the entry, if that is a tool's. */
+struct entry_range entry_range_of(const struct entry *entry, const struct cached_response *head,
+                                  enum entry_depth depth, bool is_tool);
+
+/* Turns `head` into a copy for one caller, on the loop. False if the entry is damaged. */
+bool entry_copy_now(struct cached_response *head, struct store *store, const struct entry *entry,
+                    const struct entry_range *range);
 
 /* How often small entries have been read. Those that share a slot reset each other's count. */
 struct read_counts {

@@ -158,10 +158,7 @@ static void on_moved(void *context)
 {
     struct response_item *item = context;
     if (item->file->fd >= 0) {
-        cached_response_free(&item->response);
-        cached_response_own(&item->response, item->file);
-        if (item->response.id != 0) /* else it is a list or a resource, which has only parts */
-            cached_response_read(&item->response);
+        cached_response_move(&item->response, item->file);
     } else {
         blob_unref(item->file);
         item->move_after_ms = UINT64_MAX;
@@ -175,8 +172,6 @@ static void move_if_worthwhile(struct response_item *item)
     if (item->state != ITEM_ON_HEAP || !work_is_large(size) ||
         (item->uses < USES_IN_DEMAND && size < ALWAYS_IN_FILE) ||
         loop_now_ms() < item->move_after_ms)
-        return;
-    if (item->response.parts[PART_HEAD].n == 0) /* a raw view is not laid out in parts */
         return;
     item->move_after_ms = loop_now_ms() + TENURE_MS;
     if (!trim_files(item->cache, size, TENURE_MS))

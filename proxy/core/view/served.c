@@ -5,21 +5,13 @@
 #include "base/memory.h"
 #include "proxy/core/entry/selector_view.h"
 
-void served_set_response(struct served *served, const struct request *request,
-                         const struct cached_response *response)
+void served_set_response(struct served *served, const struct cached_response *response)
 {
     assert(!served_is_set(served));
-    const struct policy *policy = request->policy;
     served->own_response = *response;
     blob_ref(response->owner);
     served->response = &served->own_response;
     served->code = response->answer.code;
-
-    /* A client would validate our own failure's envelope against the schema that the tool keeps. */
-    bool has_own_schema = policy_keeps_schema(policy) && policy->output_schema.n > 0;
-    served->structured = policy->rule.structured_content && !response->has_blocks &&
-                         response->view.format == VIEW_JSON && !response->untouched &&
-                         !(served->code != 0 && has_own_schema);
 }
 
 void served_set_passed(struct served *served, const struct upstream_reply *reply, int code)
@@ -82,7 +74,7 @@ void served_set_failure(struct served *served, const struct request *request,
                                                   .view = request_view(request),
                                                   .counter = &request->policy->settings->counter});
     response.original_tokens = response.tokens; /* it saves nothing, and adds nothing */
-    served_set_response(served, request, &response);
+    served_set_response(served, &response);
     cached_response_free(&response);
 }
 
@@ -120,7 +112,7 @@ void served_refuse_query(struct served *served, const struct request *request)
                                .selector = {SELECT_QUERY, request->options.query}};
     how.view.raw = false;
     selector_render(&response, &nothing, &how);
-    served_set_response(served, request, &response);
+    served_set_response(served, &response);
     cached_response_free(&response);
     served->refused = true;
 }

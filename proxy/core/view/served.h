@@ -11,11 +11,11 @@ struct served {
     const struct cached_response *response;
     const struct upstream_reply *passed;
 
-    int code;            /* of the failure, or 0 */
-    bool refused;        /* the response is a failure of ours that MCP calls invalid params */
-    bool structured;     /* MCP is to send the envelope as structuredContent too */
-    const char *suspect; /* why the answer may be wrong, or NULL */
-    const char *warning; /* MCP is to add this to an untouched result, as a last block; or NULL */
+    int code;           /* of the failure, or 0 */
+    bool refused;       /* the response is a failure of ours that MCP calls invalid params */
+    struct notes notes; /* all that is known of a tool's answer, but for its cuts */
+    struct notes added; /* those of them that MCP is to add to the response's body */
+    bool takes_note;    /* its structuredContent has room for them */
     enum outcome outcome;
     bool is_shared;                 /* the hit came from the shared store */
     bool is_vouched;                /* working watches would have invalidated it on a change */
@@ -39,8 +39,7 @@ static inline bool served_is_set(const struct served *served)
 }
 
 /* These two take a reference to the owner. `code` is what the statistics count the reply as. */
-void served_set_response(struct served *served, const struct request *request,
-                         const struct cached_response *response);
+void served_set_response(struct served *served, const struct cached_response *response);
 void served_set_passed(struct served *served, const struct upstream_reply *reply, int code);
 
 /* The call has no answer: because of the upstream (a REPLY_FAILURE), or because of us. */

@@ -2,8 +2,9 @@
 
 #include <sys/param.h>
 
+#include "proxy/core/entry/entry_build.h"
+#include "proxy/core/entry/passthrough.h"
 #include "proxy/core/entry/selector_view.h"
-#include "proxy/core/entry/untouched.h"
 #include "proxy/core/view/result_write.h"
 #include "proxy/loop/work.h"
 
@@ -30,21 +31,14 @@ struct view_job {
 /* Everything that a rendered view depends on must be in here. */
 static void write_key(struct buf *key, uint64_t id, const struct view_request *how)
 {
-    const struct view_options *view = &how->view;
+    const struct view_bytes view = view_options_bytes(&how->view);
     const uint64_t numbers[] = {
         id,
-        view->max_tokens,
-        view->model,
-        view->vocabularies,
-        view->format,
-        view->with_blocks,
-        view->stale,
-        (uintptr_t)view->suspect,
-        view->raw,
         how->cursor_key != NULL,
         how->endpoint.n,
         how->position.n,
-        how->cuts_untouched,
+        how->rules != NULL ? how->rules->keep + 1U : 0,
+        how->is_passthrough,
         how->selector.kind,
         how->selector.context,
         how->selector.seek.has_offset,
@@ -53,6 +47,7 @@ static void write_key(struct buf *key, uint64_t id, const struct view_request *h
         how->selector.seek.lines,
     };
     buf_room(key, 256);
+    buf_add_bytes(key, &view, sizeof view);
     buf_add_bytes(key, numbers, sizeof numbers);
     buf_add(key, how->cursor_key != NULL ? key_span(how->cursor_key) : SPAN_NONE);
     buf_add(key, how->endpoint);
@@ -87,10 +82,11 @@ const struct cached_response *view_job_share(struct response_cache *cache,
 static void render(struct response_job *base, struct cached_response *out)
 {
     struct view_job *job = CONTAINER_OF(base, struct view_job, job);
-    if (job->source.owner == NULL)
+    if (job->source.owner == NULL ||
+        (job->how.rules != NULL && entry_is_outdated(&job->source, job->policy)))
         return;
-    if (job->how.cuts_untouched)
-        untouched_render(out, &job->source, &job->how, job->policy);
+    if (job->how.is_passthrough)
+        passthrough_render(out, &job->source, &job->how, job->policy);
     else
         selector_render(out, &job->source, &job->how);
 }
@@ -164,7 +160,7 @@ static struct response_job plan(struct view_source source, const struct view_req
 {
     size_t cost =
         source.stored != NULL ? source.stored->size : cached_response_size(source.response);
-    cost += how->view.raw ? source.response->original_size : 0;
+    cost += how->view.raw || how->rules != NULL ? source.response->layout.original_size : 0;
     size_t size = cost;
     if (how->view.max_tokens > 0 && how->view.max_tokens < cost / BYTES_PER_TOKEN)
         size = how->view.max_tokens * BYTES_PER_TOKEN;

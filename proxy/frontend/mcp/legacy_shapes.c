@@ -2,8 +2,6 @@
 
 #include "json/json.h"
 
-#define STRUCTURED "\"structuredContent\":"
-
 static void add_name(struct buf *out, struct span name)
 {
     js_comma(out);
@@ -64,21 +62,4 @@ void legacy_write_tools(struct buf *out, struct span tools)
         write_tool(out, w.value);
     }
     buf_add_char(out, ']');
-}
-
-void legacy_write_members(struct rope *out, struct span members, struct blob *owner)
-{
-    if (span_starts(members, STRUCTURED) && !span_starts(members, STRUCTURED "{")) {
-        const char *start = members.p + strlen(STRUCTURED), *end = members.p + members.n;
-        struct span value = span_between(start, js_skip(start, end));
-        if (js_type(value) != JS_NULL) {
-            buf_add_string(&out->text, "," STRUCTURED "{\"result\":");
-            rope_refer(out, value, owner);
-            buf_add_char(&out->text, '}');
-        }
-        members = span_between(value.p + value.n, end); /* starts with its own comma */
-    } else if (members.n > 0) {
-        buf_add_char(&out->text, ',');
-    }
-    rope_refer(out, members, owner);
 }

@@ -8,7 +8,3 @@
 
 /* Writes an array of tools, without any outputSchema that describes no object. */
 void legacy_write_tools(struct buf *out, struct span tools);
-
-/* Writes the members of an untouched result. A structuredContent that is no object must be the
- * first of them; it becomes {"result": X}, as the SDKs have it, and a null is left out. */
-void legacy_write_members(struct rope *out, struct span members, struct blob *owner);

@@ -1,5 +1,8 @@
 #include "proxy/frontend/mcp/mcp_response.h"
 
+#include <sys/param.h>
+
+#include "normalize/conform.h"
 #include "proxy/core/call.h"
 #include "proxy/frontend/mcp/legacy_shapes.h"
 
@@ -86,6 +89,7 @@ int response_write_passed_error(struct rope *out, struct span id, enum era era, 
 /* Results */
 
 #define META_LEFT_OUT "ergo-mcp-proxy/meta"
+#define META_AGE "ergo-mcp-proxy/age-seconds"
 
 void response_write_result(struct rope *out, struct span id, struct span result)
 {
@@ -103,58 +107,91 @@ static void add_token(struct buf *out, struct span opening, const char *token)
     buf_add_string(out, token);
 }
 
-/* Ends a result whose text resources a budget has moved into the envelope. */
-static void write_other_blocks(struct rope *out, const struct cached_response *response)
+/* Sends a response's body by reference, with what differs by caller and by the moment in between.
+ */
+struct splice {
+    struct rope *out;
+    const struct cached_response *response;
+    size_t sent; /* bytes of the body */
+    struct span note;
+};
+
+static void send_up_to(struct splice *s, size_t end)
 {
-    for (struct js_walk w = js_elements(response->answer.blocks); js_next(&w);) {
-        if (cached_response_sends_block(response, w.value)) {
-            buf_add_char(&out->text, ',');
-            buf_add(&out->text, w.value);
-        }
-    }
-    buf_add(&out->text, SPAN("]}}"));
+    struct span body = s->response->parts[PART_BODY];
+    if (end > s->sent)
+        rope_refer(s->out, (struct span){body.p + s->sent, end - s->sent}, s->response->owner);
+    s->sent = MAX(s->sent, end);
 }
 
-/* The array `content` among the members of a result, or absent. */
-static struct span find_content(struct span members)
+static bool ends_with_block(struct span content)
 {
-    for (const char *at = members.p, *end = at + members.n; at < end;) {
-        struct span name = span_between(at, js_skip(at, end));
-        struct span value = span_trim(span_between(at + name.n, end));
-        value = span_trim(span_after(value, strlen(":")));
-        value = span_between(value.p, js_skip(value.p, end));
-        if (js_is(name, "content"))
-            return value;
-        at = value.p + value.n + (value.p + value.n < end);
-    }
-    return SPAN_NONE;
+    return content.n > 0 && content.p[content.n - 1] != '[';
 }
 
-static void write_members(struct rope *out, enum era era, struct span members, struct blob *owner)
+/* The note is the last block, so that the upstream's blocks keep their places. The brackets set it
+ * apart where a client joins the blocks. */
+static void splice_block(struct splice *s, bool in_brackets)
 {
-    if (era == ERA_LEGACY) {
-        legacy_write_members(out, members, owner);
-    } else if (members.n > 0) {
-        buf_add_char(&out->text, ',');
-        rope_refer(out, members, owner);
+    struct span body = s->response->parts[PART_BODY];
+    struct buf *text = &s->out->text;
+    size_t end = s->response->layout.content_end;
+    if (s->note.n == 0 || (end == 0 && js_get(s->response->members, "content").n > 0))
+        return;
+    send_up_to(s, end > 0 ? end : body.n - strlen("}}"));
+    if (end == 0)
+        buf_add(text, SPAN(",\"content\":["));
+    else if (ends_with_block(span_trim((struct span){body.p, end})))
+        buf_add_char(text, ',');
+    buf_add(text, SPAN("{\"type\":\"text\",\"text\":\""));
+    buf_add(text, in_brackets ? SPAN("[") : SPAN_NONE);
+    buf_add(text, s->note);
+    buf_add(text, in_brackets ? SPAN("]\"}") : SPAN("\"}"));
+    buf_add(text, end == 0 ? SPAN("]") : SPAN_NONE);
+}
+
+/* Some clients show a model nothing but structuredContent, so the note is its first member too.
+ * Before 2026-07-28 it has to be an object, so any other value is put into one. */
+static void splice_structured(struct splice *s, struct span json, enum era era, bool takes_note)
+{
+    const struct response_layout *at = &s->response->layout;
+    struct buf *text = &s->out->text;
+    if (js_type(json) == JS_OBJECT && s->note.n > 0 && takes_note) {
+        send_up_to(s, at->json_at);
+        s->sent += conform_open_note(text, json, s->note);
+    } else if (js_type(json) > JS_NULL && js_type(json) != JS_OBJECT && era == ERA_LEGACY) {
+        struct span wrapper = SPAN("{\"result\":");
+        send_up_to(s, at->json_at);
+        buf_add(text,
+                span_after(wrapper, s->note.n > 0 ? conform_open_note(text, wrapper, s->note) : 0));
+        send_up_to(s, at->json_at + at->json_size);
+        buf_add_char(text, '}');
     }
 }
 
-/* The upstream's blocks keep their places, and structuredContent stays valid. */
-static void write_with_warning(struct rope *out, enum era era, const struct served *served)
+/* The one place where notes join a result that does not state them itself. */
+static void write_body(struct rope *out, enum era era, const struct served *served)
 {
     const struct cached_response *response = served->response;
-    struct span members = response->parts[PART_CONTENT], content = find_content(members);
-    struct blob *owner = response->owner;
-    bool has_array = js_type(content) == JS_ARRAY;
-    size_t at = has_array ? (size_t)(content.p + content.n - 1 - members.p) : members.n;
-    write_members(out, era, (struct span){members.p, at}, owner);
-    if (!has_array && content.n > 0)
-        return;
-    const char *opening = js_is_empty(content) ? "" : ",";
-    buf_printf(&out->text, "%s{\"type\":\"text\",\"text\":\"Warning from ergo-mcp-proxy: %s.\"}",
-               has_array ? opening : ",\"content\":[", served->warning);
-    rope_refer(out, has_array ? span_after(members, at) : SPAN("]"), has_array ? owner : NULL);
+    const struct response_layout *at = &response->layout;
+    struct span body = response->parts[PART_BODY];
+    struct span json = {body.p + at->json_at, at->json_size};
+    struct buf note = {0};
+    notes_write(&note, &served->added);
+    struct splice s = {out, response, strlen("{"), buf_span(&note)};
+    if (js_type(json) == JS_NULL && era == ERA_LEGACY)
+        s.sent = at->json_at + at->json_size; /* it is the first member, and is left out */
+    else if (!span_starts(body, "{}"))
+        buf_add_char(&out->text, ',');
+
+    bool is_block_first = at->content_end > 0 && at->content_end < at->json_at;
+    if (is_block_first)
+        splice_block(&s, served->added.cached);
+    splice_structured(&s, json, era, served->takes_note);
+    if (!is_block_first)
+        splice_block(&s, served->added.cached);
+    send_up_to(&s, body.n);
+    buf_free(&note);
 }
 
 /* What varies comes first, so that the stored bytes run unbroken to the end of the message. */
@@ -173,42 +210,23 @@ void response_write_tool_result(struct rope *out, struct span id, enum era era,
                                     : SPAN("\"_meta\":{"));
     js_add_members(text, response->meta,
                    (const char *[]){META_CACHE, META_KEY, META_DETAIL, META_NOT_STORED,
-                                    META_SUSPECT, META_LEFT_OUT, NULL});
-    if (!response->untouched)
-        js_add_member(text, META_LEFT_OUT, response->left_out);
+                                    META_SUSPECT, META_LEFT_OUT, META_AGE, NULL});
+    js_add_member(text, META_LEFT_OUT, response->left_out);
+    if (served->outcome == OUTCOME_STALE) {
+        js_comma(text);
+        buf_add(text, SPAN("\"" META_AGE "\":"));
+        buf_add_uint(text, served->notes.age_s);
+    }
     js_comma(text);
     buf_add(text, SPAN("\"" META_CACHE "\":\""));
     buf_add_string(text, outcome_name(served->outcome));
     add_token(text, SPAN("\",\"" META_KEY "\":\""), served->key);
     add_token(text, SPAN("\",\"" META_DETAIL "\":\""), served->detail);
     add_token(text, SPAN("\",\"" META_NOT_STORED "\":\""), served->not_stored);
-    add_token(text, SPAN("\",\"" META_SUSPECT "\":\""), served->suspect);
+    add_token(text, SPAN("\",\"" META_SUSPECT "\":\""), served->notes.suspect);
     buf_add(text, SPAN("\"}"));
 
-    if (!response->untouched)
-        buf_add(text, response->answer.code != 0 ? SPAN(",\"isError\":true")
-                                                 : SPAN(",\"isError\":false"));
-    if (served->warning != NULL)
-        write_with_warning(out, era, served);
-    else
-        write_members(out, response->untouched ? era : ERA_MODERN, response->parts[PART_CONTENT],
-                      response->owner);
-    if (served->structured) {
-        rope_refer(out, response->parts[PART_ENVELOPE], response->owner);
-    } else if (response->untouched) {
-        buf_add(text, SPAN("}}"));
-    } else if (response->holds_resources) {
-        write_other_blocks(out, response);
-    } else if (response->has_blocks) {
-        buf_add_char(text, ',');
-        rope_refer(out, span_after(response->answer.blocks, 1), response->owner);
-        buf_add(text, SPAN("}}"));
-    } else if (span_starts(response->parts[PART_ENVELOPE], CONTENT_CLOSING)) {
-        struct span closing = {response->parts[PART_ENVELOPE].p, strlen(CONTENT_CLOSING)};
-        rope_refer(out, closing, response->owner);
-    } else {
-        buf_add(text, SPAN(CONTENT_CLOSING));
-    }
+    write_body(out, era, served);
     if (task.n > 0)
         buf_add_char(text, '}');
 }

@@ -114,20 +114,35 @@ static void add_as_json(struct buf *out, struct span text)
         js_quote(out, text);
 }
 
+/* Where the body is not the envelope itself, that is rendered from the whole answer. */
+static void add_envelope(struct buf *out, const struct cached_response *stored,
+                         struct span endpoint)
+{
+    if (stored->envelope.n > 0) {
+        add_as_json(out, stored->envelope);
+        return;
+    }
+    const struct counter counter = {0};
+    struct view_request how = {endpoint, view_options_plain(&counter), &counter};
+    struct cached_response view;
+    how.view.format = stored->view.format;
+    cached_response_render(&view, stored, &how);
+    add_as_json(out, view.envelope);
+    cached_response_free(&view);
+}
+
 struct entry_details entry_details_of(const struct entry *entry, bool is_invalidated)
 {
     struct entry_details details = {state_of(entry, is_invalidated)};
-    struct cached_response response = {.is_format_1 = entry->is_format_1};
+    struct cached_response response = {0};
     struct buf original = {0};
-    response.parts[PART_HEAD] = entry->parts[PART_HEAD];
-    bool is_read = cached_response_read(&response);
-    if (is_read) {
-        memcpy(response.parts, entry->parts, sizeof response.parts);
-        cached_response_copy(&response, true);
-        is_read = cached_response_read(&response);
-    }
+    bool is_read = cached_response_read_head(&response, entry) &&
+                   cached_response_load(&response, entry, READ_ORIGINAL, NULL);
     bool has_original = is_read && cached_response_original(&response, &original);
-    add_as_json(&details.envelope, is_read ? response.envelope : SPAN_NONE);
+    if (is_read)
+        add_envelope(&details.envelope, &response, entry->endpoint);
+    else
+        add_as_json(&details.envelope, SPAN_NONE);
     add_as_json(&details.original, has_original ? buf_span(&original) : SPAN_NONE);
     buf_free(&original);
     cached_response_free(&response);

@@ -67,7 +67,7 @@ static void write_json(struct rope *out, const struct cached_response *response)
 
 void images_write_envelope(struct rope *out, const struct cached_response *response)
 {
-    if (!response->has_blocks || response->view.raw) {
+    if (response->answer.blocks.n == 0 || response->view.raw) {
         rope_refer(out, response->envelope, response->owner);
     } else if (response->view.format != VIEW_MARKDOWN) {
         write_json(out, response);

@@ -104,7 +104,7 @@ void open_webui_reply(struct exchange *x, const struct served *served)
         response_write_tool_result(&message, SPAN_NONE, ERA_MODERN, served, SPAN_NONE);
         rope_flatten(&job->message, &message);
         rope_free(&message);
-        job->is_passthrough = served->response->untouched;
+        job->is_passthrough = served->response->passthrough;
     } else {
         buf_add_char(&job->message, '{');
         js_add_member(&job->message, served->passed->kind == REPLY_ERROR ? "error" : "result",

@@ -88,10 +88,10 @@ static void write_notice(struct buf *out, const struct served *served)
         if (gmtime_r(&seconds, &parts) != NULL)
             strftime(when, sizeof when, "%F %T UTC", &parts);
         buf_printf(out, "This page is stale: it shows the answer of %s, %s.", when,
-                   served->response->view.stale ? "since the server has no good one now"
-                                                : "while a new one is being fetched");
-    } else if (served->suspect != NULL) {
-        buf_printf(out, "This page is suspect: %s.", served->suspect);
+                   served->notes.stale ? "since the server has no good one now"
+                                       : "while a new one is being fetched");
+    } else if (served->notes.suspect != NULL) {
+        buf_printf(out, "This page is suspect: %s.", served->notes.suspect);
     }
 }
 

@@ -30,17 +30,12 @@ static void send_envelope(struct exchange *x, const struct cached_response *resp
 /* The answer and the view options determine the envelope, so its bytes need not be hashed. */
 static struct span write_etag(char out[ETAG_SIZE], const struct cached_response *response)
 {
-    const struct view_options *view = &response->view;
-    const uint64_t facts[] = {
-        response->id,
-        response->envelope.n,
-        response->truncated ? view->max_tokens : 0,
-        view->vocabularies,
-        view->model,
-        view->format,
-        view->stale | view->raw << 1,
-    };
-    XXH64_hash_t hash = XXH3_64bits(facts, sizeof facts);
+    struct view_options view = response->view;
+    view.with_blocks = true;
+    view.max_tokens = response->truncated ? view.max_tokens : 0;
+    struct view_bytes bytes = view_options_bytes(&view);
+    XXH64_hash_t hash =
+        XXH3_64bits_withSeed(&bytes, sizeof bytes, response->id + response->envelope.n);
     hex_write(out + 1, &hash, sizeof hash);
     out[0] = out[ETAG_SIZE - 1] = '"';
     return (struct span){out, ETAG_SIZE};
@@ -69,10 +64,10 @@ static bool client_has(const struct http_request *request, struct span etag)
 /* The upstream's own bytes have no `meta` to say this. */
 static void mark_raw(struct exchange *x, const struct served *served)
 {
-    if (served->response->view.stale)
+    if (served->notes.stale)
         http_add_header(x, "Envelope-Meta", SPAN("{\"stale\":true}"));
-    else if (served->suspect != NULL)
-        buf_printf(&x->headers, "Envelope-Meta: {\"suspect\":\"%s\"}\r\n", served->suspect);
+    else if (served->notes.suspect != NULL)
+        buf_printf(&x->headers, "Envelope-Meta: {\"suspect\":\"%s\"}\r\n", served->notes.suspect);
 }
 
 void rest_reply(struct exchange *x, const struct served *served)

@@ -40,7 +40,16 @@ import {
 
 export const ACCEPT = 'application/json, text/event-stream';
 
-export const envelopeOf = (result) => parseOr(result?.content?.[0]?.text);
+// On a typed tool, the proxy's own failure has a sentence before its envelope.
+export function envelopeOf(result) {
+  const [first, second] = Array.isArray(result?.content) ? result.content : [];
+  return parseOr(first?.text) ?? (result?.isError ? parseOr(second?.text) : undefined);
+}
+
+// The blocks of a result, less the note that ends a hit.
+export const blocksOf = ({ content }) => content.filter(({ text }) => !/^\[Cached \d+s ago/.test(text));
+
+
 export const outcomeOf = (result) => result?._meta?.['ergo-mcp-proxy/cache'];
 
 function explain(reply) {

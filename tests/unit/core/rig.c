@@ -183,7 +183,7 @@ static void on_answered(struct call *call)
     assert_false(is_starting);
     assert_true(client->is_waiting);
     client->answers++;
-    client->is_suspect = served->suspect != NULL;
+    client->is_suspect = served->notes.suspect != NULL;
     client->outcome = served->outcome;
     client->code =
         served->response != NULL ? served->response->answer.code : served->passed->status;

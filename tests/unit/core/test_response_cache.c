@@ -16,8 +16,8 @@ static unsigned jobs_made;
 static void make(struct response_job *job, struct cached_response *out)
 {
     struct buf bytes = {xcalloc(1, job->size), job->size, job->size};
-    out->parts[PART_HEAD].n = job->size;
-    cached_response_own(out, blob_take(&bytes));
+    out->owner = blob_take(&bytes);
+    out->parts[PART_HEAD] = out->owner->bytes;
     jobs_made++;
 }
 
@@ -154,20 +154,9 @@ UNIT(idle_responses_give_way_to_new_ones_but_those_being_read_do_not)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-UNIT(a_view_of_format_1_did_not_count_its_text_resources)
-{
-    struct view_options budget = {.max_tokens = 100};
-    struct cached_response stored = {.has_blocks = true, .view = budget, .tokens = 90};
-    assert_true(cached_response_has_view(&stored, budget));
-    stored.is_format_1 = true;
-    assert_false(cached_response_has_view(&stored, budget));
-    assert_true(cached_response_has_view(&stored, (struct view_options){0}));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_view_of_format_1_did_not_count_its_text_resources),
         TEST(all_who_wait_or_still_read_share_one_response),
         TEST(a_job_is_skipped_only_if_all_its_waiters_have_left),
         TEST(many_responses_in_demand_each_get_a_file),

@@ -2,34 +2,64 @@
 #include "normalize/conform.h"
 #include "tests/unit/normalize/answers.h"
 
-static void conforms_with(struct span note, const char *schema, const char *whole, const char *cut,
-                          const char *expected)
+static void conforms(const char *schema, const char *whole, const char *cut, const char *expected)
 {
     char *texts[] = {requoted(schema), requoted(whole), requoted(cut)};
     struct buf out = {0};
-    conform_cut(&out, span_of(texts[0]), span_of(texts[1]), span_of(texts[2]), note);
+    conform_cut(&out, span_of(texts[0]), span_of(texts[1]), span_of(texts[2]));
     assert_json_is(buf_span(&out), expected);
     buf_free(&out);
     for (size_t i = 0; i < COUNT(texts); i++)
         free(texts[i]);
 }
 
-static void conforms(const char *schema, const char *whole, const char *cut, const char *expected)
+/* `expected` is NULL if there can be no room. */
+static void widens(const char *schema, bool has_room_already, const char *expected)
 {
-    conforms_with(SPAN_NONE, schema, whole, cut, expected);
+    char *text = requoted(schema);
+    struct buf out = {0};
+    assert_int_equal(conform_allows_note(span_of(text)), has_room_already);
+    assert_int_equal(conform_write_schema(&out, span_of(text)), expected != NULL);
+    if (expected != NULL)
+        assert_json_is(buf_span(&out), expected);
+    buf_free(&out);
+    free(text);
 }
 
-UNIT(a_cut_is_noted_where_the_schema_has_room)
+#define NOTE "'_proxy_note':{'type':'string'}"
+
+UNIT(a_schema_gains_room_for_a_note)
 {
-    const struct span note = SPAN("\"N\"");
-    const char *whole = "{'a':'xy','b':'xy'}", *cut = "{'a':'x','b':'x'}";
-    conforms_with(note, "", whole, whole, whole);
-    conforms_with(note, "", whole, cut, "{'a':'x','b':'x','_cut':'N'}");
-    conforms_with(note, "{'additionalProperties':{'type':'string'}}", whole, cut,
-                  "{'a':'x\\n[N]','b':'x'}");
-    conforms_with(note, "{'maxProperties':2,'properties':{'a':{'maxLength':2}}}", whole, cut,
-                  "{'a':'x','b':'x\\n[N]'}");
-    conforms_with(note, "", "[1,2]", "[1]", "[1]");
+    widens("{'type':'object'}", true, "{'type':'object','properties':{" NOTE "}}");
+    widens("{'properties':{'a':{'properties':{}}},'additionalProperties':false}", false,
+           "{'properties':{'a':{'properties':{}}," NOTE "},'additionalProperties':false}");
+    widens("{'$ref':'#/$defs/r','$defs':{'s':{},'r':{'additionalProperties':false}}}", false,
+           "{'$ref':'#/$defs/r','$defs':{'s':{},'r':{'additionalProperties':false,"
+           "'properties':{" NOTE "}}},'properties':{" NOTE "}}");
+    widens("{'maxProperties':2,'patternProperties':{'^x':false,'.':false},'properties':{}}", false,
+           "{'maxProperties':3,'patternProperties':{'^x':false,"
+           "'.':{'anyOf':[{'type':'string'},false]}},'properties':{" NOTE "}}");
+    widens("{'properties':{" NOTE "}}", true, "{'properties':{" NOTE "}}");
+    widens("{'type':'array'}", false, NULL);
+    widens("{'$ref':'other.json'}", false, NULL);
+}
+
+static void notes(const char *object, const char *expected)
+{
+    char *text = requoted(object);
+    struct buf out = {0};
+    size_t replaced = conform_open_note(&out, span_of(text), SPAN("N."));
+    buf_add_string(&out, text + replaced);
+    assert_json_is(buf_span(&out), expected);
+    buf_free(&out);
+    free(text);
+}
+
+UNIT(a_note_comes_first_and_once)
+{
+    notes("{}", "{'_proxy_note':'N.'}");
+    notes("{'a':1}", "{'_proxy_note':'N.','a':1}");
+    notes("{'_proxy_note':'M.','a':1}", "{'_proxy_note':'N. M.','a':1}");
 }
 
 UNIT(a_cut_that_breaks_nothing_stays)
@@ -70,7 +100,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cut_that_breaks_nothing_stays),
-        cmocka_unit_test(a_cut_is_noted_where_the_schema_has_room),
+        cmocka_unit_test(a_schema_gains_room_for_a_note),
+        cmocka_unit_test(a_note_comes_first_and_once),
         cmocka_unit_test(required_members_and_minimum_sizes_come_back),
         cmocka_unit_test(a_value_that_a_cut_could_invalidate_stays_whole),
         cmocka_unit_test(references_and_branches_are_followed),

@@ -70,8 +70,9 @@ UNIT(the_envelope_has_its_members_in_order)
         buf_span(&view.text),
         "{\"success\":true,\"meta\":{\"format\":\"text\",\"endpoint\":\"get_it\","
         "\"timestamp\":\"2026-12-25T17:00:00.123Z\",\"execution_time_ms\":32,"
-        "\"result_size_bytes\":18,\"is_truncated\":false,\"token_estimate\":318,"
-        "\"token_breakdown\":{\"data\":21,\"metadata\":282,\"status\":15},\"stale\":true,"
+        "\"result_size_bytes\":18,\"is_truncated\":false,\"token_estimate\":334,"
+        "\"token_breakdown\":{\"data\":21,\"metadata\":298,\"status\":15},\"stale\":true,"
+        "\"age_seconds\":0,"
         "\"upstream\":{\"page\":1},\"text\":\"hi\"},\"data\":{\"height\":1510699}}");
     assert_int_equal(view.tokens, view.text.n);
     assert_int_equal(view.payload_at, view.text.n - answer.payload.n - strlen("}"));

@@ -38,9 +38,10 @@ UNIT(meta_appears_only_with_something_to_act_on)
     struct answer answer = {.payload = SPAN("[1]"), .upstream = SPAN("{\"result_size\":3}")};
     assert_compact(answer, (struct render_options){0}, "{\"success\":true,\"data\":[1]}");
     answer.text = SPAN("\"hi\"");
-    assert_compact(answer, (struct render_options){.stale = true, .suspect = "why"},
+    assert_compact(answer, (struct render_options){.stale = true, .age_s = 7, .suspect = "why"},
                    "{\"success\":true,"
-                   "\"meta\":{\"stale\":true,\"suspect\":\"why\",\"text\":\"hi\"},\"data\":[1]}");
+                   "\"meta\":{\"stale\":true,\"age_seconds\":7,\"suspect\":\"why\",\"text\":\"hi\"}"
+                   ",\"data\":[1]}");
     assert_compact((struct answer){404, .payload = SPAN("{\"code\":404,\"message\":\"no\"}")},
                    (struct render_options){0},
                    "{\"success\":false,\"error\":{\"code\":404,\"message\":\"no\"}}");

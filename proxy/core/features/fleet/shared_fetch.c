@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "cache/frame.h"
 #include "proxy/core/call.h"
-#include "proxy/core/entry/shared_frame.h"
+#include "proxy/core/entry/entry_build.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/fleet/lease.h"
 
@@ -88,11 +88,11 @@ static bool on_answer(void *context, struct frame *frame)
     bool is_sound = frame->role == FRAME_CURRENT &&
                     span_equal(key_span(&frame->key), key_span(&f->write.key)) &&
                     span_equal(frame->entry.endpoint, f->request.name) &&
-                    shared_frame_read(&response, frame) && !response.no_cache;
+                    entry_from_frame(&response, frame) && !response.no_cache;
     sharing->fleet->counts.refused_frames += !is_sound;
     struct lifetimes lifetimes = policy_lifetimes(f->request.policy, &response);
     struct generations any = {0};
-    if (!is_sound ||
+    if (!is_sound || entry_is_outdated(&response, f->request.policy) ||
         freshness_at(frame->entry.stored, any, any, &lifetimes, moment_now()).state != FRESH) {
         cached_response_free(&response);
         return false;
@@ -186,7 +186,7 @@ static void on_store(struct feature *feature, struct flight *f, struct barrier *
     const struct sharing *sharing = f->slots[feature->slot].pointer;
     if (sharing == NULL || f->write.imported != NULL || f->write.storage < STORE_SHAREABLE)
         return;
-    struct entry entry = cache_write_entry(&f->write, f->request.policy, &f->response);
+    struct entry entry = cache_write_shared_entry(&f->write, f->request.policy, &f->response);
     barrier->pending +=
         (f->write.storage == STORE_BY_KEY && sharing->lease != NULL &&
          lease_put(sharing->lease, &f->write.key, &entry, barrier_on_done, barrier)) ||
@@ -268,8 +268,7 @@ static void on_store_result(struct feature *feature, const struct entry *entry,
 static bool is_sound(const struct frame *frame, uint64_t answer_id)
 {
     struct cached_response response = {0};
-    bool is_read = frame->entry.id == answer_id && memory_has_room(2 * frame->bytes.n) &&
-                   shared_frame_read(&response, frame);
+    bool is_read = frame->entry.id == answer_id && entry_from_frame(&response, frame);
     cached_response_free(&response);
     return is_read;
 }
