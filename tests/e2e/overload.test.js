@@ -30,7 +30,7 @@ async function sentCount(proxy, name) {
 }
 
 test('a call that is queued for its whole timeout is not sent: 503, or stale', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { work: '1', slow: HOLD } });
+  const upstream = await stdioUpstream(t, { tools: { work: '1', slow: HOLD }, readOnly: true });
   const config =
     '[upstream]\nmax_concurrent = 1\n' +
     '[endpoint work]\ntimeout = 1s\nttl = 1ms\nstale_if_error = 1h\n';

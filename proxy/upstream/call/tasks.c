@@ -3,7 +3,7 @@
 
 #include "proxy/upstream/call/features.h"
 
-enum { HANDLE_MAX_BYTES = 64 << 10, TTL_MAX_MS = 60 * 60 * 1000 };
+enum { TASK_WAITS_PER_OVERDUE = 4, HANDLE_MAX_BYTES = 64 << 10, TTL_MAX_MS = 60 * 60 * 1000 };
 
 static const struct task_record *find(struct upstream_call *call, struct span id)
 {
@@ -21,10 +21,23 @@ static bool needs_no_slot(const struct upstream_call *call)
     return span_is(call->method, "tasks/result") || span_is(call->method, "tasks/cancel");
 }
 
+/* tasks/result lasts as long as its task. Of too many the oldest ends, since its client is the
+ * likeliest to have gone, and can ask again. */
+static void bound_task_waits(struct upstream_calls *calls)
+{
+    uint64_t count = 0, max = TASK_WAITS_PER_OVERDUE * calls->admission.max_overdue;
+    struct upstream_call *call;
+    LIST_FOREACH (call, &calls->all, entry)
+        if (call_may_run(call) && span_is(call->method, "tasks/result") && ++count >= max)
+            upstream_call_drop(call, "too many requests for tasks/result are pending");
+}
+
 /* A child that has been replaced still has its tasks. */
 static bool route(struct upstream_call *call, struct failure *failure)
 {
     (void)failure;
+    if (span_is(call->method, "tasks/result"))
+        bound_task_waits(call->set);
     const struct task_record *task = subject_of(call);
     for (struct backend *backend = task != NULL ? LIST_FIRST(&call->set->backends->all) : NULL;
          backend != NULL; backend = LIST_NEXT(backend, entry))

@@ -1,16 +1,11 @@
 #include "proxy/upstream/call/upstream_call.h"
 
 #include <assert.h>
-#include <inttypes.h>
-#include <sys/param.h>
-#include <sys/resource.h>
 
 #include "proxy/upstream/session/capabilities.h"
 
 /* How long a cancelled call is taken to be running, if the upstream was told and if it was not. */
 enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000 };
-
-enum { TASK_WAITS_PER_OVERDUE = 4, CHILD_OVERDUE_MAX = 256, URL_OVERDUE_MAX = 64 };
 
 #define TO(state) (1U << CALL_##state)
 
@@ -332,9 +327,9 @@ void upstream_call_resume(struct upstream_call *call, const struct upstream_requ
     }
 }
 
-/* The queue */
+/* Leaving the queue */
 
-static void start(struct upstream_call *call)
+void upstream_call_start(struct upstream_call *call)
 {
     struct failure failure;
     for (EACH_FEATURE(call))
@@ -345,26 +340,7 @@ static void start(struct upstream_call *call)
     upstream_call_send(call);
 }
 
-static void on_start(struct queue_entry *entry)
-{
-    start(CONTAINER_OF(entry, struct upstream_call, queued));
-}
-
-static void on_refuse(struct queue_entry *entry, bool is_full)
-{
-    struct upstream_call *call = CONTAINER_OF(entry, struct upstream_call, queued);
-    const struct admission *admission = &call->set->admission;
-    struct failure failure =
-        is_full ? failure_busy("the upstream is busy: %" PRIu64 " calls are running "
-                               "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
-                               admission->running, admission->queued)
-                : failure_busy("the upstream was busy with other calls for the whole timeout, so "
-                               "this one was not sent");
-    upstream_call_fail(call, &failure);
-}
-
-/* Stops waiting for a call that has been sent, to bound how many there are. */
-static void drop(struct upstream_call *call, const char *why)
+void upstream_call_drop(struct upstream_call *call, const char *why)
 {
     struct connection *conn = call->backend->conn;
     if (call->state == CALL_CANCELLED) {
@@ -378,42 +354,6 @@ static void drop(struct upstream_call *call, const char *why)
         failure.http_status = 504;
         upstream_call_fail(call, &failure);
     }
-}
-
-static void on_drop(struct queue_entry *entry)
-{
-    drop(CONTAINER_OF(entry, struct upstream_call, queued), "too many calls are overdue");
-}
-
-static void review(void *context)
-{
-    struct upstream_calls *calls = context;
-    admission_review(&calls->admission, loop_now_ms());
-    if (calls->admission.queued > 0)
-        timer_start(calls->review, ADMISSION_REVIEW_MS);
-}
-
-static void enqueue(struct upstream_call *call)
-{
-    struct upstream_calls *calls = call->set;
-    struct span name = call_runs_tool(call) ? js_get(call->params, "name") : call->method;
-    uint64_t server = backend_is_own_child(call->backend) ? call->backend->number : 0;
-    bool was_empty = calls->admission.queued == 0;
-    enter(call, CALL_QUEUED);
-    admission_enter(&calls->admission, &call->queued, server, name, loop_now_ms());
-    if (was_empty && calls->admission.queued > 0)
-        timer_start(calls->review, ADMISSION_REVIEW_MS);
-}
-
-/* tasks/result lasts as long as its task and asks no work of its own, so it takes no slot. Of too
- * many the oldest ends, since its client is the likeliest to have gone, and can ask again. */
-static void bound_task_waits(struct upstream_calls *calls)
-{
-    uint64_t count = 0, max = TASK_WAITS_PER_OVERDUE * calls->admission.max_overdue;
-    struct upstream_call *call;
-    LIST_FOREACH (call, &calls->all, entry)
-        if (call_may_run(call) && span_is(call->method, "tasks/result") && ++count >= max)
-            drop(call, "too many requests for tasks/result are pending");
 }
 
 static bool needs_slot(const struct upstream_call *call)
@@ -456,14 +396,14 @@ struct upstream_call *upstream_call_submit(struct upstream_calls *calls,
     LIST_INSERT_HEAD(&calls->all, call, entry);
     upstream_context_hold(upstream_of(call));
 
-    if (span_is(call->method, "tasks/result"))
-        bound_task_waits(calls);
-    if (upstream_of(call)->stopping)
+    if (upstream_of(call)->stopping) {
         reply_stopping(call);
-    else if (needs_slot(call))
-        enqueue(call);
-    else
-        start(call);
+    } else if (needs_slot(call)) {
+        enter(call, CALL_QUEUED);
+        upstream_calls_enqueue(call);
+    } else {
+        upstream_call_start(call);
+    }
     return call;
 }
 
@@ -507,23 +447,6 @@ void upstream_call_cancel(struct upstream_call *call)
         admission_overdue(&call->set->admission, &call->queued, loop_now_ms());
     else
         admission_leave(&call->set->admission, &call->queued, loop_now_ms());
-}
-
-void upstream_calls_init(struct upstream_calls *calls, struct backends *backends,
-                         const struct call_feature *const *features)
-{
-    static const struct admission_hooks hooks = {on_start, on_refuse, on_drop};
-    calls->backends = backends;
-    calls->features = features;
-    calls->review = timer_new(review, calls);
-    admission_init(&calls->admission, &hooks);
-
-    /* At a URL each overdue call holds a descriptor. */
-    struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    calls->admission.max_overdue = upstream_is_child(backends->upstream)
-                                       ? CHILD_OVERDUE_MAX
-                                       : MIN(URL_OVERDUE_MAX, files.rlim_cur / 8);
 }
 
 void upstream_calls_stop(struct upstream_calls *calls)

@@ -93,10 +93,11 @@ struct upstream_call {
     uint64_t suspect_lines, calls_sent; /* server_log.c: the connection's counts, as it was sent */
 };
 
-/* The set. `calls` is zeroed at first. */
+/* The set, which is zeroed at first. The first two are in call_queue.c. */
 
 void upstream_calls_init(struct upstream_calls *calls, struct backends *backends,
                          const struct call_feature *const *features);
+void upstream_calls_enqueue(struct upstream_call *call);
 void upstream_calls_stop(struct upstream_calls *calls);
 void upstream_calls_free(struct upstream_calls *calls);
 
@@ -112,6 +113,12 @@ void upstream_call_cancel(struct upstream_call *call);
 /* Nobody waits for it any more. Returns whether it has been sent. With `lingers` it gives up its
  * slot; otherwise it goes on as it was. */
 bool upstream_call_give_up(struct upstream_call *call, bool lingers);
+
+/* It has a slot, or needs none. */
+void upstream_call_start(struct upstream_call *call);
+
+/* Stops waiting for a call that has been sent, to bound how many there are. */
+void upstream_call_drop(struct upstream_call *call, const char *why);
 
 /* Sends the call as soon as its connection is open. */
 void upstream_call_send(struct upstream_call *call);
