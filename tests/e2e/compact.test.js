@@ -66,7 +66,7 @@ test('normalize --format compact', async () => {
 });
 
 test('the flag and the endpoint key', async (t) => {
-  const upstream = await stdioUpstream(t, { tools });
+  const upstream = await stdioUpstream(t, { tools, readOnly: true });
   const config = '[endpoint one]\nformat = json\n';
   const args = ['--ttl', '1h', '--format', 'compact'];
   const proxy = await startProxy(t, { upstream, config, args });

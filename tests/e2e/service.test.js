@@ -72,7 +72,7 @@ test('under the journal, lines carry their priority', async (t) => {
     proxyCommand(t, { upstream, wrapper: ['sh', '-c', script, 'sh'], args: ['--ttl', '1m'] }),
   );
   assert.match(await child.log.next('listening on'), /^<6>listening/);
-  assert.match(await child.log.next('annotations'), /^<4>/);
+  assert.match(await child.log.next('not known to read'), /^<4>/);
 });
 
 test('SIGTERM lets calls finish within drain_timeout, closes streams, and exits 0', async (t) => {
@@ -100,7 +100,7 @@ test('SIGTERM lets calls finish within drain_timeout, closes streams, and exits 
 });
 
 test('SIGHUP', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: TOOLS });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: TOOLS });
   const config = '[endpoint height]\nttl = 1h\n';
   const proxy = await startProxy(t, { upstream, config });
   const socket = await rawSocket(t, proxy);
@@ -123,7 +123,7 @@ test('SIGHUP', async (t) => {
 
   await t.test('with a bad file names its line, and changes nothing', async () => {
     await proxy.reload('[endpoint height]\ntll = 0\n', 'not reloaded');
-    await proxy.log.next(/proxy\.conf:2: .*"ttl"/);
+    await proxy.log.next(/proxy\.conf:5: .*"ttl"/);
     assert.equal(await isHit(), true);
   });
 

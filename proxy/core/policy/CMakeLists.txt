@@ -1,2 +1,2 @@
 target_sources(proxy_pipeline PRIVATE
-  client.c method.c options.c policy.c registry.c settings.c stats.c)
+  client.c method.c options.c policy.c registry.c settings.c stats.c tool_listing.c)

@@ -90,11 +90,13 @@ uint64_t policy_least_budget(const struct policy *policy)
     return least;
 }
 
-void policy_fit_tool(struct policy *policy, struct blob *definition)
+void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool_traits traits)
 {
     policy->definition = blob_ref(definition);
     policy->output_schema = js_get(definition->bytes, "outputSchema");
-    policy->normalize.tool = tool_traits_of(definition->bytes);
+    struct span arguments = js_get(js_get(definition->bytes, "inputSchema"), "properties");
+    policy->has_own_refresh = js_get(arguments, REFRESH_ARGUMENT).n > 0;
+    policy->normalize.tool = traits;
     set_mode(policy, span_of(policy->name));
     policy->has_object_schema = js_is(js_get(policy->output_schema, "type"), "object");
     policy->takes_note = (policy_is_untouched(policy) && may_get_note(policy) &&

@@ -9,6 +9,7 @@
 #include "proxy/core/policy/method.h"
 #include "proxy/core/policy/settings.h"
 #include "proxy/core/policy/stats.h"
+#include "proxy/core/policy/tool_listing.h"
 
 /* What `normalize` comes to for one tool. These numbers are part of the cache key. */
 enum result_mode {
@@ -36,6 +37,7 @@ struct policy {
     struct key write_tag, *watch_tags;
     uint64_t final_generation; /* stands for its watches' in an entry that final_if has spared */
     struct key upstream_tag;   /* that all entries of this upstream have */
+    bool has_own_refresh; /* the tool itself has an argument named REFRESH_ARGUMENT */
     bool is_unlisted;          /* so that no glob in `invalidates` can find it by name */
 };
 
@@ -46,7 +48,7 @@ struct policy *policy_new_for_method(struct settings *settings, const struct met
                                      struct stats *stats);
 
 /* Completes a new policy with what the tool's definition says of its results. */
-void policy_fit_tool(struct policy *policy, struct blob *definition);
+void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool_traits traits);
 
 /* Whether MCP clients get the tool's own results and outputSchema, and not the envelope. */
 static inline bool policy_is_untouched(const struct policy *policy)

@@ -29,16 +29,65 @@ struct policy *registry_unlisted_policy(struct registry *registry, struct span n
 
 /* Learning */
 
-static void renew_policy(struct registry *registry, struct endpoint *e)
+static struct listing_options listing_options_of(const struct policy *policy)
 {
-    policy_unref(e->policy);
+    struct span schema =
+        policy->noted_schema.n > 0 ? buf_span(&policy->noted_schema) : policy->output_schema;
+    return (struct listing_options){
+        .trims = policy->rule.normalize != NORMALIZE_OFF,
+        .adds_refresh = policy->rule.ttl_ms > 0 && !policy->has_own_refresh,
+        .output_schema = policy_keeps_schema(policy) ? schema : SPAN_NONE,
+        .description = policy->rule.description,
+    };
+}
+
+/* Written when it is first needed, and kept until the definition or its options change. */
+static struct span listing_of(struct endpoint *e)
+{
+    if (e->listing.n == 0) {
+        struct listing_options options = listing_options_of(e->policy);
+        options.adds_refresh &= !e->built_in;
+        tool_listing_write(&e->listing, e->definition->bytes, &options);
+    }
+    return buf_span(&e->listing);
+}
+
+static bool is_shown(const struct endpoint *e)
+{
+    return e->listed && (e->built_in || !e->policy->rule.hide);
+}
+
+/* Whether the new policy lists the tool otherwise than the old. Some options apply to only some
+ * tools, so where they differ the bytes decide. */
+static bool relist(struct endpoint *e, const struct policy *old)
+{
+    struct listing_options before = listing_options_of(old), after = listing_options_of(e->policy);
+    if (listing_options_equal(&before, &after))
+        return false;
+    struct buf listed = e->listing;
+    e->listing = (struct buf){0};
+    if (listed.n == 0)
+        tool_listing_write(&listed, e->definition->bytes, &before);
+    bool differs = !span_equal(buf_span(&listed), listing_of(e));
+    buf_free(&listed);
+    return differs;
+}
+
+/* True if clients now see the tool otherwise, given that its definition is the same. */
+static bool renew_policy(struct registry *registry, struct endpoint *e)
+{
+    struct policy *old = e->policy;
+    bool was_shown = old != NULL && is_shown(e);
     e->policy =
         policy_new(registry->settings, span_of(e->name), e->built_in ? HINT_UNLISTED : e->hints,
                    registry->server_writes, &e->stats);
     if (e->built_in)
         e->listed = rule_any_budget(registry->settings->config);
     else
-        policy_fit_tool(e->policy, e->definition);
+        policy_fit_tool(e->policy, e->definition, e->traits);
+    bool differs = old != NULL && relist(e, old);
+    policy_unref(old);
+    return is_shown(e) != was_shown || (was_shown && differs);
 }
 
 /* Only a tool's policy says whether it writes, so a change in that makes all policies again. */
@@ -83,6 +132,8 @@ static void define(struct endpoint *e, struct span tool)
 {
     blob_unref(e->definition);
     e->definition = blob_copy(tool);
+    e->traits = tool_traits_of(tool);
+    buf_free(&e->listing);
     e->input_schema = js_get(e->definition->bytes, "inputSchema");
     e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
 }
@@ -130,7 +181,15 @@ void registry_add_built_in(struct registry *registry, const char *name, const ch
     renew_policy(registry, e);
 }
 
-void registry_learn(struct registry *registry, struct span tools, bool is_whole)
+static void add_listing(struct buf *out, struct endpoint *e)
+{
+    js_comma(out);
+    buf_add(out, listing_of(e));
+}
+
+/* Takes in an array of tools. `seen`, unless it is NULL, gains a pointer to the endpoint of each.
+ */
+static void learn(struct registry *registry, struct span tools, bool is_whole, struct buf *seen)
 {
     struct endpoint *e;
     if (is_whole) {
@@ -147,78 +206,50 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
             continue;
         e->listed = true;
         update(registry, e, w.value, is_whole);
+        if (seen != NULL)
+            buf_add_bytes(seen, &e, sizeof(struct endpoint *));
     }
     buf_free(&scratch);
     note_writers(registry);
     report_unknown(registry);
 }
 
-/* Presenting */
-
-static void present_tool(struct buf *out, const struct endpoint *e)
+void registry_learn(struct registry *registry, struct span tools, bool is_whole)
 {
-    /* A client would validate the envelope against the schema of the original result. */
-    const struct rule *rule = &e->policy->rule;
-    const char *left_out[3] = {0}, **next = left_out;
-    if (!policy_keeps_schema(e->policy) || e->policy->noted_schema.n > 0)
-        *next++ = "outputSchema";
-    if (rule->description != NULL)
-        *next = "description";
-    js_comma(out);
-    buf_add_char(out, '{');
-    js_add_members(out, e->definition->bytes, left_out);
-    if (policy_keeps_schema(e->policy))
-        js_add_member(out, "outputSchema", buf_span(&e->policy->noted_schema));
-    if (rule->description != NULL) {
-        buf_add_string(out, ",\"description\":");
-        js_quote(out, span_of(rule->description));
-    }
-    buf_add_char(out, '}');
+    learn(registry, tools, is_whole, NULL);
 }
+
+/* Presenting */
 
 void registry_present(struct registry *registry, const struct client *client, struct buf *out,
                       struct span tools, bool is_last_page)
 {
-    struct buf scratch = {0};
-    const struct endpoint *e;
-    registry_learn(registry, tools, false);
+    struct buf seen = {0};
+    struct endpoint *e;
+    learn(registry, tools, false, &seen);
     buf_add_char(out, '[');
-    for (struct js_walk w = js_elements(tools); js_next(&w);) {
-        e = registry_find(registry, js_text(js_get(w.value, "name"), &scratch));
-        if (e != NULL && !e->built_in && !e->policy->rule.hide &&
-            client_may_call(client, span_of(e->name)))
-            present_tool(out, e);
+    for (size_t i = 0; i < seen.n / sizeof(struct endpoint *); i++) {
+        e = ((struct endpoint **)seen.p)[i];
+        if (is_shown(e) && client_may_call(client, span_of(e->name)))
+            add_listing(out, e);
     }
     for (e = TAILQ_FIRST(&registry->endpoints); e != NULL && e->built_in; e = TAILQ_NEXT(e, link))
         if (is_last_page && e->listed)
-            present_tool(out, e);
+            add_listing(out, e);
     buf_add_char(out, ']');
-    buf_free(&scratch);
-}
-
-/* A hash of the tools as clients see them. */
-static struct key digest_of(const struct registry *registry)
-{
-    struct buf tools = {0};
-    const struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link)
-        if (e->listed && (e->built_in || !e->policy->rule.hide))
-            present_tool(&tools, e);
-    struct key digest = KEY_OF(buf_span(&tools));
-    buf_free(&tools);
-    return digest;
+    buf_free(&seen);
 }
 
 /* Settings */
 
 bool registry_configure(struct registry *registry, struct settings *settings)
 {
-    struct key before = digest_of(registry);
+    bool has_changed = false;
     settings_unref(registry->settings);
     registry->settings = settings_ref(settings);
     struct endpoint *e;
     TAILQ_FOREACH (e, &registry->endpoints, link)
-        renew_policy(registry, e);
+        has_changed |= renew_policy(registry, e);
     note_writers(registry);
     report_unknown(registry);
     for (size_t i = 0; i < METHOD_COUNT; i++) {
@@ -226,8 +257,7 @@ bool registry_configure(struct registry *registry, struct settings *settings)
         registry->method_policies[i] =
             policy_new_for_method(settings, &methods[i], &registry->method_stats);
     }
-    struct key after = digest_of(registry);
-    return memcmp(&before, &after, sizeof before) != 0;
+    return has_changed;
 }
 
 void registry_init(struct registry *registry, struct settings *settings)
@@ -244,6 +274,7 @@ void registry_free(struct registry *registry)
         table_remove(&registry->by_name, &e->node);
         policy_unref(e->policy);
         blob_unref(e->definition);
+        buf_free(&e->listing);
         free(e->name);
         free(e);
     }

@@ -1,6 +1,6 @@
 /*
  * The tool registry: every tool that the upstream has listed, to us or to a client, with its
- * policy. It does no I/O; registry_loader.h keeps it up to date.
+ * policy. It does no I/O; features/tool_list.h keeps it up to date.
  */
 #pragma once
 
@@ -15,8 +15,10 @@ struct endpoint {
     char *name;
     struct blob *definition;  /* the tool, as JSON */
     struct span input_schema; /* within the definition, or absent */
-    bool listed;              /* false once the upstream has dropped it */
-    bool built_in;            /* one of the proxy's own tools */
+    struct tool_traits traits;
+    struct buf listing; /* the tool as clients see it; empty until that is needed */
+    bool listed;        /* false once the upstream has dropped it */
+    bool built_in;      /* one of the proxy's own tools */
     bool has_param_headers;
     bool is_reported_unknown;    /* the log has named it as a tool of which nothing is known */
     unsigned hints;              /* a set of enum tool_hints */
