@@ -232,6 +232,9 @@ struct tool_name tool_name_read(const char *name)
     struct tool_name result = {meaning_of_words(words), is_volatile(words)};
     if (tells_time(words))
         result = (struct tool_name){NAME_READS, true};
+    else if (result.meaning == NAME_WRITES && span_ends(words, " read ") &&
+             !has_word(words, " mark set as ")) /* the noun of `pull_request_read` is no verb */
+        result.meaning = NAME_OPEN;
     else if (span_is(first_of(words), "next")) /* `next_page` may also turn a browser's page */
         result.meaning = NAME_OPEN;
     else if (result.meaning != NAME_READS && result.meaning != NAME_WAITS &&

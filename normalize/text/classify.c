@@ -177,9 +177,12 @@ static bool ends_sentence(struct span line)
     return ends_in_one_of(line, ".!?") || span_ends(line, "。");
 }
 
-/* The words of a line of prose. A bullet or a pair is prose only if it is a whole sentence. */
+/* The words of a line of prose. A bullet is prose only if it is a whole sentence, and a line in
+ * italics is a remark, such as a report makes of an empty section. */
 static size_t prose_words(const struct block *block)
 {
+    if (span_starts(block->line, "*") && span_ends(block->line, "*") && !ends_sentence(block->line))
+        return 0;
     if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
         return count_words(block->line);
     bool is_sentence = (block->kind == BLOCK_TEXT && ends_sentence(block->line)) ||

@@ -56,7 +56,7 @@ static const char help[] =
     "\n"
     "Exit status: 0 done, 1 failure at run time, 2 bad usage or configuration.\n"
     "\n"
-    "Example: ergo-mcp-proxy --max-tokens 3800 --read-ttl 1m -- my-server --its-flag\n";
+    "Example: ergo-mcp-proxy --max-tokens 3800 --read-ttl 1m -- my-server\n";
 
 /* A flag's place in `options`, and its bit in a set of flags. */
 enum flag {

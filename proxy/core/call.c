@@ -184,7 +184,7 @@ static const char *reason_to_skip(const struct call *call)
     if (policy->settings->config->cache.off)
         return "cache-off";
     if (policy->rule.ttl_ms == 0)
-        return policy->rule.is_write ? "writes" : "no-ttl";
+        return policy->rule.effect == EFFECT_WRITES ? "writes" : "no-ttl";
     if (use == CACHE_BYPASS)
         return call->served.detail != NULL ? call->served.detail : "private";
     return use == CACHE_NO_STORE ? "no-store" : use == CACHE_REFRESH ? "refresh" : NULL;

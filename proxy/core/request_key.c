@@ -25,18 +25,16 @@ struct key_job {
 static void take_refresh(struct key_job *job)
 {
     const struct policy *policy = job->policy;
-    struct span value = policy->rule.ttl_ms > 0 ? js_get(job->arguments, "_refresh") : SPAN_NONE;
-    if (value.n == 0 ||
-        js_get(js_get(js_get(blob_span(policy->definition), "inputSchema"), "properties"),
-               "_refresh")
-                .n > 0)
+    struct span value =
+        policy_takes_refresh(policy) ? js_get(job->arguments, REFRESH_ARGUMENT) : SPAN_NONE;
+    if (value.n == 0)
         return;
     job->asks_refresh = js_type(value) == JS_TRUE || js_is(value, "true");
     if (!job->asks_refresh && js_type(value) != JS_FALSE && js_type(value) != JS_NULL &&
         !js_is(value, "false"))
         buf_add_string(&job->problem, "the argument _refresh takes true or false");
     buf_add_char(&job->sent, '{');
-    js_add_members(&job->sent, job->arguments, (const char *[]){"_refresh", NULL});
+    js_add_members(&job->sent, job->arguments, (const char *[]){REFRESH_ARGUMENT, NULL});
     buf_add_char(&job->sent, '}');
     job->arguments = buf_span(&job->sent);
 }

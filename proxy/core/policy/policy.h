@@ -37,7 +37,7 @@ struct policy {
     struct key write_tag, *watch_tags;
     uint64_t final_generation; /* stands for its watches' in an entry that final_if has spared */
     struct key upstream_tag;   /* that all entries of this upstream have */
-    bool has_own_refresh; /* the tool itself has an argument named REFRESH_ARGUMENT */
+    bool has_own_refresh;      /* the tool itself has an argument named REFRESH_ARGUMENT */
     bool is_unlisted;          /* so that no glob in `invalidates` can find it by name */
 };
 
@@ -65,6 +65,12 @@ static inline bool policy_keeps_schema(const struct policy *policy)
 
 /* The smallest max_tokens that the configuration gives any of the tool's callers, or 0. */
 uint64_t policy_least_budget(const struct policy *policy);
+
+/* Whether the tool is listed with REFRESH_ARGUMENT, which is then ours and never the server's. */
+static inline bool policy_takes_refresh(const struct policy *policy)
+{
+    return policy->rule.ttl_ms > 0 && !policy->has_own_refresh;
+}
 
 struct policy *policy_ref(struct policy *policy);
 void policy_unref(struct policy *policy); /* accepts NULL */

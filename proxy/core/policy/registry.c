@@ -35,7 +35,7 @@ static struct listing_options listing_options_of(const struct policy *policy)
         policy->noted_schema.n > 0 ? buf_span(&policy->noted_schema) : policy->output_schema;
     return (struct listing_options){
         .trims = policy->rule.normalize != NORMALIZE_OFF,
-        .adds_refresh = policy->rule.ttl_ms > 0 && !policy->has_own_refresh,
+        .adds_refresh = policy_takes_refresh(policy),
         .output_schema = policy_keeps_schema(policy) ? schema : SPAN_NONE,
         .description = policy->rule.description,
     };

@@ -11,10 +11,10 @@
 
 /* All that a tool's policy changes in its listing. */
 struct listing_options {
-    bool trims;              /* leave out repeated titles, indentation and the like */
-    bool adds_refresh;       /* list REFRESH_ARGUMENT */
+    bool trims;                /* leave out repeated titles, indentation and the like */
+    bool adds_refresh;         /* list REFRESH_ARGUMENT */
     struct span output_schema; /* absent if a client would hold the envelope to it */
-    const char *description; /* in place of the tool's own, or NULL */
+    const char *description;   /* in place of the tool's own, or NULL */
 };
 
 bool listing_options_equal(const struct listing_options *a, const struct listing_options *b);
