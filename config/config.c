@@ -2,12 +2,11 @@
 
 #include <arpa/inet.h>
 
-#include "config/client_section.h"
 #include "config/crosscheck.h"
 #include "config/environment.h"
 #include "config/file.h"
+#include "config/named_sections.h"
 #include "config/oauth_section.h"
-#include "config/page_section.h"
 #include "config/parse.h"
 
 enum { FILE_MAX = 16 * 1024 * 1024 };

@@ -78,6 +78,11 @@ unsigned loader_line(const struct loader *loader, const char *key_name)
     return loader->lines[key_index(key_find(span_of(key_name)))];
 }
 
+unsigned loader_line_in(const struct loader *loader, enum section_kind kind, const char *key_name)
+{
+    return loader->lines[key_index(key_find_in(kind, span_of(key_name)))];
+}
+
 struct section *loader_add_section(struct loader *loader, struct strings names, unsigned line)
 {
     struct config *config = loader->config;

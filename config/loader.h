@@ -40,11 +40,14 @@ void loader_lacks_secret(struct loader *loader, unsigned line, const char *key_n
 void loader_refuse(struct loader *loader, unsigned line, const char *name,
                    const struct config_key *key, struct span written, struct span why);
 
-/* Stores a value without expanding it. On a refusal returns false and adds the reason to `why`. */
+/* Stores a value without expanding it. If it is not valid, returns false and adds the reason to
+ * `why`. */
 bool loader_store(struct loader *loader, const struct config_key *key, void *object,
                   struct span text, struct buf *why);
 
+/* The line that set a key, or 0. The second is for a name that several kinds of section have. */
 unsigned loader_line(const struct loader *loader, const char *key_name);
+unsigned loader_line_in(const struct loader *loader, enum section_kind kind, const char *key_name);
 
 /* Appends an [endpoint] section, which takes over the names. */
 struct section *loader_add_section(struct loader *loader, struct strings names, unsigned line);

@@ -1,10 +1,9 @@
 #include "config/parse.h"
 
-#include "config/client_section.h"
 #include "config/environment.h"
 #include "config/expand.h"
 #include "config/ini.h"
-#include "config/page_section.h"
+#include "config/named_sections.h"
 #include "config/redact.h"
 #include "config/suggest.h"
 

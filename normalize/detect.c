@@ -4,7 +4,7 @@
 #include "json/json.h"
 
 #define MESSAGE_LINES_MAX 5
-#define REFUSAL_BYTES_MAX 600
+#define DECLINE_BYTES_MAX 600
 
 /* Emoji and other symbols, a log's [tag], and bold marks. A heading or a bullet is not among them.
  */
@@ -87,9 +87,10 @@ static struct builtin_pattern doubtful_opening = {
     "  | service \\h unavailable | unauthorized \\b | forbidden \\b"
     ")"};
 
-/* The words of a refusal, anywhere in a short answer. Followed by a value, they are a record's key.
+/* The words with which a server declines, anywhere in a short answer. Followed by a value, they are
+ * a record's key.
  */
-static struct builtin_pattern refusal_words = {
+static struct builtin_pattern declining_words = {
     "(?ix) \\b (?: try (?: \\h \\w+ ){0,3} \\h (?: again | later ) | retry | please | sorry"
     "  | (?: come | check ) \\h back | slow \\h down"
     "  | missing | required | requires | invalid | malformed | unsupported | unrecognized"
@@ -134,9 +135,9 @@ static enum detection detect_in_text(struct span text)
     if (builtin_matches(&error_opening, text))
         return is_short(text) || builtin_matches(&stack_frame, text) ? DETECTED_FAILURE
                                                                      : DETECTED_DOUBT;
-    bool may_refuse =
-        is_short(text) && (builtin_matches(&doubtful_opening, text) ||
-                           (text.n <= REFUSAL_BYTES_MAX && builtin_matches(&refusal_words, text)));
+    bool may_refuse = is_short(text) &&
+                      (builtin_matches(&doubtful_opening, text) ||
+                       (text.n <= DECLINE_BYTES_MAX && builtin_matches(&declining_words, text)));
     return may_refuse ? DETECTED_DOUBT : DETECTED_NOTHING;
 }
 
@@ -190,7 +191,7 @@ struct survey {
     struct span message;   /* a string, or absent */
     bool has_error_status; /* a number from 400 to 599, as its status or code */
     bool is_typed_error;   /* its `type` or `object` is "error" */
-    bool opens_with_outcome, has_empty_list, has_figure;
+    bool opens_with_mark, has_empty_list, has_figure;
     int facts; /* all that is neither empty nor about an error: 1 for a value, 2 for more */
 };
 
@@ -207,13 +208,13 @@ static int facts_in(struct span name, struct span value)
 
 static struct survey survey_of(struct span object)
 {
-    static const char *const outcomes[] = {"error", "success", "ok", "status", NULL};
+    static const char *const mark_names[] = {"error", "success", "ok", "status", NULL};
     struct survey survey = {0};
     bool is_first = true;
     for (struct js_walk w = js_members(object); js_next(&w); is_first = false) {
         enum js_type type = js_type(w.value);
         int64_t number = 0;
-        survey.opens_with_outcome |= is_first && is_one_of_strings(w.name, outcomes);
+        survey.opens_with_mark |= is_first && is_one_of_strings(w.name, mark_names);
         survey.is_typed_error |=
             (js_is(w.name, "type") || js_is(w.name, "object")) && js_is(w.value, "error");
         if (is_one_of_strings(w.name, message_names)) {
@@ -235,7 +236,7 @@ static struct survey survey_of(struct span object)
 /* Whether `error` is set. A fraction there, beside other members, is a measurement. */
 static bool has_error(const struct document *document)
 {
-    struct span error = document->outcome.error;
+    struct span error = document->marks.error;
     enum js_type type = js_type(error);
     int64_t code = 0;
     if (type != JS_NUMBER)
@@ -244,14 +245,14 @@ static bool has_error(const struct document *document)
     return !is_zero(error) && (is_alone || (!span_contains(error, ".") && js_to_int(error, &code)));
 }
 
-static bool has_false_flag(const struct envelope_members *outcome)
+static bool has_false_flag(const struct marks *marks)
 {
-    return js_type(outcome->success) == JS_FALSE || js_type(outcome->ok) == JS_FALSE;
+    return js_type(marks->success) == JS_FALSE || js_type(marks->ok) == JS_FALSE;
 }
 
 bool detect_failure_mark(const struct document *document)
 {
-    return has_false_flag(&document->outcome) || js_is(document->outcome.status, "error") ||
+    return has_false_flag(&document->marks) || js_is(document->marks.status, "error") ||
            has_error(document);
 }
 
@@ -261,7 +262,7 @@ bool detect_failure_mark(const struct document *document)
  */
 static enum detection judge_marked(const struct document *document, const struct survey *survey)
 {
-    const struct envelope_members *o = &document->outcome;
+    const struct marks *o = &document->marks;
     bool has_flag = has_false_flag(o), has_status = js_is(o->status, "error");
     bool has_cause = has_error(document) || survey->message.n > 0 || survey->has_error_status ||
                      !js_is_empty(o->errors);
@@ -270,17 +271,17 @@ static enum detection judge_marked(const struct document *document, const struct
     if (!has_flag && !has_status && js_type(o->error) == JS_NUMBER && survey->has_figure &&
         survey->message.n == 0)
         return DETECTED_DOUBT; /* a count of errors, perhaps */
-    int signs = survey->opens_with_outcome + survey->has_empty_list + (has_flag || has_status) +
+    int signs = survey->opens_with_mark + survey->has_empty_list + (has_flag || has_status) +
                 survey->has_error_status;
     int allowed = has_cause ? 1 + signs : has_flag;
     return survey->facts <= allowed ? DETECTED_FAILURE : DETECTED_DOUBT;
 }
 
-static bool is_doubtful(const struct envelope_members *outcome)
+static bool is_doubtful(const struct marks *marks)
 {
-    return is_one_of_strings(outcome->status, failed_states) ||
-           is_one_of_strings(outcome->state, failed_states) ||
-           (js_type(outcome->data) <= JS_NULL && !js_is_empty(outcome->errors)); /* GraphQL */
+    return is_one_of_strings(marks->status, failed_states) ||
+           is_one_of_strings(marks->state, failed_states) ||
+           (js_type(marks->data) <= JS_NULL && !js_is_empty(marks->errors)); /* GraphQL */
 }
 
 /* An object without a mark may still be nothing but an HTTP status and its message. */
@@ -289,7 +290,7 @@ static enum detection judge_unmarked(const struct document *document, const stru
     bool has_message = survey->message.n > 0;
     if (survey->facts == 0 && has_message && survey->has_error_status)
         return DETECTED_FAILURE;
-    if (survey->has_error_status || survey->is_typed_error || is_doubtful(&document->outcome))
+    if (survey->has_error_status || survey->is_typed_error || is_doubtful(&document->marks))
         return DETECTED_DOUBT;
     struct buf scratch = {0};
     bool may_refuse = has_message && survey->facts <= 2 &&
@@ -309,10 +310,10 @@ enum detection detect_failure(const struct document *document)
 
 enum detection detect_typed_failure(const struct document *document)
 {
-    const struct envelope_members *outcome = &document->outcome;
+    const struct marks *marks = &document->marks;
     struct survey survey = survey_of(document->json);
-    if (has_false_flag(outcome) || js_type(outcome->error) == JS_TRUE)
+    if (has_false_flag(marks) || js_type(marks->error) == JS_TRUE)
         return judge_marked(document, &survey);
-    bool may_fail = is_doubtful(outcome) || !js_is_empty(outcome->error) || survey.has_error_status;
+    bool may_fail = is_doubtful(marks) || !js_is_empty(marks->error) || survey.has_error_status;
     return may_fail ? DETECTED_DOUBT : DETECTED_NOTHING;
 }

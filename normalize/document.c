@@ -3,14 +3,14 @@
 #include "normalize/text/text.h"
 #include "json/json.h"
 
-static struct span *member_of(struct envelope_members *outcome, struct span name)
+static struct span *member_of(struct marks *marks, struct span name)
 {
     const struct {
         const char *name;
         struct span *member;
-    } members[] = {{"success", &outcome->success}, {"status", &outcome->status},
-                   {"data", &outcome->data},       {"error", &outcome->error},
-                   {"meta", &outcome->meta},       {"metadata", &outcome->metadata}};
+    } members[] = {{"success", &marks->success}, {"status", &marks->status},
+                   {"data", &marks->data},       {"error", &marks->error},
+                   {"meta", &marks->meta},       {"metadata", &marks->metadata}};
     for (size_t i = 0; i < COUNT(members); i++)
         if (js_is(name, members[i].name))
             return members[i].member;
@@ -18,19 +18,19 @@ static struct span *member_of(struct envelope_members *outcome, struct span name
 }
 
 /* One walk finds them all: each js_get() would cross the whole payload again. */
-static void read_outcome(struct envelope_members *outcome, struct span json)
+static void read_marks(struct marks *marks, struct span json)
 {
     for (struct js_walk w = js_members(json); js_next(&w);) {
-        struct span *member = member_of(outcome, w.name);
-        outcome->others |= member == NULL || member->n > 0;
+        struct span *member = member_of(marks, w.name);
+        marks->others |= member == NULL || member->n > 0;
         if (member != NULL)
             *member = w.value;
         else if (js_is(w.name, "ok"))
-            outcome->ok = w.value;
+            marks->ok = w.value;
         else if (js_is(w.name, "state"))
-            outcome->state = w.value;
+            marks->state = w.value;
         else if (js_is(w.name, "errors"))
-            outcome->errors = w.value;
+            marks->errors = w.value;
     }
 }
 
@@ -46,7 +46,7 @@ void document_read(struct document *document, struct span text)
     document->too_deep = scan.depth > DATA_DEPTH_MAX;
     if (scan.error == JS_OK && !document->too_deep)
         document->json = buf_span(&document->compact);
-    read_outcome(&document->outcome, document->json);
+    read_marks(&document->marks, document->json);
 }
 
 void document_free(struct document *document)
@@ -57,7 +57,7 @@ void document_free(struct document *document)
 
 bool document_is_envelope(const struct document *document)
 {
-    const struct envelope_members *o = &document->outcome;
+    const struct marks *o = &document->marks;
     bool success = js_type(o->success) == JS_TRUE || js_type(o->success) == JS_FALSE;
     bool status =
         js_is(o->status, "success") || js_is(o->status, "ok") || js_is(o->status, "error");

@@ -4,8 +4,9 @@
 #include "base/buf.h"
 #include "normalize/answer.h"
 
-/* The members by which an object reports an outcome. Each is absent if the object lacks it. */
-struct envelope_members {
+/* The members by which an object reports success or failure. Each is absent if the object lacks it.
+ */
+struct marks {
     struct span success, status, data, error, meta, metadata;
     bool others;                   /* it has further members, or one of those above twice */
     struct span ok, state, errors; /* these count among the others */
@@ -14,7 +15,7 @@ struct envelope_members {
 struct document {
     struct span text; /* less a byte-order mark, and unquoted if it was a JSON string */
     struct span json; /* all of `compact`; absent if the text is no JSON */
-    struct envelope_members outcome;
+    struct marks marks;
     bool quoted, too_deep;
     struct buf unquoted, compact;
 };
@@ -23,7 +24,7 @@ struct document {
 void document_read(struct document *document, struct span text);
 void document_free(struct document *document);
 
-/* Whether it is an envelope already, of either outcome. */
+/* Whether it is an envelope already, of a success or a failure. */
 bool document_is_envelope(const struct document *document);
 
 /* Writes it as JSON: as it is if it is JSON already, or else through text_read(). */

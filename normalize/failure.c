@@ -159,13 +159,13 @@ int failure_code(int status, struct span message, struct span details)
 
 int failure_code_of_own_envelope(const struct document *document)
 {
-    const struct envelope_members *outcome = &document->outcome;
-    if (!document_is_envelope(document) || outcome->data.n > 0 ||
-        js_get(outcome->meta, "token_estimate").n == 0 ||
-        js_type(js_get(outcome->error, "message")) != JS_STRING)
+    const struct marks *marks = &document->marks;
+    if (!document_is_envelope(document) || marks->data.n > 0 ||
+        js_get(marks->meta, "token_estimate").n == 0 ||
+        js_type(js_get(marks->error, "message")) != JS_STRING)
         return 0;
-    for (struct js_walk w = js_members(outcome->error); js_next(&w);)
+    for (struct js_walk w = js_members(marks->error); js_next(&w);)
         if (!js_is(w.name, "code") && !js_is(w.name, "message") && !js_is(w.name, "details"))
             return 0;
-    return status_in(js_get(outcome->error, "code"));
+    return status_in(js_get(marks->error, "code"));
 }

@@ -74,16 +74,16 @@ static bool keeps_text_whole(const struct normalize_rules *rules, const struct d
            (rules->keep == KEEP_DOCUMENTS && text_is_document(document->text));
 }
 
-static void keep_metadata(struct draft *draft, const struct envelope_members *outcome)
+static void keep_metadata(struct draft *draft, const struct marks *marks)
 {
     struct buf *out = &draft->upstream;
-    if (outcome->meta.n == 0 || outcome->metadata.n == 0) {
-        buf_add(out, outcome->meta.n > 0 ? outcome->meta : outcome->metadata);
+    if (marks->meta.n == 0 || marks->metadata.n == 0) {
+        buf_add(out, marks->meta.n > 0 ? marks->meta : marks->metadata);
         return;
     }
     buf_add_char(out, '{');
-    js_add_member(out, "meta", outcome->meta);
-    js_add_member(out, "metadata", outcome->metadata);
+    js_add_member(out, "meta", marks->meta);
+    js_add_member(out, "metadata", marks->metadata);
     buf_add_char(out, '}');
 }
 
@@ -102,10 +102,10 @@ static void set_error(struct draft *draft, int status, const struct document *so
                       const struct document *details)
 {
     if (document_is_envelope(details))
-        keep_metadata(draft, &details->outcome);
+        keep_metadata(draft, &details->marks);
     draft->code = failure_code_of_own_envelope(details);
     if (draft->code != 0) {
-        buf_add(&draft->payload, details->outcome.error);
+        buf_add(&draft->payload, details->marks.error);
         return;
     }
     struct buf message = {0};
@@ -128,10 +128,10 @@ static void set_data(struct draft *draft, struct document *document)
         return;
     }
     /* An envelope that is served as a success may hold an error, which unwrapping would hide. */
-    if (document_is_envelope(document) && document->outcome.data.n > 0 &&
+    if (document_is_envelope(document) && document->marks.data.n > 0 &&
         !detect_failure_mark(document)) {
-        keep_metadata(draft, &document->outcome);
-        data = document->outcome.data;
+        keep_metadata(draft, &document->marks);
+        data = document->marks.data;
         memmove(document->compact.p, data.p, data.n);
     }
     draft->format = FORMAT_JSON;

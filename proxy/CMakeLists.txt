@@ -13,7 +13,7 @@ target_link_libraries(client_settings PUBLIC config json)
 add_executable(ergo-mcp-proxy
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/cmd_init.c
   commands/cmd_login.c commands/cmd_normalize.c commands/cmd_query.c commands/cmd_serve.c
-  commands/cmd_stats.c commands/first_config.c commands/main.c commands/missing_stdio.c
+  commands/cmd_stats.c commands/main.c commands/missing_stdio.c
   commands/probe.c commands/wrap/cmd_wrap.c commands/wrap/settings_file.c)
 set_target_properties(ergo-mcp-proxy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ergo-mcp-proxy PRIVATE proxy_frontend query client_settings)

@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "config/quote.h"
+#include "config/tool_name.h"
 #include "config/value.h"
 #include "proxy/commands/commands.h"
-#include "proxy/commands/first_config.h"
 #include "proxy/commands/probe.h"
+#include "proxy/core/policy/registry.h"
+#include "json/json.h"
 
 static const char opening[] =
     "# Written by `ergo-mcp-proxy init` from the server's tool list. No tool was called, so\n"
@@ -83,6 +85,177 @@ static int add_upstream(struct buf *out, const struct config_flags *flags)
     free(directory);
     return good ? EXIT_SUCCESS : EXIT_USAGE;
 }
+
+/* The [endpoint] sections */
+
+enum tool_kind { TOOL_DOUBTFUL, TOOL_READS, TOOL_WRITES, TOOL_KINDS };
+
+/* Names and descriptions are the server's text. They only appear escaped in a comment, or quoted in
+ * a section's header. */
+
+enum { QUOTED_MAX = 96 };
+
+static const char changing_words[] = " current latest live progress roll screenshot ";
+static const char private_words[] =
+    " credential credentials env environment mnemonic passphrase password passwords private secret"
+    " secrets wallet wallets ";
+
+static const char *const headings[TOOL_KINDS] = {
+    [TOOL_DOUBTFUL] = "For you to decide. None of these is cached until you take a # away.",
+    [TOOL_READS] = "Reads. A change that does not go through the proxy shows when `ttl` ends.",
+    [TOOL_WRITES] = "Writes. They are never cached, and a call to one invalidates all entries.",
+};
+
+struct judgement {
+    enum tool_kind kind;
+    const char *reason; /* in words that follow "because" */
+};
+
+/* The first line of the tool's description. */
+static struct span summary_of(const struct endpoint *tool, struct buf *scratch)
+{
+    struct span text = span_trim(js_text(js_get(tool->definition->bytes, "description"), scratch));
+    return span_trim(span_cut(&text, '\n'));
+}
+
+/* "Use this to..." says nothing of what a tool does. */
+static bool is_described_as_write(const struct endpoint *tool)
+{
+    struct buf scratch = {0};
+    struct span summary = summary_of(tool, &scratch);
+    char *verb = span_dup(span_cut(&summary, ' '));
+    bool writes = strcasecmp(verb, "use") != 0 && tool_name_read(verb).meaning == NAME_WRITES;
+    free(verb);
+    buf_free(&scratch);
+    return writes;
+}
+
+static struct judgement judge(const struct endpoint *tool)
+{
+    const struct rule *rule = &tool->policy->rule;
+    if (rule->is_write)
+        return (struct judgement){rule->effect == EFFECT_WRITES ? TOOL_WRITES : TOOL_DOUBTFUL,
+                                  rule->reason};
+    if (tool_name_has_word(tool->name, private_words))
+        return (struct judgement){TOOL_DOUBTFUL, "its answers may be too private to keep on disk"};
+    if (rule->effect == EFFECT_VOLATILE || tool_name_has_word(tool->name, changing_words))
+        return (struct judgement){TOOL_DOUBTFUL, "its answer may be different each time"};
+    if (tool->hints != HINT_READ_ONLY && is_described_as_write(tool))
+        return (struct judgement){TOOL_DOUBTFUL, "its description suggests a change"};
+    return (struct judgement){TOOL_READS, rule->reason};
+}
+
+static void add_in_comment(struct buf *out, struct span text)
+{
+    size_t n = text.n < QUOTED_MAX ? text.n : QUOTED_MAX;
+    while (n > 0 && n < text.n && (text.p[n] & 0xc0) == 0x80)
+        n--;
+    log_escape(out, (struct span){text.p, n});
+    buf_add_string(out, n < text.n ? "..." : "");
+}
+
+/* A header has no escape for control characters, and would take *, ? and [ for a glob that covers
+ * other tools. A name with a NUL is not found again under its C string. */
+static bool can_be_named(const struct registry *registry, const struct endpoint *tool)
+{
+    struct buf escaped = {0};
+    log_escape(&escaped, span_of(tool->name));
+    bool is_printable = span_is(buf_span(&escaped), tool->name);
+    buf_free(&escaped);
+    return is_printable && !rule_name_is_glob(tool->name) &&
+           registry_find(registry, span_of(tool->name)) == tool;
+}
+
+static void add_comments(struct buf *out, const struct endpoint *tool, struct judgement judgement)
+{
+    struct buf scratch = {0};
+    struct span summary = summary_of(tool, &scratch);
+    if (summary.n > 0) {
+        buf_add_string(out, "# \"");
+        add_in_comment(out, summary);
+        buf_add_string(out, "\"\n");
+    }
+    buf_free(&scratch);
+    if (judgement.kind == TOOL_DOUBTFUL)
+        buf_printf(out, "# DECIDE, because %s.\n# Until then it is taken to %s.\n",
+                   judgement.reason,
+                   tool->policy->rule.is_write ? "write" : "read, so it invalidates nothing");
+    else
+        buf_printf(out, "# It %s, because %s.\n", judgement.kind == TOOL_READS ? "reads" : "writes",
+                   judgement.reason);
+    struct tool_traits traits = tool->policy->normalize.tool;
+    if (traits.is_app || tool_returns_exact_text(traits) || traits.typed)
+        buf_printf(out, "# Its results pass through as they are, since it %s.\n",
+                   traits.is_app          ? "belongs to an MCP App"
+                   : traits.reads_files   ? "returns files"
+                   : traits.runs_commands ? "runs commands"
+                                          : "has an outputSchema");
+}
+
+static void add_section(struct buf *out, const struct endpoint *tool, struct judgement judgement,
+                        const char *ttl)
+{
+    buf_add_string(out, "\n[endpoint ");
+    quote_word(out, tool->name);
+    buf_add_string(out, "]\n");
+    add_comments(out, tool, judgement);
+    if (judgement.kind == TOOL_DOUBTFUL)
+        buf_printf(out, "#ttl = %s\n#writes = %s\n", ttl,
+                   tool->policy->rule.is_write ? "off" : "on");
+    else if (judgement.kind == TOOL_READS)
+        buf_printf(out, "ttl = %s\n", ttl);
+    else
+        buf_add_string(out, "writes = on\n");
+}
+
+static void add_unnamed(struct buf *out, const struct endpoint *tool)
+{
+    buf_add_string(out, "\n# DECIDE: no section can name the tool \"");
+    add_in_comment(out, span_of(tool->name));
+    buf_add_string(out, "\" exactly, so only a glob can give it a rule.\n");
+}
+
+/* People edit files around the proxy all the time. */
+static const char *lifetime_for(const struct registry *registry)
+{
+    const struct endpoint *tool;
+    TAILQ_FOREACH (tool, &registry->endpoints, link)
+        if (is_upstream_tool(tool) && tool->policy->normalize.tool.reads_files)
+            return "10s";
+    return "1m";
+}
+
+/* The registry's rules must be the defaults. `counts` gets the number of tools of each kind. */
+static void first_config_write(struct buf *out, const struct registry *registry,
+                               size_t counts[TOOL_KINDS])
+{
+    buf_add_string(
+        out, "\n[endpoint *]\n"
+             "# A longer answer is cut, and a model reads on with the tool proxy_read_more, or\n"
+             "# asks it with proxy_query. Common clients pass this much to a model whole.\n"
+             "max_tokens = 3800\n");
+    const char *ttl = lifetime_for(registry);
+    for (enum tool_kind kind = 0; kind < TOOL_KINDS; kind++) {
+        const struct endpoint *tool;
+        counts[kind] = 0;
+        TAILQ_FOREACH (tool, &registry->endpoints, link) {
+            if (!is_upstream_tool(tool))
+                continue;
+            bool has_section = can_be_named(registry, tool);
+            struct judgement judgement = judge(tool);
+            if ((has_section ? judgement.kind : TOOL_DOUBTFUL) != kind)
+                continue;
+            if (counts[kind]++ == 0)
+                buf_printf(out, "\n# ---- %s\n", headings[kind]);
+            if (has_section)
+                add_section(out, tool, judgement, ttl);
+            else
+                add_unnamed(out, tool);
+        }
+    }
+}
+
+/* The command */
 
 static int print_config(const struct core *core, void *context)
 {

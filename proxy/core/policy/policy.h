@@ -56,7 +56,7 @@ static inline bool policy_is_untouched(const struct policy *policy)
     return policy->mode == RESULT_UNTOUCHED || policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
 }
 
-/* A standing selection gives the envelope in place of such a result. */
+/* The endpoint's `query` gives the envelope in place of such a result. */
 static inline bool policy_keeps_schema(const struct policy *policy)
 {
     const char *query = policy->rule.query;

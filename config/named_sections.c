@@ -1,8 +1,9 @@
-#include "config/page_section.h"
+#include "config/named_sections.h"
 
 #include <errno.h>
 
 #include "base/utf8.h"
+#include "config/crosscheck.h"
 #include "config/file.h"
 #include "config/ini.h"
 
@@ -11,6 +12,65 @@
 enum { TEMPLATE_MAX = 16 << 20, NAME_MAX_LENGTH = 64 };
 
 extern const struct span network_graph_html;
+
+/* Clients */
+
+struct client_config *client_section_open(struct loader *loader, const char *name)
+{
+    struct config *config = loader->config;
+    for (size_t i = 0; i < config->client_count; i++)
+        if (strcmp(config->clients[i].name, name) == 0)
+            return NULL;
+    config->clients =
+        xrealloc(config->clients, (config->client_count + 1) * sizeof *config->clients);
+    struct client_config *client = &config->clients[config->client_count++];
+    *client = (struct client_config){.name = xstrdup(name)};
+    section_set_defaults(IN_CLIENT, client);
+    return client;
+}
+
+void client_section_close(struct loader *loader, struct client_config *client, unsigned line)
+{
+    client->line = line;
+    client->has_format = loader_line_in(loader, IN_CLIENT, "format") > 0;
+    client->has_max_tokens = loader_line_in(loader, IN_CLIENT, "max_tokens") > 0;
+    unsigned file_line = loader_line_in(loader, IN_CLIENT, "api_key_file");
+    if (loader_line_in(loader, IN_CLIENT, "api_key") == 0 && file_line == 0)
+        loader_fail(loader, line, "[client %s] has no key (add api_key or api_key_file)",
+                    client->name);
+    for (size_t i = 0; i < client->api_key_files.count; i++) {
+        char *key = crosscheck_read_secret(loader, file_line, "api_key_file",
+                                           client->api_key_files.items[i]);
+        if (key != NULL)
+            strings_add(&client->api_keys, key);
+    }
+    for (const struct client_config *other = loader->config->clients; other < client; other++)
+        for (size_t i = 0; i < client->api_keys.count; i++)
+            if (strings_contain(&other->api_keys, client->api_keys.items[i]))
+                loader_fail(loader, line,
+                            "[client %s] has a key of [client %s] (give each its own)",
+                            client->name, other->name);
+}
+
+void client_sections_check(struct loader *loader)
+{
+    const struct config *config = loader->config;
+    for (size_t i = 0; i < config->client_count; i++) {
+        const struct client_config *client = &config->clients[i];
+        if (config->server.api_key != NULL &&
+            strings_contain(&client->api_keys, config->server.api_key))
+            loader_fail(loader, client->line,
+                        "[client %s] has the api_key of [server] (give each its own)",
+                        client->name);
+    }
+    if (config->client_count > 0 &&
+        strings_contain(&config->upstream.forward_header, "authorization"))
+        loader_fail(loader, loader_line(loader, "forward_header"),
+                    "forward_header: Authorization carries the keys of the [client] sections, "
+                    "which must not reach the upstream (keep one of the two)");
+}
+
+/* Pages */
 
 const char *page_section_open(struct loader *loader, const struct strings *names, void **page)
 {
@@ -26,11 +86,6 @@ const char *page_section_open(struct loader *loader, const struct strings *names
     config->pages[config->page_count] = (struct page_config){.name = xstrdup(names->items[0])};
     *page = &config->pages[config->page_count++];
     return NULL;
-}
-
-static unsigned line_of(const struct loader *loader, const char *key_name)
-{
-    return loader->lines[key_index(key_find_in(IN_PAGE, span_of(key_name)))];
 }
 
 static const char *template_problem(struct span text)
@@ -64,8 +119,8 @@ static void read_template(struct loader *loader, struct page_config *page)
                                  : template_problem(buf_span(&text));
     }
     if (problem != NULL)
-        loader_fail(loader, line_of(loader, "template"), "template: %s: %s", page->template_file,
-                    problem);
+        loader_fail(loader, loader_line_in(loader, IN_PAGE, "template"), "template: %s: %s",
+                    page->template_file, problem);
     page->template_text = buf_take(&text);
 }
 
@@ -83,10 +138,11 @@ void page_section_close(struct loader *loader, struct page_config *page, unsigne
 {
     page->line = line;
     add_own_path(loader, page);
-    if (line_of(loader, "endpoint") == 0)
+    if (loader_line_in(loader, IN_PAGE, "endpoint") == 0)
         loader_fail(loader, line, "[page %s] has no endpoint to call (add \"endpoint = TOOL\")",
                     page->name);
-    if ((line_of(loader, "html") > 0) == (line_of(loader, "template") > 0))
+    if ((loader_line_in(loader, IN_PAGE, "html") > 0) ==
+        (loader_line_in(loader, IN_PAGE, "template") > 0))
         loader_fail(loader, line,
                     "[page %s] needs either \"html = QUERY\" or \"template = FILE\", and not both",
                     page->name);
