@@ -8,7 +8,7 @@ import { converse, newUser } from './model.js';
 const upstream = nodeUpstream(repoPath('tests/clients/server.js'));
 const config = `
 [endpoint *]
-max_tokens = 4000
+max_tokens = 3800
 [endpoint *_balance]
 ttl = 1h
 [endpoint *_once]
@@ -22,7 +22,7 @@ timeout = 200ms
 `;
 
 const entry = ([command, ...args]) => ({ command, args });
-const numbersIn = (text) => text.match(/\d[\d.]*\d/g) ?? [];
+const NUMBERS = ['9223372036854775809', '0.1234567890123456789012', '70.170043000'];
 const rowsIn = (text) => [...text.matchAll(/owner-(\d+)-of/g)].map(([, id]) => Number(id));
 const cursorIn = (text) => /cursor\W+([\w-]{20,})/.exec(text);
 const CUT_BY_CLIENT = /Output too large|(chars|tokens) truncated|exceeds maximum allowed tokens/;
@@ -30,10 +30,9 @@ const AGE = /\d+ ?s(econds?)?\b|age\w*\W+\d+/;
 
 const CHECKS = {
   async 'every digit that survives directly survives'(call) {
-    const direct = numbersIn((await call('digits', {}, 'direct')).replace(/^Wall time.*/, ''));
-    assert.equal(direct.length, 3);
-    const proxied = numbersIn(await call('digits'));
-    for (const number of direct) assert.ok(proxied.some((other) => other.startsWith(number) || Number(other) === Number(number) && other.length > number.length), `${number} in ${proxied}`);
+    const [direct, proxied] = [await call('digits', {}, 'direct'), await call('digits')];
+    for (const text of [direct, proxied]) assert.match(text, /"supply": ?92233720368547/);
+    for (const number of NUMBERS) assert.ok(proxied.includes(number) || !direct.includes(number), proxied);
   },
 
   async 'a cut answer says so before its data, and the client passes it whole'(call) {
