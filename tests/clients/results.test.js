@@ -24,7 +24,7 @@ timeout = 200ms
 const entry = ([command, ...args]) => ({ command, args });
 const NUMBERS = ['9223372036854775809', '0.1234567890123456789012', '70.170043000'];
 const rowsIn = (text) => [...text.matchAll(/owner-(\d+)-of/g)].map(([, id]) => Number(id));
-const cursorIn = (text) => /cursor\W+([\w-]{20,})/.exec(text);
+const cursorIn = (text) => /cursor[^\w-]+([\w-]{20,})/.exec(text);
 const CUT_BY_CLIENT = /Output too large|(chars|tokens) truncated|exceeds maximum allowed tokens/;
 const AGE = /\d+ ?s(econds?)?\b|age\w*\W+\d+/;
 

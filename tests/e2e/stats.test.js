@@ -29,7 +29,7 @@ test('processes add up, with a row for each server and no secret', async (t) => 
   assert.doesNotMatch(stdout + readFileSync(join(cacheDir, 'stats.json')), /hush/);
 });
 
-test('pages, queries and notes count as sent, so a loss shows', async (t) => {
+test('pages and queries count as sent, so a loss shows', async (t) => {
   const rows = JSON.stringify(Array.from({ length: 400 }, (_, id) => id * 7919));
   const upstream = await stdioUpstream(t, { tools: { get: rows } });
   const proxy = await startProxy(t, { upstream, config: `${CACHED}max_tokens = 500` });
@@ -61,6 +61,7 @@ test('a hit writes nothing, and a running proxy saves its figures by itself', as
   await proxy.stop();
   const [both] = await figures(proxy.cacheDir);
   assert.deepEqual([both.calls, both.hits, both.server_tokens], [2, 1, 2 * miss.server_tokens]);
+  assert.ok(both.sent_tokens > 2 * miss.sent_tokens, "the hit's note counts");
 });
 
 test('without figures it says so, and a damaged file starts anew', async (t) => {
