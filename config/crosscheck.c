@@ -36,7 +36,7 @@ static void check_watch_name(struct loader *loader, const struct list_item *item
         suggestion_offer(&suggestion, config->watches[i].name);
     struct buf advice = {0};
     suggestion_finish(&suggestion, &advice);
-    loader_fail(loader, item->line, "invalidate_on: there is no section [watch %s] (%s)",
+    loader_fail(loader, item->line, "%s: there is no section [watch %s] (%s)", item->key->name,
                 item->value, buf_string(&advice));
     buf_free(&advice);
 }
@@ -141,7 +141,8 @@ void crosscheck_file(struct loader *loader)
     check_needs(loader, "tls_key_file", "tls_cert_file");
     for (size_t i = 0; i < loader->list_item_count; i++) {
         const struct list_item *item = &loader->list_items[i];
-        if (strcmp(item->key->name, "invalidate_on") == 0)
+        if (strcmp(item->key->name, "invalidate_on") == 0 ||
+            strcmp(item->key->name, "restart_on") == 0)
             check_watch_name(loader, item);
         else if (strcmp(item->key->name, "path") == 0 && item->key->section == IN_ENDPOINT)
             check_route(loader, item);

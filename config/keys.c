@@ -63,6 +63,7 @@ const struct config_key config_keys[] = {
     {UPSTREAM("max_queued", max_queued), &TYPE_COUNT, "1024"},
     {UPSTREAM("forward_cancel", forward_cancel), &TYPE_SWITCH},
     {UPSTREAM("suspect_log", suspect_log), &TYPE_PATTERN, NULL, KEY_REPEATS},
+    {UPSTREAM("restart_on", restart_on), &TYPE_NAMES, NULL, KEY_REPEATS | KEY_FOR_COMMAND},
 
     {OAUTH("grant", grant), &TYPE_GRANT, "authorization_code", OF_URL},
     {OAUTH("client_id", client_id), &TYPE_NAME, NULL, OF_URL},

@@ -207,7 +207,7 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
     for (EACH_KEY(key))
         if (key->section == IN_ENDPOINT && !(key->flags & KEY_LIFETIME))
             merge_key(rule, key, config, matches, RANK_ANY);
-    rule->shares_state = rule->scope == SCOPE_SHARED || config->cache.name_space != NULL;
+    rule->shares_state = rule->scope == SCOPE_SHARED;
     if (rule->scope == SCOPE_AUTO)
         rule->scope =
             config->upstream.processes == PROCESSES_PER_SESSION ? SCOPE_SESSION : SCOPE_SHARED;

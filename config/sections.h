@@ -64,6 +64,7 @@ struct upstream_config {
     struct oauth_config oauth; /* the section [oauth] */
     uint64_t max_response, max_concurrent, max_queued;
     struct strings suspect_log; /* patterns */
+    struct strings restart_on;  /* names of watches */
     bool isolates_clients;      /* each named client has its own child, or session at the URL */
     bool forward_cancel;
     bool has_one_client; /* --stdio */
@@ -141,7 +142,7 @@ struct rule {
     bool ttl_from_star;             /* `ttl` came from the glob "*" */
     bool normalize_is_specific;     /* `normalize` came from a name, or a glob other than "*" */
     bool max_tokens_is_specific;    /* likewise */
-    bool shares_state; /* `scope = shared` or `namespace` says: the server keeps none */
+    bool shares_state;              /* `scope = shared` was written: the server keeps none */
     enum tool_effect effect;
     bool is_write;      /* it is not known to read, so a call counts as a write */
     bool is_by_config;  /* no tool list can change that */

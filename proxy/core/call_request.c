@@ -70,7 +70,7 @@ struct view_options request_view(const struct request *request)
 static bool counts_towards_rates(const struct request *request)
 {
     if (request_is_tool(request))
-        return request->origin != ORIGIN_TASK;
+        return request->origin != ORIGIN_TASK && request->origin != ORIGIN_KEEP_WARM;
     return span_is(request->method, "resources/read") || span_is(request->method, "prompts/get") ||
            span_is(request->method, "completion/complete");
 }

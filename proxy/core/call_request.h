@@ -44,6 +44,7 @@ struct request {
     uint64_t started_us, timeout_ms;
     struct key key;
     bool has_own_key;            /* the proxy's own call with these arguments has another key */
+    uint64_t state_id;           /* of the child or session whose state is in the key, or 0 */
     struct blob *sent_arguments; /* a reference to what the upstream gets in their place, or NULL */
     const struct upstream_reply *task_result; /* with ORIGIN_TASK */
 };

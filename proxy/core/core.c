@@ -41,10 +41,19 @@ static void on_health(void *context, bool usable)
         /* It may have changed while it was away, and could not tell us. */
         if (core->has_been_usable)
             invalidate_methods(&core->pipeline, SPAN_NONE);
-        tool_list_report_next(core->features->tool_list);
+        if (core->is_usable) /* a new child has taken over, which is no news */
+            tool_list_reload(core->features->tool_list, false);
+        else
+            tool_list_report_next(core->features->tool_list);
         core->has_been_usable = true;
     }
+    core->is_usable = usable;
     report_status(&core->pipeline);
+}
+
+static void on_restarted(void *context)
+{
+    watches_on_restarted(((struct core *)context)->features->watches);
 }
 
 static void on_change(void *context, struct span method)
@@ -97,7 +106,8 @@ struct core *core_new(struct settings *settings)
     struct core *core = xcalloc(1, sizeof *core);
     struct buf why = {0};
     core->upstream = upstream_new(
-        &config->upstream, &(struct upstream_hooks){on_health, on_change, core, on_account}, &why);
+        &config->upstream,
+        &(struct upstream_hooks){on_health, on_change, core, on_account, on_restarted}, &why);
     if (core->upstream == NULL) {
         log_error("%s", buf_string(&why));
         buf_free(&why);

@@ -17,7 +17,7 @@ struct core {
     struct pipeline pipeline;
     struct features *features;
     uint64_t started_ms; /* loop time */
-    bool has_been_usable;
+    bool is_usable, has_been_usable;
     struct incident refused_reload; /* until a reload succeeds */
 
     /* May be NULL. Runs when the upstream becomes usable or stops being so, when a tool list

@@ -77,7 +77,7 @@ struct feature {
     /* At the start and at each reload. The feature may set or clear its hooks. */
     void (*configure)(struct feature *feature, struct settings *settings);
     void (*stop)(struct feature *feature); /* ends its own calls and waits */
-    void (*free)(struct feature *feature); /* after the store has closed */
+    void (*free)(struct feature *feature); /* what it holds, after the store has closed */
 };
 
 /* clang-format off */

@@ -1,5 +1,7 @@
 #include "proxy/core/pipeline.h"
 
+#include <stdlib.h>
+
 void pipeline_init(struct pipeline *pipeline)
 {
     wait_queue_init(&pipeline->held);
@@ -8,8 +10,12 @@ void pipeline_init(struct pipeline *pipeline)
 void pipeline_free(struct pipeline *pipeline)
 {
     assert(pipeline->flights.count == 0);
-    for (unsigned i = 0; i < pipeline->hooks.count; i++)
-        pipeline->hooks.features[i]->free(pipeline->hooks.features[i]);
+    for (unsigned i = 0; i < pipeline->hooks.count; i++) {
+        struct feature *feature = pipeline->hooks.features[i];
+        if (feature->free != NULL)
+            feature->free(feature);
+        free(feature);
+    }
     wait_queue_free(&pipeline->held);
     table_free(&pipeline->flights);
 }

@@ -35,7 +35,7 @@ void pipeline_init(struct pipeline *pipeline);
 /* Frees the features too. */
 void pipeline_free(struct pipeline *pipeline);
 
-/* Takes over the feature, and returns it. */
+/* Takes over the feature, which is the first member of a struct on the heap, and returns it. */
 struct feature *pipeline_add(struct pipeline *pipeline, struct feature *feature);
 
 void pipeline_configure(struct pipeline *pipeline, struct settings *settings);

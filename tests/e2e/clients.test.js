@@ -33,6 +33,7 @@ allow = get_*
 [client all]
 api_key = key-of-all
 [endpoint get_* wallet]
+scope = shared
 ttl = 1m
 max_tokens = 400
 `;

@@ -188,18 +188,12 @@ static enum hook_result count_reply(struct feature *feature, struct flight *flig
     return HOOK_GO_ON;
 }
 
-static void free_feature(struct feature *feature)
-{
-    free(CONTAINER_OF(feature, struct counters, feature));
-}
-
 void counters_add(struct pipeline *pipeline)
 {
     struct counters *counters = xcalloc(1, sizeof *counters);
     counters->feature = (struct feature){.done = on_done,
                                          .before_ask = before_ask,
                                          .timed_out = on_timed_out,
-                                         .before_store = count_reply,
-                                         .free = free_feature};
+                                         .before_store = count_reply};
     pipeline_add(pipeline, &counters->feature);
 }

@@ -6,6 +6,7 @@
 #include "proxy/core/features/keep_warm.h"
 #include "proxy/core/features/read_more.h"
 #include "proxy/core/features/running_writes.h"
+#include "proxy/core/features/suspect_log.h"
 #include "proxy/core/features/upstream_state.h"
 #include "proxy/core/policy/settings.h"
 
@@ -17,6 +18,7 @@ void features_start(struct features *features, struct pipeline *pipeline, struct
     read_more_add(pipeline);
     features->tool_list = tool_list_add(pipeline);
     upstream_state_add(pipeline);
+    suspect_log_add(pipeline);
     features->watches = watches_add(pipeline);
     if (cache->shared_url != NULL) {
         features->shared = shared_tier_add(pipeline, cache);

@@ -36,14 +36,9 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
     return HOOK_WAIT;
 }
 
-static void free_feature(struct feature *feature)
-{
-    free(feature);
-}
-
 void gone_add(struct pipeline *pipeline)
 {
     struct feature *feature = xmalloc(sizeof *feature);
-    *feature = (struct feature){.before_store = before_store, .free = free_feature};
+    *feature = (struct feature){.before_store = before_store};
     pipeline_add(pipeline, feature);
 }

@@ -22,6 +22,7 @@ struct demand {
     struct table_node node;
     struct blob *request; /* the arguments, then the caller's identity */
     size_t arguments_size;
+    struct client *client; /* the last to ask, whose own child or session may hold the answer */
     uint64_t calls, halved_ms, asked_ms;
     unsigned unasked_refreshes;
     uint64_t unasked_since_ms; /* the time of the first of those */
@@ -118,6 +119,7 @@ static void on_key(struct feature *feature, struct call *call)
     struct demand *demand = node != NULL ? CONTAINER_OF(node, struct demand, node)
                                          : add_demand(warm, call, call->endpoint);
     demand->calls++;
+    demand->client = request->client;
     demand->asked_ms = loop_now_ms();
     demand->unasked_refreshes = 0;
 }
@@ -149,6 +151,7 @@ static void refresh(struct keep_warm *warm, const struct endpoint *endpoint, str
         .request = {.origin = ORIGIN_KEEP_WARM,
                     .cache_use = CACHE_REFRESH,
                     .caller.headers = span_after(request, demand->arguments_size),
+                    .client = demand->client,
                     .name = span_of(endpoint->name),
                     .arguments = {request.p, demand->arguments_size}},
         .prepare = is_still_wanted,
@@ -283,7 +286,6 @@ static void free_feature(struct feature *feature)
         free(e);
     }
     table_free(&warm->by_key);
-    free(warm);
 }
 
 void keep_warm_add(struct pipeline *pipeline)

@@ -185,15 +185,10 @@ static void on_built_in(struct feature *feature, struct call *call)
     buf_free(&bytes);
 }
 
-static void free_feature(struct feature *feature)
-{
-    free(feature);
-}
-
 void read_more_add(struct pipeline *pipeline)
 {
     struct feature *feature = xmalloc(sizeof *feature);
-    *feature = (struct feature){.built_in = on_built_in, .free = free_feature};
+    *feature = (struct feature){.built_in = on_built_in};
     pipeline_add(pipeline, feature);
     define_tools(pipeline->registry);
 }

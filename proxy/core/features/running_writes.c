@@ -291,7 +291,6 @@ static void free_feature(struct feature *feature)
         free_group(group);
     }
     free(writes->tasks);
-    free(writes);
 }
 
 void running_writes_add(struct pipeline *pipeline)

@@ -113,7 +113,6 @@ static void free_feature(struct feature *feature)
         stats_file_add(savings->dir, &savings->unsaved);
     timer_free(savings->timer);
     free(savings->dir);
-    free(savings);
 }
 
 /* Arguments, and all of an address but its origin, may hold secrets, so they only enter the hash.

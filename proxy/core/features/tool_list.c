@@ -179,18 +179,12 @@ static void stop(struct feature *feature)
     list->is_loading = false;
 }
 
-static void free_feature(struct feature *feature)
-{
-    free(CONTAINER_OF(feature, struct tool_list, feature));
-}
-
 struct tool_list *tool_list_add(struct pipeline *pipeline)
 {
     struct tool_list *list = xmalloc(sizeof *list);
-    *list = (struct tool_list){
-        {.admit = admit, .outdated = on_outdated, .stop = stop, .free = free_feature},
-        .owes_report = true,
-        .listing = {ORIGIN_PROXY, on_listed}};
+    *list = (struct tool_list){{.admit = admit, .outdated = on_outdated, .stop = stop},
+                               .owes_report = true,
+                               .listing = {ORIGIN_PROXY, on_listed}};
     randombytes_buf(list->seed, sizeof list->seed);
     pipeline_add(pipeline, &list->feature);
     return list;

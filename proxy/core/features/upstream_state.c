@@ -30,7 +30,33 @@ static void on_roots_applied(void *context)
 static void add_to_key(struct request *request, struct span what, struct span value)
 {
     request->key = KEY_OF(what, key_span(&request->key), value);
-    request->has_own_key = true;
+}
+
+/* Stands for the state that this request's answer may depend on; 0 if it may depend on none. A
+ * child or a session that has only read is taken to be like any other. */
+static uint64_t state_id_of(const struct request *request, const struct upstream_state *state)
+{
+    const struct policy *policy = request->policy;
+    uint64_t id = 0;
+    if (state->has_written && !policy->rule.shares_state &&
+        policy->settings->config->cache.name_space == NULL)
+        memcpy(&id, state->id.bytes, sizeof id);
+    return id;
+}
+
+/* Named clients are different people, who share nothing unless the file says that they may. */
+static void add_state(struct request *request, const struct upstream_state *state)
+{
+    const struct policy *policy = request->policy;
+    const struct upstream_config *config = &policy->settings->config->upstream;
+    if (request->client != NULL && state->exists && config->isolates_clients &&
+        !policy->rule.shares_state)
+        add_to_key(request, SPAN("client"), span_of(request->client->name));
+    request->state_id = state_id_of(request, state);
+    if (request->state_id == 0)
+        return;
+    add_to_key(request, SPAN("state"), key_span(&state->id));
+    request->has_own_key |= request->caller.session != NULL && config->url != NULL;
 }
 
 /* Each part changes the key only where it applies, so that other callers go on sharing. */
@@ -40,15 +66,22 @@ static void on_key(struct feature *feature, struct call *call)
     const struct rule *rule = &request->policy->rule;
     struct caller_state state =
         upstream_caller_state(feature->pipeline->upstream, &request->caller);
-    if (state.has_roots)
+    if (state.has_roots) {
         add_to_key(request, SPAN("roots"), key_span(&state.roots));
-    if (rule->scope == SCOPE_SESSION && request->caller.session != NULL) {
+        request->has_own_key = true;
+    }
+    if (rule->scope != SCOPE_SESSION) {
+        if (rule->ttl_ms > 0 || rule->not_found_ttl_ms > 0)
+            add_state(request, &state.upstream);
+    } else if (request->caller.session != NULL) {
+        request->has_own_key = true;
         add_to_key(request, SPAN("session"),
                    (struct span){(const char *)state.session, sizeof state.session});
-    } else if (rule->scope == SCOPE_SESSION && request_is_tool(request) &&
-               request->cache_use < CACHE_BYPASS) {
+    } else if (request_is_tool(request) && request->cache_use < CACHE_BYPASS) {
         request->cache_use = CACHE_BYPASS;
         call->served.detail = "no-session";
+    } else {
+        add_state(request, &state.upstream);
     }
 }
 
@@ -68,6 +101,15 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
         flight->slots[feature->slot].number != upstream_roots_changes(pipeline->upstream))
         flight_refuse(flight, NOT_STORED_PRIVATE);
 
+    /* A write was sent there after the key was made, or the child or the session is a new one. */
+    const struct request *request = &flight->request;
+    if (flight->write.storage == STORE_BY_KEY && flight->write.imported == NULL &&
+        request->policy->rule.scope != SCOPE_SESSION &&
+        state_id_of(request, &flight->reply.state) != request->state_id)
+        flight_refuse(flight, request->state_id == 0 && config->upstream.url != NULL
+                                  ? NOT_STORED_PRIVATE
+                                  : NOT_STORED_INVALIDATED);
+
     /* The call may have left the queue with the next OAuth account's token. */
     if (!span_equal(config_identity(config), config_identity(pipeline->registry->settings->config)))
         flight_refuse(flight, NOT_STORED_PRIVATE_MAYBE);
@@ -78,7 +120,6 @@ static void free_feature(struct feature *feature)
 {
     struct state_feature *own = CONTAINER_OF(feature, struct state_feature, feature);
     timer_free(own->timer);
-    free(own);
 }
 
 void upstream_state_add(struct pipeline *pipeline)

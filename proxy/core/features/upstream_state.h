@@ -1,6 +1,6 @@
 /*
  * Keeps apart the answers that may depend on what the upstream remembers of a caller: its roots,
- * its session, and the account that is signed in.
+ * its session, what it has written, and the account that is signed in.
  */
 #pragma once
 

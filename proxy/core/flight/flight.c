@@ -417,6 +417,7 @@ static void ask(struct flight *f)
         .arguments = request->sent_arguments,
         .input_schema = endpoint != NULL ? endpoint->input_schema : SPAN_NONE,
         .urgent = may_skip_queue(f),
+        .is_read = request_is_tool(request) && rule_is_known_read(&request->policy->rule),
         .deadline_ms = f->deadline_ms != UINT64_MAX ? f->deadline_ms : 0,
         .sent_count =
             request->origin == ORIGIN_PROXY ? NULL : &request->policy->stats->upstream_calls,

@@ -2,7 +2,7 @@
 add_library(core_fakes OBJECT fake_loop.c fake_upstream.c rig.c ${PROJECT_SOURCE_DIR}/proxy/upstream/caller.c)
 target_link_libraries(core_fakes PUBLIC proxy_pipeline PkgConfig::CMOCKA)
 target_link_options(core_fakes INTERFACE
-  LINKER:--wrap=moment_now,--wrap=store_put,--wrap=store_invalidate)
+  LINKER:--wrap=moment_now,--wrap=entry_part,--wrap=store_put,--wrap=store_invalidate)
 
 unit_test(test_flights core_fakes)
 unit_test(test_simulation core_fakes)

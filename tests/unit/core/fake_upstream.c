@@ -82,6 +82,11 @@ void upstream_watch_resource(struct upstream *upstream, const struct caller *cal
     (void)upstream, (void)caller, (void)uri;
 }
 
+void upstream_restart(struct upstream *upstream)
+{
+    (void)upstream;
+}
+
 void upstream_announce_tools(struct upstream *upstream)
 {
     (void)upstream;
@@ -94,6 +99,7 @@ static void send_reply(struct upstream *upstream, size_t index, struct upstream_
     forget(upstream->calls[index]);
     reply.owner = blob_copy(reply.text);
     reply.text = reply.owner->bytes;
+    reply.logged_trouble = reply.overlapped = upstream->logs_trouble;
     call.on_reply(call.context, &reply);
     blob_unref(reply.owner);
 }

@@ -18,6 +18,7 @@ struct upstream {
     struct upstream_call *calls[FAKE_CALLS_MAX]; /* those that wait, the oldest first */
     size_t count;
     unsigned total, cancelled;
+    bool logs_trouble; /* replies say that a line matched suspect_log, among other calls */
 };
 
 /* Each of these ends upstream->calls[index]. */

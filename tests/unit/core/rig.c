@@ -24,6 +24,16 @@ __typeof__(store_put) real_put __asm__("__real_store_put"), held_put __asm__("__
 __typeof__(store_invalidate) real_invalidate __asm__("__real_store_invalidate"), held_invalidate
     __asm__("__wrap_store_invalidate");
 
+bool rig_damages_entries;
+
+__typeof__(entry_part) real_part __asm__("__real_entry_part"), damaged_part
+    __asm__("__wrap_entry_part");
+
+bool damaged_part(struct store *store, const struct entry *entry, size_t index, struct span *part)
+{
+    return !(rig_damages_entries && index > 0) && real_part(store, entry, index, part);
+}
+
 static struct held_write *hold(store_callback *done, void *context)
 {
     struct held_write *write = xmalloc(sizeof *write);
@@ -98,7 +108,8 @@ static struct settings *load(const struct rig *rig, const char *config)
     char *path = xformat("%s/proxy.conf", rig->dir);
     FILE *file = fopen(path, "w");
     assert_non_null(file);
-    fprintf(file, "[endpoint *]\nformat = json\n%s", config); /* so that a hit needs no job */
+    fprintf(file, "[endpoint hidden]\nhide = on\n[endpoint *]\nformat = json\n%s",
+            config); /* so that a hit needs no job */
     fclose(file);
     struct buf errors = {0};
     struct settings *settings =
@@ -193,8 +204,8 @@ static void on_answered(struct call *call)
     rig_leave(client);
 }
 
-void rig_call(struct rig *rig, struct client_call *client, const char *name, const char *arguments,
-              struct call_options options)
+void rig_prepare_call(struct client_call *client, const char *name, const char *arguments,
+                      struct call_options options)
 {
     *client = (struct client_call){.call.request = {.origin = ORIGIN_REST, .options = options}};
     snprintf(client->arguments, sizeof client->arguments, "%s", arguments);
@@ -202,6 +213,12 @@ void rig_call(struct rig *rig, struct client_call *client, const char *name, con
     *(is_method ? &client->call.request.method : &client->call.request.name) = span_of(name);
     *(is_method ? &client->call.request.params : &client->call.request.arguments) =
         span_of(client->arguments);
+}
+
+void rig_call(struct rig *rig, struct client_call *client, const char *name, const char *arguments,
+              struct call_options options)
+{
+    rig_prepare_call(client, name, arguments, options);
     rig_start_call(rig, client);
 }
 

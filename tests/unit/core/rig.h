@@ -19,6 +19,9 @@ struct rig {
     struct features features;
 };
 
+/* While it is set, each part of an entry but its head fails its checksum. */
+extern bool rig_damages_entries;
+
 /* A caller. It ends its call as soon as it is answered, and keeps what the answer said. */
 struct client_call {
     struct call call;
@@ -45,7 +48,9 @@ bool rig_commit(struct rig *rig);
 /* Runs jobs and writes until none is left. */
 void rig_settle(struct rig *rig);
 
-/* Starts a call whose request is filled in. */
+/* The two halves of rig_call(), between which the request can be changed. */
+void rig_prepare_call(struct client_call *client, const char *name, const char *arguments,
+                      struct call_options options);
 void rig_start_call(struct rig *rig, struct client_call *client);
 
 /* A `name` with a slash is a method, and `arguments` are then its params. */

@@ -310,7 +310,6 @@ static enum hook_result import_answer(struct feature *feature, struct call *call
 static void free_feature(struct feature *feature)
 {
     buf_free(&shared_of(feature)->observations);
-    free(shared_of(feature));
 }
 
 void shared_fetch_add(struct pipeline *pipeline, struct shared_tier *tier)

@@ -221,7 +221,6 @@ static void stop(struct feature *feature)
 static void free_feature(struct feature *feature)
 {
     fleet_free(tier_of(feature)->fleet);
-    free(tier_of(feature));
 }
 
 struct shared_tier *shared_tier_add(struct pipeline *pipeline, const struct cache_config *config)

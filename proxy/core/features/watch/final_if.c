@@ -60,16 +60,10 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
     return HOOK_WAIT;
 }
 
-static void free_feature(struct feature *feature)
-{
-    free(CONTAINER_OF(feature, struct final_if, feature));
-}
-
 void final_if_add(struct pipeline *pipeline, void (*write_values)(void *context, struct buf *out),
                   void *context)
 {
     struct final_if *own = xmalloc(sizeof *own);
-    *own = (struct final_if){
-        {.before_store = before_store, .free = free_feature}, write_values, context};
+    *own = (struct final_if){{.before_store = before_store}, write_values, context};
     pipeline_add(pipeline, &own->feature);
 }

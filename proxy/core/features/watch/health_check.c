@@ -138,7 +138,6 @@ static void stop(struct feature *feature)
 static void free_feature(struct feature *feature)
 {
     timer_free(check_of(feature)->timer);
-    free(check_of(feature));
 }
 
 struct health_check *health_check_add(struct pipeline *pipeline, void (*poll)(void *context),

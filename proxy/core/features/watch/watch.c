@@ -6,6 +6,7 @@
 #include "proxy/core/entry/invalidation.h"
 #include "proxy/core/features/watch/final_if.h"
 #include "proxy/core/features/watch/health_check.h"
+#include "proxy/core/features/watch/restart_on.h"
 #include "proxy/loop/timer.h"
 
 enum {
@@ -26,6 +27,7 @@ struct watch {
 struct watches {
     struct feature feature;
     struct health_check *health;
+    struct restart_on *restart;
     struct settings *settings; /* a reference, for the watches' strings */
     struct watch *items;
     size_t count;
@@ -48,6 +50,11 @@ static struct watches *watches_of(struct feature *feature)
 const struct watch_status *watches_status(const struct watches *watches, size_t index)
 {
     return index < watches->count ? &watches->items[index].status : NULL;
+}
+
+void watches_on_restarted(struct watches *watches)
+{
+    restart_on_restarted(watches->restart);
 }
 
 static void poll_soon(struct watch *watch)
@@ -130,6 +137,13 @@ static void note_success(struct watch *watch, const struct cached_response *resp
     if (!status->has_worked && store_generation_gain(pipeline->store, &unchecked) != 0)
         invalidate_tag(pipeline, &watch->call.request.policy->upstream_tag);
     bool is_change = store_observe(pipeline->store, &watch->tag, &seen);
+    /* Another proxy on this store may have seen the change first, and our old child may have
+     * answered since. At the start, the child is new. */
+    bool is_news = watch->value.n > 0
+                       ? !span_equal(buf_span(&watch->value), response->answer.payload)
+                       : is_change && watch->watches->feature.admit == NULL;
+    if (is_news && restart_on_change(watch->watches->restart, status->config) && !is_change)
+        store_invalidate(pipeline->store, &watch->tag, NULL, NULL);
     for (EACH_FEATURE(feature, &pipeline->hooks, observed))
         feature->observed(feature, &watch->tag, &seen, is_change);
     if (is_change) {
@@ -314,7 +328,6 @@ static void configure(struct feature *feature, struct settings *settings)
 static void free_feature(struct feature *feature)
 {
     timer_free(watches_of(feature)->first_poll_timer);
-    free(watches_of(feature));
 }
 
 struct watches *watches_add(struct pipeline *pipeline)
@@ -327,6 +340,7 @@ struct watches *watches_add(struct pipeline *pipeline)
                                  .free = free_feature},
                                 .first_poll_timer = timer_new(release_calls, watches)};
     pipeline_add(pipeline, &watches->feature);
+    watches->restart = restart_on_add(pipeline);
     watches->health = health_check_add(pipeline, poll_for_health, watches);
     final_if_add(pipeline, write_values, watches);
     return watches;

@@ -11,3 +11,6 @@ struct watches *watches_add(struct pipeline *pipeline);
 
 /* NULL past the last. */
 const struct watch_status *watches_status(const struct watches *watches, size_t index);
+
+/* The upstream has replaced the children that restart_on outdated. */
+void watches_on_restarted(struct watches *watches);

@@ -1,0 +1,91 @@
+#include "proxy/core/features/watch/restart_on.h"
+
+#include <sys/param.h>
+
+#include "proxy/core/flight/flight.h"
+#include "proxy/loop/timer.h"
+
+/* If a new child takes longer to start, the old one answers, and its answers are not stored. */
+enum { START_WAIT_MS = 5000 };
+
+struct restart_on {
+    struct feature feature;
+    struct wait_queue flights;
+    uint64_t began_ms; /* of the last restart, or of an earlier one that has not ended */
+};
+
+static const struct strings *watch_names(const struct pipeline *pipeline)
+{
+    return &pipeline->registry->settings->config->upstream.restart_on;
+}
+
+bool restart_on_change(struct restart_on *restart, const struct watch_config *watch)
+{
+    struct pipeline *pipeline = restart->feature.pipeline;
+    if (!strings_contain(watch_names(pipeline), watch->name))
+        return false;
+    if (!upstream_status(pipeline->upstream).is_restarting)
+        restart->began_ms = loop_now_ms();
+    upstream_restart(pipeline->upstream);
+    return true;
+}
+
+void restart_on_restarted(struct restart_on *restart)
+{
+    wait_queue_wake(&restart->flights);
+}
+
+static bool needs_new_child(const struct flight *flight)
+{
+    const struct strings *own = &flight->request.policy->rule.invalidate_on;
+    for (size_t i = 0; i < own->count; i++)
+        if (strings_contain(watch_names(flight->pipeline), own->items[i]))
+            return flight->request.origin != ORIGIN_PROXY;
+    return false;
+}
+
+static enum hook_result before_ask(struct feature *feature, struct flight *flight)
+{
+    struct restart_on *restart = CONTAINER_OF(feature, struct restart_on, feature);
+    flight->wait.deadline_ms =
+        restart->began_ms + MIN(START_WAIT_MS, flight->request.timeout_ms / 2);
+    /* A refresh that depends on its caller's session has to ask while that is still there. */
+    if (flight->wait.deadline_ms <= loop_now_ms() || !needs_new_child(flight) ||
+        !upstream_status(feature->pipeline->upstream).is_restarting ||
+        (flight->leader == NULL && flight->request.has_own_key))
+        return HOOK_GO_ON;
+    wait_queue_add(&restart->flights, &flight->wait);
+    return HOOK_WAIT;
+}
+
+static enum hook_result before_store(struct feature *feature, struct flight *flight)
+{
+    (void)feature;
+    if (flight->reply.is_outdated && needs_new_child(flight))
+        flight_refuse(flight, NOT_STORED_INVALIDATED);
+    return HOOK_GO_ON;
+}
+
+static void stop(struct feature *feature)
+{
+    struct restart_on *restart = CONTAINER_OF(feature, struct restart_on, feature);
+    restart->began_ms = 0;
+    restart_on_restarted(restart);
+}
+
+static void free_feature(struct feature *feature)
+{
+    wait_queue_free(&CONTAINER_OF(feature, struct restart_on, feature)->flights);
+}
+
+struct restart_on *restart_on_add(struct pipeline *pipeline)
+{
+    struct restart_on *restart = xmalloc(sizeof *restart);
+    *restart = (struct restart_on){{.before_ask = before_ask,
+                                    .before_store = before_store,
+                                    .stop = stop,
+                                    .free = free_feature}};
+    wait_queue_init(&restart->flights);
+    pipeline_add(pipeline, &restart->feature);
+    return restart;
+}
