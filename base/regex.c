@@ -103,3 +103,8 @@ enum match regex_find(struct regex_matcher *m, struct span subject, size_t from,
     *found = span_between(text + ends[0], text + ends[1]);
     return MATCH_YES;
 }
+
+const char *regex_mark(const struct regex_matcher *matcher)
+{
+    return (const char *)pcre2_get_mark(matcher->data);
+}

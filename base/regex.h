@@ -31,6 +31,9 @@ enum match { MATCH_NO, MATCH_GAVE_UP, MATCH_YES };
 enum match regex_find(struct regex_matcher *matcher, struct span subject, size_t from,
                       struct span *found);
 
+/* After a match: the name of the last (*MARK:NAME) on its way, or NULL. The regex owns it. */
+const char *regex_mark(const struct regex_matcher *matcher);
+
 static inline enum match regex_match(struct regex_matcher *matcher, struct span subject)
 {
     return regex_find(matcher, subject, 0, &subject);

@@ -14,6 +14,7 @@
 /* An answer under construction. Its buffers may still move, so spans are made only at the end. */
 struct draft {
     int code;
+    int marked_code; /* what the error_match that matched says the code is, or 0 */
     enum answer_format format;
     struct buf payload, upstream, text;
     bool no_cache, no_store;
@@ -41,11 +42,21 @@ static void finish(struct normalized *out, struct draft *draft, struct span bloc
     buf_free(&draft->text);
 }
 
+static int code_of_mark(const char *mark)
+{
+    int64_t code = 0;
+    return mark != NULL && js_to_int(span_of(mark), &code) && code >= 400 && code <= 599 ? (int)code
+                                                                                         : 0;
+}
+
 /* Applies the operator's patterns to one text. True if it is a failure by them. */
 static bool apply_patterns(struct draft *draft, struct span text,
                            const struct normalize_rules *rules)
 {
-    enum match error = patterns_match(&rules->error_match, text);
+    const char *mark = NULL;
+    enum match error = patterns_match_mark(&rules->error_match, text, &mark);
+    if (draft->marked_code == 0 && !rules->ignore_marks)
+        draft->marked_code = code_of_mark(mark);
     draft->no_cache = draft->no_cache || error == MATCH_GAVE_UP ||
                       patterns_match(&rules->no_cache_match, text) != MATCH_NO;
     return error == MATCH_YES;
@@ -114,8 +125,9 @@ static void set_error(struct draft *draft, int status, const struct document *so
         buf_printf(&message, "The upstream answered with HTTP status %d", status);
     else if (message.n == 0)
         buf_add_string(&message, "The upstream reported a failure without a message");
-    write_error(draft, failure_code(status, buf_span(&message), details->json), buf_span(&message),
-                details->json);
+    int code = draft->marked_code != 0 ? draft->marked_code
+                                       : failure_code(status, buf_span(&message), details->json);
+    write_error(draft, code, buf_span(&message), details->json);
     buf_free(&message);
 }
 

@@ -20,6 +20,7 @@ struct normalize_rules {
     bool detect_errors;      /* look for failures that are reported as successes */
     struct tool_traits tool; /* all false if the tool is not known */
     struct patterns error_match, no_cache_match;
+    bool ignore_marks; /* an error_match with a mark, as in (*:404), does not give the code */
 };
 
 struct normalized {

@@ -30,20 +30,29 @@ void pattern_free(struct pattern *pattern)
     free(pattern);
 }
 
-enum match pattern_match(const struct pattern *pattern, struct span subject)
+static enum match pattern_match(const struct pattern *pattern, struct span subject,
+                                const char **mark)
 {
     struct regex_matcher *matcher =
         regex_matcher_new(pattern->regex, STEPS_BASE + STEPS_PER_BYTE * subject.n);
     enum match match = regex_match(matcher, subject);
+    if (match == MATCH_YES && mark != NULL)
+        *mark = regex_mark(matcher);
     regex_matcher_free(matcher);
     return match;
 }
 
 enum match patterns_match(const struct patterns *patterns, struct span subject)
 {
+    return patterns_match_mark(patterns, subject, NULL);
+}
+
+enum match patterns_match_mark(const struct patterns *patterns, struct span subject,
+                               const char **mark)
+{
     enum match best = MATCH_NO;
     for (size_t i = 0; i < patterns->count && best != MATCH_YES; i++) {
-        enum match match = pattern_match(patterns->items[i], subject);
+        enum match match = pattern_match(patterns->items[i], subject, mark);
         best = match > best ? match : best;
     }
     return best;
@@ -61,5 +70,5 @@ bool builtin_matches(struct builtin_pattern *builtin, struct span subject)
         assert(why.n == 0);
     }
     subject.n = subject.n < BUILTIN_SUBJECT_MAX ? subject.n : BUILTIN_SUBJECT_MAX;
-    return pattern_match(builtin->compiled, subject) == MATCH_YES;
+    return pattern_match(builtin->compiled, subject, NULL) == MATCH_YES;
 }

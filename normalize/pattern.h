@@ -12,11 +12,15 @@ struct patterns {
 struct pattern *pattern_new(const char *source, struct buf *why);
 void pattern_free(struct pattern *pattern);
 
-/* The subject may be any bytes. Gives up when the work exceeds a multiple of its length. */
-enum match pattern_match(const struct pattern *pattern, struct span subject);
-
-/* MATCH_YES if any of them matches, or else MATCH_GAVE_UP if any gave up. */
+/*
+ * MATCH_YES if any of them matches, or else MATCH_GAVE_UP if any gave up, as one does when the work
+ * exceeds a multiple of the subject's length. The subject may be any bytes.
+ */
 enum match patterns_match(const struct patterns *patterns, struct span subject);
+
+/* The same. A match also sets `mark` to its (*MARK:NAME), which the pattern owns, or to NULL. */
+enum match patterns_match_mark(const struct patterns *patterns, struct span subject,
+                               const char **mark);
 
 /*
  * A pattern of our own, in a static variable. It is compiled at its first use, from any thread, and

@@ -117,12 +117,15 @@ test("an endpoint's settings choose the rules", async (t) => {
   writeFileSync(
     file,
     `[endpoint file]\nnormalize = wrap\ndetect_errors = off
-     [endpoint lookup]\nerror_match = (?i)^nothing\\b`,
+     [endpoint lookup]\nerror_match = (?i)^nothing\\b
+     error_match = ^(No order(*:404)|Sold(*:410)|Odd(*:200)|Other(*:name))`,
   );
   const through = async (endpoint, input) => valid(await normalize(input, ['-c', file], endpoint));
   assert.deepEqual((await through('file', '{"error": 1}\r\n')).data, { _text: '{"error": 1}\r\n' });
   assert.deepEqual((await through('lookup', 'Nothing.')).error, { code: 502, message: 'Nothing.' });
   assert.equal((await through('other', 'Nothing.')).success, true);
+  for (const [text, code] of Object.entries({ 'No order': 404, Sold: 410, Odd: 502, Other: 502 }))
+    assert.equal((await through('lookup', text)).error.code, code, text);
 });
 
 test("the example configuration sees Ergo's hidden failures, and not their look-alikes", async () => {

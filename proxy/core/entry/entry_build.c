@@ -68,12 +68,16 @@ static uint64_t original_tokens(const struct upstream_reply *reply, const struct
 static void normalize_reply(struct normalized *out, const struct upstream_reply *reply,
                             const struct policy *policy)
 {
+    /* A server may send one placeholder both for what is absent and for what it failed to fetch. */
+    struct normalize_rules rules = policy->normalize;
+    rules.ignore_marks = reply->logged_trouble;
+
     /* These statuses say more than the code of a JSON-RPC error that came with them. */
     bool is_overload = reply->status == 429 || reply->status == 503;
     if (reply->kind == REPLY_RESULT)
-        normalize_result(out, reply->text, &policy->normalize);
+        normalize_result(out, reply->text, &rules);
     else if (reply->kind == REPLY_BODY || is_overload)
-        normalize_body(out, reply->text, reply->status, &policy->normalize);
+        normalize_body(out, reply->text, reply->status, &rules);
     else
         normalize_rpc_error(out, reply->text);
 }
