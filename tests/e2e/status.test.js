@@ -153,6 +153,7 @@ test('the status page says what is wrong', async (t) => {
       assert.equal((await rest.call('height')).status, 504);
       await shows('#troubles li', 'The child is frozen');
       assert.match(await metrics(proxy), /_upstream_frozen 1/);
+      assert.equal((await send(proxy, { path: '/readyz' })).status, 503);
     } finally {
       process.kill(upstream.child.pid, 'SIGCONT');
     }

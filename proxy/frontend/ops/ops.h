@@ -40,11 +40,11 @@ struct snapshot {
 };
 
 struct snapshot *snapshot_new(const struct registry *registry);
-void snapshot_free(void *snapshot);
+void snapshot_free(void *context); /* takes a snapshot, as a callback */
 
 /* About how long its text will be. */
 size_t snapshot_size(const struct snapshot *snapshot);
 
 /* Sets `head` for snapshot_write_json(), which gives the status page's figures on any thread. */
 void snapshot_describe(struct snapshot *snapshot, struct ops ops);
-void snapshot_write_json(void *snapshot, struct buf *out);
+void snapshot_write_json(void *context, struct buf *out);

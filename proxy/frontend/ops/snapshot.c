@@ -216,28 +216,28 @@ static void dump(struct buf *out, json_t *value)
     json_decref(value);
 }
 
-void snapshot_describe(struct snapshot *out, struct ops ops)
+void snapshot_describe(struct snapshot *snapshot, struct ops ops)
 {
     struct core *core = ops.core;
-    json_t *snapshot =
-        json_pack("{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
-                  number(loop_now_ms() - core->started_ms), "connections", number(ops.connections),
-                  "sessions", number(ops.sessions), "upstream",
-                  describe_upstream(upstream_status(core->upstream)), "cache",
-                  describe_cache(store_usage(core->cache.store), core->settings->config->cache.off),
-                  "pid", number((uint64_t)getpid()), "unlisted", describe_stats(&out->unlisted));
-    json_object_set_new(snapshot, "config_file", text(core->settings->config->file));
-    json_object_set_new(snapshot, "needs_restart", describe_restart_keys(core));
-    json_object_set_new(snapshot, "clients", describe_clients(&core->clients));
-    json_object_set_new(snapshot, "now_ms", number(moment_now().wall_ms));
-    json_object_set_new(snapshot, "refused_reload", describe_incident(&core->refused_reload));
-    json_object_set_new(snapshot, "unknown", describe_unknown(&core->registry.unknown));
-    json_object_set_new(snapshot, "watches", describe_watches(core));
-    json_object_set_new(json_object_get(snapshot, "upstream"), "healthy",
+    json_t *head = json_pack(
+        "{ss so so so so so so so}", "version", PROJECT_VERSION, "uptime_ms",
+        number(loop_now_ms() - core->started_ms), "connections", number(ops.connections),
+        "sessions", number(ops.sessions), "upstream",
+        describe_upstream(upstream_status(core->upstream)), "cache",
+        describe_cache(store_usage(core->cache.store), core->settings->config->cache.off), "pid",
+        number((uint64_t)getpid()), "unlisted", describe_stats(&snapshot->unlisted));
+    json_object_set_new(head, "config_file", text(core->settings->config->file));
+    json_object_set_new(head, "needs_restart", describe_restart_keys(core));
+    json_object_set_new(head, "clients", describe_clients(&core->clients));
+    json_object_set_new(head, "now_ms", number(moment_now().wall_ms));
+    json_object_set_new(head, "refused_reload", describe_incident(&core->refused_reload));
+    json_object_set_new(head, "unknown", describe_unknown(&core->registry.unknown));
+    json_object_set_new(head, "watches", describe_watches(core));
+    json_object_set_new(json_object_get(head, "upstream"), "healthy",
                         json_boolean(!core->pipeline.is_unhealthy));
     if (core_fleet(core) != NULL)
-        json_object_set_new(snapshot, "fleet", describe_fleet(core_fleet(core)));
-    dump(&out->head, snapshot);
+        json_object_set_new(head, "fleet", describe_fleet(core_fleet(core)));
+    dump(&snapshot->head, head);
 }
 
 void snapshot_write_json(void *context, struct buf *out)
