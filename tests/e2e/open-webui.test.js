@@ -19,7 +19,8 @@ const text = (string) => ({ type: 'text', text: string });
 
 test('Open WebUI', async (t) => {
   const upstream = await stdioUpstream(t, {
-    tools: { get_digits: DIGITS, get_rows: ROWS, get_any: '', get_balance: '{"balance":100}', status: '1', get_html: '<p>hi' },
+    tools: { get_digits: DIGITS, get_rows: ROWS, get_any: '', get_balance: '{"balance":100}', status: '1', get_html: '<p>hi', get_typed: '' },
+    definitions: { get_typed: { outputSchema: { type: 'object', properties: { rows: { type: 'array' } } } } },
   });
   const ranks = join(tempDir(t), 'ranks');
   writeFileSync(ranks, ranksFile(o200k));
@@ -28,6 +29,7 @@ test('Open WebUI', async (t) => {
     [endpoint get_*]\nmax_tokens = 2000
     [endpoint get_digits]\nttl = 1h\npath = /open-webui/mine
     [endpoint get_balance]\nttl = 1ms\nstale_if_error = 1h\nno_cache_match = "balance":0
+    [endpoint get_typed]\nttl = 1h
     [endpoint get_html]\nnormalize = wrap
     [page hello]\nendpoint = get_html\nhtml = _text`;
   const proxy = await startProxy(t, { upstream, config, defaults: true });
@@ -67,6 +69,8 @@ test('Open WebUI', async (t) => {
       withoutAge(result.content.map((block) => block.text).join('\n')),
     );
 
+    assert.match((await chat.call('get_digits')).text, /Cached \d+s ago/);
+
     await chat.call('get_balance');
     await proxy.stored(headers);
     upstream.tools.get_balance = 'Error: no node';
@@ -86,6 +90,17 @@ test('Open WebUI', async (t) => {
     const beside = (await shown({ content: [text(ROWS), image(0)] })).text;
     assert.match(beside, /cursor/);
     assert.ok(encoder.encode(beside).length <= 2000, 'beside an image, where the text is quoted');
+  });
+
+  await t.test('gets the notes and the budget also of a tool that keeps its own results', async () => {
+    upstream.tools.get_typed = { content: [text(`{"rows":${ROWS}}`), image(0)], structuredContent: { rows: JSON.parse(ROWS) } };
+    const replies = [await chat.call('get_typed'), await chat.call('get_typed')];
+    for (const { text: read, files } of replies) {
+      assert.match(read, /cursor/);
+      assert.ok(encoder.encode(read).length <= 2000);
+      assert.equal(files.length, 1);
+    }
+    assert.match(replies[1].text, /cached/i);
   });
 
   await t.test('takes each image out of the text, in every version', async () => {

@@ -69,8 +69,8 @@ test('the status page says what is wrong', async (t) => {
       return page.textContent('#troubles');
     }
     assert.equal(await troublesAfter(failure(404), 404), '');
-    assert.match(await troublesAfter(failure(500), 502), /1 tool is failing.*it is 500/);
-    assert.match(await troublesAfter(failure(404), 404), /1 tool is failing.*it is 500/);
+    assert.match(await troublesAfter(failure(502), 502), /1 tool is failing.*it is 502/);
+    assert.match(await troublesAfter(failure(404), 404), /1 tool is failing.*it is 502/);
     assert.match(await troublesAfter('{"value":0}', 200), /^1 tool is suspect/);
     assert.doesNotMatch(await page.innerText('main'), /failing/i);
     assert.equal(await troublesAfter('{"value":1}', 200), '');
