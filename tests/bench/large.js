@@ -67,10 +67,9 @@ async function p99During({ server, request, check }, work) {
   );
 }
 
-export async function latency(t, { rounds, seconds }) {
-  pinSelf(BOTH_CORES);
-  defer(t, () => pinSelf(LOAD_CORE));
-  const proxy = await startSubject(t, { cores: BOTH_CORES, upstreamCores: BOTH_CORES });
+// → the measures of one proxy, for inTurns()
+async function p99Measures(t, seconds, options) {
+  const proxy = await startSubject(t, { cores: BOTH_CORES, upstreamCores: BOTH_CORES, ...options });
   const leg = await hitLeg(proxy, proxy.faces.modern, 5 * KB);
   let key = FIRST;
   await fetchLarge(proxy, key, 'json');
@@ -79,7 +78,7 @@ export async function latency(t, { rounds, seconds }) {
     const end = Date.now() + seconds * 1000;
     while (Date.now() < end) await fetchLarge(proxy, ++key, 'json');
   }
-  const { rest, busy } = await inTurns(rounds, {
+  return {
     async rest() {
       await untilIdle(proxy.pid);
       return p99During(leg, () => delay(seconds * 1000));
@@ -91,9 +90,21 @@ export async function latency(t, { rounds, seconds }) {
       assert.equal((await proxy.cache('purge', 'large')).status, 0);
       return p99;
     },
-  });
+  };
+}
+
+// With $BASELINE, the path of another build, that is measured too.
+export async function latency(t, { rounds, seconds }) {
+  pinSelf(BOTH_CORES);
+  defer(t, () => pinSelf(LOAD_CORE));
+  const measures = await p99Measures(t, seconds);
+  const binary = process.env.BASELINE;
+  const server = '[endpoint stored large live]\nformat = compact';
+  if (binary) measures.baseline = (await p99Measures(t, seconds, { binary, server })).busy;
+  const { rest, busy, baseline } = await inTurns(rounds, measures);
   const ms = (value) => `${value.toFixed(2)} ms`;
-  return [ratioRow('hit p99 while 30 MB answers are stored', busy, 'at rest', rest, ms, atMost(5))];
+  const row = (name, other, goal) => ratioRow('hit p99 while 30 MB answers are stored', busy, name, other, ms, goal);
+  return [row('at rest', rest), ...(binary ? [row('baseline', baseline, atMost(0.5))] : [])];
 }
 
 const anonymous = (proxy) => memoryBytes(proxy.pid, 'RssAnon');

@@ -5,6 +5,7 @@ import { cpus } from 'node:os';
 import { parseArgs } from 'node:util';
 import { scoped } from '../e2e/support/index.js';
 import { crowd } from './crowd.js';
+import { editor } from './editor.js';
 import { fleet } from './fleet.js';
 import { latency, memory } from './large.js';
 import { CONNECTIONS } from './load.js';
@@ -19,7 +20,7 @@ import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, fastmcp, tls, spread, views, pass, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens };
+const SECTIONS = { hits, fastmcp, tls, spread, views, pass, editor, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [3, 25], seconds: [1, 15], entries: [100_000, 200_000] };
@@ -33,6 +34,7 @@ Prints a Markdown table for each of these sections, or for all:
   spread   hits over many entries, beside hits on one
   views    a repeated view of a stored answer, beside a plain hit
   pass     the CPU time of an uncached call, beside npm's mcp-proxy
+  editor   a read and a launch over --stdio, beside the real filesystem server alone
   latency  the p99 of hits while large answers are normalized and stored
   stall    the longest turn of the loop, with large answers, requests, batches and tool lists
   memory   at rest, for idle connections and for large answers

@@ -17,7 +17,7 @@ const API_KEY = 'a-key-for-the-benchmark-32-bytes';
 const headers = { authorization: `Bearer ${API_KEY}` };
 
 // Every feature that proxy.conf.example uses, and a named client. The budget is counted against but
-// never cuts, and the rate is never reached.
+// never cuts, and the rate is never reached. No watch vouches for `stored`, so its hits carry a note.
 const CONFIG = String.raw`
 [cache]
 max_size = 4G
@@ -36,7 +36,6 @@ health = on
 [endpoint stored large live]
 error_match = \A(Error\b|Failed to )
 error_match = "analysis":\s*\{\s*"error":\s*"
-format = compact
 max_tokens = 100000000
 
 [endpoint stored large]
@@ -44,8 +43,10 @@ ttl = 1h
 stale_while_revalidate = 30s
 stale_if_error = 1h
 not_found_ttl = 10s
-invalidate_on = tip
 no_cache_match = "total":\s*0\b|"found":\s*false
+
+[endpoint large]
+invalidate_on = tip
 
 [endpoint stored]
 keep_warm = 3
@@ -78,11 +79,11 @@ const restFace = {
   read: ({ json, headers }) => ({ envelope: json, hit: /;\s*hit\b/.test(headers['cache-status']) }),
 };
 
-// `server` is further lines for [server]. With a `certificate`, the proxy speaks TLS.
-export async function startSubject(t, { cores = SERVER_CORE, upstreamCores = LOAD_CORE, server = '', certificate } = {}) {
+// `server` is further lines for [server], or further sections. With a `certificate`, the proxy speaks TLS.
+export async function startSubject(t, { cores = SERVER_CORE, upstreamCores = LOAD_CORE, server = '', certificate, binary } = {}) {
   const config = `${certificate?.config ?? ''}[server]\nmax_connections = 12000\n${server}\n${CONFIG}`;
   const upstream = { args: ['--', ...upstreamArgv(upstreamCores)] };
-  const proxy = await startProxy(t, { config, wrapper: pinned(cores), upstream });
+  const proxy = await startProxy(t, { config, defaults: true, binary, wrapper: pinned(cores), upstream });
   if (certificate) proxy.url = proxy.url.replace('http:', 'https:');
   const modern = modernClient(proxy, { headers });
   const tally = async () => (await modern.call('tally')).envelope.data;

@@ -13,9 +13,9 @@ import { dataOf, hitLeg, startSubject } from './subject.js';
 
 // Each size, with its targets beside nginx and beside the bare libuv server.
 const SIZES = [
-  ['5 KB', 5 * KB, 1.6, 0.85],
-  ['60 KB', 60 * KB, 1.7],
-  ['1 MB', MB, 1.05],
+  ['5 KB', 5 * KB, 1.6, 0.8],
+  ['60 KB', 60 * KB, 2],
+  ['1 MB', MB, 1.1],
 ];
 export const FACES = { modern: 'MCP 2026-07-28', legacy: 'MCP 2025-11-25', rest: 'REST' };
 

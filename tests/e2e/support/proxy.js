@@ -10,6 +10,7 @@
 //     listen,     '127.0.0.1:0'; 'unix:PATH' works too, and null leaves it to the file
 //     stdio,      true for --stdio: talk to it with stdioClient(proxy)
 //     ready,      false not to wait for the upstream
+//     binary,     another build than $PROXY
 //     wrapper,    words before the binary, such as ['prlimit', '--nofile=64']
 //   });
 //
@@ -95,7 +96,7 @@ class ProxyUnderTest {
     const { wrapper, stdio, listen, args, upstream } = this.#options;
     this.#writeConfig();
     const face = stdio ? ['--stdio'] : listen === null ? [] : ['--listen', listen];
-    return [...wrapper, binary(), ...this.#fileFlags, ...face, ...args, ...(upstream?.args ?? [])];
+    return [...wrapper, this.#options.binary ?? binary(), ...this.#fileFlags, ...face, ...args, ...(upstream?.args ?? [])];
   }
 
   async start(changes) {
