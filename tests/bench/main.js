@@ -12,6 +12,7 @@ import { CONNECTIONS } from './load.js';
 import { LOAD_CORE, pinSelf, SERVER_CORE } from './machine.js';
 import { query } from './query.js';
 import { chart, table } from './report.js';
+import { session } from './session.js';
 import { overload, pool } from './slow.js';
 import { stall } from './stall.js';
 import { store } from './store.js';
@@ -20,7 +21,7 @@ import { tls } from './tls.js';
 import { tokens } from './tokens.js';
 import { views } from './views.js';
 
-const SECTIONS = { hits, fastmcp, tls, spread, views, pass, editor, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens };
+const SECTIONS = { hits, fastmcp, tls, spread, views, pass, editor, latency, stall, memory, store, pool, overload, crowd, fleet, query, tokens, session };
 
 // Each number's default, and its largest value.
 const NUMBERS = { rounds: [3, 25], seconds: [1, 15], entries: [100_000, 200_000] };
@@ -45,6 +46,7 @@ Prints a Markdown table for each of these sections, or for all:
   fleet    three proxies on a Redis: upstream calls, a shared hit, and what a write waits
   query    the CPU time and memory of a sum over 32 MB, beside jq
   tokens   what answers and questions cost a model, beside calling the server directly
+  session  what fifteen tasks on real file, git, browser and memory servers cost a model
 
   --rounds N   take the median of N rounds (3)
   --seconds N  of each server in each round (1)

@@ -1,9 +1,10 @@
 // What answers cost a model, in o200k tokens counted by js-tiktoken, through the proxy and direct.
 //
 // A recording is a line of JSON with `tool`, the `result` of its tools/call, and `truth`, which is
-// "ok" for a good answer. Only those are used.
+// "ok" for a good answer. Only those are used. A tools.json beside it holds the tool list.
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { Tiktoken } from 'js-tiktoken/lite';
 import o200k from 'js-tiktoken/ranks/o200k_base';
 import { modernClient, raw, startProxy, stdioUpstream } from '../e2e/support/index.js';
@@ -12,12 +13,18 @@ import { documentData } from './document.js';
 import { atMost, count, under } from './report.js';
 
 const BUDGET = 2000;
-const SHARE_GOALS = [atMost(80, '%'), atMost(87, '%')];
+const SHARE_GOALS = [atMost(75, '%'), atMost(81, '%')];
 const QUESTION_GOAL = under(2500, '');
 
-const sum = (values) => values.reduce((total, value) => total + value);
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
-const textsOf = (result) => result.content.map((block) => block.text ?? '');
+export const textsOf = (result) => result.content.map((block) => block.text ?? '');
+
+let tokenizer; // made when it is first needed, which takes a second
+export const tokensOf = (texts) =>
+  sum(texts.map((text) => (tokenizer ??= new Tiktoken(o200k)).encode(text, 'all').length));
+export const listTokens = (tools) =>
+  tokensOf([JSON.stringify(tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema })))]);
 
 // The member's own text, since JSON.parse would round its large numbers.
 function rawMember(line, name) {
@@ -60,10 +67,10 @@ async function inOpenWebUi(t) {
 }
 
 // `show` gives the texts that a model reads for an answer.
-async function shareRows({ tokens }, recordings, label, show, [sumGoal, medianGoal] = []) {
+async function shareRows(recordings, label, show, [sumGoal, medianGoal] = []) {
   const costs = [];
   for (const { answer, result } of recordings)
-    costs.push({ ours: tokens(await show(answer)), direct: tokens(textsOf(result)) });
+    costs.push({ ours: tokensOf(await show(answer)), direct: tokensOf(textsOf(result)) });
   const [ours, direct] = ['ours', 'direct'].map((side) => sum(costs.map((cost) => cost[side])));
   const all = (100 * ours) / direct;
   const middle = median(costs.map((cost) => (100 * cost.ours) / cost.direct));
@@ -117,24 +124,32 @@ function generatedQuestions() {
 }
 
 // The cut answer, the arguments of proxy_query, and its answer.
-async function questionRow({ call, client, tokens }, { work, answer, texts = [answer], ask, expected }) {
+async function questionRow({ call, client }, { work, answer, texts = [answer], ask, expected }) {
   const first = await call(answer, { format: 'compact', max_tokens: BUDGET });
   const args = { cursor: first.envelope.meta.omitted[0].cursor, ...ask };
   const second = await client.call('proxy_query', args);
   assert.ok(textsOf(second.result)[0].includes(expected), `a wrong answer for ${work}`);
-  const ours = tokens([...textsOf(first.result), JSON.stringify(args), ...textsOf(second.result)]);
-  const direct = tokens(texts);
+  const ours = tokensOf([...textsOf(first.result), JSON.stringify(args), ...textsOf(second.result)]);
+  const direct = tokensOf(texts);
   return row(`tokens for ${work}, in 2 calls`, count(ours), `direct: ${count(direct)}`, `${((100 * ours) / direct).toFixed(1)}%`, QUESTION_GOAL, ours);
+}
+
+async function listRow(t, path) {
+  const listed = JSON.parse(readFileSync(path, 'utf8'));
+  const list = listed.tools ?? listed;
+  const upstream = await stdioUpstream(t, { methods: { 'tools/list': { tools: list } } });
+  const tools = await modernClient(await startProxy(t, { upstream, defaults: true })).listTools();
+  const [ours, direct] = [tools, list].map(listTokens);
+  const share = (100 * ours) / direct;
+  return row(`tokens of a list of ${list.length} tools`, count(ours), `direct: ${count(direct)}`, `${share.toFixed(1)}%`, atMost(85, '%'), share);
 }
 
 export async function tokens(t, options) {
   const recordings = readRecordings(options.recordings ?? []);
-  const tokenizer = new Tiktoken(o200k);
   const upstream = await stdioUpstream(t, { tools: { answer: '' } });
-  const client = modernClient(await startProxy(t, { upstream }));
+  const client = modernClient(await startProxy(t, { upstream, defaults: true }));
   const bench = {
     client,
-    tokens: (texts) => sum([0, ...texts.map((text) => tokenizer.encode(text, 'all').length)]),
     call(answer, callOptions) {
       upstream.tools.answer = answer;
       return client.call('answer', {}, { options: callOptions });
@@ -143,10 +158,12 @@ export async function tokens(t, options) {
 
   const rows = [];
   if (recordings.length > 0) {
-    rows.push(...(await shareRows(bench, recordings, 'json', inFormat(bench, 'json'))));
-    rows.push(...(await shareRows(bench, recordings, 'compact', inFormat(bench, 'compact'), SHARE_GOALS)));
-    rows.push(...(await shareRows(bench, recordings, 'as Open WebUI shows them', await inOpenWebUi(t), SHARE_GOALS)));
+    rows.push(...(await shareRows(recordings, 'json', inFormat(bench, 'json'))));
+    rows.push(...(await shareRows(recordings, 'compact', inFormat(bench, 'compact'), SHARE_GOALS)));
+    rows.push(...(await shareRows(recordings, 'as Open WebUI shows them', await inOpenWebUi(t), SHARE_GOALS)));
   }
+  for (const path of (options.recordings ?? []).map((file) => join(dirname(file), 'tools.json')).filter(existsSync))
+    rows.push(await listRow(t, path));
   for (const question of [...recordedQuestions(recordings), ...generatedQuestions()])
     rows.push(await questionRow(bench, question));
   return rows;

@@ -1,7 +1,7 @@
 // format = compact, through the frontends.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { blocksOf, legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
+import { blocksOf, expandTables, legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
 
 const COMPACT = { options: { format: 'compact' } };
 const META = 'ergo-mcp-proxy/meta';
@@ -13,13 +13,6 @@ const parcels = Array.from({ length: 300 }, (_, n) => ({
 }));
 const wrapped = { success: true, data: [1], meta: { endpoint: 'é😀\u007f' } };
 const tools = { one: '[1]', parcels: JSON.stringify(parcels), wrapped: JSON.stringify(wrapped) };
-
-// The rule of docs/budgets.md, for a table whose cells hold no tables.
-function expand({ $columns, $rows }) {
-  const members = (cells) =>
-    $columns.map((column) => (typeof column === 'string' ? { [column]: cells.shift() } : column));
-  return $rows.map((row) => Object.assign({}, ...members([...row])));
-}
 
 test('the option', async (t) => {
   const upstream = await stdioUpstream(t, { readOnly: true, tools });
@@ -49,12 +42,12 @@ test('the option', async (t) => {
     let { envelope } = await client.call('parcels', {}, { options });
     assert.match(envelope.meta.omitted[0].outline, /^array\(300\) of \{tracking_number:string/);
     assert.deepEqual(envelope.data.$columns[1], { carrier: 'post' });
-    const all = expand(envelope.data);
+    const all = expandTables(envelope.data);
     while (envelope.meta) {
       assert.deepEqual(Object.keys(envelope.meta), ['omitted']);
       const [{ cursor }] = envelope.meta.omitted;
       ({ envelope } = await client.call('proxy_read_more', { cursor }));
-      all.push(...(Array.isArray(envelope.data) ? envelope.data : expand(envelope.data)));
+      all.push(...expandTables(envelope.data));
     }
     assert.equal(JSON.stringify(all), tools.parcels);
   });
@@ -79,7 +72,7 @@ test('the flag and the endpoint key', async (t) => {
     const hit = await again.call('parcels');
     assert.deepEqual([hit.outcome, blocksOf(hit.result)], ['hit', miss.result.content]);
     assert.deepEqual(hit.result._meta[META], miss.result._meta[META]);
-    assert.deepEqual(expand(hit.envelope.data), parcels);
+    assert.deepEqual(expandTables(hit.envelope.data), parcels);
     const { result } = await again.call('parcels', {}, { options: { format: 'json' } });
     assert.deepEqual([result.structuredContent.data, result._meta[META]], [parcels, undefined]);
     assert.equal(upstream.calls('parcels').length, 1);

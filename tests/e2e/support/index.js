@@ -25,4 +25,5 @@ export * from './http-upstream.js';
 export * from './rest-upstream.js';
 export * from './http.js';
 export * from './clients.js';
+export * from './tables.js';
 // official.js is imported by name, since loading the SDKs takes most of a second.
