@@ -1,7 +1,7 @@
 /* The functions over arrays and objects. */
-#include "query/builtins.h"
 #include "query/compare.h"
 #include "query/evaluate.h"
+#include "query/functions.h"
 
 /* What an element is ordered by: itself, or for sort_by() and its like, the &expression's value.
  * The keys must be all numbers or all strings, so `first` is the key of element 0. */

@@ -1,7 +1,6 @@
 #include "query/functions.h"
 
 #include "query/arithmetic.h"
-#include "query/builtins.h"
 #include "query/compare.h"
 #include "query/slice.h"
 

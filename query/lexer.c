@@ -31,67 +31,66 @@ static bool is_name_character(char c)
     return is_letter(c) || is_digit(c);
 }
 
-static struct token take(struct lexer *lexer, enum token_kind kind, size_t length)
+static struct token take(struct token_stream *in, enum token_kind kind, size_t length)
 {
-    struct token token = {kind, {lexer->rest.p, length}, lexer->position};
-    lexer->position += text_length(token.text);
-    lexer->rest = span_after(lexer->rest, length);
+    struct token token = {kind, {in->rest.p, length}, in->position};
+    in->position += text_length(token.text);
+    in->rest = span_after(in->rest, length);
     return token;
 }
 
 /* Takes the first character, and all after it that pass the test. */
-static struct token take_while(struct lexer *lexer, enum token_kind kind, bool (*passes)(char))
+static struct token take_while(struct token_stream *in, enum token_kind kind, bool (*passes)(char))
 {
     size_t length = 1;
-    while (length < lexer->rest.n && passes(lexer->rest.p[length]))
+    while (length < in->rest.n && passes(in->rest.p[length]))
         length++;
-    return take(lexer, kind, length);
+    return take(in, kind, length);
 }
 
-static struct token take_quoted(struct lexer *lexer, enum token_kind kind)
+static struct token take_quoted(struct token_stream *in, enum token_kind kind)
 {
-    struct span rest = lexer->rest;
+    struct span rest = in->rest;
     for (size_t i = 1; i < rest.n; i += rest.p[i] == '\\' ? 2 : 1)
         if (rest.p[i] == rest.p[0])
-            return take(lexer, kind, i + 1);
-    query_error_set(lexer->error, QUERY_SYNTAX, lexer->position, "this %c is never closed",
-                    rest.p[0]);
-    return take(lexer, TOKEN_END, 0);
+            return take(in, kind, i + 1);
+    query_error_set(in->error, QUERY_SYNTAX, in->position, "this %c is never closed", rest.p[0]);
+    return take(in, TOKEN_END, 0);
 }
 
-static struct token take_symbol(struct lexer *lexer)
+static struct token take_symbol(struct token_stream *in)
 {
     for (size_t i = 0; i < COUNT(symbols); i++)
-        if (span_starts(lexer->rest, symbols[i].text))
-            return take(lexer, symbols[i].kind, strlen(symbols[i].text));
+        if (span_starts(in->rest, symbols[i].text))
+            return take(in, symbols[i].kind, strlen(symbols[i].text));
     struct buf quoted = {0};
-    js_quote(&quoted, (struct span){lexer->rest.p, text_first_length(lexer->rest)});
-    query_error_set(lexer->error, QUERY_SYNTAX, lexer->position,
+    js_quote(&quoted, (struct span){in->rest.p, text_first_length(in->rest)});
+    query_error_set(in->error, QUERY_SYNTAX, in->position,
                     "unexpected character %s (a name that has one goes in double quotes)",
                     buf_string(&quoted));
     buf_free(&quoted);
-    return take(lexer, TOKEN_END, 0);
+    return take(in, TOKEN_END, 0);
 }
 
-struct token lexer_next(struct lexer *lexer)
+static struct token lexer_next(struct token_stream *in)
 {
-    while (lexer->rest.n > 0 && is_blank(lexer->rest.p[0]))
-        take(lexer, TOKEN_END, 1);
-    if (lexer->rest.n == 0 || lexer->error->kind != QUERY_OK)
-        return take(lexer, TOKEN_END, 0);
-    const char *p = lexer->rest.p;
-    bool has_second = lexer->rest.n > 1;
+    while (in->rest.n > 0 && is_blank(in->rest.p[0]))
+        take(in, TOKEN_END, 1);
+    if (in->rest.n == 0 || in->error->kind != QUERY_OK)
+        return take(in, TOKEN_END, 0);
+    const char *p = in->rest.p;
+    bool has_second = in->rest.n > 1;
     if (is_letter(p[0]))
-        return take_while(lexer, TOKEN_NAME, is_name_character);
+        return take_while(in, TOKEN_NAME, is_name_character);
     if (p[0] == '$' && has_second && is_letter(p[1]))
-        return take_while(lexer, TOKEN_VARIABLE, is_name_character);
+        return take_while(in, TOKEN_VARIABLE, is_name_character);
     if (is_digit(p[0]) || (p[0] == '-' && has_second && is_digit(p[1])))
-        return take_while(lexer, TOKEN_NUMBER, is_digit);
+        return take_while(in, TOKEN_NUMBER, is_digit);
     if (p[0] == '"')
-        return take_quoted(lexer, TOKEN_QUOTED_NAME);
+        return take_quoted(in, TOKEN_QUOTED_NAME);
     if (p[0] == '\'')
-        return take_quoted(lexer, TOKEN_RAW_STRING);
-    return p[0] == '`' ? take_quoted(lexer, TOKEN_LITERAL) : take_symbol(lexer);
+        return take_quoted(in, TOKEN_RAW_STRING);
+    return p[0] == '`' ? take_quoted(in, TOKEN_LITERAL) : take_symbol(in);
 }
 
 /* Copies what is between the quotes, less each backslash that precedes one of `escaped`. */
@@ -111,11 +110,11 @@ static void decode_literal(const struct token *token, struct buf *out, struct qu
 {
     struct buf json = {0};
     unescape(&json, token->text, "`");
-    enum js_error outcome = js_parse(buf_span(&json), JS_STRICT, out).error;
-    if (outcome == JS_TOO_DEEP)
+    enum js_error status = js_parse(buf_span(&json), JS_STRICT, out).error;
+    if (status == JS_TOO_DEEP)
         query_error_set(error, QUERY_LIMIT, token->position, "the literal is nested deeper than %d",
                         JS_DEPTH_MAX);
-    else if (outcome != JS_OK)
+    else if (status != JS_OK)
         query_error_set(error, QUERY_SYNTAX, token->position,
                         "backticks must hold JSON (a string is written 'like this')");
     buf_free(&json);
@@ -134,4 +133,108 @@ void lexer_decode(const struct token *token, struct buf *out, struct query_error
     else
         query_error_set(error, QUERY_SYNTAX, token->position,
                         "a name in double quotes must be a JSON string");
+}
+
+enum { QUOTED_MAX = 40 }; /* characters of a token in a message */
+
+void tokens_start(struct token_stream *in, struct span text, struct query_error *error)
+{
+    size_t position = 1;
+    for (size_t at = 0, length; at < text.n; at += length, position++) {
+        length = utf8_length(text.p + at, text.p + text.n);
+        if (length == 0) {
+            query_error_set(error, QUERY_SYNTAX, position, "the query is not UTF-8");
+            break;
+        }
+    }
+    *in = (struct token_stream){.rest = span_skip_bom(text), .position = 1, .error = error};
+    in->token = lexer_next(in);
+}
+
+struct token tokens_take(struct token_stream *in)
+{
+    struct token token = in->token;
+    in->token = lexer_next(in);
+    return token;
+}
+
+bool tokens_accept(struct token_stream *in, enum token_kind kind)
+{
+    if (in->token.kind != kind)
+        return false;
+    tokens_take(in);
+    return true;
+}
+
+/* For the mistakes of those who know jq or SQL. */
+static const char *advice(const struct token *token, const char *expected)
+{
+    if (token->kind == TOKEN_NUMBER)
+        return strstr(expected, "name") != NULL
+                   ? " (a name that begins with a digit goes in double quotes; an index is a[0])"
+                   : " (a number goes in backticks: `10`)";
+    if (token->kind == TOKEN_ASSIGN)
+        return " (compare with ==)";
+    if (token->kind == TOKEN_DOT)
+        return " (a path begins without a dot: a.b, or @ for the whole)";
+    if (span_is_nocase(token->text, "and") || span_is_nocase(token->text, "or"))
+        return " (write && or ||)";
+    return "";
+}
+
+void tokens_refuse(struct token_stream *in, const char *expected)
+{
+    struct token *token = &in->token;
+    struct span shown = {token->text.p, text_offset(token->text, QUOTED_MAX)};
+    if (token->kind == TOKEN_END)
+        query_error_set(in->error, QUERY_SYNTAX, token->position, "expected %s, but the query ends",
+                        expected);
+    else
+        query_error_set(in->error, QUERY_SYNTAX, token->position, "expected %s, but found %.*s%s",
+                        expected, SPAN_ARG(shown), advice(token, expected));
+    token->kind = TOKEN_END;
+}
+
+void tokens_expect(struct token_stream *in, enum token_kind kind, const char *expected)
+{
+    if (!tokens_accept(in, kind))
+        tokens_refuse(in, expected);
+}
+
+enum token_kind tokens_peek(const struct token_stream *in, size_t distance)
+{
+    struct token_stream ahead = *in;
+    while (distance-- > 0)
+        tokens_take(&ahead);
+    return ahead.token.kind;
+}
+
+bool tokens_at_subscript(const struct token_stream *in)
+{
+    enum token_kind inside = tokens_peek(in, 1);
+    return inside == TOKEN_NUMBER || inside == TOKEN_COLON ||
+           (inside == TOKEN_STAR && tokens_peek(in, 2) == TOKEN_CLOSE_BRACKET);
+}
+
+/* A number that no array could reach becomes another such. */
+static int64_t integer_of(struct span text)
+{
+    bool negative = text.p[0] == '-';
+    int64_t number = 0;
+    for (size_t i = negative; i < text.n && number <= UINT32_MAX; i++)
+        number = number * 10 + (text.p[i] - '0');
+    return negative ? -number : number;
+}
+
+size_t tokens_take_slice(struct token_stream *in, int64_t numbers[SLICE_PARTS])
+{
+    for (size_t i = 0; i < SLICE_PARTS; i++)
+        numbers[i] = SLICE_ABSENT;
+    size_t parts = 0;
+    do {
+        if (in->token.kind == TOKEN_NUMBER)
+            numbers[parts] = integer_of(tokens_take(in).text);
+    } while (++parts < SLICE_PARTS && tokens_accept(in, TOKEN_COLON));
+    tokens_expect(in, TOKEN_CLOSE_BRACKET, "\"]\"");
+    return parts;
 }

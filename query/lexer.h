@@ -1,4 +1,4 @@
-/* The tokens of a query. Private to this folder. */
+/* The tokens of a query, and the message for a wrong one. Private to this folder. */
 #pragma once
 
 #include "query/query_error.h"
@@ -53,14 +53,37 @@ struct token {
     size_t position;
 };
 
-/* Set `rest` to the query, `position` to 1, and `error`. A copy can be used to look ahead. */
-struct lexer {
-    struct span rest;
+/* A copy can be used to look ahead. */
+struct token_stream {
+    struct token token; /* the next; TOKEN_END after an error */
+    struct span rest;   /* what follows it */
     size_t position;
     struct query_error *error;
 };
 
-struct token lexer_next(struct lexer *lexer);
+/* Refuses text that is not UTF-8. */
+void tokens_start(struct token_stream *in, struct span text, struct query_error *error);
+
+struct token tokens_take(struct token_stream *in);
+
+/* Takes the next token if it is of this kind. */
+bool tokens_accept(struct token_stream *in, enum token_kind kind);
+
+/* The same, but any other token is a syntax error. `expected` is for its message. */
+void tokens_expect(struct token_stream *in, enum token_kind kind, const char *expected);
+void tokens_refuse(struct token_stream *in, const char *expected);
+
+/* The kind of the token that comes `distance` after the next. */
+enum token_kind tokens_peek(const struct token_stream *in, size_t distance);
+
+/* Whether the next token, a "[", begins [1], [1:2] or [*] rather than a list. */
+bool tokens_at_subscript(const struct token_stream *in);
+
+enum { SLICE_START, SLICE_STOP, SLICE_STEP, SLICE_PARTS };
+#define SLICE_ABSENT INT64_MIN
+
+/* Takes "start:stop:step]", and returns how many parts there were: one for an index. */
+size_t tokens_take_slice(struct token_stream *in, int64_t numbers[SLICE_PARTS]);
 
 /* Writes the text of a name or a raw string, or the compact JSON of a literal. */
 void lexer_decode(const struct token *token, struct buf *out, struct query_error *error);

@@ -5,7 +5,7 @@
 #include "query/parser.h"
 
 #include "query/functions.h"
-#include "query/token_stream.h"
+#include "query/lexer.h"
 
 /* How tightly an operator binds. All above POWER_FLATTEN continue a projection. */
 enum power {

@@ -1,8 +1,8 @@
 /* Slices of arrays and strings, with Python's rules. Private to this folder. */
 #pragma once
 
+#include "query/lexer.h"
 #include "query/query_value.h"
-#include "query/token_stream.h"
 
 struct value slice_array(struct evaluation *e, struct value array,
                          const int64_t slice[SLICE_PARTS]);

@@ -4,7 +4,7 @@
 #include <wchar.h>
 #include <wctype.h>
 
-#include "query/builtins.h"
+#include "query/functions.h"
 #include "query/number.h"
 
 /* Unicode's White_Space. */

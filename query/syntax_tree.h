@@ -1,8 +1,8 @@
 /* A parsed query. Private to this folder. */
 #pragma once
 
+#include "query/lexer.h"
 #include "query/query_value.h"
-#include "query/token_stream.h"
 
 /* Comments name the operands: `left`, `right`, `condition`, and `list`, linked by `next`. */
 enum node_kind {

@@ -1,9 +1,18 @@
-/* Cuts an answer, or the rest of one of its values, to a size in bytes. Private to this folder. */
+/*
+ * Cuts an answer, or the rest of one of its values, to a size in bytes. Tokens come in only when
+ * view.c counts the result and tries again with more room or less. Private to this folder.
+ */
 #pragma once
 
 #include "normalize/view/envelope.h"
 #include "normalize/view/omitted.h"
 #include "normalize/view/reader.h"
+
+/* The bytes of data that take about as many tokens as one entry of meta.omitted. */
+#define CUT_BYTES 128
+
+/* No value of this size takes more tokens than that entry, however it is spelled or escaped. */
+#define TINY_BYTES 24
 
 struct plan {
     size_t room;         /* bytes for all that is shown */

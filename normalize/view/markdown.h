@@ -7,20 +7,11 @@
 
 #include "base/buf.h"
 
-/* Text: markdown_text.c */
-
 /* Writes any bytes as text on the current line. */
 void markdown_add_text(struct buf *out, struct span text);
 
 /* Writes a value on the current line: a string as its text, anything else as JSON. */
 void markdown_add_inline(struct buf *out, struct span value);
-
-/* The same, where a string's lines stay lines, each after the first indented by `indent`. */
-void markdown_add_lines(struct buf *out, struct span value, size_t indent);
-
-void markdown_add_indent(struct buf *out, size_t indent);
-
-/* Blocks: markdown.c */
 
 /* Leaves a blank line at the end. */
 void markdown_end_block(struct buf *out);

@@ -8,7 +8,6 @@
 
 #include "normalize/view/columns.h"
 #include "normalize/view/markdown.h"
-#include "normalize/view/share.h"
 
 /* For the punctuation around an item, tokens that span two texts, and a page's endpoint name. */
 #define SLACK 10

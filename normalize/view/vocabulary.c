@@ -101,9 +101,9 @@ static bool add_tokens(struct vocabulary *v, struct span file, struct buf *why)
     file = span_skip_bom(file);
     for (size_t number = 1; file.n > 0; number++) {
         struct span line = span_trim(span_cut(&file, '\n'));
-        const char *fault = line.n > 0 ? add_token(v, line) : NULL;
-        if (fault != NULL) {
-            buf_printf(why, "line %zu: %s", number, fault);
+        const char *problem = line.n > 0 ? add_token(v, line) : NULL;
+        if (problem != NULL) {
+            buf_printf(why, "line %zu: %s", number, problem);
             return false;
         }
     }
