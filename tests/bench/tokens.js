@@ -99,7 +99,7 @@ function recordedQuestions(recordings) {
       ...transaction,
       work: `the sum of a transaction's ${count(outputs.length)} outputs`,
       ask: { query: 'sum(outputs.items[].value)' },
-      expected: `"data":${sum(outputs.map(({ value }) => BigInt(value)))}`,
+      expected: `"data":${outputs.reduce((total, { value }) => total + BigInt(value), 0n)}`,
     },
     holders && {
       ...token,
