@@ -117,3 +117,14 @@ struct span layout_shared_annotations(struct span layout)
     }
     return shared;
 }
+
+bool layout_is_only_annotations(struct span layout)
+{
+    static const char *const names[] = {"type", "annotations", "count"};
+    struct js_walk run = js_elements(layout);
+    js_next(&run);
+    for (struct js_walk w = js_members(run.value); js_next(&w);)
+        if (!js_is_among(w.name, names, COUNT(names)))
+            return false;
+    return run.at == run.end && layout_shared_annotations(layout).n > 0;
+}

@@ -19,3 +19,6 @@ bool blocks_restore_files(struct answer *answer, struct buf *storage);
 
 /* The annotations that all text blocks in meta.layout share, or absent. */
 struct span layout_shared_annotations(struct span layout);
+
+/* Whether meta.layout says no more than that. Text that is sent as blocks carries them itself. */
+bool layout_is_only_annotations(struct span layout);

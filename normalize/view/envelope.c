@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "normalize/view/blocks.h"
 #include "normalize/view/columns.h"
 #include "normalize/view/markdown.h"
 
@@ -100,7 +101,7 @@ void envelope_write_figures(struct buf *out, const struct envelope *e, const str
 }
 
 /* The members of `meta` that a reader may have to act on. Most answers have none. */
-static void add_notices(struct buf *out, const struct envelope *e)
+static void add_notices(struct buf *out, const struct envelope *e, const struct view *view)
 {
     if (e->options->stale)
         js_add_member(out, "stale", SPAN("true"));
@@ -126,7 +127,8 @@ static void add_notices(struct buf *out, const struct envelope *e)
         js_add_member(out, "omitted_meta", e->omitted_meta);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         js_add_member(out, part_name(part), e->parts[part]);
-    js_add_member(out, "layout", e->layout);
+    if (view->texts.n == 0 || !layout_is_only_annotations(e->layout))
+        js_add_member(out, "layout", e->layout);
 }
 
 /* Whether `meta` says that the data is not all, or not current. It then comes first, so that it
@@ -144,7 +146,7 @@ static void write_meta(struct buf *out, const struct envelope *e, const struct v
     out->n = 0;
     if (e->options->format == VIEW_JSON)
         envelope_write_figures(out, e, view);
-    add_notices(out, e);
+    add_notices(out, e, view);
 }
 
 /* Finds the total, which counts its own digits and those of its parts. */

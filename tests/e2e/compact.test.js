@@ -1,7 +1,7 @@
 // format = compact, through the frontends.
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { blocksOf, expandTables, legacyClient, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
+import { blocksOf, expandTables, legacyClient, raw, restClient, runProxy, startProxy, stdioUpstream } from './support/index.js';
 
 const COMPACT = { options: { format: 'compact' } };
 const META = 'ergo-mcp-proxy/meta';
@@ -87,5 +87,46 @@ test('the flag and the endpoint key', async (t) => {
     assert.deepEqual(schemaOf('one').required, ['success', 'meta']);
     assert.deepEqual(schemaOf('parcels').required, ['success']);
     assert.equal((await rest.call('one')).envelope.meta.endpoint, 'one');
+  });
+});
+
+test('tables', async (t) => {
+  const issues = Array.from({ length: 12 }, (_, n) => ({
+    number: n,
+    ...(n % 3 === 0 && { draft: n === 3 ? null : '-' }),
+    user: n === 5 ? null : { login: `user${n}`, type: 'User', $columns: n },
+    title: `Issue ${n}`,
+    ...(n % 4 === 0 && { labels: [{ name: 'bug' }] }),
+  }));
+  const plain = JSON.stringify(issues).replace('"number":7', '"number":9223372036854775809');
+  const upstream = await stdioUpstream(t, { tools: { list_issues: plain, save: 'saved' } });
+  const client = await legacyClient(await startProxy(t, { upstream, defaults: true }));
+  const { result, envelope } = await client.call('list_issues');
+  const sent = async (args) => {
+    await client.call('save', raw(args));
+    return upstream.calls('save').at(-1).raw;
+  };
+
+  await t.test('rows with optional members and nested objects get one', () => {
+    assert.deepEqual(envelope.data.$columns.slice(1, 3), [['draft', 'optional'], ['user', ['login', { type: 'User' }, '$columns']]]);
+    assert.equal(JSON.stringify(expandTables(envelope.data)), JSON.stringify(JSON.parse(plain)));
+  });
+
+  await t.test('one that is copied into a call reaches the server as the plain array', async () => {
+    const table = result.content[0].text.slice('{"success":true,"data":'.length, -1);
+    assert.ok((await sent(`{"issues":${table},"n":1.0}`)).includes(`{"issues":${plain},"n":1.0}`));
+  });
+
+  await t.test('what only resembles one is sent as it is', async () => {
+    const args = '{"a":{"$columns":["x","y"],"$rows":[[1]]},"b":{"$columns":["x"],"$rows":[[1]],"more":1}}';
+    assert.ok((await sent(args)).includes(args));
+  });
+
+  await t.test('one that would expand without bound is refused', async () => {
+    const calls = upstream.calls('save').length;
+    const table = { $columns: [{ x: 'x'.repeat(50_000) }], $rows: Array(10_000).fill([]) };
+    const reply = await client.call('save', { table });
+    assert.match(reply.text, /tables among the arguments/);
+    assert.equal(upstream.calls('save').length, calls);
   });
 });
