@@ -335,7 +335,8 @@ static void cut_page(struct cutter *cutter, const struct plan *plan, struct enve
     add_rest(&job, &rest);
 
     out->code = 0;
-    out->is_text &= page->part == PART_PAYLOAD;
+    out->is_text = (out->is_text && page->part == PART_PAYLOAD) ||
+                   (page->lines > 0 && sends_text_as_blocks(out->options));
     out->lines = buf_span(job.last_lines);
     out->layout = SPAN_NONE;
     memset(out->parts, 0, sizeof out->parts);

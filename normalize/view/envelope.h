@@ -27,6 +27,11 @@ static inline bool envelope_is_cut(const struct envelope *e)
 /* The name of a part within `meta`. */
 const char *part_name(enum part part);
 
+static inline bool sends_text_as_blocks(const struct render_options *options)
+{
+    return options->text_as_blocks && options->format == VIEW_COMPACT;
+}
+
 /* Whether an answer is a text that was kept whole, several of them, or the result of grep. */
 bool is_whole_text(const struct answer *answer);
 

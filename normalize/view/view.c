@@ -75,8 +75,7 @@ static struct envelope envelope_of(const struct answer *answer,
         .result_size = answer->payload.n,
         .parts = {answer->payload, answer->upstream, answer->text, answer->blocks},
         .layout = answer->layout,
-        .is_text =
-            options->text_as_blocks && options->format == VIEW_COMPACT && is_whole_text(answer),
+        .is_text = sends_text_as_blocks(options) && is_whole_text(answer),
     };
 }
 

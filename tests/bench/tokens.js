@@ -128,7 +128,7 @@ async function questionRow({ call, client }, { work, answer, texts = [answer], a
   const first = await call(answer, { format: 'compact', max_tokens: BUDGET });
   const args = { cursor: first.envelope.meta.omitted[0].cursor, ...ask };
   const second = await client.call('proxy_query', args);
-  assert.ok(textsOf(second.result)[0].includes(expected), `a wrong answer for ${work}`);
+  assert.ok(textsOf(second.result).join('\n').includes(expected), `a wrong answer for ${work}`);
   const ours = tokensOf([...textsOf(first.result), JSON.stringify(args), ...textsOf(second.result)]);
   const direct = tokensOf(texts);
   return row(`tokens for ${work}, in 2 calls`, count(ours), `direct: ${count(direct)}`, `${((100 * ours) / direct).toFixed(1)}%`, QUESTION_GOAL, ours);

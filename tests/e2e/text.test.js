@@ -87,3 +87,36 @@ test('text under a budget', async (t) => {
     assert.equal((await ask({ cursor, query: 'from_json(_text)[-1].name' })).data, 'row 1999');
   });
 });
+
+test('in compact, text goes unescaped in a block of its own', async (t) => {
+  const diff = JSON.stringify({ files: 1, diff: tools.read_log_file });
+  const annotated = { content: [{ type: 'text', text: 'a "b"\n', annotations: { priority: 1 } }] };
+  const upstream = await stdioUpstream(t, { tools: { ...tools, get_diff: diff, read_note_file: annotated } });
+  const client = await legacyClient(await startProxy(t, { upstream, defaults: true, config: '[endpoint read_*]\nnormalize = wrap\n' }));
+  const options = { max_tokens: 700 };
+  const textsOf = ({ result }) => result.content.map(({ text }) => text);
+
+  async function restOf({ envelope }) {
+    if (!envelope.meta.omitted) return '';
+    const page = await client.call('proxy_read_more', { cursor: envelope.meta.omitted[0].cursor });
+    return textsOf(page)[1] + (await restOf(page));
+  }
+
+  await t.test('whole, after a minimal envelope', async () => {
+    assert.deepEqual(textsOf(await client.call('read_log_file')), ['{"success":true}', tools.read_log_file]);
+    const { result } = await client.call('read_note_file');
+    assert.deepEqual([result.content[0].text, result.content[1]], ['{"success":true}', annotated.content[0]]);
+  });
+
+  await t.test('in pages, and as the result of grep', async () => {
+    const first = await client.call('read_log_file', {}, { options });
+    assert.equal(textsOf(first)[1] + (await restOf(first)), tools.read_log_file);
+    const hits = await client.call('proxy_query', { cursor: first.envelope.meta.omitted[0].cursor, grep: 'FAILED' });
+    assert.deepEqual(textsOf(hits), ['{"success":true,"meta":{"matched_lines":1}}', `_text:612:${LINES[611].trim()}`]);
+  });
+
+  await t.test('as do the later pages of a text within data', async () => {
+    const first = await client.call('get_diff', {}, { options });
+    assert.equal(first.envelope.data.diff + (await restOf(first)), tools.read_log_file);
+  });
+});

@@ -1,9 +1,10 @@
 // The servers of a session, each with fresh data of its own. The files are those of pinned npm
 // packages; the log, the large JSON file, the pages and the graph are generated.
 import { execFileSync } from 'node:child_process';
-import { cpSync, readdirSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { listen, repoPath, seeded, tempDir } from '../../e2e/support/index.js';
+import { defer, listen, repoPath, seeded, tempDir } from '../../e2e/support/index.js';
 import { documentData } from '../document.js';
 
 const installed = (path) => repoPath(`tests/node_modules/${path}`);
@@ -14,6 +15,14 @@ const FILESYSTEM = '@modelcontextprotocol/server-filesystem';
 const command = (dir, env, ...words) => [
   'env', '-C', dir, ...Object.entries(env).map((pair) => pair.join('=')), process.execPath, ...words,
 ];
+
+// Each run of a server gets the same path, since paths in answers cost tokens too.
+function freshDir(t, name) {
+  const dir = join(tmpdir(), `session-${process.pid}-${name}`);
+  mkdirSync(dir);
+  defer(t, () => rmSync(dir, { recursive: true }));
+  return dir;
+}
 
 const TOWNS = ['Tartu', 'Porto', 'Ghent', 'Turku', 'Graz', 'Lyon', 'Brno', 'Cork'];
 const GOODS = ['hinges', 'brass screws', 'oak boards', 'lamp oil', 'rope', 'canvas', 'glue'];
@@ -40,7 +49,7 @@ const LOG = generate(2000, (n, random) => {
 export const LARGE = documentData({ key: 1, rows: 36_000 });
 
 function files(t) {
-  const dir = tempDir(t);
+  const dir = freshDir(t, 'files');
   for (const name of ['ajv', 'mime-db', 'express', 'js-yaml']) cpSync(installed(name), join(dir, name), { recursive: true });
   writeFileSync(join(dir, 'shop.log'), `${LOG.join('\n')}\n`);
   writeFileSync(join(dir, 'large.json'), JSON.stringify(LARGE));
@@ -49,7 +58,7 @@ function files(t) {
 
 // One commit for each of sixty files, and then the change between two releases of a real package.
 function git(t) {
-  const dir = tempDir(t);
+  const dir = freshDir(t, 'git');
   const date = '2026-03-01T09:00:00Z';
   const env = { ...process.env, GIT_CONFIG_GLOBAL: '/dev/null', GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date };
   const run = (...words) => execFileSync('git', words, { cwd: dir, env, encoding: 'utf8' });
