@@ -6,7 +6,6 @@
 #include "json/json.h"
 
 #define SCHEMAS_MAX 32
-#define NOTE_NAME "_proxy_note"
 #define NOTE_SCHEMA "{\"type\":\"string\"}"
 
 /* The subschemas that may apply to one value. */

@@ -23,6 +23,8 @@ bool conform_allows_note(struct span schema);
  * that of an object, or one cannot tell how to make room. */
 bool conform_write_schema(struct buf *out, struct span schema);
 
+#define NOTE_NAME "_proxy_note"
+
 /* Writes how `object` begins with the note as its first member, and returns how many of its bytes
  * that replaces. `note` is the inside of a JSON string. It joins a note that is there already. */
 size_t conform_open_note(struct buf *out, struct span object, struct span note);

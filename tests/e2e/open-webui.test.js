@@ -20,7 +20,7 @@ const text = (string) => ({ type: 'text', text: string });
 test('Open WebUI', async (t) => {
   const upstream = await stdioUpstream(t, {
     tools: { get_digits: DIGITS, get_rows: ROWS, get_any: '', get_balance: '{"balance":100}', status: '1', get_html: '<p>hi', get_typed: '' },
-    definitions: { get_typed: { outputSchema: { type: 'object', properties: { rows: { type: 'array' } } } } },
+    definitions: { get_typed: { inputSchema: { type: 'object', properties: { n: {} } }, outputSchema: { type: 'object', properties: { rows: { type: 'array' } } } } },
   });
   const ranks = join(tempDir(t), 'ranks');
   writeFileSync(ranks, ranksFile(o200k));
@@ -101,6 +101,24 @@ test('Open WebUI', async (t) => {
       assert.equal(files.length, 1);
     }
     assert.match(replies[1].text, /cached/i);
+  });
+
+  await t.test("reads a typed tool's data once, also where its text is only a summary", async () => {
+    const picture = image(0);
+    const cases = [
+      [[text('Found 2')], { rows: [1, 2] }, '{"rows":[1,2]}\nFound 2'],
+      [[text('{"rows":[1,2]}')], { rows: [1, 2] }, '{"rows":[1,2]}'],
+      [[text('a "file"')], { content: 'a "file"' }, 'a "file"'],
+      [[text('out')], { stdout: 'out', code: 1 }, '{"stdout":"out","code":1}'],
+    ];
+    for (const [n, [content, structuredContent, expected]] of cases.entries()) {
+      upstream.tools.get_typed = { content, structuredContent };
+      assert.equal((await chat.call('get_typed', { n })).text, expected);
+      assert.equal((await chat.call('get_typed', { n })).text.replace(/\n\[Cached [^\n]*$/, ''), expected);
+    }
+    upstream.tools.get_typed = { content: [picture], structuredContent: { content: [picture] } };
+    const reply = await chat.call('get_typed', { n: -1 });
+    assert.deepEqual([reply.files, reply.text.length < 300], [[uriOf(picture)], true]);
   });
 
   await t.test('takes each image out of the text, in every version', async () => {

@@ -1,12 +1,17 @@
 #include "proxy/frontend/rest/open_webui.h"
 
+#include "normalize/attachments.h"
+#include "normalize/conform.h"
+#include "normalize/equivalence.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/frontend/rest/images.h"
 
+enum { COMPARED_BLOCKS_MAX = 16 }; /* each comparison reads all of structuredContent */
+
 struct job {
     struct buf message;  /* the JSON-RPC response that an MCP client would get */
-    bool is_passthrough; /* so that only `isError` tells of a failure */
+    bool is_passthrough; /* the tool's own result, which has no envelope */
 };
 
 struct reply {
@@ -53,17 +58,65 @@ static void add_block(struct reply *reply, struct span block)
     }
 }
 
+/* Writes structuredContent without base64 that a block has, and without our note, which a block
+ * has too. */
+static void write_data(struct buf *out, struct span structured, struct span content)
+{
+    struct buf compact = {0};
+    js_parse(structured, JS_LENIENT, &compact);
+    if (js_type(buf_span(&compact)) == JS_OBJECT) {
+        buf_add_char(out, '{');
+        js_add_members(out, buf_span(&compact), (const char *[]){NOTE_NAME, NULL});
+        buf_add_char(out, '}');
+    } else if (js_type(buf_span(&compact)) > JS_NULL) {
+        buf_add(out, buf_span(&compact));
+    }
+    if (out->n > 0)
+        attachments_refer_to(content, out);
+    buf_free(&compact);
+}
+
+static bool text_matches(struct span block, bool (*compare)(struct span text, struct span value),
+                         struct span value)
+{
+    struct buf scratch = {0};
+    struct span text = js_text(js_get(block, "text"), &scratch);
+    bool matches = text.n > 0 && value.n > 0 && compare(text, value);
+    buf_free(&scratch);
+    return matches;
+}
+
+/* Whether a block says all that the data does, which may wrap it in one member. */
+static bool is_written_out(struct span data, struct span content)
+{
+    struct js_walk members = js_members(data);
+    struct span first = js_next(&members) ? members.value : SPAN_NONE;
+    struct span only = first.n > 0 && !js_next(&members) ? first : SPAN_NONE;
+    struct js_walk w = js_elements(content);
+    for (size_t i = 0; i < COMPARED_BLOCKS_MAX && js_next(&w); i++)
+        if (text_matches(w.value, text_is_equivalent, data) ||
+            text_matches(w.value, text_is_equivalent, only))
+            return true;
+    return false;
+}
+
+/* A typed tool's text may be only a summary. Its data then comes first, and each thing once. */
 static void read_result(struct reply *reply, const struct job *job, struct span result)
 {
-    if (job->is_passthrough && js_type(js_get(result, "isError")) == JS_TRUE)
-        buf_add_string(&reply->text, "Error:");
-    struct span content = js_get(result, "content"),
-                structured = js_get(result, "structuredContent");
-    size_t before = reply->text.n;
+    struct span content = js_get(result, "content");
+    struct buf data = {0};
+    if (job->is_passthrough) {
+        if (js_type(js_get(result, "isError")) == JS_TRUE)
+            buf_add_string(&reply->text, "Error:");
+        write_data(&data, js_get(result, "structuredContent"), content);
+    }
+    struct span extra = is_written_out(buf_span(&data), content) ? SPAN_NONE : buf_span(&data);
+    add_line(reply, content.n > 0 || extra.n > 0 ? extra : result);
+    size_t compared = 0;
     for (struct js_walk w = js_elements(content); js_next(&w);)
-        add_block(reply, w.value);
-    if (reply->text.n == before)
-        add_line(reply, content.n > 0 || structured.n > 0 ? structured : result);
+        if (compared++ >= COMPARED_BLOCKS_MAX || !text_matches(w.value, text_repeats_part, extra))
+            add_block(reply, w.value);
+    buf_free(&data);
 }
 
 /* Open WebUI takes a file out of the text only if it is a data: URI in a list. */
