@@ -4,6 +4,7 @@ target_link_libraries(core_fakes PUBLIC proxy_pipeline PkgConfig::CMOCKA)
 target_link_options(core_fakes INTERFACE
   LINKER:--wrap=moment_now,--wrap=entry_part,--wrap=store_put,--wrap=store_invalidate)
 
+unit_test(test_entry core_fakes)
 unit_test(test_flights core_fakes)
 unit_test(test_simulation core_fakes)
 unit_test(test_response_cache core_fakes)
