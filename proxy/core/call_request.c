@@ -12,7 +12,7 @@ static enum structured_content structured_content_of(const struct policy *policy
 static struct view_options default_view(const struct policy *policy, bool wants_envelope)
 {
     struct view_options view = view_options_plain(&policy->settings->counter);
-    view.max_tokens = policy->mode == RESULT_UNTOUCHED ? 0 : policy->rule.max_tokens;
+    view.max_tokens = policy->mode == RESULT_PASSTHROUGH ? 0 : policy->rule.max_tokens;
     view.format =
         (enum view_format)(wants_envelope ? policy->rule.rest_format : policy->rule.format);
     view.structured = structured_content_of(policy);
@@ -24,7 +24,7 @@ struct view_options request_stored_view(const struct request *request)
 {
     const struct policy *policy = request->policy;
     const struct rule *rule = &policy->rule;
-    bool serves_both = !policy_is_untouched(policy) && rule->structured_content &&
+    bool serves_both = !policy_is_passthrough(policy) && rule->structured_content &&
                        (int)rule->format == VIEW_JSON && rule->format == rule->rest_format;
     return default_view(policy, request->origin == ORIGIN_REST && !serves_both);
 }
@@ -51,7 +51,7 @@ struct view_options request_view(const struct request *request)
     if (view.structured == STRUCTURED_TYPED && request->caller.era == ERA_LEGACY &&
         !policy->has_object_schema)
         view.structured = STRUCTURED_WRAPPED;
-    view.shows_apps = policy->normalize.tool.is_app && policy_is_untouched(policy) &&
+    view.shows_apps = policy->normalize.tool.is_app && policy_is_passthrough(policy) &&
                       shows_apps(&request->caller);
     if (request->origin == ORIGIN_PROXY)
         view.max_tokens = 0;

@@ -35,6 +35,11 @@ async function held(proxy) {
   return Number(/^ergo_mcp_proxy_client_memory_bytes (\d+)/m.exec(text)[1]);
 }
 
+async function answered(proxy) {
+  const { text } = await send(proxy, { path: '/metrics' });
+  return Number(/^ergo_mcp_proxy_calls_total\{endpoint="large",outcome="bypass"\} (\d+)/m.exec(text)?.[1]);
+}
+
 function assertRefused({ status, headers, json }) {
   assert.deepEqual([status, headers['retry-after']], [503, '1']);
   assert.match(json.error.message, /max_memory/);
@@ -74,7 +79,7 @@ test('unfinished uploads fill max_memory; large ones then get 503, and small hit
 });
 
 test('uncached answers that nobody reads fill max_memory, and no more', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { large: HOLD, height: '7', small: '1' } });
+  const upstream = await stdioUpstream(t, { readOnly: true, tools: { large: HOLD, height: '7', small: '1' } });
   const proxy = await startProxy(t, { upstream, config: LIMITED.replace('16M', '32M') });
   const rest = restClient(proxy);
   const sockets = [];
@@ -82,7 +87,10 @@ test('uncached answers that nobody reads fill max_memory, and no more', async (t
   const last = rest.call('large');
   const requests = [];
   while (requests.length < 9) requests.push(await upstream.held());
-  for (const request of requests) request.answer(textOf(6 * MB));
+  for (const [index, request] of requests.entries()) {
+    request.answer(textOf(6 * MB));
+    if (index < 2) await eventually(async () => (await answered(proxy)) > index); // Two answers are held, whatever is dropped.
+  }
 
   assertRefused(await last);
   assert.match((await last).json.error.message, /tool has run/);

@@ -167,6 +167,16 @@ test('a page or a query says if its answer has been invalidated since', async (t
   }
 });
 
+test('the pages of what a write answered are never called invalidated', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { set_all: JSON.stringify(rowsOf(500)) } });
+  const config = '[endpoint *]\nmax_tokens = 300\n[endpoint get_*]\nttl = 1h';
+  const client = modernClient(await startProxy(t, { upstream, config, defaults: true }));
+  const { cursor } = (await client.call('set_all')).envelope.meta.omitted[0];
+  await client.call('set_all');
+  const { meta } = (await client.call('proxy_read_more', { cursor })).envelope;
+  assert.deepEqual(Object.keys(meta), ['omitted']);
+});
+
 test("the proxy's own failure on a typed tool is readable", async (t) => {
   const { server, client, views } = await serve(t, '[endpoint *]\ntimeout = 50ms', {});
   server.answer = HOLD;

@@ -6,7 +6,6 @@
 
 #include "cache/codec.h"
 #include "proxy/core/entry/compress.h"
-#include "proxy/core/entry/upgrade.h"
 #include "json/json.h"
 
 /* The parts of an entry. Its body is in two, around the quoted copy that is left out. */

@@ -55,7 +55,7 @@ struct cached_response {
     enum text_keeping keep; /* the rule by which it was normalized */
     bool no_cache;
     bool no_store;    /* see struct normalized; only a new response has it */
-    bool is_upgraded; /* an older version stored it, and it has no body: see upgrade.h */
+    bool is_upgraded; /* an older version stored it, and it has no body: see upgrade.c */
     bool is_answer_compressed;
     int original_status;
     uint64_t original_tokens; /* what the upstream's own answer costs a model; 0 if unknown */
@@ -109,6 +109,17 @@ void cached_response_cut_json(struct view *out, const struct cached_response *so
  * left out, since each reply has its own. So are the members that an envelope replaces, unless
  * `with_content`. */
 struct span original_write_result(struct buf *out, struct original original, bool with_content);
+
+/*
+ * Entries of older versions: upgrade.c
+ *
+ * Those are store format 1, and format 2 as version 0.1 wrote it. Such an entry is converted each
+ * time that it is read, and is never written back, so an older proxy may still share the store. It
+ * gives a response with the same id and answer, so that its cursors hold, but with no body: every
+ * view of it is rendered. cached_response_read_head() and cached_response_load() call these.
+ */
+bool upgrade_read_head(struct cached_response *response, const struct entry *entry);
+bool upgrade_load(struct cached_response *response, const struct entry *entry);
 
 /* The layout: cached_response.c */
 

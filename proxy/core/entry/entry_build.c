@@ -92,7 +92,7 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
 
     /* Even a passthrough result is normalized: to recognize a failure, and for REST's envelope. */
     normalize_reply(&normalized, reply, policy);
-    source.passthrough = policy_is_untouched(policy) && reply->kind != REPLY_ERROR;
+    source.passthrough = policy_is_passthrough(policy) && reply->kind != REPLY_ERROR;
     if (reply->kind != REPLY_ERROR)
         source.meta = original_write_result(&members, original, source.passthrough);
     if (source.passthrough)

@@ -24,7 +24,7 @@ static struct counter counter_of(const struct view_request *how)
 
 static size_t budget_of(const struct view_options *view, const struct policy *policy)
 {
-    return policy->mode == RESULT_UNTOUCHED_IN_BUDGET ? MIN(view->max_tokens, NO_LIMIT) : 0;
+    return policy->mode == RESULT_PASSTHROUGH_IN_BUDGET ? MIN(view->max_tokens, NO_LIMIT) : 0;
 }
 
 /* A client shows a model the text or structuredContent, so the larger of them counts. Some number
@@ -117,7 +117,8 @@ static bool minify_string(struct buf *result, struct span string, struct span st
 void passthrough_minify(struct buf *result, const struct policy *policy)
 {
     struct tool_traits tool = policy->normalize.tool;
-    if (policy->mode != RESULT_UNTOUCHED_IN_BUDGET || !tool.typed || tool_returns_exact_text(tool))
+    if (policy->mode != RESULT_PASSTHROUGH_IN_BUDGET || !tool.typed ||
+        tool_returns_exact_text(tool))
         return;
     struct span structured = js_get(buf_span(result), "structuredContent");
     for (struct js_walk w = js_elements(js_get(buf_span(result), "content")); js_next(&w);)
@@ -135,7 +136,7 @@ void passthrough_build(struct cached_response *out, const struct cached_response
     struct counter counter = counter_of(how);
     size_t budget = budget_of(&how->view, policy), limit = budget > 0 ? budget : NO_LIMIT;
     bool is_worthwhile =
-        policy->mode == RESULT_UNTOUCHED_IN_BUDGET && (budget > 0 || how->original != NULL);
+        policy->mode == RESULT_PASSTHROUGH_IN_BUDGET && (budget > 0 || how->original != NULL);
     size_t tokens = is_worthwhile ? count(source, &counter, limit, true) : SIZE_MAX;
     counted.tokens = tokens <= limit ? tokens : source->original_tokens;
     request.view.max_tokens = tokens <= limit ? MAX(tokens, 1) : 0;

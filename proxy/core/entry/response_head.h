@@ -16,7 +16,7 @@ enum {
     HEAD_TRUNCATED = 1 << 2,
     HEAD_WITH_BLOCKS = 1 << 3,
     HEAD_ANSWER_COMPRESSED = 1 << 4,
-    HEAD_HAS_BODY = 1 << 9, /* the first flag that version 0.1 does not know: see upgrade.h */
+    HEAD_HAS_BODY = 1 << 9, /* the first flag that version 0.1 does not know: see upgrade.c */
     HEAD_FLAGS_END = 1 << 10,
 };
 

@@ -1,7 +1,7 @@
-#include "proxy/core/entry/upgrade.h"
+/* Reads the entries of older versions. Nothing else knows their parts. */
+#include "proxy/core/entry/cached_response.h"
 
 #include "cache/codec.h"
-#include "proxy/core/entry/cached_response.h"
 #include "proxy/core/entry/compress.h"
 #include "json/json.h"
 

@@ -88,16 +88,25 @@ struct entry cache_write_shared_entry(const struct cache_write *write, const str
     return entry;
 }
 
+void entry_note_tags(struct buf *note, struct store *store, const struct policy *policy,
+                     bool is_final)
+{
+    if (rule_invalidates(&policy->rule) && policy->rule.ttl_ms == 0)
+        return; /* what a write answered stays true, and nobody should be told to repeat it */
+    struct buf tags = {0};
+    policy_list_tags(policy, &tags);
+    size_t spared = is_final ? policy->rule.invalidate_on.count : 0; /* they come last */
+    store_note_tags(store, note, (const struct key *)tags.p, tags.n / sizeof(struct key) - spared);
+    buf_free(&tags);
+}
+
 static void note_tags(struct cache_write *write, struct store *store, const struct policy *policy)
 {
     struct buf note = {0};
-    struct buf tags = {0};
-    policy_list_tags(policy, &tags);
-    size_t spared = write->is_final ? policy->rule.invalidate_on.count : 0; /* they come last */
-    store_note_tags(store, &note, (const struct key *)tags.p, tags.n / sizeof(struct key) - spared);
-    buf_free(&tags);
+    entry_note_tags(&note, store, policy, write->is_final);
     write->tags_size = note.n <= sizeof write->tags ? note.n : 0;
-    memcpy(write->tags, note.p, write->tags_size);
+    if (write->tags_size > 0)
+        memcpy(write->tags, note.p, write->tags_size);
     buf_free(&note);
 }
 

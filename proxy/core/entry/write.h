@@ -56,6 +56,11 @@ enum not_stored cache_write_check(struct cache_write *write, struct store *store
                                   const struct policy *policy,
                                   const struct cached_response *response);
 
+/* Writes an entry's `tags` into an empty buffer, so that its cursors and `cache show` can tell when
+ * it has been invalidated. */
+void entry_note_tags(struct buf *note, struct store *store, const struct policy *policy,
+                     bool is_final);
+
 /* The entry for the fleet's store. It borrows from all three. */
 struct entry cache_write_shared_entry(const struct cache_write *write, const struct policy *policy,
                                       const struct cached_response *response);

@@ -49,20 +49,20 @@ static struct key *watch_tags_of(const struct config *config, const struct strin
 static enum result_mode mode_of(const struct rule *rule, struct tool_traits tool)
 {
     if (rule->normalize == NORMALIZE_OFF)
-        return RESULT_UNTOUCHED;
+        return RESULT_PASSTHROUGH;
     if (rule->normalize == NORMALIZE_WRAP)
         return RESULT_WRAPPED;
     bool is_auto = rule->normalize == NORMALIZE_AUTO;
     if (tool.is_app && (is_auto || !rule->normalize_is_specific))
-        return tool.is_app_only ? RESULT_UNTOUCHED : RESULT_UNTOUCHED_IN_BUDGET;
-    return is_auto && (tool.typed || tool_returns_exact_text(tool)) ? RESULT_UNTOUCHED_IN_BUDGET
+        return tool.is_app_only ? RESULT_PASSTHROUGH : RESULT_PASSTHROUGH_IN_BUDGET;
+    return is_auto && (tool.typed || tool_returns_exact_text(tool)) ? RESULT_PASSTHROUGH_IN_BUDGET
                                                                     : RESULT_ENVELOPE;
 }
 
 static void set_mode(struct policy *policy, struct span name)
 {
     policy->mode = mode_of(&policy->rule, policy->normalize.tool);
-    policy->normalize.verbatim = policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
+    policy->normalize.verbatim = policy->mode == RESULT_PASSTHROUGH_IN_BUDGET;
     policy->salt = salt_of(policy->settings->config, name, &policy->rule, policy->mode);
 }
 
@@ -75,7 +75,7 @@ static bool may_get_note(const struct policy *policy)
     for (size_t i = 0; i < config->watch_count; i++)
         may_be_suspect |= config->watches[i].health;
     return may_be_suspect ||
-           (policy->mode == RESULT_UNTOUCHED_IN_BUDGET &&
+           (policy->mode == RESULT_PASSTHROUGH_IN_BUDGET &&
             ((rule->ttl_ms > 0 && !config->cache.off) || policy_least_budget(policy) > 0));
 }
 
@@ -99,7 +99,7 @@ void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool
     policy->normalize.tool = traits;
     set_mode(policy, span_of(policy->name));
     policy->has_object_schema = js_is(js_get(policy->output_schema, "type"), "object");
-    policy->takes_note = (policy_is_untouched(policy) && may_get_note(policy) &&
+    policy->takes_note = (policy_is_passthrough(policy) && may_get_note(policy) &&
                           conform_write_schema(&policy->noted_schema, policy->output_schema)) ||
                          conform_allows_note(policy->output_schema);
 }

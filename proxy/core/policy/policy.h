@@ -15,8 +15,8 @@
 enum result_mode {
     RESULT_ENVELOPE,
     RESULT_WRAPPED,
-    RESULT_UNTOUCHED,
-    RESULT_UNTOUCHED_IN_BUDGET, /* see passthrough.h */
+    RESULT_PASSTHROUGH,
+    RESULT_PASSTHROUGH_IN_BUDGET, /* see passthrough.h */
 };
 
 struct policy {
@@ -51,16 +51,16 @@ struct policy *policy_new_for_method(struct settings *settings, const struct met
 void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool_traits traits);
 
 /* Whether MCP clients get the tool's own results and outputSchema, and not the envelope. */
-static inline bool policy_is_untouched(const struct policy *policy)
+static inline bool policy_is_passthrough(const struct policy *policy)
 {
-    return policy->mode == RESULT_UNTOUCHED || policy->mode == RESULT_UNTOUCHED_IN_BUDGET;
+    return policy->mode == RESULT_PASSTHROUGH || policy->mode == RESULT_PASSTHROUGH_IN_BUDGET;
 }
 
 /* The endpoint's `query` gives the envelope in place of such a result. */
 static inline bool policy_keeps_schema(const struct policy *policy)
 {
     const char *query = policy->rule.query;
-    return policy_is_untouched(policy) && (query == NULL || strcmp(query, "@") == 0);
+    return policy_is_passthrough(policy) && (query == NULL || strcmp(query, "@") == 0);
 }
 
 /* The smallest max_tokens that the configuration gives any of the tool's callers, or 0. */

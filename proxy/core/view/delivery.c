@@ -114,7 +114,7 @@ static struct notes notes_to_add(const struct delivery *d, const struct cached_r
     const struct notes *all = &d->view.notes;
     if (d->view.raw)
         return (struct notes){0};
-    if (d->wait->request->policy->mode == RESULT_UNTOUCHED && cached_response_is_passed(view))
+    if (d->wait->request->policy->mode == RESULT_PASSTHROUGH && cached_response_is_passed(view))
         return (struct notes){.suspect = all->suspect};
     if (cached_response_is_passed(view) || (view->layout.json_size > 0 && view->envelope.n == 0))
         return *all;

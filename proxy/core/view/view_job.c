@@ -5,7 +5,8 @@
 #include "proxy/core/entry/entry_build.h"
 #include "proxy/core/entry/passthrough.h"
 #include "proxy/core/entry/selector_view.h"
-#include "proxy/core/view/result_write.h"
+#include "proxy/core/hooks.h"
+#include "proxy/core/wait.h"
 #include "proxy/loop/work.h"
 
 /* About the most that a response takes for each token of its budget. It holds the text twice. */
@@ -27,6 +28,67 @@ struct view_job {
     struct response_cache *cache;
     struct wait write; /* while a result that was cut is being stored */
 };
+
+/* Storing the result of a query that was cut, so that its cursors have something to read */
+
+enum { RESULT_WAIT_MS = 2000 };
+
+struct result_write {
+    struct blob *owner; /* a reference to the entry's parts */
+    char *endpoint;
+    struct buf tags; /* those of its source, with which it is invalidated */
+    struct entry entry;
+};
+
+/* `tags` may be NULL. The entry's own spans are no longer valid when this returns. */
+static bool find(struct store *store, uint64_t id, struct entry *entry, struct buf *tags)
+{
+    store_read_begin(store);
+    bool is_found = store_find_id(store, id, entry);
+    if (is_found && tags != NULL)
+        buf_add(tags, entry->tags);
+    store_read_end(store);
+    return is_found;
+}
+
+static void free_write(void *context)
+{
+    struct result_write *write = context;
+    blob_unref(write->owner);
+    free(write->endpoint);
+    buf_free(&write->tags);
+    free(write);
+}
+
+/* The entry has no key, and lasts as long as the answer `source_id` that it was selected from.
+ * False if that is gone. Otherwise `wait`, which may be NULL, ends within a bound even if another
+ * process holds the store's lock. */
+static bool result_write_start(const struct response_cache *cache,
+                               const struct cached_response *result, uint64_t source_id,
+                               struct span endpoint, struct wait *wait)
+{
+    struct entry source;
+    struct buf tags = {0};
+    if (!find(cache->store, source_id, &source, &tags))
+        return false;
+    struct result_write *write = xmalloc(sizeof *write);
+    *write = (struct result_write){blob_ref(result->owner), span_dup(endpoint), tags};
+    write->entry = (struct entry){.id = result->id,
+                                  .stored = source.stored,
+                                  .serve_ms = source.serve_ms,
+                                  .keep_ms = source.keep_ms,
+                                  .endpoint = span_of(write->endpoint),
+                                  .tags = buf_span(&tags),
+                                  .source_id = source_id};
+    cached_response_to_entry(result, &write->entry);
+    struct barrier *barrier = barrier_new(wait, RESULT_WAIT_MS, free_write, write);
+    for (EACH_FEATURE(feature, cache->hooks, store_result))
+        feature->store_result(feature, &write->entry, barrier);
+    store_put(cache->store, NULL, &write->entry, barrier_on_stored, barrier);
+    return true;
+}
+
+/* Sharing and making views */
 
 /* Everything that a rendered view depends on must be in here. */
 static void write_key(struct buf *key, uint64_t id, const struct view_request *how)
@@ -60,7 +122,7 @@ static bool lacks_result(struct store *store, const struct cached_response *view
                          const struct view_request *how)
 {
     return selector_makes_result(&how->selector) && view->truncated && how->cursor_key != NULL &&
-           !result_is_stored(store, view);
+           !find(store, view->id, &(struct entry){0}, NULL);
 }
 
 const struct cached_response *view_job_share(struct response_cache *cache,

@@ -287,8 +287,17 @@ static void on_found(void *context, const struct redisReply *reply)
         barrier_on_stored(get->barrier, is_here);
         return;
     }
-    get->frame = blob_copy(frame.bytes);
-    frame_read(&own, get->frame->bytes);
+    /* With our own tags, its cursors tell of the invalidations that follow. */
+    const struct endpoint *source =
+        registry_find(get->shared->feature.pipeline->registry, frame.entry.endpoint);
+    struct buf bytes = {0};
+    if (source != NULL)
+        entry_note_tags(&bytes, store, source->policy, false);
+    size_t tags_size = bytes.n;
+    buf_add(&bytes, frame.bytes);
+    get->frame = blob_take(&bytes);
+    frame_read(&own, span_after(get->frame->bytes, tags_size));
+    own.entry.tags = (struct span){get->frame->bytes.p, tags_size};
     own.entry.stored = frame.entry.stored;
     store_put_aside(store, frame.role != FRAME_KEYLESS ? &frame.key : NULL, &own.entry,
                     barrier_on_stored, get->barrier);
