@@ -88,3 +88,26 @@ test('restart_on asks a new child for what the watch invalidated', async (t) => 
   await first.closed;
   assert.equal(upstream.children.items.length, 2);
 });
+
+test('a child that may remember a suspect answer is replaced', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { get_height: () => '1', get_rows: HOLD } });
+  const proxy = await startProxy(t, {
+    upstream,
+    config: `[upstream]\nrestart_on = tip\nsuspect_log = ^ERROR
+[watch tip]\nendpoint = get_height\nevery = 1h
+[endpoint get_rows]\nttl = 1h\ninvalidate_on = tip\n`,
+  });
+  const client = modernClient(proxy);
+  const replies = [1, 2].map((n) => client.call('get_rows', { n }));
+  const partial = [await upstream.held(), await upstream.held()];
+  partial[0].channel.stderr(TROUBLE);
+  for (const call of partial) call.answer('[]');
+  for (const call of [await upstream.held(), await upstream.held()]) {
+    assert.notEqual(call.channel.pid, partial[0].channel.pid);
+    call.answer('[7]');
+  }
+  for (const { envelope } of await Promise.all(replies))
+    assert.deepEqual([envelope.data, envelope.meta.suspect], [[7], undefined]);
+  assert.equal((await client.call('get_rows', { n: 2 })).outcome, 'hit');
+  assert.equal(upstream.children.items.length, 2);
+});

@@ -142,4 +142,11 @@ test("the example configuration sees Ergo's hidden failures, and not their look-
     const successes = texts.map((text) => valid(text).success);
     assert.deepEqual(successes, [false, true], tool);
   }
+  const absent = {
+    get_box: { id: 'Unknown' },
+    get_token_holders: { holders: [], analysis: { error: 'No holders found' } },
+    get_histogram_token_stats: { error: 'No holders found', bins: [] },
+  };
+  for (const [tool, answer] of Object.entries(absent))
+    assert.equal(valid(await normalize(JSON.stringify(answer), args, tool)).error.code, 404, tool);
 });

@@ -18,8 +18,8 @@ void features_start(struct features *features, struct pipeline *pipeline, struct
     read_more_add(pipeline);
     features->tool_list = tool_list_add(pipeline);
     upstream_state_add(pipeline);
-    suspect_log_add(pipeline);
     features->watches = watches_add(pipeline);
+    suspect_log_add(pipeline); /* after restart_on, so that a new child is asked once more */
     if (cache->shared_url != NULL) {
         features->shared = shared_tier_add(pipeline, cache);
         shared_fetch_add(pipeline, features->shared);

@@ -19,14 +19,19 @@ static const struct strings *watch_names(const struct pipeline *pipeline)
     return &pipeline->registry->settings->config->upstream.restart_on;
 }
 
+static void begin(struct restart_on *restart)
+{
+    struct upstream *upstream = restart->feature.pipeline->upstream;
+    if (!upstream_status(upstream).is_restarting)
+        restart->began_ms = loop_now_ms();
+    upstream_restart(upstream);
+}
+
 bool restart_on_change(struct restart_on *restart, const struct watch_config *watch)
 {
-    struct pipeline *pipeline = restart->feature.pipeline;
-    if (!strings_contain(watch_names(pipeline), watch->name))
+    if (!strings_contain(watch_names(restart->feature.pipeline), watch->name))
         return false;
-    if (!upstream_status(pipeline->upstream).is_restarting)
-        restart->began_ms = loop_now_ms();
-    upstream_restart(pipeline->upstream);
+    begin(restart);
     return true;
 }
 
@@ -58,11 +63,16 @@ static enum hook_result before_ask(struct feature *feature, struct flight *fligh
     return HOOK_WAIT;
 }
 
+/* A child that remembers a suspect answer would give it again, and log nothing the next time. */
 static enum hook_result before_store(struct feature *feature, struct flight *flight)
 {
-    (void)feature;
-    if (flight->reply.is_outdated && needs_new_child(flight))
+    const struct upstream_reply *reply = &flight->reply;
+    if (!needs_new_child(flight))
+        return HOOK_GO_ON;
+    if (reply->is_outdated && !reply->logged_trouble)
         flight_refuse(flight, NOT_STORED_INVALIDATED);
+    else if (!reply->is_outdated && reply->logged_trouble && flight_code(flight) == 0)
+        begin(CONTAINER_OF(feature, struct restart_on, feature));
     return HOOK_GO_ON;
 }
 
