@@ -31,11 +31,11 @@ struct upstream_call;
 /* The upstream as a whole */
 
 /* NULL if a command cannot be started at all or the settings are unusable; `why` gains the cause.
- * An address that does not answer is no such case. Keeps no pointer into `config`. */
+ * An address that does not answer is no such case. `config` must outlive it. */
 struct upstream *upstream_new(const struct upstream_config *config,
                               const struct upstream_hooks *hooks, struct buf *why);
 
-/* Takes up the keys that need no restart. */
+/* Takes up the keys that need no restart, and keeps no pointer into this `config`. */
 void upstream_configure(struct upstream *upstream, const struct upstream_config *config);
 
 /*

@@ -5,43 +5,6 @@
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/http_client.h"
 
-static char *copy_string(const char *string)
-{
-    return string != NULL ? xstrdup(string) : NULL;
-}
-
-static struct strings copy_strings(const struct strings *list)
-{
-    struct strings copy = {0};
-    for (size_t i = 0; i < list->count; i++)
-        strings_add(&copy, xstrdup(list->items[i]));
-    return copy;
-}
-
-static struct oauth_config copy_oauth(const struct oauth_config *oauth)
-{
-    return (struct oauth_config){.grant = oauth->grant,
-                                 .client_id = copy_string(oauth->client_id),
-                                 .client_secret = copy_string(oauth->client_secret),
-                                 .scope = copy_strings(&oauth->scope),
-                                 .parameter = copy_strings(&oauth->parameter),
-                                 .issuer = copy_string(oauth->issuer),
-                                 .token_file = copy_string(oauth->token_file),
-                                 .login_command = copy_string(oauth->login_command),
-                                 .is_configured = oauth->is_configured};
-}
-
-static void free_oauth(struct oauth_config *oauth)
-{
-    free(oauth->client_id);
-    free(oauth->client_secret);
-    strings_free(&oauth->scope);
-    strings_free(&oauth->parameter);
-    free(oauth->issuer);
-    free(oauth->token_file);
-    free(oauth->login_command);
-}
-
 bool upstream_context_init(struct upstream_context *upstream, const struct upstream_config *config,
                            struct buf *why)
 {
@@ -54,17 +17,6 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
         .noise = {LEVEL_WARNING, "skipped upstream output that is no message",
                   &upstream->config.secrets},
     };
-    upstream->config.command = copy_strings(&config->command);
-    upstream->config.environment = copy_strings(&config->environment);
-    upstream->config.header = copy_strings(&config->header);
-    upstream->config.forward_header = copy_strings(&config->forward_header);
-    upstream->config.secrets = copy_strings(&config->secrets);
-    upstream->config.oauth = copy_oauth(&config->oauth);
-    upstream->config.url = copy_string(config->url);
-    upstream->config.suspect_log = (struct strings){0};
-    upstream->config.directory = copy_string(config->directory);
-    upstream->config.ca_file = copy_string(config->ca_file);
-
     if (config->url != NULL)
         upstream->http = http_new(&upstream->config, why);
     else if (config->command.count == 0)
@@ -118,16 +70,7 @@ void upstream_context_free(struct upstream_context *upstream)
     throttle_free(&upstream->noise);
     throttle_free(&upstream->invalid_tools);
     throttle_free(&upstream->stray_errors);
-    strings_free(&upstream->config.command);
-    strings_free(&upstream->config.environment);
-    strings_free(&upstream->config.header);
-    strings_free(&upstream->config.forward_header);
-    strings_free(&upstream->config.secrets);
     buf_free(&upstream->last_output);
-    free_oauth(&upstream->config.oauth);
-    free(upstream->config.url);
-    free(upstream->config.directory);
-    free(upstream->config.ca_file);
 }
 
 void upstream_context_hold(struct upstream_context *upstream)

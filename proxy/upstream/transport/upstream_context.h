@@ -20,7 +20,7 @@ enum dialect {
 };
 
 struct upstream_context {
-    struct upstream_config config; /* a copy of its own */
+    struct upstream_config config; /* its strings are borrowed from the first settings */
     struct upstream_hooks hooks;
     struct http *http;     /* NULL for a child */
     struct oauth *oauth;   /* NULL unless the upstream may use OAuth; upstream.c owns it */
