@@ -47,10 +47,21 @@ static struct nonce pkce_challenge(const struct nonce *verifier)
     return encode(digest);
 }
 
+/*
+ * Some servers give a refresh token only after a page of consent. OpenID Connect says so for the
+ * scope offline_access. Others, such as Google, skip that page for whoever has seen it before.
+ */
+static bool needs_consent(const struct sign_in *sign_in, const struct sign_in *previous)
+{
+    return span_contains(span_of(sign_in->scope), "offline_access") ||
+           (previous->refresh_token != NULL &&
+            oauth_same_issuer(previous->issuer, sign_in->issuer));
+}
+
 /* The query of the authorization request. The caller frees it. */
-static struct buf authorization_query(const struct sign_in *sign_in, const char *redirect_uri,
-                                      const char *state, struct nonce challenge,
-                                      const struct oauth_config *oauth)
+static struct buf authorization_query(const struct sign_in *sign_in, const struct sign_in *previous,
+                                      const char *redirect_uri, const char *state,
+                                      struct nonce challenge, const struct oauth_config *oauth)
 {
     struct buf query = {0};
     form_add(&query, "response_type", "code");
@@ -58,13 +69,9 @@ static struct buf authorization_query(const struct sign_in *sign_in, const char 
     form_add(&query, "redirect_uri", redirect_uri);
     form_add(&query, "scope", sign_in->scope);
 
-    /* Two ways to ask for a refresh token. A server has to ignore a parameter that it does not know
-     * (RFC 6749, section 3.1). OpenID Connect and Google give one only after a page of consent. */
-    bool has_offline_scope = span_contains(span_of(sign_in->scope), "offline_access");
-    if (!has_offline_scope)
-        form_add(&query, "access_type", "offline");
-    if (has_offline_scope || oauth_same_issuer(sign_in->issuer, "https://accounts.google.com"))
-        form_add(&query, "prompt", "consent");
+    /* A server has to ignore a parameter that it does not know (RFC 6749, section 3.1). */
+    form_add(&query, "access_type", "offline");
+    form_add(&query, "prompt", needs_consent(sign_in, previous) ? "consent" : NULL);
     form_add(&query, "resource", sign_in->resource);
     form_add(&query, "state", state);
     form_add(&query, "code_challenge", challenge.text);
@@ -234,7 +241,7 @@ static void redirect_free(struct redirect *redirect)
     buf_free(&redirect->answer);
 }
 
-static bool authorize(struct sign_in *sign_in, const json_t *server,
+static bool authorize(struct sign_in *sign_in, const struct sign_in *previous, const json_t *server,
                       const struct upstream_config *config, struct buf *why)
 {
     struct redirect redirect = {server, random_nonce(), .verdict = REDIRECT_UNRELATED};
@@ -243,7 +250,7 @@ static bool authorize(struct sign_in *sign_in, const json_t *server,
         (sign_in->client_id != NULL || grant_register(sign_in, server, redirect.uri, config, why));
     if (good) {
         struct nonce verifier = random_nonce();
-        struct buf query = authorization_query(sign_in, redirect.uri, redirect.state.text,
+        struct buf query = authorization_query(sign_in, previous, redirect.uri, redirect.state.text,
                                                pkce_challenge(&verifier), &config->oauth);
         print_address(oauth_member(server, "authorization_endpoint"), buf_span(&query));
         await_redirect(&redirect);
@@ -278,7 +285,7 @@ static bool sign_in_person(struct sign_in *sign_in, const struct upstream_config
     bool good = discover(&discovery, config, why) &&
                 check_code_flow(discovery.server, &config->oauth, why) &&
                 grant_prepare(&fresh, sign_in, &discovery, config, why) &&
-                authorize(&fresh, discovery.server, config, why);
+                authorize(&fresh, sign_in, discovery.server, config, why);
     sign_in_free(sign_in);
     *sign_in = fresh;
     discovery_free(&discovery);

@@ -62,9 +62,17 @@ for (const [listed, claimed] of [['/', ''], ['', '/']]) {
 
 test('a refresh token comes only for access_type=offline', async (t) => {
   const amend = (reply, grant) => (grant.access_type === 'offline' ? reply : { ...reply, refresh_token: undefined });
-  const { works, flagsOf } = await setUp(t, { amend });
+  const { works, flagsOf } = await setUp(t, { amend, metadata: { scopes_supported: ['offline_access'] } });
   await works();
   assert.match((await login(t, flagsOf('parameter = access_type='))).stderr, /gave no refresh token.*parameter = /);
+});
+
+test('a refresh token comes only after a page of consent, which a later login skips', async (t) => {
+  let logins = 0;
+  const amend = (reply, grant) => (grant.prompt === 'consent' || logins === 1 ? reply : { ...reply, refresh_token: undefined });
+  const { works } = await setUp(t, { amend, veto: (sent) => void (logins += 'response_type' in sent) });
+  assert.equal((await works()).query.get('prompt'), null);
+  await works();
 });
 
 test('a bearer token has another name or place, and one that needs a proof is refused', async (t) => {
@@ -117,6 +125,7 @@ const renewals = {
     amend: (reply) => ({ ...reply, scope: 'less' }),
     veto: (sent) => sent.refresh_token && sent.scope !== 'less offline_access' && { error: 'invalid_request' },
   },
+  'takes no scope, and does not say why': { veto: (sent) => sent.refresh_token && sent.scope && { error: 'invalid_request' } },
   'takes no scope': {
     veto: (sent) =>
       sent.refresh_token && sent.scope && { error: 'invalid_request', error_description: 'scope is not supported' },
@@ -133,7 +142,7 @@ for (const error of ['invalid_request', 'invalid_client']) {
     const { server, file, works } = await setUp(t);
     const { proxy } = await works();
     const before = readFileSync(file, 'utf8');
-    server.veto = () => ({ error });
+    server.veto = (sent) => ({ error: sent.scope ? error : 'invalid_grant' });
     server.expire();
     assert.match((await restClient(proxy).call('height')).text, new RegExp(`cannot renew.*${error}.* login`));
     assert.equal(readFileSync(file, 'utf8'), before);
@@ -179,3 +188,15 @@ for (const takes of ['basic', 'basic+id', 'post']) {
     assert.equal(adviceIn(await failsEarly(SERVICE)), 'parameter = resource=');
   });
 }
+
+test('one server departs in all these ways at once', async (t) => {
+  const { server, works } = await setUp(t, {
+    clients,
+    tenant: '/tenant',
+    takes: 'post',
+    amend: (reply, grant) => ({ ...reply, token_type: 'user', refresh_token: grant.access_type && reply.refresh_token }),
+    veto: (sent) => (sent.resource || sent.prompt || (sent.refresh_token && !sent.scope) ? { error: 'invalid_request' } : undefined),
+  });
+  server.metadata = { issuer: `${server.origin}/`, scopes_supported: ['offline_access'] };
+  await works(`${CLIENT}\nissuer = ${server.origin}\nparameter = resource=\nparameter = prompt=`);
+});

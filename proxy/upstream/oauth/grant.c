@@ -166,6 +166,11 @@ static const char *error_of(const struct client_request *r)
     return oauth_member(r->response.json, "error");
 }
 
+static bool has_error(const struct client_request *r, const char *error)
+{
+    return span_is(span_of(error_of(r)), error);
+}
+
 static void explain(struct client_request *r)
 {
     struct strings secrets = {0};
@@ -292,7 +297,6 @@ bool grant_by_code(struct sign_in *sign_in, const char *code, const char *verifi
 
 static bool refresh(struct client_request *r, const char *scope)
 {
-    r->form.n = 0;
     form_add(&r->form, "grant_type", "refresh_token");
     form_add(&r->form, "refresh_token", r->sign_in->refresh_token);
     form_add(&r->form, "scope", scope);
@@ -300,19 +304,25 @@ static bool refresh(struct client_request *r, const char *scope)
     return get_tokens(r);
 }
 
-/* RFC 6749 makes the scope optional here. Entra ID needs it, and Salesforce refuses it. */
+/*
+ * RFC 6749 makes the scope optional here. Entra ID needs it, and Salesforce refuses it, so it is
+ * sent, and left out of a second try. Unless the server named the scope, its first error counts:
+ * the second may only be about the lack of one.
+ */
 bool grant_by_refresh(struct sign_in *sign_in, const struct upstream_config *config,
                       struct buf *why)
 {
-    struct client_request r = {sign_in, config, "the refresh token"};
+    struct client_request first = {sign_in, config, "the refresh token"}, second = first;
     const char *scope = sign_in->granted_scope != NULL ? sign_in->granted_scope : sign_in->scope;
-    bool good = refresh(&r, scope);
-    if (!good && scope != NULL && error_of(&r) != NULL &&
-        strcasestr(buf_string(&r.failure), "scope") != NULL)
-        good = refresh(&r, NULL);
-    if (r.response.status < 500 && span_is(span_of(error_of(&r)), "invalid_grant"))
+    bool good = refresh(&first, scope), is_refused = scope != NULL && error_of(&first) != NULL;
+    bool names_scope = is_refused && strcasestr(buf_string(&first.failure), "scope") != NULL;
+    if (names_scope || (is_refused && has_error(&first, "invalid_request")))
+        good = refresh(&second, NULL);
+    struct client_request *telling = names_scope ? &second : &first;
+    if (telling->response.status < 500 && has_error(telling, "invalid_grant"))
         sign_in_set(&sign_in->refresh_token, NULL);
-    return finish(&r, good, why);
+    finish(names_scope ? &first : &second, true, why);
+    return finish(telling, good, why);
 }
 
 char *grant_client_account(const struct upstream_config *config)
