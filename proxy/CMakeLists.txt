@@ -7,14 +7,15 @@ foreach(part loop rpc upstream fleet core http frontend/mcp frontend)
   add_subdirectory(${part})
 endforeach()
 
-add_library(client_settings STATIC commands/wrap/client_settings.c commands/wrap/jsonc.c)
-target_link_libraries(client_settings PUBLIC config json)
+add_library(client_settings STATIC
+  commands/wrap/client_settings.c commands/wrap/jsonc.c commands/wrap/settings_file.c)
+target_link_libraries(client_settings PUBLIC config json proxy_upstream)
 
 add_executable(ergo-mcp-proxy
   commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/cmd_init.c
   commands/cmd_login.c commands/cmd_normalize.c commands/cmd_query.c commands/cmd_serve.c
   commands/cmd_stats.c commands/main.c commands/missing_stdio.c
-  commands/probe.c commands/wrap/cmd_wrap.c commands/wrap/settings_file.c)
+  commands/probe.c commands/wrap/cmd_wrap.c)
 set_target_properties(ergo-mcp-proxy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(ergo-mcp-proxy PRIVATE proxy_frontend query client_settings)
 if(SYSTEMD_FOUND)

@@ -1,5 +1,6 @@
 #include <err.h>
 #include <poll.h>
+#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -30,6 +31,10 @@ int main(int argc, char **argv)
 {
     if (sodium_init() < 0)
         errx(EXIT_FAILURE, "cannot start libsodium");
+
+    /* A reader that left, or a limit on a file's size, is then a failed write like any other. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
 
     struct invocation invocation;
     struct buf why = {0};

@@ -1,6 +1,6 @@
 // `wrap` and `unwrap`, on settings as the clients' manuals show them and as people keep them.
 import assert from 'node:assert/strict';
-import { chmodSync, lstatSync, mkdirSync, readFileSync, readdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, linkSync, lstatSync, mkdirSync, readFileSync, readdirSync, realpathSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { test } from 'node:test';
 import { Inbox, httpUpstream, launch, listen, onLines, run, runProxy, seeded, startProxy, stdioUpstream, tempDir } from './support/index.js';
@@ -177,17 +177,22 @@ test('a remote server gets its headers, and no secret is on a command line', asy
   assert.deepEqual([call.headers.authorization, call.headers['x-region']], ['Bearer hush', 'a: b']);
 });
 
-test('remote entries without credentials are wrapped only if their server wants no sign-in', async (t) => {
-  const { origin } = await listen(t, ({ url }, response) => {
-    if (url === '/.well-known/oauth-protected-resource/later') response.end(JSON.stringify({ resource: `${origin}/later`, authorization_servers: [origin] }));
-    else if (url === '/moved') response.writeHead(307, { location: '/closed' }).end();
-    else response.writeHead({ '/open': 400, '/later': 200, '/closed': 401, '/down': 503 }[url] ?? 404).end();
-  });
-  const url = `${origin}/open`;
-  const open = { a: { url }, b: { type: 'sse', url, headers: {} }, c: { httpUrl: url, trust: true }, d: { url, type: 'streamable-http' } };
+test('a remote entry is judged by what it says, and no server is asked', async (t) => {
+  const { origin: url } = await listen(t, () => assert.fail('wrap made a request'));
+  const far = 'https://mcp.invalid/mcp';
+  const open = {
+    a: { url },
+    b: { type: 'sse', url, headers: {} },
+    c: { httpUrl: url, trust: true },
+    d: { url, type: 'streamable-http', disabled: true },
+    e: { serverUrl: url },
+    f: { url: far, headers: { authorization: '${input:key}' }, oauth: { enabled: false } },
+    g: { httpUrl: far, headers: { 'X-Region': 'eu', 'CF-Access-Client-Secret': '$SECRET' } },
+  };
   const others = {
-    ...Object.fromEntries(['closed', 'later', 'moved', 'down'].map((name) => [name, { url: `${origin}/${name}` }])),
-    oauth: { url, oauth: { clientId: 'x' } },
+    bare: { type: 'http', url: far },
+    region: { url: far, headers: { 'X-Region': 'eu', Authorization: '' } },
+    oauth: { url, oauth: { clientId: 'x' }, headers: { 'X-Api-Key': 'k' } },
     cursor: { url, auth: { CLIENT_ID: 'x' } },
     google: { httpUrl: url, authProviderType: 'google_credentials' },
     helper: { type: 'http', url, headersHelper: 'get-token' },
@@ -205,9 +210,15 @@ test('remote entries without credentials are wrapped only if their server wants 
   assert.equal(file.text(), original);
 });
 
+test("an entry whose list of tools would hide the proxy's is pointed out", async (t) => {
+  const file = settingsFile(t, { a: { command: 'a', includeTools: ['get'] }, b: { command: 'b', includeTools: ['proxy_read_more'] } });
+  assert.match(await succeeds(file.wrap('--max-tokens', '4000')), /^a: wrapped\n {2}Add "proxy_read_more".*\nb: wrapped\nSaved/);
+});
+
 test('an entry that the proxy would break is left alone, with the reason', async (t) => {
   const cases = [
     [{ command: 'npx -y server' }, /move them to "args"/],
+    [{ command: '${workspaceFolder}/server --stdio' }, /move them to "args"/],
     [{ command: 'C:\\node\\npx.cmd' }, /Windows/],
     [{ command: 'a', args: 'b' }, /not a list/],
     [{ command: 'a', sandboxEnabled: true }, /sandbox/],
@@ -247,15 +258,30 @@ test('the file is replaced whole, with its mode, behind a symbolic link', async 
   assert.deepEqual(readdirSync(file.home), ['mcp.json']);
 });
 
-test('what a client saves while wrap runs is not lost', async (t) => {
-  const { origin } = await listen(t, (_, response) => {
-    writeFileSync(file.path, '{"saved": true}');
-    response.writeHead(404).end();
-  });
-  const file = settingsFile(t, { a: { url: origin } });
+test('a hard link that is left behind is pointed out', async (t) => {
+  const file = settingsFile(t, { a: { command: 'a' } });
+  linkSync(file.path, join(file.home, 'other.json'));
   const { status, stderr } = await file.wrap();
-  assert.deepEqual([status, file.text(), readdirSync(file.home)], [1, '{"saved": true}', ['mcp.json']]);
-  assert.match(stderr, /changed meanwhile/);
+  assert.deepEqual([status, file.servers().a.command], [0, PROXY]);
+  assert.match(stderr, /other hard links/);
+});
+
+test('a file that cannot be written stays as it was, with nothing beside it', async (t) => {
+  const asUser = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override'] : [];
+  for (const [wrapper, fileMode, directoryMode, cause] of [
+    [asUser, 0o444, 0o700, /cannot write \/.*Permission denied/],
+    [asUser, 0o644, 0o500, /in the directory of .*Permission denied/],
+    [['prlimit', '--fsize=10'], 0o644, 0o700, /too large/],
+  ]) {
+    const file = settingsFile(t, { a: { command: 'a' } });
+    const original = file.text();
+    chmodSync(file.path, fileMode);
+    chmodSync(file.home, directoryMode);
+    const { status, stdout, stderr } = await run([...wrapper, PROXY, 'wrap', file.path]);
+    chmodSync(file.home, 0o700);
+    assert.deepEqual([status, stdout, file.text(), readdirSync(file.home)], [1, '', original, ['mcp.json']]);
+    assert.match(stderr, cause);
+  }
 });
 
 test('a file that cannot be read stays as it was, with the line and the cause', async (t) => {

@@ -4,20 +4,10 @@
 #include "proxy/commands/wrap/client_settings.h"
 #include "tests/fuzz/fuzz.h"
 
-static const char *check_url(const char *url)
-{
-    return strstr(url, "login") != NULL ? "it signs in" : NULL;
-}
-
-static struct wrapper wrapper_with(char **flag)
-{
-    return (struct wrapper){"/bin/ergo-mcp-proxy", {flag, *flag != NULL}, check_url};
-}
-
 /* Replaces the text with its edited form, and returns how many entries were wrapped before. */
 static size_t change(struct buf *text, typeof(server_entry_wrap) *edit, char *flag)
 {
-    struct wrapper wrapper = wrapper_with(&flag);
+    struct wrapper wrapper = {"/bin/ergo-mcp-proxy", {&flag, flag != NULL}};
     struct jsonc doc;
     struct buf out = {0};
     bool is_valid = jsonc_read(&doc, buf_span(text), &out);

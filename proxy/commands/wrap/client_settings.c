@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "config/config.h"
+#include "proxy/upstream/http/url.h"
 
 #define URL_FLAG "--url-from-env"
 
@@ -38,8 +39,8 @@ struct server_entries client_settings_servers(struct span root)
 /* Reading an entry */
 
 /* The members that say how to reach a server. */
-static const char *const members[] = {"type",    "command", "args", "url",
-                                      "httpUrl", "headers", "env"};
+static const char *const members[] = {"type",    "command",   "args",    "url",
+                                      "httpUrl", "serverUrl", "headers", "env"};
 
 /* The ways to name a remote server. Whether there is a type, and the protocol, tell them apart. */
 static const struct remote_form {
@@ -49,7 +50,8 @@ static const struct remote_form {
     {"\"url\"", "\"http\"", NULL}, /* VS Code falls back to SSE, as the proxy does by default */
     {"\"url\"", "\"sse\"", "\"sse\""},
     {"\"url\"", "\"streamable-http\"", "\"http\""},
-    {"\"httpUrl\"", NULL, "\"http\""}, /* Gemini CLI */
+    {"\"httpUrl\"", NULL, "\"http\""},   /* Gemini CLI */
+    {"\"serverUrl\"", NULL, "\"auto\""}, /* Windsurf */
 };
 
 static bool has(struct span entry, const char *name)
@@ -71,8 +73,10 @@ static const char *check_shape(struct span entry)
         for (struct js_walk w = js_members(entry); js_next(&w);)
             if (js_is(w.name, members[i]) && w.value.p != js_get(entry, members[i]).p)
                 return "it gives a member twice";
-    if (has(entry, "command") + has(entry, "url") + has(entry, "httpUrl") != 1)
-        return "it needs either a \"command\" or a \"url\"";
+    if (has(entry, "command") + has(entry, "url") + has(entry, "httpUrl") +
+            has(entry, "serverUrl") !=
+        1)
+        return "it needs either a \"command\" or a \"url\", and only one";
     if (has(entry, "command") && js_type(js_get(entry, "command")) != JS_STRING)
         return "its \"command\" is not a string";
     if (has(entry, "args") && js_type(js_get(entry, "args")) != JS_ARRAY)
@@ -146,6 +150,12 @@ static void set_proxy(struct jsonc *doc, struct span value, const struct wrapper
     buf_free(&path);
 }
 
+static bool is_file(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 /* Cursor splits a command at its blanks. The proxy does not, since a path may hold blanks too. */
 static const char *check_command(struct span command)
 {
@@ -153,14 +163,15 @@ static const char *check_command(struct span command)
     js_unquote(&text, command);
     struct span rest = buf_span(&text);
     char *program = span_dup(span_cut(&rest, ' '));
-    struct stat status;
+    bool has_arguments =
+        rest.n > 0 && !is_file(buf_string(&text)) &&
+        (strchr(program, '/') == NULL || is_file(program) || span_contains(buf_span(&text), " -"));
     const char *why = NULL;
     if (text.n == 0)
         why = "its \"command\" is empty";
     else if (strncmp(program + (program[0] != '\0'), ":\\", 2) == 0)
         why = "it runs on Windows, and the proxy only on Linux";
-    else if (rest.n > 0 && (strchr(program, '/') == NULL ||
-                            (stat(program, &status) == 0 && S_ISREG(status.st_mode))))
+    else if (has_arguments)
         why = "its \"command\" holds arguments: move them to \"args\"";
     free(program);
     buf_free(&text);
@@ -194,25 +205,27 @@ static const char *wrap_local(struct jsonc *doc, struct span entry, const struct
 
 static bool has_credentials(struct span headers)
 {
+    static const char *const parts[] = {"auth", "key", "token", "secret"};
     struct buf name = {0};
     bool found = false;
-    for (struct js_walk w = js_members(headers); !found && js_next(&w); name.n = 0) {
+    for (struct js_walk w = js_members(headers); js_next(&w); name.n = 0) {
         js_unquote(&name, w.name);
-        const char *text = buf_string(&name);
-        found = strcasecmp(text, "authorization") == 0 || strcasestr(text, "key") != NULL ||
-                strcasestr(text, "token") != NULL;
+        for (size_t i = 0; i < COUNT(parts); i++)
+            found |= strcasestr(buf_string(&name), parts[i]) != NULL && !js_is(w.value, "");
     }
     buf_free(&name);
     return found;
 }
 
-/* The client keeps the tokens of a sign-in to itself, so the proxy would be turned away. */
-static const char *check_sign_in(struct span entry, struct span url, const struct wrapper *wrapper)
+/* The client keeps the tokens of a sign-in to itself, so the proxy would be turned away. Most
+ * entries do not say that it signs in: it learns that from the server. One on this machine hardly
+ * ever asks for it. */
+static const char *check_sign_in(struct span entry, struct span url)
 {
     struct span oauth = js_get(entry, "oauth");
     if ((js_type(oauth) == JS_OBJECT && js_type(js_get(oauth, "enabled")) != JS_FALSE) ||
         has(entry, "auth") || has(entry, "authProviderType") || has(entry, "headersHelper"))
-        return CLIENT_SIGNS_IN;
+        return "the client signs in to it, and would not do that for the proxy";
 
     struct buf text = {0};
     js_unquote(&text, url);
@@ -221,19 +234,18 @@ static const char *check_sign_in(struct span entry, struct span url, const struc
     if (!span_starts_nocase(address, "http://") && !span_starts_nocase(address, "https://") &&
         !span_starts(address, "$"))
         why = "its address is not HTTP or HTTPS";
-    else if (has_credentials(js_get(entry, "headers")))
-        why = NULL;
-    else if (span_contains(address, "$"))
-        why = "the client may sign in to it, and its address has a variable, so it cannot be asked";
-    else
-        why = wrapper->check_url(buf_string(&text));
+    else if (!has_credentials(js_get(entry, "headers")) && !url_is_loopback(buf_string(&text)))
+        why = "the client may sign in to it (OAuth), since its headers hold no credentials; if it "
+              "needs none, give it the proxy as its command, with --stdio --url URL";
     buf_free(&text);
     return why;
 }
 
 static const char *wrap_remote(struct jsonc *doc, struct span entry, const struct wrapper *wrapper)
 {
-    struct member url = jsonc_member(entry, has(entry, "url") ? "url" : "httpUrl");
+    struct member url = jsonc_member(entry, has(entry, "url")       ? "url"
+                                            : has(entry, "httpUrl") ? "httpUrl"
+                                                                    : "serverUrl");
     struct member headers = jsonc_member(entry, "headers");
     struct span type = js_get(entry, "type");
     const struct remote_form *form = NULL;
@@ -249,7 +261,7 @@ static const char *wrap_remote(struct jsonc *doc, struct span entry, const struc
         (!span_is(headers.name, "\"headers\"") || js_type(headers.value) != JS_OBJECT ||
          !holds_only_strings(js_members(headers.value))))
         return "its \"headers\" are not names with strings";
-    const char *why = check_sign_in(entry, url.value, wrapper);
+    const char *why = check_sign_in(entry, url.value);
     if (why != NULL)
         return why;
 

@@ -1,6 +1,6 @@
 /*
  * The servers in an MCP client's settings, and the edits that put the proxy in front of one and
- * take it out again. No I/O happens here, and nothing is remembered: a wrapped entry holds all that
+ * take it out again. No server is asked, and nothing is remembered: a wrapped entry holds all that
  * is needed to give back its old bytes.
  *
  *   "command": "npx", "args": ["server"]
@@ -30,15 +30,9 @@ struct server_entries {
 
 struct server_entries client_settings_servers(struct span root);
 
-#define CLIENT_SIGNS_IN "the client signs in to it, and would not do that for the proxy"
-
 struct wrapper {
     const char *proxy; /* its path */
     struct strings flags;
-
-    /* Asked about an address whose entry shows no credentials. Returns why the proxy cannot take
-     * the client's place there, or NULL. */
-    const char *(*check_url)(const char *url);
 };
 
 /* Writes the words that go before the server's own, as JSON strings with commas between them. */

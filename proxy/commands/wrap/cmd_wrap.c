@@ -8,7 +8,6 @@
 #include "proxy/commands/wrap/client_settings.h"
 #include "proxy/commands/wrap/settings_file.h"
 #include "proxy/core/policy/settings.h"
-#include "proxy/upstream/oauth/discovery.h"
 
 struct job {
     const struct arguments *arguments;
@@ -18,15 +17,6 @@ struct job {
     const char *path;
     struct buf text;
 };
-
-/* Most entries do not say that the client signs in: it learns that from the server. */
-static const char *check_url(const char *url)
-{
-    enum sign_in_need need = discover_need(&(struct upstream_config){.url = (char *)url});
-    if (need == SIGN_IN_UNKNOWN)
-        return "the client may sign in to it, and it did not answer when asked";
-    return need == SIGN_IN_NEEDED ? CLIENT_SIGNS_IN : NULL;
-}
 
 /* The flags */
 
@@ -173,6 +163,13 @@ static bool check_choice(const struct job *job, const struct server_entries *lis
     return !job->fits_one_server || chosen <= 1;
 }
 
+/* Gemini CLI offers its model only the tools that an entry includes, if it has such a list. */
+static bool hides_our_tools(struct span entry)
+{
+    struct span tools = js_get(entry, "includeTools");
+    return js_type(tools) == JS_ARRAY && !span_contains(tools, "\"proxy_read_more\"");
+}
+
 /* `reasons` says why each entry was left alone, or is NULL where it was changed. */
 static void report(const struct job *job, const struct server_entries *before,
                    const struct server_entries *after, const char *const *reasons)
@@ -196,6 +193,9 @@ static void report(const struct job *job, const struct server_entries *before,
             print_entry("  - ", entry->value);
             print_entry("  + ", after->items[i].value);
         }
+        if (job->is_wrap && hides_our_tools(entry->value))
+            puts("  Add \"proxy_read_more\" and \"proxy_query\" to its \"includeTools\", or the "
+                 "model cannot read the rest of a cut answer.");
     }
 }
 
@@ -301,7 +301,7 @@ static int run(const struct arguments *arguments, bool is_wrap)
     char *proxy = realpath("/proc/self/exe", NULL);
     if (proxy == NULL)
         err(EXIT_FAILURE, "cannot find this program's own path");
-    struct job job = {arguments, is_wrap, {.proxy = proxy, .check_url = check_url}};
+    struct job job = {arguments, is_wrap, {.proxy = proxy}};
     job.path = arguments->operand_count > 0 ? arguments->operands[0] : NULL;
     int status = EXIT_USAGE;
     if (!is_wrap || take_flags(&job))

@@ -4,8 +4,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <linux/limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "config/file.h"
@@ -30,35 +32,51 @@ bool settings_file_read(struct buf *text, const char *path)
     return false;
 }
 
-static bool write_like(int fd, struct span text, const char *model)
+/* Without its access control list, a file's mode would give its group the rights of those named. */
+static bool copy_acl(int fd, const char *model)
 {
-    struct stat status;
+    static const char name[] = "system.posix_acl_access";
+    char acl[XATTR_SIZE_MAX];
+    ssize_t size = getxattr(model, name, acl, sizeof acl);
+    fremovexattr(fd, name); /* one that came from the directory */
+    return size <= 0 || fsetxattr(fd, name, acl, (size_t)size, 0) == 0;
+}
+
+static bool write_like(int fd, struct span text, const char *model, const struct stat *status)
+{
     FILE *file = fdopen(fd, "w");
-    bool is_written = file != NULL && stat(model, &status) == 0 &&
-                      fwrite(text.p, 1, text.n, file) == text.n && fflush(file) == 0 &&
-                      fchown(fd, status.st_uid, status.st_gid) == 0 &&
-                      fchmod(fd, status.st_mode & ALLPERMS) == 0 && fsync(fd) == 0;
+    bool is_written = file != NULL && fwrite(text.p, 1, text.n, file) == text.n &&
+                      fflush(file) == 0 && fchown(fd, status->st_uid, status->st_gid) == 0 &&
+                      copy_acl(fd, model) && fchmod(fd, status->st_mode & ALLPERMS) == 0 &&
+                      fsync(fd) == 0;
     return (file != NULL ? fclose(file) : close(fd)) == 0 && is_written;
 }
 
 bool settings_file_replace(const char *path, struct span old, struct span text)
 {
-    char *target = realpath(path, NULL);
-    char *temporary = xformat("%s.XXXXXX", target != NULL ? target : path);
-    int fd = target != NULL ? mkostemp(temporary, O_CLOEXEC) : -1;
+    /* rename() would replace a read-only file too. */
+    char target[PATH_MAX];
+    struct stat status = {0};
+    bool is_writable =
+        realpath(path, target) != NULL && stat(target, &status) == 0 && access(target, W_OK) == 0;
+    char *temporary = xformat("%s.XXXXXX", is_writable ? target : path);
+    int fd = is_writable ? mkostemp(temporary, O_CLOEXEC) : -1;
     struct buf now = {0};
-    bool is_written = fd >= 0 && write_like(fd, text, target), is_saved = false;
+    bool is_written = fd >= 0 && write_like(fd, text, target, &status), is_saved = false;
     if (is_written && (file_read(&now, target, old.n) != 0 || !span_equal(buf_span(&now), old)))
         warnx("%s was changed meanwhile, and is left so: run this again", path);
     else if (!is_written || rename(temporary, target) != 0)
-        warn("cannot write %s, which is left as it was", path);
+        warn("cannot write %s%s, and the file is left as it was",
+             is_writable && fd < 0 ? "in the directory of " : "", path);
     else
         is_saved = true;
     if (fd >= 0 && !is_saved)
         unlink(temporary);
+    if (is_saved && status.st_nlink > 1)
+        warnx("%s had other hard links, which keep the old text (a symbolic link would follow)",
+              path);
     buf_free(&now);
     free(temporary);
-    free(target);
     return is_saved;
 }
 

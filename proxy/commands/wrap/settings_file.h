@@ -5,8 +5,9 @@
 
 bool settings_file_read(struct buf *text, const char *path);
 
-/* Replaces the file in one step, behind any symbolic link, and keeps its mode and owner. It fails
- * if the file no longer holds `old`, since a running client may save it at any time. */
+/* Replaces the file in one step, behind any symbolic link, and keeps its mode, owner and access
+ * control list. It fails if the file is read-only or no longer holds `old`, since a running client
+ * may save it at any time. */
 bool settings_file_replace(const char *path, struct span old, struct span text);
 
 /* Visits the files that exist for this user and working directory. Returns 0 if there are none. */

@@ -10,7 +10,7 @@
  * Makes a request without a token, to be told where to get one. It is tools/list, which changes
  * nothing and opens no session, and which servers guard even if they let `initialize` pass.
  */
-static bool probe(struct challenge *challenge, int *status, const struct upstream_config *config,
+static bool probe(struct challenge *challenge, const struct upstream_config *config,
                   struct buf *why)
 {
     static const char *const headers[] = {
@@ -29,7 +29,6 @@ static bool probe(struct challenge *challenge, int *status, const struct upstrea
         request.body = NULL;
         good = oauth_http(config, &request, &response, why);
     }
-    *status = response.status;
     *challenge = challenge_parse(buf_span(&response.challenges));
     oauth_response_free(&response);
     return good;
@@ -154,8 +153,7 @@ bool discover(struct discovery *out, const struct upstream_config *config, struc
     *out = (struct discovery){0};
     struct challenge challenge = {0};
     json_t *resource = NULL;
-    int status = 0;
-    bool good = probe(&challenge, &status, config, why) &&
+    bool good = probe(&challenge, config, why) &&
                 fetch_resource(&resource, challenge.resource_metadata, config, why) &&
                 find_server(out, resource, config, why);
     if (good) {
@@ -176,21 +174,4 @@ void discovery_free(struct discovery *discovery)
     free(discovery->scope);
     json_decref(discovery->server);
     *discovery = (struct discovery){0};
-}
-
-enum sign_in_need discover_need(const struct upstream_config *config)
-{
-    struct challenge challenge = {0};
-    struct buf why = {0};
-    json_t *resource = NULL;
-    int status = 0;
-    bool is_known = probe(&challenge, &status, config, &why) && status / 100 != 3 && status < 500;
-    bool is_denied = status == 401 || status == 403;
-    if (is_known && !is_denied)
-        is_known = fetch_resource(&resource, NULL, config, &why);
-    bool is_needed = is_denied || json_object_get(resource, "resource") != NULL;
-    challenge_free(&challenge);
-    json_decref(resource);
-    buf_free(&why);
-    return is_needed ? SIGN_IN_NEEDED : is_known ? SIGN_IN_NOT_NEEDED : SIGN_IN_UNKNOWN;
 }

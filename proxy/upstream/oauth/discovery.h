@@ -14,9 +14,3 @@ struct discovery {
 /* False, with the reason in `why`. Free the result either way. */
 bool discover(struct discovery *out, const struct upstream_config *config, struct buf *why);
 void discovery_free(struct discovery *discovery);
-
-enum sign_in_need { SIGN_IN_NOT_NEEDED, SIGN_IN_NEEDED, SIGN_IN_UNKNOWN };
-
-/* Needed if the upstream turns a request away, or has resource metadata: some servers list their
- * tools for anyone, and want the sign-in only for a call. */
-enum sign_in_need discover_need(const struct upstream_config *config);
