@@ -26,10 +26,10 @@ struct queue_entry {
         ENTRY_RUNNING, /* it has a slot */
         ENTRY_OVERDUE, /* nobody waits for it, but the upstream may still be at work on it */
     } state;
+    bool is_given_up;
     uint64_t sent_ms; /* the owner moves it on if the call had to wait for its connection */
 
     uint64_t entered_ms, turn;
-    bool is_given_up;
     struct flow_place {
         struct flow *flow;      /* while it is queued or running */
         uint64_t number, ahead; /* in which order it started there, and how many were running */
