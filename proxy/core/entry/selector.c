@@ -110,7 +110,7 @@ void selector_apply(struct selected *out, const struct selector *selector,
         run(&result, selector, source->payload);
 
     bool has_failed = result.error.kind != QUERY_OK;
-    if (selector->kind == SELECT_STANDING && has_failed) {
+    if (selector->kind == SELECT_ENDPOINT && has_failed) {
         add_explanation(&out->hint_storage,
                         "This is the whole answer, since the endpoint's query failed: ", &result);
     } else if (has_failed || (selector->kind == SELECT_WATCHED && found_nothing(&result))) {
@@ -124,7 +124,7 @@ void selector_apply(struct selected *out, const struct selector *selector,
             out->answer.format = selector->kind == SELECT_GREP ? FORMAT_LINES : FORMAT_TEXT;
         if (result.hint.n > 0)
             add_explanation(&out->hint_storage, "", &result);
-        if (selector->kind == SELECT_STANDING)
+        if (selector->kind == SELECT_ENDPOINT)
             set_notice(out, selector->text, cursor);
     }
     out->hint = buf_span(&out->hint_storage);

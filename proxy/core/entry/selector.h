@@ -12,7 +12,7 @@ enum selector_kind {
     SELECT_SEEK,     /* no query: a cursor is to read on from another index or line */
     SELECT_QUERY,    /* a caller's */
     SELECT_GREP,     /* a caller's */
-    SELECT_STANDING, /* the endpoint's `query`: if it fails, the caller gets the whole answer */
+    SELECT_ENDPOINT, /* the endpoint's `query`: if it fails, the caller gets the whole answer */
     SELECT_WATCHED,  /* a watch's `query`: to find nothing is a failure */
 };
 
@@ -40,8 +40,8 @@ struct selected {
     struct buf payload_storage, hint_storage, notice_storage;
 };
 
-/* `cursor` leads to the whole source, and is given to a caller who may have no other: with a
- * standing selection, and with a failure. It is absent if there is none to give. */
+/* `cursor` leads to the whole source, and is given to a caller who may have no other: with an
+ * endpoint's query, and with a failure. It is absent if there is none to give. */
 void selector_apply(struct selected *out, const struct selector *selector,
                     const struct answer *source, struct span cursor);
 void selected_free(struct selected *selected);

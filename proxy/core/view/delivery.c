@@ -24,7 +24,7 @@ static struct selector query_of(const struct request *request,
     if (text.n == 0 || span_is(span_trim(text), "@") || response->answer.code != 0 ||
         request->options.raw || !request_is_tool(request))
         return (struct selector){SELECT_NOTHING};
-    enum selector_kind kind = own.n > 0 ? SELECT_QUERY : SELECT_STANDING;
+    enum selector_kind kind = own.n > 0 ? SELECT_QUERY : SELECT_ENDPOINT;
     return (struct selector){is_ours ? SELECT_WATCHED : kind, text};
 }
 
@@ -57,7 +57,7 @@ static bool needs_render(const struct delivery *d, const struct cached_response 
 bool delivery_needs_cursors(const struct delivery *d, const struct cached_response *response)
 {
     enum selector_kind selects = query_of(d->wait->request, response).kind;
-    return selects == SELECT_QUERY || selects == SELECT_STANDING ||
+    return selects == SELECT_QUERY || selects == SELECT_ENDPOINT ||
            (d->view.max_tokens > 0 && (response->truncated || !has_view(d, response)));
 }
 
