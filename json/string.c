@@ -39,12 +39,35 @@ static inline const char *add_plain(struct buf *out, const char *p, const char *
     return stop;
 }
 
+/* Escapes whole blocks of printable ASCII, each in one pass however many quotes it has. A block
+ * is copied again from each of them, so the block after it has to be there too. */
+static char *escape_blocks(char *to, const char **at, const char *end)
+{
+    const char *p = *at;
+    for (; end - p >= 2 * (ptrdiff_t)sizeof(block); p += sizeof(block), to += sizeof(block)) {
+        block bytes = block_at(p);
+        if (block_bits(bytes < ' ') != 0)
+            break;
+        memcpy(to, &bytes, sizeof bytes);
+        for (unsigned marks = block_bits((bytes == '"') | (bytes == '\\')); marks != 0;
+             marks &= marks - 1) {
+            unsigned i = lowest_bit(marks);
+            to[i] = '\\';
+            to++;
+            memcpy(to + i, p + i, sizeof bytes);
+        }
+    }
+    *at = p;
+    return to;
+}
+
 /* As add_plain(), but goes on past quotes and backslashes, which abound in JSON within a string. */
 static const char *add_printable(struct buf *out, const char *p, const char *end)
 {
     enum { STRETCH = 1024 }; /* room for the worst case is made this much at a time */
     const char *stop = end - p > STRETCH ? p + STRETCH : end;
     char *to = buf_room(out, 2 * (size_t)(stop - p));
+    to = escape_blocks(to, &p, stop);
     for (;;) {
         const char *special = copy_plain(to, p, stop);
         to += special - p;
