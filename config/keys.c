@@ -140,8 +140,8 @@ static_assert(COUNT(config_keys) <= CONFIG_KEYS_MAX, "raise CONFIG_KEYS_MAX");
 
 const struct config_key *key_find(struct span name)
 {
-    for (EACH_KEY(key))
-        if (span_is_nocase(name, key->name))
+    for (EACH_KEY(key)) /* a rule is resolved with several of these, for each tool */
+        if (name.n > 0 && (name.p[0] | 0x20) == key->name[0] && span_is_nocase(name, key->name))
             return key;
     return NULL;
 }

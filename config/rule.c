@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 
 #include "config/keys.h"
-#include "config/tool_name.h"
 
 /* How specifically a section names an endpoint. Between these two, a glob ranks by its length. */
 #define RANK_NONE 0
@@ -137,7 +136,8 @@ static struct finding judge_tool(struct tool_name name, unsigned hints)
 
 /* The operator's word comes first, and only then the server's and the name's. */
 static struct finding classify(struct rule *rule, const struct config *config,
-                               const struct match *matches, const char *endpoint, unsigned hints)
+                               const struct match *matches, const char *endpoint, unsigned hints,
+                               struct tool_name name)
 {
     struct rule own = {0};
     struct match ttl = merge_key(&own, key_find(SPAN("ttl")), config, matches, RANK_ANY);
@@ -149,7 +149,6 @@ static struct finding classify(struct rule *rule, const struct config *config,
     if (rule->writes == WRITES_AUTO && has_own_ttl)
         return FOUND(READS, "it has a ttl under its own name");
 
-    struct tool_name name = tool_name_read(endpoint);
     bool has_narrow_ttl = (own.ttl_ms > 0 && is_specific(ttl)) ||
                           (rule->read_ttl_ms > 0 && is_specific(read_ttl) &&
                            (hints == HINT_READ_ONLY || rule->writes == WRITES_OFF));
@@ -199,6 +198,12 @@ static void merge_lifetimes(struct rule *rule, const struct config *config,
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
                   unsigned hints)
 {
+    rule_resolve_with(rule, config, endpoint, hints, tool_name_read(endpoint));
+}
+
+void rule_resolve_with(struct rule *rule, const struct config *config, const char *endpoint,
+                       unsigned hints, struct tool_name name)
+{
     *rule = (struct rule){0};
     section_set_defaults(IN_ENDPOINT, rule);
     struct match *matches = xcalloc(config->section_count, sizeof *matches);
@@ -218,7 +223,7 @@ void rule_resolve(struct rule *rule, const struct config *config, const char *en
     rule->normalize_is_specific = is_specific(source_of("normalize", config, matches));
     rule->max_tokens_is_specific = is_specific(source_of("max_tokens", config, matches));
 
-    struct finding finding = classify(rule, config, matches, endpoint, hints);
+    struct finding finding = classify(rule, config, matches, endpoint, hints, name);
     rule->effect = finding.effect;
     rule->reason = finding.reason;
     rule->is_write = finding.effect != EFFECT_READS && finding.effect != EFFECT_VOLATILE;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "config/tool_name.h"
 
 /* What the upstream's tool lists have said of a tool. Different callers may get different lists, so
  * several bits may be set. None is the same as HINT_NOTHING. */
@@ -16,6 +17,11 @@ enum tool_hints {
  * --no-cache every lifetime is 0. */
 void rule_resolve(struct rule *rule, const struct config *config, const char *endpoint,
                   unsigned hints);
+
+/* The same, for a caller that has kept what the name says. */
+void rule_resolve_with(struct rule *rule, const struct config *config, const char *endpoint,
+                       unsigned hints, struct tool_name name);
+
 void rule_free(struct rule *rule);
 
 /* False of a tool that writes or waits, and of one of which nothing is known. */

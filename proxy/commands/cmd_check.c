@@ -22,7 +22,7 @@ static void print_tool(const struct endpoint *endpoint, int width)
     buf_printf(&text, "%-*s  ", width, endpoint->name);
     if (rule->ttl_ms == 0 && !rule->hide)
         buf_printf(&text, "not cached%s%s",
-                   endpoint->hints & HINT_WRITES ? " (it declares that it writes)" : "",
+                   endpoint->facts.hints & HINT_WRITES ? " (it declares that it writes)" : "",
                    keys.n > 0 ? ", " : "");
     buf_add(&text, buf_span(&keys));
     log_escape(&line, buf_span(&text));

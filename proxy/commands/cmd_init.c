@@ -140,7 +140,7 @@ static struct judgement judge(const struct endpoint *tool)
         return (struct judgement){TOOL_DOUBTFUL, "its answers may be too private to keep on disk"};
     if (rule->effect == EFFECT_VOLATILE || tool_name_has_word(tool->name, changing_words))
         return (struct judgement){TOOL_DOUBTFUL, "its answer may be different each time"};
-    if (tool->hints != HINT_READ_ONLY && is_described_as_write(tool))
+    if (tool->facts.hints != HINT_READ_ONLY && is_described_as_write(tool))
         return (struct judgement){TOOL_DOUBTFUL, "its description suggests a change"};
     return (struct judgement){TOOL_READS, rule->reason};
 }

@@ -91,11 +91,11 @@ static void print_view(struct span text, bool markdown)
     buf_free(&indented);
 }
 
-static int print_envelope(struct job *job)
+static int print_envelope(struct job *job, const struct settings *settings)
 {
     struct normalize_rules rules;
     struct normalized normalized;
-    settings_compile_rules(&rules, &job->rule, false);
+    settings_compile_rules(&rules, settings, &job->rule, false);
     normalize_body(&normalized, buf_span(&job->response), job->http_status, &rules);
     settings_free_rules(&rules);
 
@@ -128,7 +128,7 @@ static int run(const struct arguments *arguments, const struct settings *setting
     } else if (job.rule.normalize == NORMALIZE_OFF) {
         print(buf_span(&job.response));
     } else {
-        status = print_envelope(&job);
+        status = print_envelope(&job, settings);
     }
     buf_free(&job.response);
     rule_free(&job.rule);

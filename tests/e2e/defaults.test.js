@@ -197,6 +197,11 @@ test('allow covers resources and prompts', async (t) => {
     for (const params of refused) assert.equal((await a.request(method, params)).error.code, -32602);
     assert.equal(upstream.received.items.filter((m) => m.method === method).length, 1, method);
   }
+  const stream = a.listen();
+  await stream.head;
+  for (const uri of [SECRET, OPEN]) upstream.notify('notifications/resources/updated', { uri });
+  assert.equal((await stream.events.next()).params.uri, OPEN);
+
   assert.ok((await a.request('vendor/dump')).error);
   const listen = { notifications: { resourceSubscriptions: [OPEN] } };
   assert.equal((await b.request('subscriptions/listen', listen)).error.code, -32602);

@@ -43,7 +43,7 @@ static void report(struct registry *registry)
         report_tool(e);
         listed++;
         cached += rule->ttl_ms > 0;
-        if (rule->ttl_ms > 0 && rule->ttl_from_star && e->hints != HINT_READ_ONLY &&
+        if (rule->ttl_ms > 0 && rule->ttl_from_star && e->facts.hints != HINT_READ_ONLY &&
             rule->writes == WRITES_AUTO)
             buf_printf(&doubtful, "%s%s", doubtful.n > 0 ? ", " : "", e->name);
     }

@@ -59,13 +59,6 @@ static enum result_mode mode_of(const struct rule *rule, struct tool_traits tool
                                                                     : RESULT_ENVELOPE;
 }
 
-static void set_mode(struct policy *policy, struct span name)
-{
-    policy->mode = mode_of(&policy->rule, policy->normalize.tool);
-    policy->normalize.verbatim = policy->mode == RESULT_PASSTHROUGH_IN_BUDGET;
-    policy->salt = salt_of(policy->settings->config, name, &policy->rule, policy->mode);
-}
-
 /* Whether its results can be cut, cached or suspect without a caller's asking for that. */
 static bool may_get_note(const struct policy *policy)
 {
@@ -90,14 +83,14 @@ uint64_t policy_least_budget(const struct policy *policy)
     return least;
 }
 
-void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool_traits traits)
+/* Applies what the tool's definition says of its results. */
+static void fit_tool(struct policy *policy, const struct tool_facts *facts)
 {
-    policy->definition = blob_ref(definition);
-    policy->output_schema = js_get(definition->bytes, "outputSchema");
-    struct span arguments = js_get(js_get(definition->bytes, "inputSchema"), "properties");
-    policy->has_own_refresh = js_get(arguments, REFRESH_ARGUMENT).n > 0;
-    policy->normalize.tool = traits;
-    set_mode(policy, span_of(policy->name));
+    policy->output_schema = facts->output_schema;
+    policy->has_own_refresh = facts->has_own_refresh;
+    policy->normalize.tool = facts->traits;
+    policy->mode = mode_of(&policy->rule, facts->traits);
+    policy->normalize.verbatim = policy->mode == RESULT_PASSTHROUGH_IN_BUDGET;
     policy->has_object_schema = js_is(js_get(policy->output_schema, "type"), "object");
     policy->takes_note = (policy_is_passthrough(policy) && may_get_note(policy) &&
                           conform_write_schema(&policy->noted_schema, policy->output_schema)) ||
@@ -112,14 +105,16 @@ static struct policy *allocate(struct settings *settings, struct span name, stru
     return policy;
 }
 
-struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
-                          bool server_writes, struct stats *stats)
+struct policy *policy_new(struct settings *settings, struct span name, struct blob *definition,
+                          const struct tool_facts *facts, bool server_writes, struct stats *stats)
 {
     const struct config *config = settings->config;
     struct policy *policy = allocate(settings, name, stats);
-    rule_resolve(&policy->rule, config, policy->name, hints);
-    settings_compile_rules(&policy->normalize, &policy->rule, server_writes);
-    set_mode(policy, name);
+    rule_resolve_with(&policy->rule, config, policy->name, facts->hints, facts->name);
+    settings_compile_rules(&policy->normalize, settings, &policy->rule, server_writes);
+    policy->definition = blob_ref(definition);
+    fit_tool(policy, facts);
+    policy->salt = salt_of(config, name, &policy->rule, policy->mode);
     policy->write_tag = policy_write_tag(config, policy->name);
     policy->watch_tags = watch_tags_of(config, &policy->rule.invalidate_on);
     if (policy->rule.final_if != NULL) { /* so that another condition spares none of them */

@@ -41,14 +41,20 @@ struct policy {
     bool is_unlisted;          /* so that no glob in `invalidates` can find it by name */
 };
 
-/* `hints` is a set of enum tool_hints. For `server_writes`, see struct registry. */
-struct policy *policy_new(struct settings *settings, struct span name, unsigned hints,
-                          bool server_writes, struct stats *stats);
+/* What is known of a tool apart from the configuration, and so holds through a reload. */
+struct tool_facts {
+    unsigned hints; /* a set of enum tool_hints */
+    struct tool_name name;
+    struct tool_traits traits;
+    struct span output_schema; /* within the definition, or absent */
+    bool has_own_refresh;
+};
+
+/* `definition` is NULL for a tool that no list holds. For `server_writes`, see struct registry. */
+struct policy *policy_new(struct settings *settings, struct span name, struct blob *definition,
+                          const struct tool_facts *facts, bool server_writes, struct stats *stats);
 struct policy *policy_new_for_method(struct settings *settings, const struct method *method,
                                      struct stats *stats);
-
-/* Completes a new policy with what the tool's definition says of its results. */
-void policy_fit_tool(struct policy *policy, struct blob *definition, struct tool_traits traits);
 
 /* Whether MCP clients get the tool's own results and outputSchema, and not the envelope. */
 static inline bool policy_is_passthrough(const struct policy *policy)

@@ -20,8 +20,11 @@ struct policy *registry_unlisted_policy(struct registry *registry, struct span n
 {
     bool may_be_listed =
         !registry->known || caller->headers.n > 0 || !js_is_empty(caller->capabilities);
+    char *text = span_dup(name);
+    struct tool_facts facts = {may_be_listed ? HINT_UNLISTED : 0, tool_name_read(text)};
+    free(text);
     struct policy *policy =
-        policy_new(registry->settings, name, may_be_listed ? HINT_UNLISTED : 0,
+        policy_new(registry->settings, name, NULL, &facts,
                    registry->server_writes || !registry->known, &registry->unlisted);
     policy->is_unlisted = true;
     return policy;
@@ -78,13 +81,10 @@ static bool renew_policy(struct registry *registry, struct endpoint *e)
 {
     struct policy *old = e->policy;
     bool was_shown = old != NULL && is_shown(e);
-    e->policy =
-        policy_new(registry->settings, span_of(e->name), e->built_in ? HINT_UNLISTED : e->hints,
-                   registry->server_writes, &e->stats);
+    e->policy = policy_new(registry->settings, span_of(e->name), e->definition, &e->facts,
+                           registry->server_writes, &e->stats);
     if (e->built_in)
         e->listed = rule_any_budget(registry->settings->config);
-    else
-        policy_fit_tool(e->policy, e->definition, e->traits);
     bool differs = old != NULL && relist(e, old);
     policy_unref(old);
     return is_shown(e) != was_shown || (was_shown && differs);
@@ -132,10 +132,15 @@ static void define(struct endpoint *e, struct span tool)
 {
     blob_unref(e->definition);
     e->definition = blob_copy(tool);
-    e->traits = tool_traits_of(tool);
     buf_free(&e->listing);
     e->input_schema = js_get(e->definition->bytes, "inputSchema");
     e->has_param_headers = span_contains(e->input_schema, "x-mcp-header");
+    if (e->built_in)
+        return;
+    e->facts.traits = tool_traits_of(tool);
+    e->facts.output_schema = js_get(e->definition->bytes, "outputSchema");
+    e->facts.has_own_refresh =
+        js_get(js_get(e->input_schema, "properties"), REFRESH_ARGUMENT).n > 0;
 }
 
 /* The schema gives destructiveHint and idempotentHint a meaning only for a tool that writes. So
@@ -156,10 +161,12 @@ static unsigned hints_of(struct span tool)
 static void update(struct registry *registry, struct endpoint *e, struct span tool, bool is_ours)
 {
     bool replaces = is_ours && registry->settings->config->upstream.forward_header.count == 0;
-    unsigned hints = hints_of(tool) | (replaces ? 0 : e->hints);
-    if (hints == e->hints && span_equal(blob_span(e->definition), tool))
+    bool is_same = span_equal(blob_span(e->definition), tool);
+    unsigned hints =
+        is_same && !replaces ? e->facts.hints : hints_of(tool) | (replaces ? 0 : e->facts.hints);
+    if (is_same && hints == e->facts.hints)
         return;
-    e->hints = hints;
+    e->facts.hints = hints;
     define(e, tool);
     renew_policy(registry, e);
 }
@@ -168,6 +175,7 @@ static struct endpoint *add(struct registry *registry, struct span name)
 {
     struct endpoint *e = xcalloc(1, sizeof *e);
     e->name = span_dup(name);
+    e->facts.name = tool_name_read(e->name);
     table_add(&registry->by_name, &e->node, (struct span){e->name, name.n});
     TAILQ_INSERT_TAIL(&registry->endpoints, e, link);
     return e;
@@ -177,6 +185,7 @@ void registry_add_built_in(struct registry *registry, const char *name, const ch
 {
     struct endpoint *e = add(registry, span_of(name));
     e->built_in = true;
+    e->facts.hints = HINT_UNLISTED;
     define(e, span_of(definition));
     renew_policy(registry, e);
 }

@@ -15,13 +15,12 @@ struct endpoint {
     char *name;
     struct blob *definition;  /* the tool, as JSON */
     struct span input_schema; /* within the definition, or absent */
-    struct tool_traits traits;
+    struct tool_facts facts;
     struct buf listing; /* the tool as clients see it; empty until that is needed */
     bool listed;        /* false once the upstream has dropped it */
     bool built_in;      /* one of the proxy's own tools */
     bool has_param_headers;
     bool is_reported_unknown;    /* the log has named it as a tool of which nothing is known */
-    unsigned hints;              /* a set of enum tool_hints */
     const char *reported_reason; /* that the log last gave for its being a read or a write */
     struct policy *policy;
     struct stats stats;

@@ -108,6 +108,21 @@ static bool check_conditions(const struct config *config, struct buf *errors)
     return errors->n == before;
 }
 
+/* Each pattern is compiled once, however many tools a glob gives it to. Loading has checked it. */
+static void compile_patterns(struct settings *settings, const struct strings *sources)
+{
+    struct patterns *all = &settings->patterns;
+    for (size_t i = 0; i < sources->count; i++) {
+        if (strings_contain(&settings->pattern_sources, sources->items[i]))
+            continue;
+        struct buf why = {0};
+        strings_add(&settings->pattern_sources, xstrdup(sources->items[i]));
+        all->items = xrealloc(all->items, (all->count + 1) * sizeof(struct pattern *));
+        all->items[all->count++] = pattern_new(sources->items[i], &why);
+        assert(why.n == 0);
+    }
+}
+
 struct settings *settings_load(const struct config_flags *flags, struct buf *errors)
 {
     static const struct config_checks checks = {check_pattern, check_model_type, check_json_object,
@@ -117,6 +132,10 @@ struct settings *settings_load(const struct config_flags *flags, struct buf *err
         return NULL;
     struct settings *settings = xmalloc(sizeof *settings);
     *settings = (struct settings){.references = 1, .config = config};
+    for (size_t i = 0; i < config->section_count; i++) {
+        compile_patterns(settings, &config->sections[i].rule.error_match);
+        compile_patterns(settings, &config->sections[i].rule.no_cache_match);
+    }
     if (check_conditions(config, errors) && load_counter(settings, errors))
         return settings;
     settings_unref(settings);
@@ -157,44 +176,42 @@ void settings_unref(struct settings *settings)
     for (size_t i = 0; i < ENCODING_COUNT; i++)
         if (settings->counter.vocabularies[i] != NULL)
             vocabulary_free(settings->counter.vocabularies[i]);
+    for (size_t i = 0; i < settings->patterns.count; i++)
+        pattern_free(settings->patterns.items[i]);
+    free(settings->patterns.items);
+    strings_free(&settings->pattern_sources);
     config_free(settings->config);
     free(settings);
 }
 
-static struct patterns compile_patterns(const struct strings *sources)
+/* The patterns with these sources. The caller owns the array, and the settings what is in it. */
+static struct patterns find_patterns(const struct settings *settings, const struct strings *sources)
 {
-    struct patterns patterns = {xcalloc(sources->count, sizeof(struct pattern *)), sources->count};
-    struct buf why = {0};
-    for (size_t i = 0; i < sources->count; i++) {
-        patterns.items[i] = pattern_new(sources->items[i], &why);
-        assert(patterns.items[i] != NULL);
-    }
-    return patterns;
+    struct patterns found = {0};
+    if (sources->count > 0)
+        found.items = xcalloc(sources->count, sizeof(struct pattern *));
+    for (size_t i = 0; i < settings->patterns.count && found.count < sources->count; i++)
+        if (strings_contain(sources, settings->pattern_sources.items[i]))
+            found.items[found.count++] = settings->patterns.items[i];
+    assert(found.count == sources->count);
+    return found;
 }
 
-static void free_patterns(struct patterns *patterns)
-{
-    for (size_t i = 0; i < patterns->count; i++)
-        pattern_free(patterns->items[i]);
-    free(patterns->items);
-    *patterns = (struct patterns){0};
-}
-
-void settings_compile_rules(struct normalize_rules *out, const struct rule *rule,
-                            bool server_writes)
+void settings_compile_rules(struct normalize_rules *out, const struct settings *settings,
+                            const struct rule *rule, bool server_writes)
 {
     enum text_keeping keep = server_writes ? KEEP_ALL_TEXT : KEEP_DOCUMENTS;
     *out = (struct normalize_rules){
         .keep = rule->normalize == NORMALIZE_AUTO ? keep : KEEP_NOTHING,
         .wrap = rule->normalize == NORMALIZE_WRAP,
         .detect_errors = rule->detect_errors,
-        .error_match = compile_patterns(&rule->error_match),
-        .no_cache_match = compile_patterns(&rule->no_cache_match),
+        .error_match = find_patterns(settings, &rule->error_match),
+        .no_cache_match = find_patterns(settings, &rule->no_cache_match),
     };
 }
 
 void settings_free_rules(struct normalize_rules *rules)
 {
-    free_patterns(&rules->error_match);
-    free_patterns(&rules->no_cache_match);
+    free(rules->error_match.items);
+    free(rules->no_cache_match.items);
 }

@@ -10,8 +10,10 @@
 
 struct settings {
     unsigned references;
-    struct config *config;  /* owned */
-    struct counter counter; /* [tokens]; the vocabularies are owned */
+    struct config *config;          /* owned */
+    struct counter counter;         /* [tokens]; the vocabularies are owned */
+    struct patterns patterns;       /* of all [endpoint] sections, each once; owned */
+    struct strings pattern_sources; /* in the same order */
 
     /* In a shallow copy from settings_for_account(): a reference to the owner of the rest. */
     struct settings *base;
@@ -27,7 +29,7 @@ struct settings *settings_for_account(struct settings *settings, struct span ide
 struct settings *settings_ref(struct settings *settings);
 void settings_unref(struct settings *settings);
 
-/* What a rule asks of the normalizer. Its patterns were checked at loading, so this cannot fail. */
-void settings_compile_rules(struct normalize_rules *out, const struct rule *rule,
-                            bool server_writes);
+/* What a rule asks of the normalizer. It borrows the patterns from the settings. */
+void settings_compile_rules(struct normalize_rules *out, const struct settings *settings,
+                            const struct rule *rule, bool server_writes);
 void settings_free_rules(struct normalize_rules *rules);
