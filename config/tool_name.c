@@ -230,12 +230,12 @@ struct tool_name tool_name_read(const char *name)
     split(&text, (const unsigned char *)name);
     struct span words = buf_span(&text);
     struct tool_name result = {meaning_of_words(words), is_volatile(words)};
+    /* Only annotations can settle `pull_request_read`, or `next_page`, which may turn a page. */
+    bool is_noun_before_read = result.meaning == NAME_WRITES && span_ends(words, " read ") &&
+                               !has_word(words, " mark set as ");
     if (tells_time(words))
         result = (struct tool_name){NAME_READS, true};
-    else if (result.meaning == NAME_WRITES && span_ends(words, " read ") &&
-             !has_word(words, " mark set as ")) /* the noun of `pull_request_read` is no verb */
-        result.meaning = NAME_OPEN;
-    else if (span_is(first_of(words), "next")) /* `next_page` may also turn a browser's page */
+    else if (is_noun_before_read || span_is(first_of(words), "next"))
         result.meaning = NAME_OPEN;
     else if (result.meaning != NAME_READS && result.meaning != NAME_WAITS &&
              has_word(words, made_things))

@@ -201,7 +201,7 @@ static int facts_in(struct span name, struct span value)
     if (type >= JS_ARRAY)
         return js_is_empty(value) ? 0 : 2;
     if (type == JS_STRING && (js_is(name, "state") || js_is(name, "status"))) /* of some job */
-        return !is_one_of_strings(value, failed_states) ? 2 : js_is(name, "state");
+        return !is_one_of_strings(value, failed_states) ? 2 : !js_is(value, "error");
     return type == JS_TRUE || (type == JS_STRING && value.n > 2) ||
            (type == JS_NUMBER && !is_zero(value));
 }
@@ -288,7 +288,8 @@ static bool is_doubtful(const struct marks *marks)
 static enum detection judge_unmarked(const struct document *document, const struct survey *survey)
 {
     bool has_message = survey->message.n > 0;
-    if (survey->facts == 0 && has_message && survey->has_error_status)
+    if (survey->facts == 0 && survey->has_error_status &&
+        (has_message || js_get(document->json, "title").n > 0)) /* the latter is RFC 9457's */
         return DETECTED_FAILURE;
     if (survey->has_error_status || survey->is_typed_error || is_doubtful(&document->marks))
         return DETECTED_DOUBT;

@@ -95,6 +95,8 @@ test('a record of a failure is a success, and neither it nor a refusal is stored
     ['{"id":7,"name":"nightly","state":"finished","error":"timeout after 30s"}', '200 miss'],
     ['{"monitor":"checkout","status":"error","since":"09:00","checks":14}', '200 miss'],
     ['{"test":"login","suite":"web","seconds":3,"success":false}', '200 miss'],
+    ['{"id":7,"status":"failed","error":"timeout"}', '200 miss'],
+    ['{"type":"about:blank","title":"Slow down","status":429}', '429 miss'],
     ['{"rows":[1,2],"error":"one shard is late"}', '200 miss'],
     ['{"error":"no holders","token":"a","limit":5,"holders":[]}', '502 miss'],
     ['{"status":429,"message":"Too Many Requests"}', '429 miss'],
