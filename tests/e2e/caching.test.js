@@ -163,6 +163,7 @@ test('stale_while_revalidate answers at once and refreshes once; a failure repla
   assert.equal(await read('n'), 'stale 1');
   (await upstream.held()).answer('2');
   await read('barrier');
+  await proxy.stored();
   assert.match(await read('n'), / 2$/);
 });
 
@@ -175,7 +176,7 @@ test('stale_if_error covers outages and failures of the server, but not of the c
     ['Error: the node is away', 'stale 1'],
     ['{"error": "HTTP 429"}', 'stale 1'],
     [(request) => request.fail(-32603, 'broken'), 'stale 1'],
-    ['Error: box not found', 'miss 404'],
+    ['{"error": "HTTP 400"}', 'miss 400'],
     [(request) => void request.channel.kill(), 'stale 1'],
   ]) {
     upstream.tools.n = answer;

@@ -9,6 +9,7 @@ access_log = on
 [cache]
 max_size = 256K
 [endpoint get_*]
+scope = shared
 ttl = 1h
 no_cache_match = partial
 [endpoint get_brief]
@@ -60,10 +61,12 @@ test('a miss and a bypass say why', async (t) => {
   assert.equal(await call('get_brief', {}), 'miss new');
   await eventually(async () => (await listed(proxy)).some((entry) => entry.expired));
   assert.equal(await call('get_brief', {}), 'miss expired');
+  await proxy.stored();
   assert.equal(await call('set_x', {}), 'bypass writes');
   assert.equal(await call('get_x', {}), 'miss invalidated');
 
   const { result } = await client.call('get_x', {});
+  await proxy.stored();
   const { key } = (await listed(proxy)).find((entry) => entry.endpoint === 'get_x');
   assert.equal(result._meta['ergo-mcp-proxy/key'], key.slice(0, 12));
   await proxy.restart({ args: ['--no-cache'] });
@@ -75,7 +78,7 @@ test('an answer that is not stored says why', async (t) => {
   const call = (text) => reasonsOf(proxy, client.call('get_x', { text }));
   assert.equal(await call('Error: the node is down'), 'miss new failure');
   assert.match(await call('partial'), /^miss new (no-cache|suspect)$/);
-  assert.equal(await call('x'.repeat(100_000)), 'miss new too-large');
+  assert.equal(await call('x'.repeat(200_000)), 'miss new too-large');
 
   const late = client.call('get_held', {});
   const held = await upstream.held('get_held');

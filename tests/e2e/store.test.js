@@ -77,7 +77,7 @@ for (const name of ['lock.mdb', 'data.mdb']) {
   test(`writes and purges hold when ${name} is deleted under a running proxy`, async (t) => {
     let value = 0;
     const upstream = await httpUpstream(t, { tools: { get: () => `${value}`, set: () => `${++value}` } });
-    const options = { upstream, config: '[endpoint get]\nttl = 1h\n[endpoint set]\ninvalidates = get' };
+    const options = { upstream, config: '[endpoint get]\nttl = 1h\nscope = shared\n[endpoint set]\ninvalidates = get' };
     const one = await startProxy(t, options);
     async function read(proxy) {
       const { data } = (await restClient(proxy).call('get')).envelope;

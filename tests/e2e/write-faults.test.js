@@ -7,7 +7,7 @@ import { joinFleet, outcomeIn } from './support/fleet.js';
 import { HOLD, httpUpstream, modernClient, restClient, startProxy, tempDir } from './support/index.js';
 import { startRedis } from './support/redis.js';
 
-const CONFIG = '[server]\ndrain_timeout = 1ms\n[endpoint get other]\nttl = 1h\n[endpoint set]\ninvalidates = get\n';
+const CONFIG = '[server]\ndrain_timeout = 1ms\n[endpoint get other]\nttl = 1h\nscope = shared\n[endpoint set]\ninvalidates = get\n';
 
 async function read(proxy, name = 'get') {
   const reply = await restClient(proxy).call(name);

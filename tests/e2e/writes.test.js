@@ -50,7 +50,7 @@ test('three identical inserts without annotations make three rows', async (t) =>
 
 test('invalidates names fewer, and writes overrides the guess', async (t) => {
   const tools = { get_a: '1', get_b: '1', set_a: '1', query: '1', spin: '1' };
-  const config = `[endpoint set_a]\ninvalidates = get_a
+  const config = `[endpoint *]\nscope = shared\n[endpoint set_a]\ninvalidates = get_a
     [endpoint query]\nwrites = off\n[endpoint spin]\nwrites = on`;
   const upstream = await stdioUpstream(t, { tools });
   const client = modernClient(await startProxy(t, { upstream, config, args: TTL }));
