@@ -32,6 +32,7 @@ const unsigned call_transitions[CALL_STATES] = {
 
 enum {
     NAME_MAX_BYTES = 1024,
+    NOTES_TOKENS_MAX = 50,
     OWN_TIMEOUT_MS = 50000, /* for a poll or our own tool list, which nobody else would give up */
     FALLBACK_AFTER_MS = 5000,
     STALE_AFTER_MS = 3000, /* or after this many times as long as the stale answer took: */
@@ -216,13 +217,15 @@ static enum call_state step_key(struct call *call)
 
 /* LOOKUP */
 
-/* Quoting a text can double its tokens. */
+/* Notes are added to a view that has been fitted already, and quoting can double its tokens. */
 static void choose_view(struct call *call, const struct cached_response *response)
 {
     struct view_options *view = &call->delivery.view;
     *view = request_view(&call->request);
-    if (call->request.quotes_text && response->layout.blocks_size > 0)
-        view->max_tokens -= view->max_tokens / 2;
+    if (call->request.is_one_string)
+        view->max_tokens -= response->layout.blocks_size > 0
+                                ? view->max_tokens / 2
+                                : MIN(view->max_tokens / 20, NOTES_TOKENS_MAX);
 }
 
 static enum call_state serve_entry(struct call *call, struct reading *reading, enum outcome outcome)

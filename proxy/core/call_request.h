@@ -35,7 +35,7 @@ struct request {
     struct span meta;      /* its `_meta`, or absent */
     bool has_plain_meta;   /* that is known to have no members but MCP's own and ours */
     struct call_options options;
-    bool quotes_text; /* beside other blocks, the model reads the text as a JSON string */
+    bool is_one_string; /* the model reads text and notes as one; beside other blocks, quoted */
     const struct upstream_listener *listener; /* may be NULL */
     void *context;                            /* for the listener */
 

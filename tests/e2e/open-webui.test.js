@@ -19,7 +19,7 @@ const text = (string) => ({ type: 'text', text: string });
 
 test('Open WebUI', async (t) => {
   const upstream = await stdioUpstream(t, {
-    tools: { get_digits: DIGITS, get_rows: ROWS, get_any: '', get_balance: '{"balance":100}', status: '1', get_html: '<p>hi', get_typed: '' },
+    tools: { get_digits: DIGITS, get_rows: ROWS, get_numbers: `[${Array(5000).fill(1)}]`, get_any: '', get_balance: '{"balance":100}', status: '1', get_html: '<p>hi', get_typed: '' },
     definitions: { get_typed: { inputSchema: { type: 'object', properties: { n: {} } }, outputSchema: { type: 'object', properties: { rows: { type: 'array' } } } } },
   });
   const ranks = join(tempDir(t), 'ranks');
@@ -29,7 +29,7 @@ test('Open WebUI', async (t) => {
     [endpoint get_*]\nmax_tokens = 2000
     [endpoint get_digits]\nttl = 1h\npath = /open-webui/mine
     [endpoint get_balance]\nttl = 1ms\nstale_if_error = 1h\nno_cache_match = "balance":0
-    [endpoint get_typed]\nttl = 1h
+    [endpoint get_typed get_numbers]\nttl = 1h
     [endpoint get_html]\nnormalize = wrap
     [page hello]\nendpoint = get_html\nhtml = _text`;
   const proxy = await startProxy(t, { upstream, config, defaults: true });
@@ -87,6 +87,10 @@ test('Open WebUI', async (t) => {
       assert.ok(JSON.parse(page).success);
       assert.ok(encoder.encode(page).length <= 2000);
     }
+    await chat.call('get_numbers');
+    const hit = (await chat.call('get_numbers')).text;
+    assert.match(hit, /Cached/);
+    assert.ok(encoder.encode(hit).length <= 2000, 'with the note of a hit');
     const beside = (await shown({ content: [text(ROWS), image(0)] })).text;
     assert.match(beside, /cursor/);
     assert.ok(encoder.encode(beside).length <= 2000, 'beside an image, where the text is quoted');

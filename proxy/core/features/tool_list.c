@@ -19,6 +19,7 @@ struct tool_list {
     uint64_t identities[1024]; /* hashes of the last identities whose lists were asked for */
     uint8_t seed[16];
     struct listing listing;
+    struct timer *preparer; /* NULL once it has stopped */
 };
 
 static void report_tool(struct endpoint *e)
@@ -80,6 +81,14 @@ static void load(struct tool_list *list, struct span headers)
     listing_start(list->feature.pipeline, &list->listing, headers);
 }
 
+/* A long list takes several turns of the loop, so that no hit waits for all of it. */
+static void prepare(void *context)
+{
+    struct tool_list *list = context;
+    if (registry_prepare(list->feature.pipeline->registry) && list->preparer != NULL)
+        timer_start(list->preparer, 1);
+}
+
 static void on_listed(struct listing *listing, struct span tools,
                       const struct upstream_reply *failure)
 {
@@ -92,6 +101,7 @@ static void on_listed(struct listing *listing, struct span tools,
     } else {
         registry->known = true;
         registry_learn(registry, tools, listing->headers.n == 0);
+        prepare(list);
         if (listing->headers.n == 0)
             announce_if_changed(list, tools);
     }
@@ -177,6 +187,8 @@ static void stop(struct feature *feature)
     if (list->is_loading)
         listing_cancel(&list->listing);
     list->is_loading = false;
+    timer_free(list->preparer);
+    list->preparer = NULL;
 }
 
 struct tool_list *tool_list_add(struct pipeline *pipeline)
@@ -184,7 +196,8 @@ struct tool_list *tool_list_add(struct pipeline *pipeline)
     struct tool_list *list = xmalloc(sizeof *list);
     *list = (struct tool_list){{.admit = admit, .outdated = on_outdated, .stop = stop},
                                .owes_report = true,
-                               .listing = {ORIGIN_PROXY, on_listed}};
+                               .listing = {ORIGIN_PROXY, on_listed},
+                               .preparer = timer_new(prepare, list)};
     randombytes_buf(list->seed, sizeof list->seed);
     pipeline_add(pipeline, &list->feature);
     return list;

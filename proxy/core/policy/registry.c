@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "config/quote.h"
 
-enum { ENDPOINTS_MAX = 10000 };
+enum { ENDPOINTS_MAX = 10000, PREPARED_AT_ONCE = 128 << 10 /* bytes of listings */ };
 
 struct endpoint *registry_find(const struct registry *registry, struct span name)
 {
@@ -229,6 +229,19 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
 }
 
 /* Presenting */
+
+bool registry_prepare(struct registry *registry)
+{
+    size_t written = 0;
+    struct endpoint *e;
+    TAILQ_FOREACH (e, &registry->endpoints, link) {
+        if (written >= PREPARED_AT_ONCE)
+            return true;
+        if (is_shown(e) && e->listing.n == 0)
+            written += listing_of(e).n;
+    }
+    return false;
+}
 
 void registry_present(struct registry *registry, const struct client *client, struct buf *out,
                       struct span tools, bool is_last_page)

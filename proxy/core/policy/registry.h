@@ -59,6 +59,10 @@ struct endpoint *registry_find(const struct registry *registry, struct span name
 struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
                                         const struct caller *caller);
 
+/* Does a little of the work that registry_present() would otherwise do all at once, the first time.
+ * True if more is left. */
+bool registry_prepare(struct registry *registry);
+
 /* Writes an array of tools as this client sees it. Ours are added to the last page. */
 void registry_present(struct registry *registry, const struct client *client, struct buf *out,
                       struct span tools, bool is_last_page);

@@ -220,7 +220,7 @@ void rest_serve(struct core *core, struct exchange *x, bool for_open_webui)
     } else {
         /* Open WebUI's model gets what an MCP client's would. */
         r->call.request.origin = for_open_webui ? ORIGIN_MCP : ORIGIN_REST;
-        r->call.request.quotes_text = for_open_webui;
+        r->call.request.is_one_string = for_open_webui;
         route_read_endpoint(&r->name, core->settings->config, x->request.path);
     }
     frontend_write_identity(&r->identity, core, x);
