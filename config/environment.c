@@ -14,6 +14,11 @@ static const char *const systemd_variables[] = {
     "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_FDNAMES", "LISTEN_PID", "LISTEN_PIDFDID",
     "WATCHDOG_PID", "WATCHDOG_USEC", "INVOCATION_ID", "JOURNAL_STREAM", "SYSTEMD_EXEC_PID",
     "MAINPID", "MANAGERPID", "MANAGERPIDFDID", "PIDFILE", "FDSTORE", "MEMORY_PRESSURE_*",
+    NULL,
+};
+
+/* These too, unless a client has started the proxy: it may have set them for the server. */
+static const char *const systemd_directories[] = {
     "CREDENTIALS_DIRECTORY", "CACHE_DIRECTORY", "STATE_DIRECTORY", "RUNTIME_DIRECTORY",
     "LOGS_DIRECTORY", "CONFIGURATION_DIRECTORY",
     NULL,
@@ -119,9 +124,10 @@ static void add_variable(struct strings *list, const char *variable)
 }
 
 /* Completes the child's environment, and copies what counts for its identity to `identifying`. */
-static void inherit(struct strings *child, struct strings *identifying, char *const *environment,
-                    const struct strings *withheld)
+static void inherit(struct upstream_config *upstream, struct strings *identifying,
+                    char *const *environment, const struct strings *withheld)
 {
+    struct strings *child = &upstream->environment;
     struct strings given = *child;
     *child = (struct strings){0};
     for (size_t i = given.count; i-- > 0;) { /* the last `env` for a name wins */
@@ -133,7 +139,9 @@ static void inherit(struct strings *child, struct strings *identifying, char *co
     for (; environment != NULL && *environment != NULL; environment++) {
         char *name = span_dup(name_of(*environment));
         bool secret = strings_contain(withheld, name) && !environment_is_basic(name);
-        if (!secret && !is_among(name, systemd_variables)) {
+        bool is_ours = is_among(name, systemd_variables) ||
+                       (!upstream->has_one_client && is_among(name, systemd_directories));
+        if (!secret && !is_ours) {
             add_variable(child, *environment);
             if (!is_among(name, volatile_variables))
                 add_variable(identifying, *environment);
@@ -170,7 +178,7 @@ void environment_complete(struct config *config, char *const *environment,
     struct upstream_config *upstream = &config->upstream;
     struct strings identifying = {0};
     if (upstream->url == NULL)
-        inherit(&upstream->environment, &identifying, environment, withheld);
+        inherit(upstream, &identifying, environment, withheld);
 
     struct buf self = {0};
     if (config->cache.name_space != NULL) {

@@ -28,7 +28,8 @@ void loader_fail(struct loader *loader, unsigned line, const char *format, ...)
 void loader_warn(struct loader *loader, unsigned line, const char *format, ...)
 {
     struct buf text = {0};
-    buf_printf(&text, "%s:%u: ", loader->config->file, line);
+    if (line > 0)
+        buf_printf(&text, "%s:%u: ", loader->config->file, line);
     va_list args;
     va_start(args, format);
     buf_vprintf(&text, format, args);

@@ -157,11 +157,11 @@ test('a wrapped server gets its arguments, environment and directory, and a rela
   const upstream = await stdioUpstream(t, { tools: { height: '{"height": 7}' } });
   const [command, ...args] = upstream.argv;
   const cwd = realpathSync(tempDir(t));
-  const file = settingsFile(t, { mine: { command, args, env: { KEY: 'hush' }, cwd } });
+  const file = settingsFile(t, { mine: { command, args, env: { KEY: 'hush', LOGS_DIRECTORY: '/its/logs' }, cwd } });
   writeFileSync(join(file.home, 'my.conf'), '[endpoint *]\nnormalize = on\nformat = json\n');
   await succeeds(file.wrap('-c', 'my.conf'));
   assert.match(await callThrough(t, file.servers().mine, file.home, 'height'), /"data":\{"height":7\},"meta"/);
-  assert.deepEqual([upstream.child.env.KEY, upstream.child.cwd], ['hush', cwd]);
+  assert.deepEqual([upstream.child.env.KEY, upstream.child.env.LOGS_DIRECTORY, upstream.child.cwd], ['hush', '/its/logs', cwd]);
 });
 
 test('a remote server gets its headers, and no secret is on a command line', async (t) => {
@@ -175,6 +175,12 @@ test('a remote server gets its headers, and no secret is on a command line', asy
   assert.match(await callThrough(t, mine, file.home, 'height'), /"height": ?7/);
   const [call] = upstream.calls('height');
   assert.deepEqual([call.headers.authorization, call.headers['x-region']], ['Bearer hush', 'a: b']);
+});
+
+test('a header that cannot be sent is named', async (t) => {
+  const env = { HOME: tempDir(t), XDG_CACHE_HOME: undefined, ERGO_MCP_PROXY_URL: (await httpUpstream(t)).url, ERGO_MCP_PROXY_HEADER_Accept: 'text/html' };
+  const { stderr } = await runProxy(['--stdio', '--url-from-env'], { env, input: '' });
+  assert.match(stderr, /^warning: the header Accept is not sent/m);
 });
 
 test('a remote entry is judged by what it says, and no server is asked', async (t) => {
