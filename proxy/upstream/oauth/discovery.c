@@ -38,12 +38,10 @@ static bool probe(struct challenge *challenge, const struct upstream_config *con
 static bool fetch_first(json_t **document, struct strings *addresses,
                         const struct upstream_config *config, struct buf *why)
 {
-    static const char *const headers[] = {"Accept: application/json", NULL};
     bool good = true;
     for (size_t i = 0; good && *document == NULL && i < addresses->count; i++) {
         struct oauth_response response;
-        good = oauth_http(config, &(struct oauth_request){addresses->items[i], .headers = headers},
-                          &response, why);
+        good = oauth_http(config, &(struct oauth_request){addresses->items[i]}, &response, why);
         if (good && response.status == 200)
             *document = json_incref(response.json);
         oauth_response_free(&response);

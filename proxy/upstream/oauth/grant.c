@@ -9,6 +9,7 @@
 
 #define METHODS "token_endpoint_auth_methods_supported"
 #define BY_BASIC "client_secret_basic"
+#define BY_BASIC_ALONE BY_BASIC " alone" /* our own name: without client_id in the body */
 #define BY_POST "client_secret_post"
 #define BY_NOTHING "none"
 
@@ -185,23 +186,22 @@ static void explain(struct client_request *r)
 /* Sends it once, with the client's credentials. True if the server grants it. */
 static bool post(struct client_request *r, const char *endpoint)
 {
-    static const char *const headers[] = {"Accept: application/json", NULL};
     const struct sign_in *sign_in = r->sign_in;
     const char *secret = secret_of(sign_in, &r->config->oauth);
     char *user = NULL, *password = NULL;
     struct buf body = {0};
     buf_add(&body, buf_span(&r->form));
-    if (secret != NULL && strcmp(sign_in->auth_method, BY_BASIC) == 0) {
+    if (secret != NULL && span_starts(span_of(sign_in->auth_method), BY_BASIC)) {
         user = curl_easy_escape(NULL, sign_in->client_id, 0); /* RFC 6749, section 2.3.1 */
         password = curl_easy_escape(NULL, secret, 0);
     } else if (strcmp(sign_in->auth_method, BY_POST) == 0) {
         form_add(&body, "client_secret", secret);
     }
-    if (user == NULL || !sign_in->omits_client_id)
+    if (user == NULL || strcmp(sign_in->auth_method, BY_BASIC_ALONE) != 0)
         form_add(&body, "client_id", sign_in->client_id);
     oauth_response_free(&r->response);
     r->failure.n = 0;
-    struct oauth_request request = {endpoint, buf_string(&body), headers, user, password};
+    struct oauth_request request = {endpoint, buf_string(&body), NULL, user, password};
     bool is_answered = oauth_http(r->config, &request, &r->response, &r->failure);
     curl_free(user);
     curl_free(password);
@@ -253,10 +253,7 @@ static bool may_be_about_client(const struct client_request *r)
  */
 static bool get_first_tokens(struct client_request *r)
 {
-    static const struct {
-        const char *method;
-        bool omits_client_id;
-    } ways[] = {{BY_POST, false}, {BY_BASIC, true}, {BY_BASIC, false}};
+    static const char *const ways[] = {BY_POST, BY_BASIC_ALONE, BY_BASIC};
     struct sign_in *sign_in = r->sign_in;
     if (secret_of(sign_in, &r->config->oauth) == NULL ||
         strcmp(sign_in->auth_method, BY_NOTHING) == 0)
@@ -267,8 +264,7 @@ static bool get_first_tokens(struct client_request *r)
     bool good = false;
     size_t first = strcmp(sign_in->auth_method, BY_POST) == 0 ? 0 : 1;
     for (size_t i = 0; !good && i < COUNT(ways) && (i == 0 || may_be_about_client(r)); i++) {
-        sign_in_set(&sign_in->auth_method, ways[(first + i) % COUNT(ways)].method);
-        sign_in->omits_client_id = ways[(first + i) % COUNT(ways)].omits_client_id;
+        sign_in_set(&sign_in->auth_method, ways[(first + i) % COUNT(ways)]);
         good = get_tokens(r);
         if (i == 0 || !may_be_about_client(r) || span_contains(buf_span(&best), "invalid_client")) {
             best.n = 0;
@@ -353,10 +349,11 @@ bool grant_by_client_credentials(struct sign_in *sign_in, const struct upstream_
     }
     if (good) {
         sign_in_free(sign_in);
-        *sign_in = sign_in_copy(&fresh);
+        *sign_in = fresh;
         sign_in->account = grant_client_account(config);
+    } else {
+        sign_in_free(&fresh);
     }
-    sign_in_free(&fresh);
     discovery_free(&discovery);
     return good;
 }

@@ -40,20 +40,16 @@ struct oauth {
     char *problem;
     char *renewal_problem; /* why the last renewal failed, or NULL */
 
-    struct job *job; /* the renewal that is under way, or NULL */
+    bool is_renewing;
+    struct renewal renewal; /* the worker's, meanwhile */
+    uv_work_t work;
     struct backoff backoff;
     uint64_t pause_until_ms;
     TAILQ_HEAD(, oauth_waiter) waiters;
-    struct timer *wake, *tick;
+    struct timer *tick;
 
     struct stat file;       /* as it was when it was last read; zeros if it was missing */
     uv_fs_event_t *watcher; /* of the file's directory */
-};
-
-struct job {
-    uv_work_t work;
-    struct oauth *oauth;
-    struct renewal renewal;
 };
 
 static void set_trouble(struct oauth *oauth, enum trouble trouble, char *problem)
@@ -111,11 +107,10 @@ static void follow_file(struct oauth *oauth)
     buf_free(&why);
 }
 
-static void resume_waiters(void *context)
+static void resume_waiters(struct oauth *oauth)
 {
-    struct oauth *oauth = context;
     struct oauth_waiter *waiter;
-    while (oauth->job == NULL && (waiter = TAILQ_FIRST(&oauth->waiters)) != NULL) {
+    while (!oauth->is_renewing && (waiter = TAILQ_FIRST(&oauth->waiters)) != NULL) {
         oauth_leave(oauth, waiter);
         waiter->resume(waiter);
     }
@@ -126,8 +121,7 @@ static void add_waiter(struct oauth *oauth, struct oauth_waiter *waiter)
     assert(!waiter->is_waiting);
     waiter->is_waiting = true;
     TAILQ_INSERT_TAIL(&oauth->waiters, waiter, link);
-    if (oauth->job == NULL)
-        timer_start(oauth->wake, 0);
+    timer_start(oauth->tick, 0); /* a login may have come since the last one */
 }
 
 void oauth_leave(struct oauth *oauth, struct oauth_waiter *waiter)
@@ -139,7 +133,7 @@ void oauth_leave(struct oauth *oauth, struct oauth_waiter *waiter)
 
 static void run_job(uv_work_t *work)
 {
-    renewal_run(&CONTAINER_OF(work, struct job, work)->renewal);
+    renewal_run(&CONTAINER_OF(work, struct oauth, work)->renewal);
 }
 
 static void note_failure(struct oauth *oauth, const char *problem)
@@ -155,11 +149,10 @@ static void note_failure(struct oauth *oauth, const char *problem)
 static void finish_job(uv_work_t *work, int status)
 {
     (void)status;
-    struct job *job = CONTAINER_OF(work, struct job, work);
-    struct oauth *oauth = job->oauth;
-    struct renewal *renewal = &job->renewal;
-    assert(oauth->job == job);
-    oauth->job = NULL;
+    struct oauth *oauth = CONTAINER_OF(work, struct oauth, work);
+    struct renewal done = oauth->renewal, *renewal = &done; /* a callback may start the next */
+    assert(oauth->is_renewing);
+    oauth->is_renewing = false;
 
     /* The file may have been replaced again since the job let go of it, so a login is read from
      * there, unless the job could not write it. */
@@ -176,7 +169,6 @@ static void finish_job(uv_work_t *work, int status)
             log_warning("%s", buf_string(&renewal->problem));
     }
     renewal_free(renewal);
-    free(job);
     resume_waiters(oauth);
     timer_start(oauth->tick, 0);
     upstream_context_release(oauth->upstream);
@@ -185,14 +177,13 @@ static void finish_job(uv_work_t *work, int status)
 /* A stop waits for the job, since a new refresh token that was never saved would end the login. */
 static void start_job(struct oauth *oauth, const char *missing_scope)
 {
-    assert(oauth->job == NULL);
-    struct job *job = oauth->job = xcalloc(1, sizeof *job);
-    job->oauth = oauth;
-    job->renewal = (struct renewal){&oauth->upstream->config, sign_in_copy(&oauth->sign_in),
-                                    oauth->is_unsaved};
-    sign_in_set(&job->renewal.missing_scope, missing_scope);
+    assert(!oauth->is_renewing);
+    oauth->is_renewing = true;
+    oauth->renewal = (struct renewal){&oauth->upstream->config, sign_in_copy(&oauth->sign_in),
+                                      oauth->is_unsaved};
+    sign_in_set(&oauth->renewal.missing_scope, missing_scope);
     upstream_context_hold(oauth->upstream);
-    uv_queue_work(uv_default_loop(), &job->work, run_job, finish_job);
+    uv_queue_work(uv_default_loop(), &oauth->work, run_job, finish_job);
 }
 
 static bool can_renew(const struct oauth *oauth)
@@ -202,7 +193,7 @@ static bool can_renew(const struct oauth *oauth)
 
 static void renew(struct oauth *oauth)
 {
-    if (oauth->job == NULL && can_renew(oauth) && !oauth->upstream->stopping &&
+    if (!oauth->is_renewing && can_renew(oauth) && !oauth->upstream->stopping &&
         loop_now_ms() >= oauth->pause_until_ms)
         start_job(oauth, NULL);
 }
@@ -228,6 +219,7 @@ static void on_tick(void *context)
     if (left_ms <= 0)
         renew(oauth);
     timer_start(oauth->tick, left_ms > 0 ? (uint64_t)MIN(left_ms, TICK_MS) : TICK_MS);
+    resume_waiters(oauth);
 }
 
 struct oauth *oauth_new(struct upstream_context *upstream,
@@ -238,7 +230,6 @@ struct oauth *oauth_new(struct upstream_context *upstream,
         return NULL;
     struct oauth *oauth = xmalloc(sizeof *oauth);
     *oauth = (struct oauth){.upstream = upstream,
-                            .wake = timer_new(resume_waiters, oauth),
                             .tick = timer_new(on_tick, oauth),
                             .watcher = xmalloc(sizeof *oauth->watcher)};
     TAILQ_INIT(&oauth->waiters);
@@ -262,9 +253,8 @@ void oauth_free(struct oauth *oauth)
 {
     if (oauth == NULL)
         return;
-    assert(oauth->job == NULL && TAILQ_EMPTY(&oauth->waiters));
+    assert(!oauth->is_renewing && TAILQ_EMPTY(&oauth->waiters));
     uv_close((uv_handle_t *)oauth->watcher, free_handle);
-    timer_free(oauth->wake);
     timer_free(oauth->tick);
     sign_in_free(&oauth->sign_in);
     blob_unref(oauth->token);
@@ -306,7 +296,7 @@ bool oauth_wait_for_token(struct oauth *oauth, struct oauth_waiter *waiter)
     if (!oauth_lacks_token(oauth) && (expires_ms == 0 || sign_in_now_ms() < expires_ms))
         return false;
     renew(oauth);
-    if (oauth->job == NULL && !oauth_lacks_token(oauth))
+    if (!oauth->is_renewing && !oauth_lacks_token(oauth))
         return false;
     add_waiter(oauth, waiter);
     return true;
@@ -320,7 +310,7 @@ static bool is_about_scope(int status, const struct challenge *challenge)
 /* The next login is another process, so the token file has to tell it what to ask for. */
 static void note_missing_scope(struct oauth *oauth, const char *scope)
 {
-    if (oauth->job != NULL || oauth->sign_in.account == NULL || oauth->client_account != NULL)
+    if (oauth->is_renewing || oauth->sign_in.account == NULL || oauth->client_account != NULL)
         return;
     char *wanted = NULL;
     oauth_scope_add(&wanted, oauth->sign_in.wanted_scope);
@@ -333,7 +323,6 @@ void oauth_handle_denial(struct oauth *oauth, const struct blob *sent, int statu
                          struct span challenges, bool is_first_try, struct oauth_waiter *waiter)
 {
     struct challenge challenge = challenge_parse(challenges);
-    timer_start(oauth->tick, 0); /* a login may have come since the last tick */
     if (is_about_scope(status, &challenge))
         note_missing_scope(oauth, challenge.scope);
     else if (status == 401 && sent == oauth->token && is_first_try)

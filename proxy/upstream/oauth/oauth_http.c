@@ -29,6 +29,8 @@ static struct curl_slist *headers_of(const struct upstream_config *config,
     for (size_t i = 0; on_upstream != NULL && i < config->header.count; i++)
         list = curl_slist_append(list, config->header.items[i]);
     free(on_upstream);
+    if (request->headers == NULL)
+        list = curl_slist_append(list, "Accept: application/json");
     for (const char *const *line = request->headers; line != NULL && *line != NULL; line++)
         list = curl_slist_append(list, *line);
     return list;

@@ -11,7 +11,7 @@
 struct oauth_request {
     const char *url;
     const char *body;           /* to POST; NULL for a GET, which follows redirects in its origin */
-    const char *const *headers; /* each "Name: value"; ends in NULL. May be NULL */
+    const char *const *headers; /* each "Name: value"; ends in NULL. NULL only asks for JSON */
     const char *user, *password; /* for Basic authentication, or NULL */
     bool wants_head_only;        /* the body may be an endless stream */
 };

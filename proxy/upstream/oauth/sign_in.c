@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "cache/clock.h"
+#include "cache/directory.h"
 #include "config/file.h"
 
 enum {
@@ -93,7 +94,6 @@ static const char *parse(struct sign_in *out, struct span text, const char *url)
         sign_in_set(field_at(out, i), json_string_value(json_object_get(object, fields[i].name)));
     out->issued_ms = json_integer_value(json_object_get(object, "issued_ms"));
     out->expires_ms = json_integer_value(json_object_get(object, "expires_ms"));
-    out->omits_client_id = json_is_true(json_object_get(object, "omits_client_id"));
     json_decref(object);
     if (!out->url || !out->resource || !out->issuer || !out->token_endpoint || !out->client_id ||
         !out->auth_method || !out->access_token || !out->account ||
@@ -137,9 +137,8 @@ static bool give_to_directory_owner(int fd, int directory)
 /* A refresh token is often good for one use, so its successor has to survive a power loss. */
 bool sign_in_save(const struct sign_in *sign_in, const char *path, struct buf *why)
 {
-    json_t *object =
-        json_pack("{sIsIsb}", "issued_ms", (json_int_t)sign_in->issued_ms, "expires_ms",
-                  (json_int_t)sign_in->expires_ms, "omits_client_id", sign_in->omits_client_id);
+    json_t *object = json_pack("{sIsI}", "issued_ms", (json_int_t)sign_in->issued_ms, "expires_ms",
+                               (json_int_t)sign_in->expires_ms);
     for (size_t i = 0; i < COUNT(fields); i++)
         json_object_set_new(object, fields[i].name, json_string(*field_at(sign_in, i)));
     char *temporary = xformat("%s.XXXXXX", path);
@@ -160,18 +159,6 @@ bool sign_in_save(const struct sign_in *sign_in, const char *path, struct buf *w
     return saved;
 }
 
-/* A failure here shows when the lock is opened. */
-static void make_parents(const char *path)
-{
-    char *copy = xstrdup(path);
-    for (char *slash = strchr(copy + 1, '/'); slash != NULL; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(copy, S_IRWXU);
-        *slash = '/';
-    }
-    free(copy);
-}
-
 /* The lock is a file of its own, since the token file is replaced with each change. */
 static int open_lock(const char *path)
 {
@@ -190,7 +177,9 @@ static int open_lock(const char *path)
 
 int sign_in_lock(const char *path, struct buf *why)
 {
-    make_parents(path);
+    char *copy = xstrdup(path);
+    directory_make(dirname(copy)); /* a failure shows when the lock is opened */
+    free(copy);
     int fd = open_lock(path);
     if (fd < 0) {
         buf_printf(why, "cannot lock the token file %s: %s", path, strerror(errno));

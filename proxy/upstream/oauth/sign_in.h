@@ -17,10 +17,9 @@ struct sign_in {
     char *granted_scope; /* what was given, if the server said */
     char *wanted_scope;  /* what the upstream has missed since, for the next login to ask for */
     char *access_token, *refresh_token;
-    char *account;        /* stands for whoever signed in, in cache keys */
-    int64_t issued_ms;    /* Unix time */
-    int64_t expires_ms;   /* Unix time; 0 if the server did not say */
-    bool omits_client_id; /* from the body of a request that has Basic authentication */
+    char *account;      /* stands for whoever signed in, in cache keys */
+    int64_t issued_ms;  /* Unix time */
+    int64_t expires_ms; /* Unix time; 0 if the server did not say */
 };
 
 struct sign_in sign_in_copy(const struct sign_in *sign_in);
