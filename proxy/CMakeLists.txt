@@ -12,7 +12,7 @@ add_library(client_settings STATIC
 target_link_libraries(client_settings PUBLIC config json proxy_upstream)
 
 add_executable(ergo-mcp-proxy
-  commands/arguments.c commands/cmd_cache.c commands/cmd_check.c commands/cmd_init.c
+  commands/cmd_cache.c commands/cmd_check.c commands/cmd_init.c
   commands/cmd_login.c commands/cmd_normalize.c commands/cmd_query.c commands/cmd_serve.c
   commands/cmd_stats.c commands/main.c commands/missing_stdio.c
   commands/probe.c commands/wrap/cmd_wrap.c)

@@ -1,7 +1,6 @@
 /* `cache stats|list|show|purge`: tables for people, and JSON for scripts. */
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -11,7 +10,6 @@
 #include "cache/admin.h"
 #include "proxy/commands/commands.h"
 #include "proxy/core/call.h"
-#include "proxy/core/policy/settings.h"
 #include "proxy/fleet/fleet.h"
 #include "proxy/frontend/ops/inventory.h"
 #include "json/json.h"
@@ -300,7 +298,6 @@ static bool purge_fleet(const struct cache_config *config, struct selection sele
 {
     if (selection.glob != NULL && selection.glob[0] == '\0')
         return true; /* it selects nothing, but would be read back as selecting everything */
-    signal(SIGPIPE, SIG_IGN);
     log_set_level(LEVEL_ERROR);
     struct key secret; /* the fleet's, only if the shared store is empty */
     randombytes_buf(&secret, sizeof secret);
@@ -431,19 +428,13 @@ static void name_directory(const struct cache_command *request)
 
 static int run_action(action *run, const struct arguments *arguments, struct cache_command *request)
 {
-    struct buf mistakes = {0};
-    struct settings *settings = settings_load(&arguments->flags, &mistakes);
-    fputs(buf_string(&mistakes), stderr);
-    buf_free(&mistakes);
-    if (settings == NULL)
-        return EXIT_USAGE;
+    const struct settings *settings = arguments->settings;
     request->cache = &settings->config->cache;
     request->lacks_shared_url = strings_contain(&settings->config->skipped_keys, "shared_url");
     request->has_store = admin_has_store(request->cache->dir);
     if (run != stats || !request->has_store) /* the output of `stats` names it */
         name_directory(request);
     bool done = run(request) && print(request);
-    settings_unref(settings);
     if (request->is_misused)
         return EXIT_USAGE;
     return done ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -1,7 +1,6 @@
 /* `check [--connect]`: is the file valid, and what does it mean for the upstream's tools? */
 #include <err.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -217,7 +216,6 @@ static int check_connected(const struct config_flags *flags)
 
 int command_check(const struct arguments *arguments)
 {
-    signal(SIGPIPE, SIG_IGN);
     setlinebuf(stdout); /* so that warnings keep their place among the other lines */
     log_set_level(LEVEL_WARNING);
     return arguments->connect ? probe_with_empty_cache(arguments->flags, check_connected)

@@ -1,6 +1,5 @@
 /* `init`: prints a first configuration for an upstream, from its tool list alone. */
 #include <err.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -289,7 +288,6 @@ int command_init(const struct arguments *arguments)
         warnx("init needs the server: give -- COMMAND ARG... or --url URL");
         return EXIT_USAGE;
     }
-    signal(SIGPIPE, SIG_IGN);
     log_set_level(LEVEL_WARNING);
     return probe_with_empty_cache(arguments->flags, init);
 }

@@ -4,14 +4,12 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <unistd.h>
 #include <uv.h>
 
 #include "proxy/commands/commands.h"
-#include "proxy/core/policy/settings.h"
 #include "proxy/http/server.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/oauth/form.h"
@@ -373,25 +371,20 @@ static const char *usage_problem(const struct config *config)
 static int run(const struct arguments *arguments, const char *name,
                bool (*action)(const struct upstream_config *config, struct buf *why))
 {
-    struct buf why = {0};
-    struct settings *settings = settings_load(&arguments->flags, &why);
-    const char *problem = settings != NULL ? usage_problem(settings->config) : NULL;
-    int status = EXIT_USAGE;
-    if (settings == NULL) {
-        fputs(buf_string(&why), stderr);
-    } else if (problem != NULL) {
+    const struct config *config = arguments->settings->config;
+    const char *problem = usage_problem(config);
+    if (problem != NULL) {
         warnx("%s %s", name, problem);
-    } else {
-        signal(SIGPIPE, SIG_IGN);
-        curl_global_init(CURL_GLOBAL_DEFAULT);
-        status = action(&settings->config->upstream, &why) ? EXIT_SUCCESS : EXIT_FAILURE;
-        curl_global_cleanup();
-        if (status != EXIT_SUCCESS)
-            log_error("%s failed: %s", name, buf_string(&why));
+        return EXIT_USAGE;
     }
-    settings_unref(settings);
+    struct buf why = {0};
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+    bool good = action(&config->upstream, &why);
+    curl_global_cleanup();
+    if (!good)
+        log_error("%s failed: %s", name, buf_string(&why));
     buf_free(&why);
-    return status;
+    return good ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int command_login(const struct arguments *arguments)

@@ -2,7 +2,6 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 #include "config/value.h"
 #include "normalize/view/view.h"
 #include "proxy/commands/commands.h"
-#include "proxy/core/policy/settings.h"
 #include "json/json.h"
 
 enum { OPERAND_ENDPOINT, OPERAND_FILE, OPERAND_STATUS };
@@ -112,15 +110,17 @@ static int print_envelope(struct job *job, const struct settings *settings)
     return fits ? EXIT_SUCCESS : EXIT_USAGE;
 }
 
-static int run(const struct arguments *arguments, const struct settings *settings, struct buf *why)
+int command_normalize(const struct arguments *arguments)
 {
+    const struct settings *settings = arguments->settings;
     const char *endpoint = arguments->operands[OPERAND_ENDPOINT];
     struct job job = {.view = {.endpoint = span_of(endpoint), .counter = settings->counter}};
     rule_resolve(&job.rule, settings->config, endpoint, false);
 
     int status = EXIT_SUCCESS;
-    if (!read_options(&job, arguments, why)) {
-        warnx("%s", buf_string(why));
+    struct buf why = {0};
+    if (!read_options(&job, arguments, &why)) {
+        warnx("%s", buf_string(&why));
         status = EXIT_USAGE;
     } else if (!read_response(&job.response, arguments->operands[OPERAND_FILE],
                               settings->config->upstream.max_response)) {
@@ -131,22 +131,7 @@ static int run(const struct arguments *arguments, const struct settings *setting
         status = print_envelope(&job, settings);
     }
     buf_free(&job.response);
+    buf_free(&why);
     rule_free(&job.rule);
-    return status;
-}
-
-int command_normalize(const struct arguments *arguments)
-{
-    signal(SIGPIPE, SIG_IGN); /* a reader that left is a failed write like any other */
-    struct buf errors = {0};
-    struct settings *settings = settings_load(&arguments->flags, &errors);
-    int status = EXIT_USAGE;
-    if (settings != NULL) {
-        status = run(arguments, settings, &errors);
-        settings_unref(settings);
-    } else {
-        fputs(buf_string(&errors), stderr);
-    }
-    buf_free(&errors);
     return status;
 }

@@ -1,7 +1,6 @@
 /* `query`: one JMESPath expression over a JSON file, as the proxy would run it over an answer. */
 #include <err.h>
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -84,7 +83,6 @@ static int print_result(const struct query *query, struct span json)
 
 int command_query(const struct arguments *arguments)
 {
-    signal(SIGPIPE, SIG_IGN); /* a reader that left is a failed write like any other */
     struct query_error error;
     struct query *query = query_new(span_of(arguments->operands[OPERAND_EXPRESSION]), &error);
     if (query == NULL) {

@@ -263,8 +263,6 @@ static void restore_file_limit(void)
 static void prepare_process(void)
 {
     blob_free_large = free_blob_in_pool;
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* a file size limit is then a failed write, like a full disk */
 
     /* Left to itself, glibc raises these after each large answer, and then keeps the memory. */
     mallopt(M_MMAP_THRESHOLD, 256 << 10);

@@ -7,7 +7,6 @@
 
 #include "base/log.h"
 #include "proxy/commands/commands.h"
-#include "proxy/core/policy/settings.h"
 #include "proxy/core/stats_file.h"
 
 #define ROW "%8s %8s %8s %11s %14s %12s %7s  %-10s  "
@@ -92,8 +91,9 @@ static void print_table(const struct stats_file *file)
     buf_free(&label);
 }
 
-static int print_stats(const char *dir, bool is_json)
+int command_stats(const struct arguments *arguments)
 {
+    const char *dir = arguments->settings->config->cache.dir;
     struct stats_file *file = xmalloc(sizeof *file);
     struct buf json = {0};
     int error = stats_file_read(file, dir);
@@ -102,7 +102,7 @@ static int print_stats(const char *dir, bool is_json)
         warnx("cannot read the figures in %s: %s", dir,
               error == EBADMSG ? "their file is damaged, and the next call starts it anew"
                                : strerror(error));
-    } else if (is_json) {
+    } else if (arguments->json) {
         stats_file_write(&json, file);
         fputs(buf_string(&json), stdout);
     } else if (file->count == 0) {
@@ -114,17 +114,4 @@ static int print_stats(const char *dir, bool is_json)
     buf_free(&json);
     free(file);
     return is_read ? EXIT_SUCCESS : EXIT_FAILURE;
-}
-
-int command_stats(const struct arguments *arguments)
-{
-    struct buf errors = {0};
-    struct settings *settings = settings_load(&arguments->flags, &errors);
-    log_lines(LEVEL_ERROR, buf_span(&errors));
-    buf_free(&errors);
-    if (settings == NULL)
-        return EXIT_USAGE;
-    int status = print_stats(settings->config->cache.dir, arguments->json);
-    settings_unref(settings);
-    return status;
 }

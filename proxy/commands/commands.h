@@ -1,7 +1,7 @@
 /* The commands. Each returns the exit status. */
 #pragma once
 
-#include "config/config.h"
+#include "proxy/core/policy/settings.h"
 
 enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and EXIT_FAILURE */
 
@@ -9,10 +9,13 @@ enum { EXIT_USAGE = 2 }; /* bad usage or configuration; beside EXIT_SUCCESS and 
 struct arguments {
     struct config_flags flags;
     bool connect, json, dry_run;
-    const struct strings *only; /* each --only; empty for none */
+    struct strings only; /* each --only */
     const char *model_type, *max_tokens, *format, *key;
     char *const *operands; /* the words after the command's name that are no flags */
     size_t operand_count;
+
+    /* Loaded from `flags` for wrap, stats, normalize, cache, login and logout. */
+    const struct settings *settings;
 };
 
 int command_serve(const struct arguments *arguments);

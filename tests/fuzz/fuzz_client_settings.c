@@ -8,21 +8,19 @@
 static size_t change(struct buf *text, typeof(server_entry_wrap) *edit, char *flag)
 {
     struct wrapper wrapper = {"/bin/ergo-mcp-proxy", {&flag, flag != NULL}};
-    struct jsonc doc;
+    struct client_settings list;
     struct buf out = {0};
-    bool is_valid = jsonc_read(&doc, buf_span(text), &out);
+    bool is_valid = client_settings_parse(&list, buf_span(text));
     assert(is_valid);
-    struct server_entries list = client_settings_servers(doc.root);
     size_t wrapped = 0;
     for (size_t i = 0; i < list.count; i++) {
         wrapped += server_entry_is_wrapped(list.items[i].value, &wrapper);
-        edit(&doc, list.items[i].value, &wrapper);
+        edit(&list.doc, list.items[i].value, &wrapper);
         server_entry_describe(&out, list.items[i].value);
     }
     out.n = 0;
-    jsonc_write(&doc, &out);
-    free(list.items);
-    jsonc_free(&doc);
+    jsonc_write(&list.doc, &out);
+    client_settings_free(&list);
     buf_free(text);
     *text = out;
     return wrapped;

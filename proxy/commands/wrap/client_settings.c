@@ -9,7 +9,7 @@
 
 /* Finding the entries */
 
-static void add_section(struct server_entries *list, struct span section, struct span project)
+static void add_section(struct client_settings *list, struct span section, struct span project)
 {
     list->has_section |= js_type(section) == JS_OBJECT;
     for (struct js_walk w = js_members(section); js_next(&w); list->count++) {
@@ -19,21 +19,29 @@ static void add_section(struct server_entries *list, struct span section, struct
     }
 }
 
-struct server_entries client_settings_servers(struct span root)
+bool client_settings_parse(struct client_settings *out, struct span text)
 {
-    struct server_entries list = {0};
-    for (struct js_walk w = js_members(root); js_next(&w);) {
+    *out = (struct client_settings){0};
+    bool is_json = jsonc_read(&out->doc, text, &out->mistake);
+    for (struct js_walk w = js_members(out->doc.root); js_next(&w);) {
         if (js_is(w.name, "mcpServers") || js_is(w.name, "servers"))
-            add_section(&list, w.value, SPAN_NONE);
+            add_section(out, w.value, SPAN_NONE);
         else if (js_is(w.name, "mcp")) /* VS Code's settings.json */
-            add_section(&list, js_get(w.value, "servers"), SPAN_NONE);
+            add_section(out, js_get(w.value, "servers"), SPAN_NONE);
         else if (js_is(w.name, "settings")) /* and its .code-workspace */
-            add_section(&list, js_get(js_get(w.value, "mcp"), "servers"), SPAN_NONE);
+            add_section(out, js_get(js_get(w.value, "mcp"), "servers"), SPAN_NONE);
         else if (js_is(w.name, "projects")) /* Claude Code's ~/.claude.json */
             for (struct js_walk project = js_members(w.value); js_next(&project);)
-                add_section(&list, js_get(project.value, "mcpServers"), project.name);
+                add_section(out, js_get(project.value, "mcpServers"), project.name);
     }
-    return list;
+    return is_json;
+}
+
+void client_settings_free(struct client_settings *settings)
+{
+    jsonc_free(&settings->doc);
+    buf_free(&settings->mistake);
+    free(settings->items);
 }
 
 /* Reading an entry */

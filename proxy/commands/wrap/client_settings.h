@@ -22,13 +22,17 @@ struct server_entry {
     struct span value;
 };
 
-struct server_entries {
-    struct server_entry *items; /* the caller frees it */
+struct client_settings {
+    struct jsonc doc;
+    struct buf mistake; /* "LINE: cause", if it is not JSON; it then has no entries */
+    struct server_entry *items;
     size_t count;
     bool has_section; /* the file has a place for servers, even if that is empty */
 };
 
-struct server_entries client_settings_servers(struct span root);
+/* Borrows the text. False on a mistake; free the result either way. */
+bool client_settings_parse(struct client_settings *out, struct span text);
+void client_settings_free(struct client_settings *settings);
 
 struct wrapper {
     const char *proxy; /* its path */

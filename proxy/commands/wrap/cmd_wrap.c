@@ -7,15 +7,12 @@
 #include "proxy/commands/commands.h"
 #include "proxy/commands/wrap/client_settings.h"
 #include "proxy/commands/wrap/settings_file.h"
-#include "proxy/core/policy/settings.h"
 
 struct job {
     const struct arguments *arguments;
     bool is_wrap;
     struct wrapper wrapper;
-    bool fits_one_server; /* the -c file has keys that no two servers may share */
     const char *path;
-    struct buf text;
 };
 
 /* The flags */
@@ -39,22 +36,10 @@ static void add_path_flag(struct strings *flags, const char *name, const char *p
     free(here);
 }
 
-/* A flag that the proxy would refuse is refused now, while somebody is there to read why. */
-static bool take_flags(struct job *job)
+/* They have been loaded, so one that the proxy would refuse was refused while somebody could read
+ * why. */
+static void take_flags(struct strings *flags, const struct config_flags *given)
 {
-    const struct config_flags *given = &job->arguments->flags;
-    struct buf errors = {0};
-    struct settings *settings = settings_load(given, &errors);
-    log_lines(LEVEL_ERROR, buf_span(&errors));
-    buf_free(&errors);
-    if (settings == NULL)
-        return false;
-    const struct config *config = settings->config;
-    job->fits_one_server = config->cache.name_space != NULL || config->upstream.header.count > 0 ||
-                           config->upstream.url != NULL || config->upstream.command.count > 0;
-    settings_unref(settings);
-
-    struct strings *flags = &job->wrapper.flags;
     add_path_flag(flags, "-c", given->file);
     add_path_flag(flags, "--cache-dir", given->cache_dir);
     add_flag(flags, "--max-tokens", given->max_tokens);
@@ -64,30 +49,33 @@ static bool take_flags(struct job *job)
     add_flag(flags, "--format", given->format);
     if (given->no_cache)
         strings_add(flags, xstrdup("--no-cache"));
-    return true;
+}
+
+/* Whether the -c file has keys that no two servers may share. */
+static bool fits_one_server(const struct config *config)
+{
+    return config->cache.name_space != NULL || config->upstream.header.count > 0 ||
+           config->upstream.url != NULL || config->upstream.command.count > 0;
 }
 
 /* Other formats */
 
-static bool is_toml(const char *path, struct span text)
+/* For a file that is not JSON: the name of its format, or NULL if it is meant to be JSON. */
+static const char *other_format(const char *path, struct span text)
 {
-    struct span name = span_of(strrchr(path, '.'));
-    return span_is_nocase(name, ".toml") || span_contains(text, "\n[mcp_servers") ||
-           span_starts(span_skip_bom(text), "[mcp_servers");
+    struct span suffix = span_of(strrchr(path, '.'));
+    if (span_is_nocase(suffix, ".yaml") || span_is_nocase(suffix, ".yml"))
+        return "YAML";
+    bool is_toml = span_is_nocase(suffix, ".toml") || span_contains(text, "\n[mcp_servers") ||
+                   span_starts(span_skip_bom(text), "[mcp_servers");
+    return is_toml ? "TOML" : NULL;
 }
 
-static bool is_yaml(const char *path)
-{
-    struct span name = span_of(strrchr(path, '.'));
-    return span_is_nocase(name, ".yaml") || span_is_nocase(name, ".yml");
-}
-
-static int say_what_to_type(const struct job *job, const char *why)
+static void say_what_to_type(const struct job *job)
 {
     struct buf proxy = {0}, flags = {0};
     js_quote(&proxy, span_of(job->wrapper.proxy));
     wrapper_write_flags(&flags, &job->wrapper);
-    warnx("%s is left as it was: %s.", job->path, why);
     if (job->is_wrap)
         printf(
             "To wrap a server by hand, move its command to the start of its arguments, after "
@@ -98,7 +86,6 @@ static int say_what_to_type(const struct job *job, const char *why)
              "only the\narguments that follow that one.");
     buf_free(&proxy);
     buf_free(&flags);
-    return EXIT_FAILURE;
 }
 
 /* The servers */
@@ -130,14 +117,14 @@ static void print_entry(const char *sign, struct span entry)
 
 static bool is_chosen(const struct job *job, const struct server_entry *entry)
 {
-    const struct strings *only = job->arguments->only;
+    const struct strings *only = &job->arguments->only;
     return only->count == 0 ||
            js_is_among(entry->name, (const char *const *)only->items, only->count);
 }
 
-static bool check_choice(const struct job *job, const struct server_entries *list)
+static bool check_choice(const struct job *job, const struct client_settings *list)
 {
-    const struct strings *only = job->arguments->only;
+    const struct strings *only = &job->arguments->only;
     for (size_t i = 0; i < only->count; i++) {
         bool exists = false;
         struct buf names = {0};
@@ -156,11 +143,13 @@ static bool check_choice(const struct job *job, const struct server_entries *lis
     size_t chosen = 0;
     for (size_t i = 0; i < list->count; i++)
         chosen += is_chosen(job, &list->items[i]);
-    if (job->fits_one_server && chosen > 1)
+    bool is_mixed_up =
+        job->is_wrap && chosen > 1 && fits_one_server(job->arguments->settings->config);
+    if (is_mixed_up)
         warnx("%s is for one server, since it has a command, url, header or namespace: name that "
               "server with --only",
               job->arguments->flags.file);
-    return !job->fits_one_server || chosen <= 1;
+    return !is_mixed_up;
 }
 
 /* Gemini CLI offers its model only the tools that an entry includes, if it has such a list. */
@@ -171,8 +160,8 @@ static bool hides_our_tools(struct span entry)
 }
 
 /* `reasons` says why each entry was left alone, or is NULL where it was changed. */
-static void report(const struct job *job, const struct server_entries *before,
-                   const struct server_entries *after, const char *const *reasons)
+static void report(const struct job *job, const struct client_settings *before,
+                   const struct client_settings *after, const char *const *reasons)
 {
     bool is_dry = job->arguments->dry_run;
     for (size_t i = 0; i < before->count; i++) {
@@ -199,60 +188,56 @@ static void report(const struct job *job, const struct server_entries *before,
     }
 }
 
-static int change_servers(const struct job *job, struct jsonc *doc,
-                          const struct server_entries *list)
+static bool change_servers(const struct job *job, struct client_settings *file)
 {
-    const char **reasons = xcalloc(list->count + 1, sizeof *reasons);
-    for (size_t i = 0; i < list->count; i++)
-        if (is_chosen(job, &list->items[i]))
+    const char **reasons = xcalloc(file->count + 1, sizeof *reasons);
+    for (size_t i = 0; i < file->count; i++)
+        if (is_chosen(job, &file->items[i]))
             reasons[i] = (job->is_wrap ? server_entry_wrap : server_entry_unwrap)(
-                doc, list->items[i].value, &job->wrapper);
+                &file->doc, file->items[i].value, &job->wrapper);
 
-    struct buf text = {0}, why = {0};
-    struct jsonc changed;
-    jsonc_write(doc, &text);
-    bool is_valid = jsonc_read(&changed, buf_span(&text), &why);
-    struct server_entries after = client_settings_servers(changed.root);
-    bool is_saved = doc->edit_count > 0 && !job->arguments->dry_run;
+    struct buf text = {0};
+    struct client_settings after;
+    jsonc_write(&file->doc, &text);
+    bool is_valid = client_settings_parse(&after, buf_span(&text));
+    bool is_saved = file->doc.edit_count > 0 && !job->arguments->dry_run;
     if (!is_valid)
-        warnx("%s:%s after the change, so it is left as it was", job->path, buf_string(&why));
-    bool is_done =
-        is_valid && (!is_saved || settings_file_replace(job->path, doc->text, buf_span(&text)));
+        warnx("%s:%s after the change, so it is left as it was", job->path,
+              buf_string(&after.mistake));
+    bool is_done = is_valid &&
+                   (!is_saved || settings_file_replace(job->path, file->doc.text, buf_span(&text)));
     if (is_done) {
-        report(job, list, &after, reasons);
+        report(job, file, &after, reasons);
         printf(is_saved ? "Saved %s. Restart the client for it to take effect.\n"
                         : "%s is unchanged.\n",
                job->path);
     }
-    free(after.items);
-    jsonc_free(&changed);
-    buf_free(&why);
+    client_settings_free(&after);
     buf_free(&text);
     free(reasons);
-    return is_done ? EXIT_SUCCESS : EXIT_FAILURE;
+    return is_done;
 }
 
-static int change_file(struct job *job)
+static int change_file(const struct job *job, struct span text)
 {
-    if (!settings_file_read(&job->text, job->path))
-        return EXIT_FAILURE;
-    struct jsonc doc;
-    struct buf why = {0};
-    bool is_json = jsonc_read(&doc, buf_span(&job->text), &why);
-    struct server_entries list = client_settings_servers(doc.root);
+    struct client_settings file;
+    bool is_json = client_settings_parse(&file, text);
+    const char *format = is_json ? NULL : other_format(job->path, text);
     int status = EXIT_FAILURE;
-    if (!is_json && (is_toml(job->path, doc.text) || is_yaml(job->path)))
-        status = say_what_to_type(job, is_yaml(job->path) ? "it is YAML, and only JSON is edited"
-                                                          : "it is TOML, and only JSON is edited");
-    else if (!is_json)
-        warnx("%s:%s. The file is left as it was.", job->path, buf_string(&why));
-    else if (!list.has_section)
-        status = say_what_to_type(job, "it has no \"mcpServers\" or \"servers\"");
-    else
-        status = check_choice(job, &list) ? change_servers(job, &doc, &list) : EXIT_USAGE;
-    free(list.items);
-    buf_free(&why);
-    jsonc_free(&doc);
+    if (format != NULL) {
+        warnx("%s is left as it was: it is %s, and only JSON is edited.", job->path, format);
+        say_what_to_type(job);
+    } else if (!is_json) {
+        warnx("%s:%s. The file is left as it was.", job->path, buf_string(&file.mistake));
+    } else if (!file.has_section) {
+        warnx("%s is left as it was: it has no \"mcpServers\" or \"servers\".", job->path);
+        say_what_to_type(job);
+    } else if (!check_choice(job, &file)) {
+        status = EXIT_USAGE;
+    } else if (change_servers(job, &file)) {
+        status = EXIT_SUCCESS;
+    }
+    client_settings_free(&file);
     return status;
 }
 
@@ -261,27 +246,25 @@ static int change_file(struct job *job)
 static void print_file(const void *context, const char *client, const char *path)
 {
     const struct job *job = context;
-    struct buf text = {0}, why = {0};
-    struct jsonc doc;
-    bool is_read = settings_file_read(&text, path),
-         is_json = jsonc_read(&doc, buf_span(&text), &why);
-    struct server_entries list = client_settings_servers(doc.root);
+    struct buf text = {0};
+    struct client_settings file;
+    bool is_read = settings_file_read(&text, path);
+    bool is_json = client_settings_parse(&file, buf_span(&text));
+    const char *format = other_format(path, buf_span(&text));
     size_t wrapped = 0;
-    for (size_t i = 0; i < list.count; i++)
-        wrapped += server_entry_is_wrapped(list.items[i].value, &job->wrapper);
+    for (size_t i = 0; i < file.count; i++)
+        wrapped += server_entry_is_wrapped(file.items[i].value, &job->wrapper);
     printf("%-15s", client);
     print_line("", span_of(path), "  ");
     if (!is_read)
         puts("(cannot be read)");
     else if (is_json)
-        printf("(%zu server%s, %zu wrapped)\n", list.count, list.count == 1 ? "" : "s", wrapped);
-    else if (is_toml(path, doc.text))
-        puts("(TOML, to edit by hand)");
+        printf("(%zu server%s, %zu wrapped)\n", file.count, file.count == 1 ? "" : "s", wrapped);
+    else if (format != NULL)
+        printf("(%s, to edit by hand)\n", format);
     else
-        printf("(line %s)\n", buf_string(&why));
-    free(list.items);
-    jsonc_free(&doc);
-    buf_free(&why);
+        printf("(line %s)\n", buf_string(&file.mistake));
+    client_settings_free(&file);
     buf_free(&text);
 }
 
@@ -301,12 +284,16 @@ static int run(const struct arguments *arguments, bool is_wrap)
     char *proxy = realpath("/proc/self/exe", NULL);
     if (proxy == NULL)
         err(EXIT_FAILURE, "cannot find this program's own path");
-    struct job job = {arguments, is_wrap, {.proxy = proxy}};
+    struct job job = {arguments, is_wrap, {proxy}};
     job.path = arguments->operand_count > 0 ? arguments->operands[0] : NULL;
-    int status = EXIT_USAGE;
-    if (!is_wrap || take_flags(&job))
-        status = job.path != NULL ? change_file(&job) : list_files(&job);
-    buf_free(&job.text);
+    take_flags(&job.wrapper.flags, &arguments->flags);
+    struct buf text = {0};
+    int status = EXIT_FAILURE;
+    if (job.path == NULL)
+        status = list_files(&job);
+    else if (settings_file_read(&text, job.path))
+        status = change_file(&job, buf_span(&text));
+    buf_free(&text);
     strings_free(&job.wrapper.flags);
     free(proxy);
     return status;
