@@ -111,3 +111,22 @@ test('a child that may remember a suspect answer is replaced', async (t) => {
   assert.equal((await client.call('get_rows', { n: 2 })).outcome, 'hit');
   assert.equal(upstream.children.items.length, 2);
 });
+
+test("the old child's answer is suspect while the new one cannot start", async (t) => {
+  let height = 1;
+  const tools = { get_height: () => `${height}`, get_box: () => '1' };
+  const upstream = await stdioUpstream(t, { tools });
+  const proxy = await startProxy(t, {
+    upstream,
+    config: `[server]\nlog_level = debug\n[upstream]\nrestart_on = tip
+[watch tip]\nendpoint = get_height\nevery = 20ms
+[endpoint get_box]\nttl = 1h\ninvalidate_on = tip\n`,
+  });
+  await proxy.log.next('watch tip saw a change');
+  upstream.down = true;
+  height = 2;
+  await proxy.log.next('watch tip saw a change');
+  const { envelope } = await modernClient(proxy).call('get_box');
+  assert.equal(envelope.data, 1);
+  assert.match(envelope.meta.suspect, /being restarted/);
+});

@@ -5,7 +5,7 @@
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 
-/* If a new child takes longer to start, the old one answers, and its answers are not stored. */
+/* If a new child takes longer to start, the old one answers, and its answers are suspect. */
 enum { START_WAIT_MS = 5000 };
 
 struct restart_on {
@@ -49,9 +49,11 @@ static bool needs_new_child(const struct flight *flight)
     return false;
 }
 
+/* A flight's slot has the time of the last restart that began before it asked. */
 static enum hook_result before_ask(struct feature *feature, struct flight *flight)
 {
     struct restart_on *restart = CONTAINER_OF(feature, struct restart_on, feature);
+    flight->slots[feature->slot].number = restart->began_ms;
     flight->wait.deadline_ms =
         restart->began_ms + MIN(START_WAIT_MS, flight->request.timeout_ms / 2);
     /* A refresh that depends on its caller's session has to ask while that is still there. */
@@ -66,13 +68,19 @@ static enum hook_result before_ask(struct feature *feature, struct flight *fligh
 /* A child that remembers a suspect answer would give it again, and log nothing the next time. */
 static enum hook_result before_store(struct feature *feature, struct flight *flight)
 {
+    struct restart_on *restart = CONTAINER_OF(feature, struct restart_on, feature);
     const struct upstream_reply *reply = &flight->reply;
     if (!needs_new_child(flight))
         return HOOK_GO_ON;
-    if (reply->is_outdated && !reply->logged_trouble)
+    if (reply->logged_trouble) { /* suspect_log marks this answer, or asks again */
+        if (!reply->is_outdated && flight_code(flight) == 0)
+            begin(restart);
+    } else if (reply->is_outdated) {
+        if (flight->slots[feature->slot].number == restart->began_ms && flight_code(flight) == 0)
+            flight->suspect =
+                "the server is being restarted, and may have answered from its memory";
         flight_refuse(flight, NOT_STORED_INVALIDATED);
-    else if (!reply->is_outdated && reply->logged_trouble && flight_code(flight) == 0)
-        begin(CONTAINER_OF(feature, struct restart_on, feature));
+    }
     return HOOK_GO_ON;
 }
 
