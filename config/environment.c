@@ -5,6 +5,8 @@
 #include <sodium.h>
 #include <unistd.h>
 
+#include "config/redact.h"
+
 #define PROGRAM "ergo-mcp-proxy"
 
 /* clang-format off */
@@ -27,6 +29,10 @@ static const char *const systemd_directories[] = {
 /* Never secrets: always inherited, even after `api_key_file = ${HOME}/key`, and never blanked. */
 static const char *const basic_variables[] = {
     "HOME", "PATH", "USER", "LOGNAME", "TMPDIR", "XDG_*", NULL};
+
+/* Servers log such values. A wrong guess from the name costs only a blank in our log. */
+static const char *const secret_variables[] = {
+    "*KEY", "*TOKEN", "*SECRET", "*PASSWORD", NULL};
 
 /*
  * These change with each login or start, so the upstream's identity leaves them out. Omitting a
@@ -143,6 +149,9 @@ static void inherit(struct upstream_config *upstream, struct strings *identifyin
                        (!upstream->has_one_client && is_among(name, systemd_directories));
         if (!secret && !is_ours) {
             add_variable(child, *environment);
+            if (is_among(name, secret_variables))
+                redact_add_secret(&upstream->secrets,
+                                  span_of(environment_get(environment, span_of(name))));
             if (!is_among(name, volatile_variables))
                 add_variable(identifying, *environment);
         }

@@ -102,3 +102,12 @@ test('values that the file gave the child are blanked in what is logged for it',
   await proxy.log.next(/0\*\*\*\.\.\. \(5 more bytes/);
   assert.doesNotMatch(proxy.log.items.join('\n'), /s3c/);
 });
+
+test('an inherited variable is blanked if its name says that it is a secret', async (t) => {
+  const proxy = await startProxy(t, {
+    env: { NODE_API_KEY: 's3cret-key', NODE_API: 'node.example' },
+    config: `[upstream]
+      command = sh -c 'printenv NODE_API_KEY NODE_API | xargs >&2; exec "$@"' sh ${SAMPLE.command}`,
+  });
+  await proxy.log.next('upstream: *** node.example');
+});
