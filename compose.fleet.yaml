@@ -21,10 +21,10 @@ services:
       replicas: 3
     environment:
       PROXY_CACHE_SHARED_URL: redis://:${VALKEY_PASSWORD}@valkey:6379/0
-    # Each takes one of these ports, and a cache volume of its own.
+    # Each takes one of these ports, and volumes of its own.
     ports: !override ['127.0.0.1:8800-8802:8800']
-    volumes: !override [/var/cache/ergo-mcp-proxy]
-    networks: [fleet]
+    volumes: !override [/var/cache/ergo-mcp-proxy, /var/lib/ergo-mcp-proxy]
+    networks: [default, fleet]
     depends_on: [valkey]
 
 networks:

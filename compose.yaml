@@ -1,38 +1,38 @@
-# Open WebUI, the proxy and Ergo Explorer MCP, each in its own container.
+# Open WebUI in one container, and the proxy with Ergo Explorer MCP as its child in another.
 # docs/containers.md has the steps, and the variables to put in .env.
 name: ergo
 
 services:
+  # Only built: the proxy's image goes on top of it, since it has to read the server's log and
+  # restart it.
   server:
     build: ${ERGO_MCP_SOURCE:?set it to a checkout of Ergo Explorer MCP}
-    # The server speaks only stdio. Its image includes mcpo, which serves it over HTTP.
-    entrypoint: [mcpo, --host, 0.0.0.0, --port, '8000', --, python, -m, ergo_explorer]
-    init: true
-    environment:
-      ERGO_NODE_API: ${ERGO_NODE_API:?set it to the address of an Ergo node}
-      ERGO_NODE_API_KEY: ${ERGO_NODE_API_KEY:-}
-    networks: [upstream]
-    restart: unless-stopped
+    deploy:
+      replicas: 0
 
   proxy:
-    build: .
-    # As a flag, the address takes the place of the file's `command`.
-    command: [--url, 'http://server:8000']
+    build:
+      context: .
+      additional_contexts:
+        server: service:server
+      args:
+        BASE: server
     environment:
       PROXY_CONFIG: /usr/share/ergo-mcp-proxy/proxy.conf.example
       PROXY_SERVER_API_KEY: ${PROXY_API_KEY:?set it to a long random key}
       PROXY_SERVER_ALLOW_HOST: proxy
-      # The server's address stays the same when its node changes, but its answers do not.
+      # Answers depend on the node, and on nothing else in the environment.
       PROXY_CACHE_NAMESPACE: ${ERGO_NODE_API}
+      ERGO_NODE_API: ${ERGO_NODE_API:?set it to the address of an Ergo node}
+      ERGO_NODE_API_KEY: ${ERGO_NODE_API_KEY:-}
+      PYTHONPATH: /app
     ports: ['127.0.0.1:8800:8800']
-    networks: [default, upstream]
-    volumes: ['cache:/var/cache/ergo-mcp-proxy']
+    volumes: ['cache:/var/cache/ergo-mcp-proxy', 'state:/var/lib/ergo-mcp-proxy']
     read_only: true
     cap_drop: [ALL]
     security_opt: ['no-new-privileges:true']
     # Keep this at least 5 s above drain_timeout.
     stop_grace_period: 30s
-    depends_on: [server]
     restart: unless-stopped
 
   open-webui:
@@ -49,10 +49,7 @@ services:
         condition: service_healthy
     restart: unless-stopped
 
-# The server has no key of its own, so only the proxy shares a network with it.
-networks:
-  upstream:
-
 volumes:
   cache:
+  state:
   open-webui:
