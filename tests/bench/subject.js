@@ -33,6 +33,10 @@ query = blockHeight
 every = 5s
 health = on
 
+[endpoint *]
+scope = shared
+writes = off
+
 [endpoint stored large live]
 error_match = \A(Error\b|Failed to )
 error_match = "analysis":\s*\{\s*"error":\s*"
