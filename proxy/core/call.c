@@ -295,17 +295,19 @@ static enum call_state step_lookup(struct call *call, struct reading *reading)
 
     /* An answer that is only waiting for the store is as good as stored. */
     struct flight *flight = flight_find(pipeline, request, reading->generations);
-    if (flight != NULL && flight_has_answer(flight) &&
-        freshness_of_flight(call, flight).state == FRESH) {
+    bool is_storing = flight != NULL && flight_has_answer(flight) &&
+                      (found->freshness = freshness_of_flight(call, flight)).state == FRESH;
+    if (!is_storing &&
+        !lookup_key(found, pipeline->store, request->policy, &request->key, reading->generations))
+        return miss(call, "new");
+    for (EACH_FEATURE(feature, &pipeline->hooks, found))
+        if (feature->found(feature, call, &found->freshness) == HOOK_REFUSE)
+            return CALL_STALE;
+    if (is_storing) {
         call->flight = flight_ref(flight);
         call->served.outcome = OUTCOME_HIT;
         return CALL_FETCH;
     }
-    if (!lookup_key(found, pipeline->store, request->policy, &request->key, reading->generations))
-        return miss(call, "new");
-    for (EACH_FEATURE(feature, &pipeline->hooks, found))
-        if (feature->found(feature, call, found) == HOOK_REFUSE)
-            return CALL_STALE;
     if (found->freshness.state == EXPIRED)
         return miss(call, memcmp(&found->entry.generations, &reading->generations,
                                  sizeof reading->generations) != 0

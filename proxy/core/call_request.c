@@ -111,16 +111,17 @@ struct blob *request_copy(struct request *copy, const struct request *request)
     blob_ref(copy->sent_arguments);
 
     struct caller *caller = &copy->caller;
-    struct span *spans[] = {&copy->params,     &copy->method,         &copy->name,
-                            &caller->headers,  &caller->capabilities, &caller->info,
-                            &caller->log_level};
+    enum { SPANS = 7 };
+    struct span *spans[SPANS] = {&copy->params,     &copy->method,         &copy->name,
+                                 &caller->headers,  &caller->capabilities, &caller->info,
+                                 &caller->log_level};
     struct buf bytes = {0};
     write_params(&bytes, request);
     copy->params.n = bytes.n;
-    for (size_t i = 1; i < COUNT(spans); i++)
+    for (size_t i = 1; i < SPANS; i++)
         buf_add(&bytes, *spans[i]);
     struct blob *owner = blob_take(&bytes);
-    for (size_t i = 0, at = 0; i < COUNT(spans); at += spans[i++]->n)
+    for (size_t i = 0, at = 0; i < SPANS; at += spans[i++]->n)
         spans[i]->p = spans[i]->n > 0 || spans[i]->p != NULL ? owner->bytes.p + at : NULL;
     return owner;
 }

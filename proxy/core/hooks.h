@@ -15,7 +15,7 @@ struct barrier;
 struct call;
 struct entry;
 struct flight;
-struct found;
+struct freshness;
 struct key;
 struct settings;
 struct write_intent;
@@ -38,7 +38,7 @@ struct feature {
     void (*built_in)(struct feature *feature, struct call *call);
     /* Its key has an entry. HOOK_REFUSE serves that as a stale answer, without the upstream. */
     enum hook_result (*found)(struct feature *feature, struct call *call,
-                              const struct found *found);
+                              const struct freshness *freshness);
     /* The store lacks its cursor's answer. After HOOK_WAIT, the store is read once more. */
     enum hook_result (*not_found)(struct feature *feature, struct call *call);
     /* The upstream has refused it because our tool list is outdated, so it starts again. */

@@ -63,12 +63,11 @@ static void on_timer(void *context)
 /* While the check fails, the upstream's answer would be suspect, and the stale one would be served
  * in its place. A poll is asked for now and then, so that a recovery is soon noticed. */
 static enum hook_result on_found(struct feature *feature, struct call *call,
-                                 const struct found *found)
+                                 const struct freshness *freshness)
 {
     (void)call;
     struct health_check *check = check_of(feature);
-    if (found->freshness.state == FRESH || !found->freshness.if_error ||
-        !feature->pipeline->is_unhealthy)
+    if (freshness->state == FRESH || !freshness->if_error || !feature->pipeline->is_unhealthy)
         return HOOK_GO_ON;
     if (loop_now_ms() - check->nudged_ms >= NUDGE_INTERVAL_MS) {
         check->nudged_ms = loop_now_ms();

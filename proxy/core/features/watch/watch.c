@@ -246,7 +246,8 @@ static bool is_working(const struct watch *watch)
 }
 
 /* A fresh entry is vouched for if it has watches, and they all work. */
-static enum hook_result vouch(struct feature *feature, struct call *call, const struct found *found)
+static enum hook_result vouch(struct feature *feature, struct call *call,
+                              const struct freshness *freshness)
 {
     const struct policy *policy = call->request.policy;
     size_t count = policy->rule.invalidate_on.count, working = 0;
@@ -258,7 +259,7 @@ static enum hook_result vouch(struct feature *feature, struct call *call, const 
             }
         }
     }
-    call->served.is_vouched = count > 0 && working == count && found->freshness.state == FRESH;
+    call->served.is_vouched = count > 0 && working == count && freshness->state == FRESH;
     return HOOK_GO_ON;
 }
 
