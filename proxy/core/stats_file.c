@@ -14,8 +14,8 @@
 
 enum { FILE_MAX = 1 << 20 };
 
-const char *const figure_names[FIGURE_COUNT] = {"calls",    "hits",          "pages_and_queries",
-                                                "saved_ms", "server_tokens", "sent_tokens"};
+static const char *const figure_names[FIGURE_COUNT] = {
+    "calls", "hits", "pages_and_queries", "saved_ms", "server_tokens", "sent_tokens"};
 
 static void read_text(char *out, size_t size, struct span server, const char *name)
 {
@@ -78,12 +78,19 @@ void stats_file_write(struct buf *out, const struct stats_file *file)
     buf_add_string(out, "]\n");
 }
 
+/* One command may start different servers, by its environment. */
+static bool is_same_server(const struct server_stats *a, const struct server_stats *b)
+{
+    return strcmp(a->id, b->id) == 0 &&
+           (a->name[0] == '\0' || b->name[0] == '\0' || strcmp(a->name, b->name) == 0);
+}
+
 static void add_up(struct stats_file *file, const struct server_stats *more)
 {
     struct server_stats sum = *more;
     sum.first_s = sum.last_s = time(NULL);
     size_t at = 0;
-    while (at < file->count && strcmp(file->servers[at].id, more->id) != 0)
+    while (at < file->count && !is_same_server(&file->servers[at], more))
         at++;
     if (at < file->count) {
         const struct server_stats *old = &file->servers[at];

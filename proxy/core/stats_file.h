@@ -18,8 +18,6 @@ enum figure {
     FIGURE_COUNT,
 };
 
-extern const char *const figure_names[FIGURE_COUNT];
-
 /* The strings are plain text, and hold no secret. */
 struct server_stats {
     char id[17];             /* from a hash of its command or address */

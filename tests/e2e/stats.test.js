@@ -78,3 +78,16 @@ test('without figures it says so, and a damaged file starts anew', async (t) => 
   await proxy.stop();
   assert.equal((await figures(cacheDir))[0].calls, 1);
 });
+
+test('servers that differ only in their names get a row each', async (t) => {
+  const cacheDir = tempDir(t);
+  const upstream = await httpUpstream(t, { tools: { get: '1' } });
+  const file = join(cacheDir, 'stats.json');
+  for (const name of ['earlier', 'later']) {
+    const proxy = await startProxy(t, { upstream, cacheDir });
+    await modernClient(proxy).call('get');
+    await proxy.stop();
+    writeFileSync(file, readFileSync(file, 'utf8').replace('scripted', name));
+  }
+  assert.deepEqual((await figures(cacheDir)).map(({ name, calls }) => [name, calls]), [['later', 1], ['earlier', 1]]);
+});
