@@ -242,11 +242,16 @@ test('an entry that the proxy would break is left alone, with the reason', async
   assert.equal(file.text(), original);
 });
 
-test('an entry that was wrapped by hand gets the flags, and the --stdio that it lacked', async (t) => {
+test('an entry that was wrapped by hand is changed only by name, and then gets the --stdio that it lacked', async (t) => {
   const file = settingsFile(t, { a: { command: 'ergo-mcp-proxy', args: ['--ttl', '1m', '--', 'a', '--', 'b'] } });
-  await succeeds(file.wrap('--no-cache'));
+  const original = file.text();
+  for (const change of [file.wrap, file.unwrap]) {
+    assert.match(await succeeds(change()), /^a: left alone: .* --only/);
+    assert.equal(file.text(), original);
+  }
+  await succeeds(file.wrap('--no-cache', '--only', 'a'));
   assert.deepEqual(file.servers().a, { command: 'ergo-mcp-proxy', args: ['--stdio', '--no-cache', '--', 'a', '--', 'b'] });
-  await succeeds(file.unwrap());
+  await succeeds(file.unwrap('--only', 'a'));
   assert.deepEqual(file.servers().a, { command: 'a', args: ['--', 'b'] });
 });
 

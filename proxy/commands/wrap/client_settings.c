@@ -110,8 +110,14 @@ struct proxy_args {
     bool is_remote;
 };
 
-static const char *read_proxy_args(struct proxy_args *out, struct span entry)
+/* Returns why the entry is not ours to change, or NULL. `wrap` writes an absolute path, so any
+ * other was typed, with flags that somebody chose. */
+static const char *read_proxy_args(struct proxy_args *out, struct span entry,
+                                   const struct wrapper *wrapper)
 {
+    bool is_ours = wrapper->is_named || span_starts(js_get(entry, "command"), "\"/") ||
+                   span_starts(js_get(entry, "command"), "\"\\/");
+    const char *typed = is_ours ? NULL : "it was wrapped by hand: name it with --only to change it";
     *out = (struct proxy_args){jsonc_member(entry, "args")};
     struct span last = SPAN_NONE;
     for (struct js_walk w = js_elements(out->member.value); js_next(&w); last = w.value) {
@@ -119,14 +125,14 @@ static const char *read_proxy_args(struct proxy_args *out, struct span entry)
             out->command = w.value;
             out->is_remote = false;
             out->flag_count--;
-            return NULL;
+            return typed;
         }
         if (js_is(last, "--protocol"))
             out->protocol = w.value;
         out->is_remote |= js_is(w.value, URL_FLAG);
         out->flag_count++;
     }
-    return out->is_remote ? NULL : "it runs the proxy with a --url or a file of your own";
+    return out->is_remote ? typed : "it runs the proxy with a --url or a file of your own";
 }
 
 /* Wrapping */
@@ -308,7 +314,7 @@ static bool starts_with_words(struct span list, struct span words)
 static const char *change_flags(struct jsonc *doc, struct span entry, const struct wrapper *wrapper)
 {
     struct proxy_args args;
-    const char *why = read_proxy_args(&args, entry);
+    const char *why = read_proxy_args(&args, entry, wrapper);
     if (why != NULL)
         return why;
     struct buf words = {0};
@@ -386,7 +392,7 @@ const char *server_entry_unwrap(struct jsonc *doc, struct span entry, const stru
         return "it is not wrapped";
     struct proxy_args args;
     const char *why = check_shape(entry);
-    if (why != NULL || (why = read_proxy_args(&args, entry)) != NULL)
+    if (why != NULL || (why = read_proxy_args(&args, entry, wrapper)) != NULL)
         return why;
     if (args.is_remote)
         return unwrap_remote(doc, entry, &args);

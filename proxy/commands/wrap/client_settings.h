@@ -37,6 +37,7 @@ void client_settings_free(struct client_settings *settings);
 struct wrapper {
     const char *proxy; /* its path */
     struct strings flags;
+    bool is_named; /* the user has asked for these very entries */
 };
 
 /* Writes the words that go before the server's own, as JSON strings with commas between them. */

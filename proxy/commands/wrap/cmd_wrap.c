@@ -284,7 +284,7 @@ static int run(const struct arguments *arguments, bool is_wrap)
     char *proxy = realpath("/proc/self/exe", NULL);
     if (proxy == NULL)
         err(EXIT_FAILURE, "cannot find this program's own path");
-    struct job job = {arguments, is_wrap, {proxy}};
+    struct job job = {arguments, is_wrap, {proxy, .is_named = arguments->only.count > 0}};
     job.path = arguments->operand_count > 0 ? arguments->operands[0] : NULL;
     take_flags(&job.wrapper.flags, &arguments->flags);
     struct buf text = {0};
