@@ -42,9 +42,9 @@ static const int signal_numbers[] = {SIGTERM, SIGINT, SIGHUP};
 struct service {
     const struct arguments *arguments;
     struct router router; /* has the core, the MCP frontends and, unless on stdio, the server */
-    struct stdio_frontend *stdio;        /* or NULL */
-    struct missing_stdio *missing_stdio; /* or NULL */
-    int status;                          /* to exit with, once it has started */
+    struct stdio_frontend *stdio;       /* or NULL */
+    struct missing_stdio missing_stdio; /* {0} on stdio */
+    int status;                         /* to exit with, once it has started */
     enum phase phase;
     uint64_t deadline_ms; /* of the phase */
     struct timer *stopper, *watchdog;
@@ -179,10 +179,10 @@ static void apply(struct service *s, struct settings *settings)
     buf_free(&names);
     memory_set_limit(settings->config->server.max_memory);
     core_reconfigure(s->router.core, settings);
-    if (s->router.server != NULL)
+    if (s->router.server != NULL) {
         mcp_end_revoked(s->router.mcp);
-    if (s->router.server != NULL)
         http_server_configure(s->router.server, settings->config);
+    }
     log_warnings(s);
     log_info("configuration reloaded");
     log_set_level(settings->config->server.log_level);
@@ -215,8 +215,7 @@ static void reload(struct service *s)
         incident_note(&s->router.core->refused_reload, span_trim(buf_span(&errors)));
         log_lines(LEVEL_ERROR, buf_span(&errors));
         log_error("not reloaded: the configuration stays as it was");
-        if (settings != NULL)
-            settings_unref(settings);
+        settings_unref(settings);
     }
     buf_free(&errors);
     sd_notifyf(0, "READY=1");
@@ -304,7 +303,7 @@ static void run(struct service *s)
     if (s->arguments->flags.stdio)
         s->stdio = stdio_frontend_open(s->router.mcp, begin_to_stop, s);
     else
-        s->missing_stdio = missing_stdio_watch(on_missing_stdio, s);
+        missing_stdio_watch(&s->missing_stdio, on_missing_stdio, s);
     log_warnings(s);
 
     /* Ready even if the upstream is not: what is stored can be served. */
@@ -318,7 +317,7 @@ static void service_free(struct service *s)
     uv_loop_t *loop = uv_default_loop();
     timer_free(s->stopper);
     timer_free(s->watchdog);
-    missing_stdio_free(s->missing_stdio);
+    timer_free(s->missing_stdio.timer);
     if (s->stdio != NULL)
         stdio_frontend_close(s->stdio);
     if (s->router.server != NULL)

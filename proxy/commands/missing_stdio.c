@@ -16,14 +16,6 @@ enum { EVERY_MS = 100, LOOKS = 100, REQUEST_MAX = 16 << 10 };
     "ergo-mcp-proxy was started without --stdio, so it serves HTTP and not its standard input: "   \
     "add --stdio to its arguments"
 
-struct missing_stdio {
-    struct timer *timer;
-    unsigned looks;
-    bool has_client;
-    void (*on_found)(void *context);
-    void *context;
-};
-
 /* Copies what waits in a socket or a pipe, and leaves it there. Anything else gives nothing. */
 static struct span peek(char bytes[REQUEST_MAX])
 {
@@ -70,18 +62,9 @@ static void on_timer(void *context)
         watch->on_found(watch->context);
 }
 
-struct missing_stdio *missing_stdio_watch(void (*on_found)(void *context), void *context)
+void missing_stdio_watch(struct missing_stdio *watch, void (*on_found)(void *context),
+                         void *context)
 {
-    struct missing_stdio *watch = xmalloc(sizeof *watch);
-    *watch = (struct missing_stdio){timer_new(on_timer, watch), .on_found = on_found,
-                                    .context = context};
+    *watch = (struct missing_stdio){timer_new(on_timer, watch), on_found, context};
     timer_start(watch->timer, 0);
-    return watch;
-}
-
-void missing_stdio_free(struct missing_stdio *watch)
-{
-    if (watch != NULL)
-        timer_free(watch->timer);
-    free(watch);
 }

@@ -6,8 +6,16 @@
  */
 #pragma once
 
-struct missing_stdio;
+#include <stdbool.h>
 
-/* `on_found` runs once such a client has been told. */
-struct missing_stdio *missing_stdio_watch(void (*on_found)(void *context), void *context);
-void missing_stdio_free(struct missing_stdio *watch); /* accepts NULL */
+/* It lives inside its owner, who frees the timer. */
+struct missing_stdio {
+    struct timer *timer;
+    void (*on_found)(void *context); /* runs once such a client has been told */
+    void *context;
+    unsigned looks;
+    bool has_client;
+};
+
+void missing_stdio_watch(struct missing_stdio *watch, void (*on_found)(void *context),
+                         void *context);
