@@ -116,7 +116,7 @@ const struct config_key config_keys[] = {
     {ENDPOINT("query", query), &TYPE_QUERY},
     {ENDPOINT("description", description), &TYPE_TEXT},
     {ENDPOINT("path", path), &TYPE_ROUTES, NULL, KEY_REPEATS},
-    {ENDPOINT("hide", hide), &TYPE_SWITCH, "off"},
+    {ENDPOINT("hide", hide), &TYPE_HIDE, "off"},
 
     /* These come last, since key_find() has to give the other sections' keys of the same names. */
     {CLIENT("api_key", api_keys), &TYPE_TEXTS, NULL, KEY_SECRET | KEY_REPEATS},

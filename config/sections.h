@@ -115,6 +115,7 @@ struct page_config {
 };
 
 enum writes_mode { WRITES_AUTO, WRITES_ON, WRITES_OFF };
+enum hiding { HIDE_OFF, HIDE_FROM_LISTS, HIDE_ON };
 enum scope { SCOPE_AUTO, SCOPE_SHARED, SCOPE_SESSION };
 
 /* What is known of a call to a tool. */
@@ -134,7 +135,8 @@ struct rule {
     enum scope scope; /* never SCOPE_AUTO once the rule is resolved */
     enum normalize_mode normalize;
     enum output_format format;
-    bool structured_content, detect_errors, hide;
+    enum hiding hide;
+    bool structured_content, detect_errors;
 
     /* These are no keys, but follow from the keys and the tool. */
     char *query, *final_if, *description; /* or NULL */

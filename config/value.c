@@ -76,6 +76,11 @@ const struct value_type TYPE_WRITES = {
     .names = NAMES({"auto", WRITES_AUTO}, {"on", WRITES_ON}, {"off", WRITES_OFF}),
     .expected = "auto, on or off",
 };
+const struct value_type TYPE_HIDE = {
+    HOLDS_CHOICE,
+    .names = NAMES({"on", HIDE_ON}, {"off", HIDE_OFF}, {"from_lists", HIDE_FROM_LISTS}),
+    .expected = "on, off or from_lists",
+};
 const struct value_type TYPE_SCOPE = {
     HOLDS_CHOICE,
     .names = NAMES({"shared", SCOPE_SHARED}, {"session", SCOPE_SESSION}),

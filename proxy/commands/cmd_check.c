@@ -162,7 +162,7 @@ static void warn_of_hidden_pages(const struct config *config)
         const struct page_config *page = &config->pages[i];
         struct rule rule;
         rule_resolve(&rule, config, page->endpoint, 0);
-        if (rule.hide)
+        if (rule.hide == HIDE_ON)
             log_warning(
                 "%s:%u: [page %s] is neither listed nor callable, since its endpoint has hide = on",
                 config->file, page->line, page->name);

@@ -110,7 +110,7 @@ static bool check_name(struct call *call)
                       "Unknown tool: a name has at most 1024 bytes, and no NUL");
         return false;
     }
-    bool is_hidden = request->policy->rule.hide && request->origin != ORIGIN_PROXY;
+    bool is_hidden = request->policy->rule.hide == HIDE_ON && request->origin != ORIGIN_PROXY;
     if (is_built_in(call) || (!is_hidden && client_may_call(request->client, *name)))
         return true;
     if (!is_hidden)
@@ -259,7 +259,7 @@ static enum call_state look_up_cursor(struct call *call, struct reading *reading
     }
     struct span name = call->delivery.endpoint = reading->found.entry.endpoint;
     const struct endpoint *source = registry_find(pipeline->registry, name);
-    if ((source != NULL && source->policy->rule.hide) ||
+    if ((source != NULL && source->policy->rule.hide == HIDE_ON) ||
         !client_may_call(call->request.client, name))
         return fail(call, 410, CURSOR_GONE);
     call->delivery.view.notes.invalidated =

@@ -47,3 +47,11 @@ test('a cached list does not outlive the child that gave it', async (t) => {
   await proxy.restart();
   assert.equal(await name(), 'v2');
 });
+
+test('hide = from_lists keeps a tool from models, and lets a script call it', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { get_old: '1', get_new: '2' } });
+  const proxy = await startProxy(t, { upstream, config: '[endpoint get_old]\nhide = from_lists' });
+  const client = modernClient(proxy);
+  assert.deepEqual((await client.listTools()).map(({ name }) => name), ['get_new']);
+  assert.equal((await client.call('get_old')).envelope.data, 1);
+});
