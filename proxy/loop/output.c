@@ -1,6 +1,8 @@
 #include "proxy/loop/output.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/param.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -183,6 +185,23 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
     return sendmsg(fd, &message, flags);
 }
 
+/* sendfile() takes no MSG_MORE, so without a cork what follows it would go as a packet of its own.
+ */
+static bool needs_cork(const struct output *output, const struct pieces *all)
+{
+    for (size_t i = 0; i + 1 < all->count; i++)
+        if (goes_by_sendfile(output, &all->items[i]))
+            return output->stream->type == UV_TCP;
+    return false;
+}
+
+static void set_cork(const struct output *output, int is_on)
+{
+    uv_os_fd_t fd = -1;
+    uv_fileno((const uv_handle_t *)output->stream, &fd);
+    setsockopt(fd, IPPROTO_TCP, TCP_CORK, &is_on, sizeof is_on);
+}
+
 /* Encodes and writes slices until the stream takes no more, and queues what is left. */
 static int send_encoded(struct output *output, struct pieces *rest)
 {
@@ -222,7 +241,9 @@ int output_send(struct output *output, struct span head, const struct rope *body
     if (output->encode != NULL)
         return send_encoded(output, &rest);
 
-    bool has_room = output_queued(output) == 0;
+    bool has_room = output_queued(output) == 0, is_corked = has_room && needs_cork(output, &rest);
+    if (is_corked)
+        set_cork(output, true);
     for (size_t left = DIRECT_MAX; has_room && rest.first < rest.count;) {
         size_t offered;
         slice(&front, &rest, left);
@@ -233,5 +254,7 @@ int output_send(struct output *output, struct span head, const struct rope *body
         left -= offered;
         has_room = sent == (ssize_t)offered && left > 0;
     }
+    if (is_corked)
+        set_cork(output, false);
     return rest.first < rest.count ? queue(output, &rest) : 0;
 }
