@@ -66,6 +66,13 @@ struct view_options request_view(const struct request *request)
     return view;
 }
 
+bool request_may_need_other_view(const struct request *request)
+{
+    struct view_options view = request_view(request);
+    return view.with_blocks || view.raw || view.max_tokens > 0 || request->options.query.n > 0 ||
+           request->policy->rule.query != NULL;
+}
+
 /* Connecting, listing and following a task do not count, or a low rate would lock a client out. */
 static bool counts_towards_rates(const struct request *request)
 {

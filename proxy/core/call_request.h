@@ -75,6 +75,9 @@ struct view_options request_stored_view(const struct request *request);
 /* The endpoint's own view, with the caller's options applied. */
 struct view_options request_view(const struct request *request);
 
+/* False if it takes the whole answer, in the view in which that is first built. */
+bool request_may_need_other_view(const struct request *request);
+
 /* Counts the request against its client's limit. Returns 0, or the seconds until there is room. */
 unsigned request_take_rate(const struct request *request, enum client_limit limit);
 

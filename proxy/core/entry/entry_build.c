@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "normalize/view/blocks.h"
 #include "proxy/core/entry/passthrough.h"
+#include "proxy/loop/work.h"
 #include "json/json.h"
 
 /* What the upstream's own answer would cost a model */
@@ -82,16 +83,31 @@ static void normalize_reply(struct normalized *out, const struct upstream_reply 
         normalize_rpc_error(out, reply->text);
 }
 
+/*
+ * Even a passthrough result is normalized: to recognize a failure, and for other views. That is
+ * most of the work for a large one, and is saved if it only passes by, and does not say that it has
+ * failed.
+ */
+static bool only_passes_by(const struct upstream_reply *reply, const struct policy *policy,
+                           const struct view_request *how)
+{
+    const struct rule *rule = &policy->rule;
+    return !how->includes_answer && policy_is_passthrough(policy) && reply->kind == REPLY_RESULT &&
+           work_is_large(reply->text.n) && rule->error_match.count == 0 &&
+           rule->no_cache_match.count == 0 && js_type(js_get(reply->text, "isError")) != JS_TRUE;
+}
+
 void entry_build(struct cached_response *response, const struct upstream_reply *reply,
                  const struct policy *policy, const struct view_request *how)
 {
     struct cached_response source = *response;
-    struct normalized normalized;
+    struct normalized normalized = {0};
     struct buf members = {0};
     struct original original = {reply->text, reply->kind == REPLY_BODY ? reply->status : 0};
 
-    /* Even a passthrough result is normalized: to recognize a failure, and for REST's envelope. */
-    normalize_reply(&normalized, reply, policy);
+    bool is_normalized = !only_passes_by(reply, policy, how);
+    if (is_normalized)
+        normalize_reply(&normalized, reply, policy);
     source.passthrough = policy_is_passthrough(policy) && reply->kind != REPLY_ERROR;
     if (reply->kind != REPLY_ERROR)
         source.meta = original_write_result(&members, original, source.passthrough);
@@ -111,6 +127,7 @@ void entry_build(struct cached_response *response, const struct upstream_reply *
     if (reply->as_sent.n > 0)
         original.bytes = reply->as_sent;
     first.view.raw = false;
+    first.includes_answer = is_normalized;
     if (how->view.raw || policy->rule.ttl_ms > 0 || policy->rule.not_found_ttl_ms > 0)
         first.original = &original;
     if (source.passthrough && !first.view.with_blocks)

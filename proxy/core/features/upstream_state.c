@@ -11,7 +11,8 @@ struct state_feature {
 
 static enum hook_result await_roots(struct feature *feature, struct call *call)
 {
-    if (call->request.policy->rule.ttl_ms == 0)
+    if (call->request.policy->rule.ttl_ms == 0 ||
+        upstream_roots_changes(feature->pipeline->upstream) == 0)
         return HOOK_GO_ON;
     struct caller_state state =
         upstream_caller_state(feature->pipeline->upstream, &call->request.caller);

@@ -556,7 +556,7 @@ struct flight *flight_start(struct pipeline *pipeline, const struct request *req
         .cursor_key = signing_key(pipeline->store, policy->settings->config, "cursor",
                                   request->caller.headers),
         .view = {span_of(policy->name), request_view(request), &policy->settings->counter,
-                 &f->cursor_key, .includes_answer = true},
+                 &f->cursor_key},
         .write = {STORE_SHAREABLE, .asked = moment_now()},
     };
     TAILQ_INIT(&f->waiters);
@@ -564,6 +564,7 @@ struct flight *flight_start(struct pipeline *pipeline, const struct request *req
     pipeline->tool_lists += span_is(request->method, "tools/list");
     if (generations != NULL)
         publish(f, *generations);
+    f->view.includes_answer = generations != NULL || request_may_need_other_view(request);
     wake_at(f, f->deadline_ms);
     if (leader != NULL)
         flight_join(f, leader);
