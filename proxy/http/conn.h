@@ -7,7 +7,7 @@
 #include "proxy/http/tls.h"
 #include "proxy/loop/output.h"
 
-enum { CONN_LINGER_MS = 5000 };
+enum { CONN_LINGER_MS = 5000, CONN_PROBE_MS = 50 };
 
 union socket {
     uv_handle_t handle;
@@ -71,6 +71,7 @@ struct http_server {
     size_t conn_count, surplus_count;
     size_t stalled_count, stalled_bytes; /* cut off in this sweep, which logs them in one line */
     bool is_exposed, is_draining;
+    bool is_probing;   /* the next sweep comes soon, for conn_probe() */
     uv_idle_t resumer; /* serves pipelined requests on the next turn of the loop */
     struct timer *sweeper;
 
@@ -124,3 +125,13 @@ void conn_advance(struct conn *conn);
 
 /* Serves the input that has had to wait, on the next turn of the loop. */
 void conn_resume_soon(struct conn *conn);
+
+/* exchange.c */
+
+/*
+ * A client that has only stopped sending looks the same as one that has left, until it is sent
+ * something: the one that has left resets the connection. Every reply begins with "HTTP/1.1 ", so
+ * each call sends one of those bytes ahead, or on a stream a comment. A relay takes several to
+ * notice. Closes the connection if it has been reset. Returns whether to call again soon.
+ */
+bool conn_probe(struct conn *conn);

@@ -1,6 +1,7 @@
 /* Reads a connection's requests, and hands each to the handler. */
 #include "base/memory.h"
 #include "proxy/http/conn.h"
+#include "proxy/loop/timer.h"
 
 enum {
     INPUT_HIGH = 64 << 10,    /* reading stops while more than this is unparsed */
@@ -97,9 +98,10 @@ static void handle_eof(struct conn *c)
         conn_refuse(c, 400, "the request ended before it was complete");
         break;
     case CONN_SERVING:
-        if (c->exchange->is_streaming ||
-            (c->exchange->aborts_on_eof != NULL && c->exchange->aborts_on_eof(c->exchange)))
-            conn_close(c, "the client has gone");
+        if (conn_probe(c) && !c->server->is_probing) {
+            c->server->is_probing = true;
+            timer_start(c->server->sweeper, CONN_PROBE_MS);
+        }
         break;
     case CONN_LINGERING:
         if (output_is_idle(&c->output))

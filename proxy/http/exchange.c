@@ -1,12 +1,15 @@
 #include "proxy/http/exchange.h"
 
 #include <assert.h>
+#include <poll.h>
 
 #include "base/log.h"
 #include "base/memory.h"
 #include "proxy/http/conn.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"
+
+#define STATUS_LINE_START "HTTP/1.1 "
 
 enum {
     KEEP_ALIVE_MS = 8000, /* with the sweep's second, safely within the ten that are promised */
@@ -108,9 +111,9 @@ static struct buf *start_head(struct exchange *x, int status, const char *type)
     struct buf *head = &x->conn->server->head;
     head->n = 0;
     if (status == 200)
-        buf_add(head, SPAN("HTTP/1.1 200 OK\r\n"));
+        buf_add(head, span_after(SPAN(STATUS_LINE_START "200 OK\r\n"), x->probes));
     else
-        buf_printf(head, "HTTP/1.1 %d %s\r\n", status, reason_of(status));
+        buf_printf(head, "%s%d %s\r\n", &STATUS_LINE_START[x->probes], status, reason_of(status));
     buf_add_string(head, date_line(x->conn->server));
     if (type != NULL) {
         buf_add(head, SPAN("Content-Type: "));
@@ -259,4 +262,21 @@ void http_stream_end(struct exchange *x)
     if (!x->request.is_http10)
         conn_send(x->conn, SPAN("0\r\n\r\n"), NULL, SPAN_NONE);
     conn_end_exchange(x->conn);
+}
+
+bool conn_probe(struct conn *c)
+{
+    struct exchange *x = c->exchange;
+    bool has_probes_left = x->probes < strlen(STATUS_LINE_START);
+    if (has_probes_left && x->is_streaming)
+        http_stream_keep_alive(x);
+    else if (has_probes_left)
+        conn_send(c, (struct span){&STATUS_LINE_START[x->probes], 1}, NULL, SPAN_NONE);
+    x->probes += has_probes_left;
+
+    struct pollfd socket = {.fd = -1}; /* with no events, it reports only an error or a hang-up */
+    uv_fileno(&c->socket.handle, &socket.fd);
+    if (poll(&socket, 1, 0) > 0)
+        conn_close(c, "the client has gone");
+    return has_probes_left && c->state != CONN_CLOSING;
 }

@@ -13,13 +13,10 @@ struct exchange {
     /* Set by http_on_silence(). */
     void (*on_silence)(struct exchange *x);
 
-    /* A client that has only stopped sending looks the same as one that has left. It is still
-     * answered, unless this is set and returns true, or the reply is a stream. */
-    bool (*aborts_on_eof)(const struct exchange *x);
-
     bool is_local_socket; /* it came over a unix socket */
     bool is_streaming;
     bool retry_soon; /* the reply gets Retry-After */
+    unsigned probes; /* see conn_probe() */
     struct conn *conn;
     struct buf headers;
     struct http_request request;

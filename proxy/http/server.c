@@ -77,6 +77,8 @@ static void on_deadline(struct conn *c)
 
 static void sweep(struct conn *c, uint64_t now_ms)
 {
+    if (c->state == CONN_SERVING && c->has_eof)
+        c->server->is_probing |= conn_probe(c);
     if (c->state == CONN_CLOSING)
         return;
     if (output_queued(&c->output) > 0) {
@@ -95,6 +97,7 @@ static void on_sweep(void *context)
 {
     struct http_server *server = context;
     server->stalled_count = server->stalled_bytes = 0;
+    server->is_probing = false;
     struct conn *c;
     TAILQ_FOREACH (c, &server->conns, link)
         sweep(c, loop_now_ms());
@@ -106,7 +109,8 @@ static void on_sweep(void *context)
     uint64_t shortest = server->request_timeout_ms < server->idle_timeout_ms
                             ? server->request_timeout_ms
                             : server->idle_timeout_ms;
-    timer_start(server->sweeper, server->is_draining || shortest < 4000 ? 50 : 1000);
+    bool is_soon = server->is_probing || server->is_draining || shortest < 4000;
+    timer_start(server->sweeper, is_soon ? CONN_PROBE_MS : 1000);
 }
 
 struct http_server *http_server_new(const struct http_handler *handler, const struct config *config)

@@ -90,3 +90,11 @@ bool rpc_is_complete(struct span result)
         return false;
     return js_get(v[1], "taskId").p == NULL || !js_is_empty(v[2]);
 }
+
+uint64_t issued_id(struct span json)
+{
+    if (js_type(json) == JS_STRING)
+        json = js_parse((struct span){json.p + 1, json.n - 2}, JS_STRICT, NULL).value;
+    int64_t number;
+    return js_to_int(json, &number) && number > 0 ? (uint64_t)number : 0;
+}

@@ -65,3 +65,6 @@ void rpc_write_request(struct buf *out, struct span id, struct span method, stru
 
 /* Whether a result is the final one: neither input_required nor the handle of a task. */
 bool rpc_is_complete(struct span result);
+
+/* The number behind an id or a token that we issued, also if it came back as a string; or 0. */
+uint64_t issued_id(struct span json);

@@ -1,7 +1,7 @@
 add_library(proxy_upstream STATIC
   caller.c upstream.c
   events/availability.c events/dispatch.c events/restart.c
-  call/call_queue.c call/input_bridge.c call/local.c call/pool.c call/result_filter.c
+  call/call_queue.c call/input_bridge.c call/local.c call/lost_session.c call/pool.c call/result_filter.c
   call/server_log.c call/tasks.c call/upstream_call.c
   session/backend.c session/capabilities.c session/roots.c session/server_request.c
   session/subscriber.c session/subscriptions.c session/task_table.c session/upstream_session.c

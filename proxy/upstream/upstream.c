@@ -83,7 +83,7 @@ static void on_completion(struct upstream_call *call, const struct completion *c
         call->set->backends->uses_roots |= span_contains(completion->reply.text, "\"roots/list\"");
 }
 
-/* The input bridge may end a completion's round of the hooks, so it comes last. */
+/* The last two may end a completion's round of the hooks. */
 static const struct call_feature *const features[] = {
     &(const struct call_feature){.on_completion = on_completion},
     &pool_feature,
@@ -92,6 +92,7 @@ static const struct call_feature *const features[] = {
     &tasks_feature,
     &local_feature,
     &input_bridge_feature,
+    &lost_session_feature,
     NULL,
 };
 
@@ -430,12 +431,13 @@ void upstream_cancel(struct upstream_call *call)
 void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
 {
     call->queued.deadline_ms = deadline_ms;
+    call->queued.is_given_up = false;
 }
 
 bool upstream_caller_left(struct upstream_call *call)
 {
     upstream_call_give_up(call, false);
-    return call->state == CALL_QUEUED;
+    return call->state == CALL_QUEUED || call->state == CALL_AWAITING_CHILD;
 }
 
 bool upstream_let_linger(struct upstream_call *call)

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
   eventually,
+  HOLD,
   httpUpstream,
   isRunning,
   legacyClient,
@@ -96,4 +97,21 @@ test('a login is not given up to make room under max_processes', async (t) => {
   const { error } = (await restClient(proxy, as('b')).call('whoami')).envelope;
   assert.deepEqual([error.code, /max_processes/.test(error.message)], [503, true]);
   assert.equal(await data(restClient(proxy, as('a')), 'whoami'), 'alice');
+});
+
+test('beyond max_processes a client waits for a child that only reads', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { slow: HOLD, height: '7' }, readOnly: true });
+  const config = '[upstream]\nmax_processes = 1\n' + ['a', 'b', 'c'].map(section).join('');
+  const proxy = await startProxy(t, { upstream, config });
+  const notifications = { toolsListChanged: true };
+  const stream = modernClient(proxy, as('a')).request('subscriptions/listen', { notifications });
+  await stream.events.next();
+  const slow = restClient(proxy, as('a')).call('slow');
+  const running = await upstream.held();
+  const others = ['b', 'c'].map((name) => restClient(proxy, as(name)).call('height'));
+  await Promise.all(others.map(({ sent }) => sent));
+  await restClient(proxy, as('a')).call('height');
+  running.answer('7');
+  for (const call of [slow, ...others]) assert.equal((await call).envelope.data, 7);
+  stream.abort();
 });

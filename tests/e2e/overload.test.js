@@ -11,6 +11,7 @@ import {
   httpUpstream,
   legacyClient,
   modernClient,
+  rawSocket,
   restClient,
   restUpstream,
   rpc,
@@ -87,6 +88,37 @@ test('a slow tool leaves slots for others, and a caller that leaves frees its pl
   (await upstream.held()).answer('1');
   await Promise.all(calls);
   assert.ok(upstream.calls().every(({ args }) => args.n !== 'leaves'));
+});
+
+test('a client that only stops sending keeps its place, and is answered', async (t) => {
+  const upstream = await stdioUpstream(t, { tools: { slow: HOLD } });
+  const proxy = await startProxy(t, { upstream, config: '[upstream]\nmax_concurrent = 1\n' });
+  const call = (more) => rpc({ id: 1, method: 'tools/call', params: { name: 'slow', ...more } });
+  const _meta = {
+    'io.modelcontextprotocol/protocolVersion': '2026-07-28',
+    'io.modelcontextprotocol/clientCapabilities': {},
+  };
+  const modern = 'MCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: slow\r\n';
+  const requests = [
+    ['/slow', '', '{}'],
+    ['/slow', '', '{"n":1}'],
+    ['/mcp', '', call()],
+    ['/mcp', modern, call({ _meta })],
+  ];
+  const sockets = [];
+  for (const [path, headers, body] of requests) {
+    const socket = await rawSocket(t, proxy);
+    await socket.write(
+      `POST ${path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n` +
+        `${headers}Content-Length: ${body.length}\r\n\r\n${body}`,
+    );
+    socket.end();
+    sockets.push(socket);
+  }
+  const metrics = async () => (await send(proxy, { path: '/metrics' })).text;
+  await eventually(async () => /upstream_queued_calls 3/.test(await metrics()));
+  for (let left = sockets.length; left > 0; left--) (await upstream.held()).answer('4711');
+  for (const socket of sockets) assert.match(await socket.closed(), /^HTTP\/1.1 200 OK\r\n.*4711/s);
 });
 
 test('a queued call is kept for a joiner, after its first caller has timed out', async (t) => {

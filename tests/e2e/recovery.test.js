@@ -57,6 +57,60 @@ describe('recovery', { concurrency: 2 }, () => {
     });
   }
 
+  const UNUSUAL = [
+    [500, () => 'No transport for this sessionId', false],
+    [409, () => 'Sitzung unbekannt', false],
+    [200, (id) => rpc({ id, error: { code: -32000, message: 'Your session is over' } }), true],
+  ];
+  for (const [status, text, wasUnread] of UNUSUAL) {
+    test(`a ping finds the session lost that is told with ${status} ${text(1)}`, async (t) => {
+      const intercept = ({ headers }, response, body) => {
+        const id = headers['mcp-session-id'];
+        const isLost = id && !upstream.sessions.has(id);
+        return isLost && response.writeHead(status).end(text(JSON.parse(body || '{}').id));
+      };
+      const definitions = { height: { annotations: { readOnlyHint: true } } };
+      const tools = { send_mail: '7', height: '7' };
+      const upstream = await httpUpstream(t, { tools, definitions, intercept });
+      const rest = restClient(await startProxy(t, { upstream }));
+      await upstream.listeners.next();
+      upstream.sessions.clear();
+      assert.equal((await rest.call('height')).envelope.data, 7);
+      await upstream.listeners.next();
+      upstream.sessions.clear();
+      assert.equal((await rest.call('send_mail')).status, wasUnread ? 200 : 502);
+      assert.equal((await rest.call('send_mail')).envelope.data, 7);
+      assert.equal(upstream.calls('send_mail').length, wasUnread ? 2 : 1);
+    });
+  }
+
+  test("a tool's own error in the words of a lost session does not run it twice", async (t) => {
+    const click = (request) => request.fail(-32600, 'Session not found');
+    const upstream = await httpUpstream(t, { tools: { click } });
+    const rest = restClient(await startProxy(t, { upstream }));
+    assert.match((await rest.call('click')).envelope.error.message, /Session not found/);
+    assert.deepEqual([upstream.calls('click').length, upstream.sessions.size], [1, 1]);
+  });
+
+  test('a method that is not known to read is not sent again after a 500', async (t) => {
+    let runs = 0;
+    const intercept = (request, response, body) =>
+      body.includes('mail/send') && ++runs && response.writeHead(500).end(LOST.message);
+    const proxy = await startProxy(t, { upstream: await httpUpstream(t, { intercept }) });
+    assert.ok((await modernClient(proxy).request('mail/send')).error);
+    assert.equal(runs, 1);
+  });
+
+  test("a slow call does not get the error that answers the proxy's ping", async (t) => {
+    const upstream = await stdioUpstream(t, { tools: { slow: HOLD }, methods: { ping: HOLD } });
+    const call = restClient(await startProxy(t, { upstream })).call('slow');
+    const running = await upstream.held('slow');
+    const ping = await upstream.held('ping');
+    ping.channel.send(rpc({ id: null, error: { code: -32601, message: 'Unknown method' } }));
+    running.answer('7');
+    assert.equal((await call).envelope.data, 7);
+  });
+
   test('HTTP+SSE: a session lost with 500 is opened again', async (t) => {
     let losses = 1;
     const intercept = (request, response, body) =>

@@ -91,16 +91,6 @@ static bool is_modern(const struct exchange *x)
     return span_is(http_field(&x->request, "MCP-Protocol-Version"), MCP_MODERN);
 }
 
-/* Hanging up is how 2026-07-28 cancels. And tasks/result has no timeout that would end it. Any
- * other client may close its side and still read the reply, so only a queued call is given up. */
-static bool aborts_on_eof(const struct exchange *x)
-{
-    const struct post_reply *post = x->context;
-    struct mcp_request *request = LIST_FIRST(&post->channel.requests);
-    return is_modern(x) || (request != NULL && (span_is(request->method, "tasks/result") ||
-                                                call_hang_up(&request->call)));
-}
-
 /* Sets a reference to the request's session, or NULL if it names none. False if it has refused. */
 static bool find_session(struct session **session, struct mcp *mcp, struct exchange *x,
                          const struct blob *identity)
@@ -145,7 +135,6 @@ static void serve_post(struct mcp *mcp, struct exchange *x, struct session *sess
                                             .cache_use = frontend_cache_use(x)}};
     x->on_abort = post_free;
     x->context = post;
-    x->aborts_on_eof = aborts_on_eof;
     if (takes_events)
         http_on_silence(x, on_silence);
     struct blob *text = blob_take(&x->request.body);

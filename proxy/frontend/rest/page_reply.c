@@ -185,7 +185,6 @@ void rest_reply_page(struct exchange *x, const struct served *served, struct set
         return;
     }
     x->on_abort = on_abort;
-    x->aborts_on_eof = NULL;
     x->context = job;
     work_run(size, render, on_rendered, job);
 }

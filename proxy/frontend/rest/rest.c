@@ -164,12 +164,6 @@ static void on_done(struct call *call)
     rest_call_free(r);
 }
 
-/* A client may close its side and still read the reply, so only a queued call is given up. */
-static bool aborts_on_eof(const struct exchange *x)
-{
-    return call_hang_up(&((struct rest_call *)x->context)->call);
-}
-
 static void on_abort(void *context)
 {
     struct rest_call *r = context;
@@ -235,7 +229,6 @@ void rest_serve(struct core *core, struct exchange *x, bool for_open_webui)
     r->call.request.client = client_of(x->credential);
     r->call.request.caller.headers = buf_span(&r->identity);
     x->on_abort = on_abort;
-    x->aborts_on_eof = aborts_on_eof;
     x->context = r;
     r->body = x->request.body.n > 0 ? blob_take(&x->request.body) : NULL;
     if (work_is_large(blob_span(r->body).n)) {

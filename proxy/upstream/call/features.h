@@ -1,4 +1,4 @@
-/* The features of a call. Only upstream.c, which lists them, and dispatch.c include this. */
+/* The features of a call. Only upstream.c, which lists them, and events/ include this. */
 #pragma once
 
 #include "proxy/upstream/call/upstream_call.h"
@@ -14,6 +14,10 @@ void local_on_subscriptions(struct subscriptions *subs);
 
 /* server_log.c finds what the server logged during a call. */
 extern const struct call_feature server_log_feature;
+
+/* lost_session.c finds out that the upstream has lost a session, and sends its calls again. */
+extern const struct call_feature lost_session_feature;
+bool ping_shows_lost_session(struct connection *conn, const struct completion *completion);
 
 /* tasks.c records the tasks that begin, and keeps those of different clients apart. */
 extern const struct call_feature tasks_feature;

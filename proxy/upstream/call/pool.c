@@ -13,11 +13,24 @@ enum { LAST_CALLS_MS = 100 };
 
 /* A child for each session or named client */
 
-static bool is_awaited(const struct backend *backend)
+/* A subscriptions/listen asks no work of the child, and a queued call can start another. */
+static bool is_awaited(const struct backend *backend, bool counts_queued)
 {
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
-        if (!call->recipient.has_left)
+        if (!call->recipient.has_left && call->state != CALL_LISTENING &&
+            (counts_queued || call->state >= CALL_CONNECTING))
+            return true;
+    return false;
+}
+
+/* What the cache has subscribed to does not count, since a child that is stopped changes nothing.
+ */
+static bool has_subscriptions(const struct backend *backend)
+{
+    const struct subscriber *subscriber;
+    LIST_FOREACH (subscriber, &backend->subs.subscribers, entry)
+        if (subscriber != &backend->for_cache && subscriber->topic_count > 0)
             return true;
     return false;
 }
@@ -28,7 +41,7 @@ static bool is_needed(const struct backend *backend)
 {
     const struct connection *conn = backend->conn;
     bool is_keyed = backend->kind == BACKEND_KEYED;
-    return is_awaited(backend) || backend->subs.by_uri.count > 0 ||
+    return has_subscriptions(backend) ||
            ((is_keyed || backend->owner != NULL) && loop_now_ms() < conn->tasks_until_ms) ||
            (is_keyed && conn->has_written && backend->subs.listeners > 0);
 }
@@ -46,7 +59,7 @@ static void stop_if_idle(void *context)
     uint64_t idle_ms = backend->set->upstream->config.process_idle_ms;
     uint64_t unused_ms = loop_now_ms() - backend->used_ms;
     bool has_ended = backend->kind == BACKEND_SESSION && backend->owner == NULL;
-    if (is_needed(backend))
+    if (is_awaited(backend, true) || is_needed(backend))
         timer_start(backend->idle, has_ended ? LAST_CALLS_MS : idle_ms);
     else if (!has_ended && unused_ms < idle_ms)
         timer_start(backend->idle, idle_ms - unused_ms);
@@ -54,33 +67,63 @@ static void stop_if_idle(void *context)
         stop(backend);
 }
 
-/* To make room, a named client's child is stopped if it has only read and does nothing now. */
-static bool wake(struct backend *backend, struct failure *failure)
+/* To make room, a named client's child is stopped if it has only read, as soon as it does nothing.
+ * Returns false if the call has to wait for that, or is refused. */
+static bool make_room(struct upstream_call *call)
 {
-    const struct upstream_config *config = &backend->set->upstream->config;
     uint64_t awake = 0;
+    bool may_come_free = false;
     struct backend *other, *unneeded = NULL;
-    LIST_FOREACH (other, &backend->set->all, entry) {
+    LIST_FOREACH (other, &call->set->backends->all, entry) {
         if (other->kind == BACKEND_POOLED || other->spare_of != NULL || other->conn->is_asleep)
             continue;
         awake++;
-        if (other->kind == BACKEND_KEYED && !other->conn->has_written &&
-            TAILQ_EMPTY(&other->calls) && !is_needed(other) &&
-            (unneeded == NULL || other->used_ms < unneeded->used_ms))
+        if (other->kind != BACKEND_KEYED || other->conn->has_written || is_needed(other))
+            continue;
+        may_come_free = true;
+        if (!is_awaited(other, false) && (unneeded == NULL || other->used_ms < unneeded->used_ms))
             unneeded = other;
     }
-    if (awake == config->max_processes && unneeded != NULL) {
+    if (awake < call->set->backends->upstream->config.max_processes)
+        return true;
+    if (unneeded != NULL) {
         stop(unneeded);
-    } else if (awake >= config->max_processes) {
-        *failure = failure_busy("cannot start a child for this caller: %" PRIu64 " other sessions "
-                                "or clients have one, and max_processes allows no more",
-                                awake);
-        return false;
+    } else if (may_come_free) {
+        call->set->awaits_child = true;
+        upstream_call_wait(call, CALL_AWAITING_CHILD);
+    } else {
+        struct failure failure =
+            failure_busy("cannot start a child for this caller: %" PRIu64 " other sessions "
+                         "or clients have one, and max_processes allows no more",
+                         awake);
+        upstream_call_fail(call, &failure);
     }
+    return unneeded != NULL;
+}
+
+static bool wake(struct upstream_call *call)
+{
+    struct backend *backend = call->backend;
+    if (!make_room(call))
+        return false;
     if (backend->idle == NULL)
         backend->idle = timer_new(stop_if_idle, backend);
-    timer_start(backend->idle, config->process_idle_ms);
+    timer_start(backend->idle, backend->set->upstream->config.process_idle_ms);
     return true;
+}
+
+/* The end of any call may leave a child idle. */
+static void on_end(struct upstream_call *call)
+{
+    struct upstream_calls *calls = call->set;
+    if (!calls->awaits_child)
+        return;
+    calls->awaits_child = false;
+    struct backend *backend;
+    LIST_FOREACH (backend, &calls->backends->all, entry)
+        TAILQ_FOREACH (call, &backend->calls, backend_entry)
+            if (call->state == CALL_AWAITING_CHILD)
+                upstream_call_schedule(call, 0, upstream_call_start);
 }
 
 /* A pool */
@@ -125,9 +168,11 @@ static uint64_t load_of(const struct backend *backend)
 {
     const struct connection *conn = backend->conn;
     bool is_first_start = conn->state == CONNECTION_OPENING && !conn->has_failed;
-    if ((conn->state != CONNECTION_OPEN && !is_first_start) || conn->rpc.silence.pinged_ms != 0)
-        return UINT64_MAX - (conn->state != CONNECTION_DOWN);
-    uint64_t load = is_first_start;
+    if (conn->state == CONNECTION_DOWN)
+        return UINT64_MAX;
+    bool is_ready =
+        (conn->state == CONNECTION_OPEN || is_first_start) && conn->rpc.silence.pinged_ms == 0;
+    uint64_t load = is_ready ? is_first_start : UINT32_MAX;
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
         load += call_may_run(call) || call->state == CALL_CONNECTING ? 2 : 0;
@@ -155,13 +200,14 @@ static struct backend *choose(struct backends *set, const struct upstream_call *
     return best;
 }
 
-static bool route(struct upstream_call *call, struct failure *failure)
+static bool route(struct upstream_call *call)
 {
     if (call->backend->conn->is_asleep)
-        return wake(call->backend, failure);
+        return !wake(call);
     if (backend_member(call->backend, 1) != NULL && !needs_primary(call))
         upstream_call_move(call, choose(call->set->backends, call));
-    return true;
+    return false;
 }
 
-const struct call_feature pool_feature = {.route = route, .on_completion = on_completion};
+const struct call_feature pool_feature = {
+    .route = route, .on_completion = on_completion, .on_end = on_end};

@@ -33,9 +33,8 @@ static void bound_task_waits(struct upstream_calls *calls)
 }
 
 /* A child that has been replaced still has its tasks. */
-static bool route(struct upstream_call *call, struct failure *failure)
+static bool route(struct upstream_call *call)
 {
-    (void)failure;
     if (span_is(call->method, "tasks/result"))
         bound_task_waits(call->set);
     const struct task_record *task = subject_of(call);
@@ -44,7 +43,7 @@ static bool route(struct upstream_call *call, struct failure *failure)
         if (backend->spare_of != NULL && backend->conn->number == task->connection &&
             backend->conn->state == CONNECTION_OPEN)
             upstream_call_move(call, backend);
-    return true;
+    return false;
 }
 
 /* A server with a connection for each client would not know that task either. */

@@ -11,10 +11,12 @@ enum { CANCELLED_MS = 30 * 1000, UNCANCELLED_MS = 5 * 60 * 1000 };
 
 /* The whole road. Besides, a call in any state can be cancelled. */
 static const unsigned next_states[CALL_CANCELLED + 1] = {
-    [CALL_NEW] = TO(QUEUED) | TO(CONNECTING) | TO(REPLYING),
-    [CALL_QUEUED] = TO(CONNECTING) | TO(REPLYING),
+    [CALL_NEW] = TO(QUEUED) | TO(AWAITING_CHILD) | TO(CONNECTING) | TO(REPLYING),
+    [CALL_QUEUED] = TO(AWAITING_CHILD) | TO(CONNECTING) | TO(REPLYING),
+    [CALL_AWAITING_CHILD] = TO(AWAITING_CHILD) | TO(CONNECTING) | TO(REPLYING),
     [CALL_CONNECTING] = TO(CONNECTING) | TO(SENT) | TO(SUBSCRIBING) | TO(REPLYING),
-    [CALL_SENT] = TO(CONNECTING) | TO(COLLECTING) | TO(SUSPENDED) | TO(REPLYING),
+    [CALL_SENT] = TO(CONNECTING) | TO(CHECKING) | TO(COLLECTING) | TO(SUSPENDED) | TO(REPLYING),
+    [CALL_CHECKING] = TO(CONNECTING) | TO(REPLYING),
     [CALL_COLLECTING] = TO(CONNECTING) | TO(REPLYING),
     [CALL_SUSPENDED] = TO(SENT) | TO(HELD),
     [CALL_HELD] = TO(REPLYING),
@@ -130,7 +132,7 @@ void upstream_call_rewrite(struct upstream_call *call, struct buf *result)
     keep_json(call, false, blob_take(result));
 }
 
-static void reply(struct upstream_call *call)
+void upstream_call_reply_as_is(struct upstream_call *call)
 {
     enter(call, call->state == CALL_SUSPENDED ? CALL_HELD : CALL_REPLYING);
     withdraw(call);
@@ -141,7 +143,7 @@ static void reply(struct upstream_call *call)
 void upstream_call_reply(struct upstream_call *call, bool is_error, struct span json)
 {
     keep_json(call, is_error, blob_copy(json));
-    reply(call);
+    upstream_call_reply_as_is(call);
 }
 
 void upstream_call_reply_error(struct upstream_call *call, int code, const char *message)
@@ -149,14 +151,19 @@ void upstream_call_reply_error(struct upstream_call *call, int code, const char 
     struct buf error = {0};
     rpc_write_error(&error, code, span_of(message), SPAN_NONE);
     keep_json(call, true, blob_take(&error));
-    reply(call);
+    upstream_call_reply_as_is(call);
+}
+
+static void keep_failure(struct upstream_call *call, const struct failure *failure)
+{
+    bool is_callers = upstream_forwards_credentials(upstream_of(call), call->caller.headers);
+    keep_reply(call, failure_reply(failure, is_callers, call_runs_tool(call)));
 }
 
 void upstream_call_fail(struct upstream_call *call, const struct failure *failure)
 {
-    bool is_callers = upstream_forwards_credentials(upstream_of(call), call->caller.headers);
-    keep_reply(call, failure_reply(failure, is_callers, call_runs_tool(call)));
-    reply(call);
+    keep_failure(call, failure);
+    upstream_call_reply_as_is(call);
 }
 
 /* Sending */
@@ -238,11 +245,25 @@ void upstream_calls_continue(struct backend *backend, const struct failure *outa
             serve(call, outage);
 }
 
-/* Whether the upstream has lost the session, and sending the call again can do no harm. */
-static bool may_resend(const struct upstream_call *call, const struct failure *failure)
+/* A method that we do not know may write, like a tool that we do not know. */
+static bool is_repeatable(const struct upstream_call *call)
 {
-    return failure->kind == FAILURE_FORGOTTEN && call->state == CALL_SENT && !call->resent &&
-           !(failure->may_have_run && may_write(call));
+    struct span method = call->method;
+    if (call_runs_tool(call))
+        return !may_write(call);
+    return span_ends(method, "/list") || span_is(method, "resources/read") ||
+           span_is(method, "prompts/get") || span_is(method, "completion/complete") ||
+           span_is(method, "tasks/get") || span_is(method, "tasks/result");
+}
+
+void upstream_call_resend(struct upstream_call *call, bool may_have_run)
+{
+    if (call->resent || (may_have_run && !is_repeatable(call))) {
+        upstream_call_reply_as_is(call);
+    } else {
+        call->resent = true;
+        upstream_call_send(call);
+    }
 }
 
 static void on_completion(struct pending_request *pending, const struct completion *completion)
@@ -259,6 +280,8 @@ static void on_completion(struct pending_request *pending, const struct completi
         /* The time that a person took to answer, or a server to refuse, shows no line. */
         if (!call->reply.asked && call->reply.status < 429)
             admission_answered(&call->queued, loop_now_ms());
+    } else {
+        keep_failure(call, failure);
     }
     for (EACH_FEATURE(call)) {
         if ((*feature)->on_completion != NULL)
@@ -268,24 +291,20 @@ static void on_completion(struct pending_request *pending, const struct completi
     }
     if (state == CALL_CANCELLED) {
         upstream_call_schedule(call, 0, call_free);
-    } else if (failure == NULL) {
-        reply(call);
-        if (state == CALL_SENT) /* at once, so that it precedes whatever the upstream said next */
-            finish(call);
-    } else if (may_resend(call, failure)) {
-        call->resent = true;
-        upstream_call_send(call);
-    } else {
-        upstream_call_fail(call, failure);
+        return;
     }
+    upstream_call_reply_as_is(call);
+    if (state == CALL_SENT && failure == NULL)
+        finish(call); /* at once, so that it precedes whatever the upstream said next */
 }
 
 /* Waiting for something other than a response */
 
 void upstream_call_wait(struct upstream_call *call, enum upstream_call_state state)
 {
-    assert(state == CALL_COLLECTING || state == CALL_SUBSCRIBING || state == CALL_LISTENING);
-    call->resent = false;
+    assert((TO(AWAITING_CHILD) | TO(CHECKING) | TO(COLLECTING) | TO(SUBSCRIBING) | TO(LISTENING)) &
+           1U << state);
+    call->resent &= state == CALL_CHECKING;
     enter(call, state);
 }
 
@@ -320,7 +339,7 @@ void upstream_call_resume(struct upstream_call *call, const struct upstream_requ
 {
     adopt(call, retry);
     if (call->state == CALL_HELD) {
-        reply(call);
+        upstream_call_reply_as_is(call);
     } else {
         enter(call, CALL_SENT);
         admission_occupy(&call->set->admission, &call->queued);
@@ -331,12 +350,9 @@ void upstream_call_resume(struct upstream_call *call, const struct upstream_requ
 
 void upstream_call_start(struct upstream_call *call)
 {
-    struct failure failure;
     for (EACH_FEATURE(call))
-        if ((*feature)->route != NULL && !(*feature)->route(call, &failure)) {
-            upstream_call_fail(call, &failure);
+        if ((*feature)->route != NULL && (*feature)->route(call))
             return;
-        }
     upstream_call_send(call);
 }
 
@@ -411,10 +427,10 @@ bool upstream_call_give_up(struct upstream_call *call, bool lingers)
 {
     admission_given_up(&call->queued, loop_now_ms());
     if (call_may_run(call))
-        rpc_client_note_given_up(&call->backend->conn->rpc,
+        rpc_client_note_given_up(&call->backend->conn->rpc, call->pending.id,
                                  call->queued.deadline_ms != 0 &&
                                      loop_now_ms() >= call->queued.deadline_ms);
-    if (call->state == CALL_QUEUED || call->state == CALL_CONNECTING)
+    if (call->state < CALL_SENT)
         return false;
     if (lingers) {
         call->recipient.has_left = true;

@@ -10,16 +10,18 @@
 
 enum upstream_call_state {
     CALL_NEW,
-    CALL_QUEUED,      /* it waits for a slot */
-    CALL_CONNECTING,  /* it waits for its connection to open */
-    CALL_SENT,        /* it waits for the upstream's response */
-    CALL_COLLECTING,  /* a legacy client is answering a modern upstream's questions */
-    CALL_SUSPENDED,   /* a modern client has a legacy upstream's question, and is to retry */
-    CALL_HELD,        /* it was answered while suspended, and keeps the reply for that retry */
-    CALL_SUBSCRIBING, /* it waits for its backend's subscriptions */
-    CALL_LISTENING,   /* an acknowledged subscriptions/listen */
-    CALL_REPLYING,    /* `reply` is ready to go out */
-    CALL_CANCELLED,   /* but the upstream may still be at work on it */
+    CALL_QUEUED,         /* it waits for a slot */
+    CALL_AWAITING_CHILD, /* it waits for room under max_processes */
+    CALL_CONNECTING,     /* it waits for its connection to open */
+    CALL_SENT,           /* it waits for the upstream's response */
+    CALL_CHECKING,       /* it has an error, and a ping is to tell whether the session was lost */
+    CALL_COLLECTING,     /* a legacy client is answering a modern upstream's questions */
+    CALL_SUSPENDED,      /* a modern client has a legacy upstream's question, and is to retry */
+    CALL_HELD,           /* it was answered while suspended, and keeps the reply for that retry */
+    CALL_SUBSCRIBING,    /* it waits for its backend's subscriptions */
+    CALL_LISTENING,      /* an acknowledged subscriptions/listen */
+    CALL_REPLYING,       /* `reply` is ready to go out */
+    CALL_CANCELLED,      /* but the upstream may still be at work on it */
 };
 
 typedef void upstream_call_step(struct upstream_call *call);
@@ -29,8 +31,8 @@ struct call_feature {
     /* Whether the call asks no work of the upstream, and so needs no room under max_concurrent. */
     bool (*needs_no_slot)(const struct upstream_call *call);
 
-    /* It leaves the queue, and may move to another backend. False, with a failure, refuses it. */
-    bool (*route)(struct upstream_call *call, struct failure *failure);
+    /* It leaves the queue, and may move to another backend. True if the feature takes the call. */
+    bool (*route)(struct upstream_call *call);
 
     /* Its connection is open, or with a failure is down. True if the feature takes the call. */
     bool (*serve)(struct upstream_call *call, const struct failure *outage);
@@ -39,7 +41,7 @@ struct call_feature {
     void (*before_send)(struct upstream_call *call, struct outgoing_request *request,
                         struct buf *scratch);
 
-    /* Unless the request failed, `call->reply` has the response. A feature that moves the call to
+    /* `call->reply` has the response or the failure. A feature that moves the call to
      * another state is the last to see it. */
     void (*on_completion)(struct upstream_call *call, const struct completion *completion);
 
@@ -58,6 +60,7 @@ struct upstream_calls {
     /* Of features. */
     struct table suspended; /* input_bridge.c: by requestState */
     struct paging *paging;  /* result_filter.c */
+    bool awaits_child;      /* pool.c: some call may be in CALL_AWAITING_CHILD */
 };
 
 struct upstream_call {
@@ -90,6 +93,8 @@ struct upstream_call {
     /* Of features. */
     struct subscriber subscriber;       /* local.c: of subscriptions/listen */
     struct input_bridge *input;         /* input_bridge.c: NULL until input is needed */
+    struct pending_request ping;        /* lost_session.c */
+    uint64_t pinged_opening;            /* lost_session.c: the connection's count of openings */
     uint64_t suspect_lines, calls_sent; /* server_log.c: the connection's counts, as it was sent */
 };
 
@@ -123,7 +128,11 @@ void upstream_call_drop(struct upstream_call *call, const char *why);
 /* Sends the call as soon as its connection is open. */
 void upstream_call_send(struct upstream_call *call);
 
-/* For the feature that has taken the call: CALL_COLLECTING, CALL_SUBSCRIBING or CALL_LISTENING. */
+/* The upstream has lost the session: sends the call once more if that can do no harm, and otherwise
+ * replies. */
+void upstream_call_resend(struct upstream_call *call, bool may_have_run);
+
+/* For the feature that has taken the call: enters the state in which it waits for that feature. */
 void upstream_call_wait(struct upstream_call *call, enum upstream_call_state state);
 
 /* Gives the caller this result while the call runs on, until `retry` resumes it. */
@@ -131,6 +140,7 @@ void upstream_call_suspend(struct upstream_call *call, struct span result);
 void upstream_call_resume(struct upstream_call *call, const struct upstream_request *retry);
 
 /* These reply in the next callback; a suspended call keeps the reply until it is resumed. */
+void upstream_call_reply_as_is(struct upstream_call *call); /* with `call->reply` */
 void upstream_call_reply(struct upstream_call *call, bool is_error, struct span json);
 void upstream_call_reply_error(struct upstream_call *call, int code, const char *message);
 void upstream_call_fail(struct upstream_call *call, const struct failure *failure);

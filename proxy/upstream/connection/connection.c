@@ -18,7 +18,7 @@ static void enter(struct connection *conn, enum connection_state state)
     if (conn->state == CONNECTION_OPEN) {
         randombytes_buf(&conn->state_id, sizeof conn->state_id);
         conn->has_written = false;
-        conn->tasks_until_ms = 0;
+        conn->tasks_until_ms = conn->failing_since_ms = 0;
         conn->rpc.silence = (struct silence){0};
     }
     conn->state = state;
@@ -172,7 +172,9 @@ static void renew_session(struct connection *conn, struct pending_request *rejec
         try_next_dialect(conn);
     }
     pending_fail(rejected, failure);
-    fail_pending(conn, last_lost, failure);
+    struct failure lost = *failure;
+    lost.may_have_run = true;
+    end_pending(conn, last_lost, &lost);
 }
 
 static void on_session_lost(struct connection *conn, uint64_t id, const struct failure *failure)
@@ -188,6 +190,12 @@ static void on_session_lost(struct connection *conn, uint64_t id, const struct f
                        "it is several servers, each session has to stay with one of them"));
     else
         renew_session(conn, rpc_client_take(&conn->rpc, id, false), failure);
+}
+
+void connection_renew_session(struct connection *conn)
+{
+    struct failure failure = failure_forgotten(true);
+    on_session_lost(conn, 0, &failure);
 }
 
 static void on_request_ended(struct connection *conn, uint64_t id, const struct failure *failure)

@@ -1,7 +1,7 @@
 /*
  * One MCP conversation with the upstream. It finds a dialect that works, performs the handshake and
- * reconnects after a loss. Only connection_reset(), connection_sleep() and connection_declare()
- * call back at once. No callback may free it.
+ * reconnects after a loss. Only connection_reset(), connection_renew_session(),
+ * connection_sleep() and connection_declare() call back at once. No callback may free it.
  */
 #pragma once
 
@@ -45,13 +45,12 @@ struct connection {
     uint64_t openings;        /* the upstream knows nothing of an earlier opening */
     struct failure *failure;  /* why it is down; while it is opening, what has failed so far */
 
-    /* Of what the upstream keeps in this opening, or else in the next. Its users set the last
-     * three.
-     */
+    /* Of this opening, or else of the next. Its users set all but the first. */
     struct key state_id;
     bool has_written;
     uint64_t tasks_until_ms; /* when the ttl of its last task ends */
     uint64_t calls_sent;
+    uint64_t failing_since_ms; /* since when every ping has failed; or 0 */
 
     /* Sessions in a row that the upstream forgot within seconds, and those of them in which it had
      * answered nothing. */
@@ -87,6 +86,9 @@ void connection_keep_open(struct connection *conn, bool stays_open);
 
 /* Treats an open connection as lost. One that is opening begins again. */
 void connection_reset(struct connection *conn, const struct failure *failure);
+
+/* The upstream no longer knows the session of this open connection. */
+void connection_renew_session(struct connection *conn);
 
 /* Closes it until connection_open(). Pending requests fail at once. */
 void connection_sleep(struct connection *conn);

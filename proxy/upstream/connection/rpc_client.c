@@ -89,27 +89,36 @@ static void send_request(struct rpc_client *rpc, uint64_t id,
                                request->ordered, request->repeatable, request->arguments});
 }
 
+static void note_unread(struct rpc_client *rpc, uint64_t after_id)
+{
+    rpc->unread.count++;
+    rpc->unread.after_id = after_id;
+    rpc->unread.sent_ms = loop_now_ms();
+}
+
 void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
                      const struct outgoing_request *request)
 {
     if (rpc->silence.since_ms == 0)
         rpc->silence.since_ms = loop_now_ms();
-    send_request(rpc, begin(rpc, pending), request);
+    uint64_t id = begin(rpc, pending);
+    if (pending == NULL)
+        note_unread(rpc, id - 1);
+    send_request(rpc, id, request);
 }
 
-void rpc_client_note_given_up(struct rpc_client *rpc, bool has_timed_out)
+void rpc_client_note_given_up(struct rpc_client *rpc, uint64_t id, bool has_timed_out)
 {
     if (rpc->silence.since_ms == 0)
         rpc->silence.since_ms = loop_now_ms();
     rpc->silence.has_given_up = true;
     rpc->silence.has_timed_out |= has_timed_out;
+    rpc->silence.has_blocked_others |= rpc->silence.pinged_ms != 0 && id > rpc->silence.ping_id;
 }
 
 void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification)
 {
-    rpc->unread.count++;
-    rpc->unread.after_id = rpc->last_id;
-    rpc->unread.sent_ms = loop_now_ms();
+    note_unread(rpc, rpc->last_id);
     send_request(rpc, 0, notification);
 }
 

@@ -44,10 +44,11 @@ struct rpc_client {
         uint64_t pinged_ms, ping_id; /* of the ping that went after it */
         bool has_given_up;           /* on a call: it was cancelled, or it timed out */
         bool has_timed_out;
+        bool has_blocked_others; /* a call that went after the ping has been given up too */
     } silence;
 
-    /* Notifications that the upstream may not have read yet. Some servers answer those they do not
-     * know with an error that has no id. */
+    /* Notifications, and requests that nobody awaits, which the upstream may not have read yet.
+     * Some servers answer those they do not know with an error that has no id. */
     struct {
         unsigned count;
         uint64_t after_id, sent_ms; /* of the latest */
@@ -70,7 +71,7 @@ bool rpc_client_receive(struct rpc_client *rpc, const struct arrival *arrival);
 void rpc_client_fail_garbled(struct rpc_client *rpc, const struct arrival *arrival);
 
 /* Nobody waits any more for a request that is outstanding. */
-void rpc_client_note_given_up(struct rpc_client *rpc, bool has_timed_out);
+void rpc_client_note_given_up(struct rpc_client *rpc, uint64_t id, bool has_timed_out);
 
 /* The rest need a transport. */
 

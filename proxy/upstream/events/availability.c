@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "proxy/upstream/call/features.h"
+
 enum { HEARTBEAT_MS = 3000, HEARTBEAT_WHILE_DOWN_MS = 1000, BRIEF_SESSIONS_MAX = 4 };
 
 /* A bridge shows its list to anyone, so after a denied call only a call proves it usable. That
@@ -12,7 +14,8 @@ enum { DENIALS_MAX = 3, DENIED_MS = 60 * 1000 };
 enum { CHILD_TICK_MS = 1000, PING_AFTER_MS = 5000, PING_PATIENCE_MS = 2000 };
 
 /* A silent child is killed after several times its longest call, but no sooner than this. A caller
- * that cancels may only have changed its mind, so that counts for less than a timeout. */
+ * that cancels may only have changed its mind, so that counts only once a later call has been given
+ * up as well, and then for less than a timeout. */
 enum { LONGEST_CALLS = 3, FROZEN_TIMED_OUT_MS = 15 * 1000, FROZEN_CANCELLED_MS = 60 * 1000 };
 
 static void become_usable(struct availability *availability)
@@ -186,6 +189,8 @@ static void on_heartbeat(struct pending_request *pending, const struct completio
                          "the upstream no longer speaks the protocol that it did");
     if (shows_another_server(conn, completion))
         connection_reset(conn, &failure);
+    else if (ping_shows_lost_session(conn, completion))
+        connection_renew_session(conn);
     else if (completion->failure != NULL && shows_an_outage(&failure))
         become_unusable(availability, &failure);
 }
@@ -229,13 +234,13 @@ static bool is_past_hope(const struct availability *availability, const struct b
 {
     const struct silence *silence = &backend->conn->rpc.silence;
     uint64_t least_ms = silence->has_timed_out ? FROZEN_TIMED_OUT_MS : FROZEN_CANCELLED_MS;
-    if (!silence->has_given_up ||
+    if (!(silence->has_timed_out || silence->has_blocked_others) ||
         frozen_ms(backend) < MAX(least_ms, LONGEST_CALLS * availability->longest_call_ms))
         return false;
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
         if (call_may_run(call) && call->pending.id < silence->ping_id && !call->urgent &&
-            !call->recipient.has_left)
+            !call->queued.is_given_up)
             return false;
     return true;
 }

@@ -158,7 +158,7 @@ static void quote_denial(struct failure *failure, const struct fetch *fetch)
     struct buf words = {0};
     redact(&words, span_trim(buf_span(&fetch->denial)), fetch->denial.n >= DENIAL_BODY_MAX,
            &secrets);
-    snprintf(failure->excerpt, sizeof failure->excerpt, "%.*s", SPAN_ARG(buf_span(&words)));
+    failure_quote(failure, buf_span(&words));
     buf_free(&words);
     strings_free(&secrets);
 }

@@ -11,6 +11,10 @@ enum {
     RESERVE_SHARE = 8, /* this fraction of the slots is kept for tools that hold few */
     STREAK = 3,        /* so many late answers or timeouts in a row are no accident */
     PROBE_MS = 1000,   /* a window that calls which hang have filled still lets one through */
+
+    /* Until a caller has left, a tool's own line is kept short enough for one that waits this long.
+     * Calls that a blocking server has been sent are lost by the time that the first one leaves. */
+    ASSUMED_PATIENCE_MS = 2000,
 };
 
 enum { TOOL, SERVER, LEVELS };
@@ -50,15 +54,15 @@ static struct flow *flow_get(struct admission *admission, uint64_t id)
 /* The window */
 
 /* Callers may give up long before the deadline, which only those that have just done so can tell.
- */
+ * If none has, they are taken to wait for `assumed_ms`. */
 static uint64_t patience_of(const struct queue_entry *entry, const struct flow *flow,
-                            uint64_t now_ms)
+                            uint64_t assumed_ms, uint64_t now_ms)
 {
     uint64_t allowed_ms = entry->deadline_ms > entry->entered_ms
                               ? entry->deadline_ms - entry->entered_ms
                               : UINT32_MAX;
     bool is_recent = now_ms < flow->left_ms + 2 * flow->patience_ms;
-    return is_recent ? MIN(allowed_ms, flow->patience_ms) : allowed_ms;
+    return MIN(allowed_ms, is_recent ? flow->patience_ms : assumed_ms);
 }
 
 /* A window lapses unless callers go on waiting too long. */
@@ -84,10 +88,14 @@ static bool has_room(const struct flow *flow, uint64_t now_ms)
 static void note_answer(const struct queue_entry *entry, struct flow_place place, uint64_t now_ms)
 {
     struct flow *flow = place.flow;
-    uint64_t took_ms = now_ms - entry->sent_ms, patience_ms = patience_of(entry, flow, now_ms);
+    uint64_t took_ms = now_ms - entry->sent_ms;
     flow->own_ms = flow->has_timed_out
                        ? MIN(flow->own_ms > 0 ? flow->own_ms : took_ms, took_ms)
                        : MAX(flow->own_ms, now_ms - MAX(entry->sent_ms, flow->answered_ms));
+    uint64_t assumed_ms = flow == entry->places[TOOL].flow
+                              ? MAX(ASSUMED_PATIENCE_MS, TARGET_SHARE * flow->own_ms)
+                              : UINT32_MAX;
+    uint64_t patience_ms = patience_of(entry, flow, assumed_ms, now_ms);
     uint64_t target_ms = MAX(patience_ms / TARGET_SHARE, flow->own_ms * 3 / 2 + 1);
     bool is_late = took_ms > target_ms;
     flow->late_answers = is_late && place.number > flow->last_answered ? flow->late_answers + 1 : 0;
@@ -153,7 +161,6 @@ static void uncount(struct admission *admission, struct queue_entry *entry)
     case ENTRY_QUEUED:
         TAILQ_REMOVE(&admission->queue, entry, link);
         admission->queued--;
-
         break;
     case ENTRY_RUNNING:
         admission->running--;
@@ -229,7 +236,7 @@ static struct queue_entry *choose(struct admission *admission, struct queue_entr
                                   uint64_t now_ms)
 {
     const struct flow *tool = entry->places[TOOL].flow;
-    if (now_ms - entry->entered_ms <= patience_of(entry, tool, now_ms) / TARGET_SHARE)
+    if (now_ms - entry->entered_ms <= patience_of(entry, tool, UINT32_MAX, now_ms) / TARGET_SHARE)
         return entry;
     struct queue_entry *newest = TAILQ_LAST(&admission->queue, queue_entries);
     while (newest->places[TOOL].flow != tool || newest->client != entry->client)
@@ -270,7 +277,6 @@ static void enqueue(struct admission *admission, struct queue_entry *entry)
     else
         TAILQ_INSERT_HEAD(&admission->queue, entry, link);
     entry->state = ENTRY_QUEUED;
-
     admission->queued++;
 }
 

@@ -272,11 +272,3 @@ void inbox_free(struct inbox *inbox)
     inbox_clear(inbox);
     timer_free(inbox->timer);
 }
-
-uint64_t issued_id(struct span json)
-{
-    if (js_type(json) == JS_STRING)
-        json = js_parse((struct span){json.p + 1, json.n - 2}, JS_STRICT, NULL).value;
-    int64_t number;
-    return js_to_int(json, &number) && number > 0 ? (uint64_t)number : 0;
-}

@@ -57,9 +57,6 @@ void inbox_add_too_long(struct inbox *inbox, struct span id, size_t limit);
 void inbox_clear(struct inbox *inbox);
 void inbox_free(struct inbox *inbox);
 
-/* The number behind an id or a token that we issued, also if it came back as a string; or 0. */
-uint64_t issued_id(struct span json);
-
 /* Writes the messages at either end of a child's `line` to `batch`, as a compact JSON array, if
  * there are any. Returns the text between them. */
 struct span extract_messages(struct span line, struct buf *batch);

@@ -60,9 +60,10 @@ static void on_done(struct queued_post *post, const struct failure *failure)
     } else if (failure != NULL) {
         inbox_add_end(inbox, post->id, *failure);
     } else if (body_is_success(body)
-                   ? reports_lost_session(buf_span(&body->whole))
+                   ? reports_lost_session(buf_span(&body->whole), 0)
                    : status_reports_lost_session(body->status, buf_span(&body->whole), false)) {
         struct failure lost = failure_forgotten(true);
+        failure_quote(&lost, buf_span(&body->whole));
         lost.may_have_run = body->status >= 500;
         inbox_add_end(inbox, post->id, lost);
     } else if (!body_is_success(body)) {

@@ -1,6 +1,5 @@
 /* Streamable HTTP in both eras: with sessions, GET and resumption, or with MCP headers. */
 #include <ctype.h>
-#include <stdio.h>
 #include <sys/param.h>
 
 #include "proxy/loop/timer.h"
@@ -86,10 +85,11 @@ static bool intercept_lost_session(struct body *body, struct span text)
 {
     struct queued_post *post = CONTAINER_OF(body, struct queued_post, body);
     struct streamable *self = streamable_of(&post->queue->transport);
-    if (post->is_initialize || !can_tell_of_session(self, post) || !reports_lost_session(text))
+    if (post->is_initialize || !can_tell_of_session(self, post) ||
+        !reports_lost_session(text, post->id))
         return false;
     struct failure failure = forget_session(self, post);
-    snprintf(failure.excerpt, sizeof failure.excerpt, "%.*s", SPAN_ARG(span_trim(text)));
+    failure_quote(&failure, text);
     inbox_add_end(body->inbox, post->id, failure);
     return true;
 }
@@ -164,6 +164,7 @@ static struct failure failure_of_error_status(struct streamable *self, struct qu
     struct failure failure = denial != NULL ? *denial : failure_of_status(status, body);
     if (can_tell_of_session(self, post) && status_reports_lost_session(status, body, was_read)) {
         failure = forget_session(self, post);
+        failure_quote(&failure, body);
         failure.may_have_run = status >= 500 || (was_read && status != 404);
     } else if (denial == NULL && post->id != 0 && post->text != NULL &&
                js_type(response.error) == JS_OBJECT && response.kind == RPC_RESPONSE) {

@@ -33,12 +33,17 @@ struct failure *failure_copy(const struct failure *failure)
     return failure != NULL ? memcpy(xmalloc(sizeof *failure), failure, sizeof *failure) : NULL;
 }
 
+void failure_quote(struct failure *failure, struct span body)
+{
+    snprintf(failure->excerpt, sizeof failure->excerpt, "%.*s", SPAN_ARG(span_trim(body)));
+}
+
 struct failure failure_of_status(int http_status, struct span body)
 {
     struct failure failure = failure_of(http_status == 503 ? FAILURE_UNAVAILABLE : FAILURE_BAD,
                                         "the upstream answered with HTTP status %d", http_status);
     failure.http_status = http_status;
-    snprintf(failure.excerpt, sizeof failure.excerpt, "%.*s", SPAN_ARG(span_trim(body)));
+    failure_quote(&failure, body);
     return failure;
 }
 
@@ -91,9 +96,9 @@ struct upstream_reply failure_reply(const struct failure *failure, bool has_own_
     return reply;
 }
 
-static bool names_session(struct span text)
+bool names_session(struct span text)
 {
-    static struct builtin_pattern words = {"(?i)session|not initialized"};
+    static struct builtin_pattern words = {"(?i)session|not initiali[sz]ed"};
     return builtin_matches(&words, text);
 }
 
@@ -102,9 +107,9 @@ static bool names_session(struct span text)
 bool status_reports_lost_session(int http_status, struct span body, bool was_read)
 {
     static struct builtin_pattern lost = {
-        "(?i)session([ _-]?id)?:?( \\S+)?( is| was| has)?[ _]"
-        "(not[ _]found|unknown|expired|invalid|terminated|does not exist)|"
-        "(unknown|invalid|expired|no valid|no such)( mcp)?[ _-]session"};
+        "(?i)session([ _-]?id)?:?( \\S+)?( is| was| has)?( been)?[ _-]?"
+        "(not[ _-]?found|unknown|expired|invalid|terminated|does not exist)|"
+        "(unknown|invalid|expired|no valid|no such|not find)( mcp)?[ _-]session"};
     if (http_status == 404 || http_status == 410)
         return names_session(body) || !was_read;
     if (http_status == 400 && !was_read)
@@ -112,9 +117,9 @@ bool status_reports_lost_session(int http_status, struct span body, bool was_rea
     return http_status >= 400 && builtin_matches(&lost, body);
 }
 
-/* Each of the three signs has other meanings too, so it takes two. A tool's own error may well
- * speak of a session, but it has the request's id and another code. */
-bool reports_lost_session(struct span text)
+/* Each of the three signs has other meanings too, so it takes two. A tool's own error may show two
+ * as well, but it has the request's id. */
+bool reports_lost_session(struct span text, uint64_t request)
 {
     enum { REPORT_MAX_BYTES = 4096 };
     if (text.n > REPORT_MAX_BYTES || !span_contains(text, "\"error\""))
@@ -123,5 +128,6 @@ bool reports_lost_session(struct span text)
     int signs = (js_type(response.id) <= JS_NULL) +
                 (rpc_error_code(response.error) == RPC_INVALID_REQUEST) +
                 names_session(js_get(response.error, "message"));
-    return js_type(response.error) == JS_OBJECT && signs >= 2;
+    return js_type(response.error) == JS_OBJECT && signs >= 2 &&
+           (request == 0 || issued_id(response.id) != request);
 }

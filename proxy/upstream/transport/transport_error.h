@@ -33,6 +33,8 @@ PRINTF(1) struct failure failure_busy(const char *format, ...);
 
 struct failure *failure_copy(const struct failure *failure); /* to be freed; NULL for NULL */
 
+void failure_quote(struct failure *failure, struct span body); /* sets the excerpt */
+
 /* For an HTTP status that came without a JSON-RPC error. */
 struct failure failure_of_status(int http_status, struct span body);
 struct failure failure_forgotten(bool ends_session);
@@ -48,5 +50,8 @@ struct upstream_reply failure_reply(const struct failure *failure, bool has_own_
 bool status_reports_lost_session(int http_status, struct span body, bool was_read);
 
 /* Whether a response with a status of success is really an error that turns the request away
- * unread, because the session is unknown. */
-bool reports_lost_session(struct span text);
+ * unread, because the session is unknown. With a `request`, never the response to that. */
+bool reports_lost_session(struct span text, uint64_t request);
+
+/* Whether an error has a word about sessions, whatever it says of them. */
+bool names_session(struct span text);

@@ -238,8 +238,19 @@ UNIT(so_does_one_whose_callers_give_up_by_themselves)
             begin(1, DEFAULT_MS);
             world.patience_ms = 2000;
             world.cancels = variant & 1;
-            assert_useful(blocking_loads[i], variant & 2 ? 20000 : 0, variant & 2 ? 0.9 : 0.7);
+            assert_useful(blocking_loads[i], variant & 2 ? 20000 : 0, 0.9);
         }
+    }
+}
+
+UNIT(with_the_default_timeout_no_call_waits_here_for_a_server_that_has_no_line)
+{
+    static const struct load loads[] = {{1000}, {500, 450}, {1500, 100}, {5000, 4000}};
+    for (size_t i = 0; i < COUNT(loads); i++) {
+        begin(WIDE, DEFAULT_MS);
+        stream((struct load){20}, 100, 500);
+        assert_int_equal(stream(loads[i], 20, 20000).longest_hold_ms, 0);
+        finish();
     }
 }
 
@@ -325,6 +336,7 @@ int main(void)
         cmocka_unit_test(so_do_several_workers_or_children),
         cmocka_unit_test(so_does_one_with_many_tools_or_long_calls_once_calls_have_timed_out),
         cmocka_unit_test(so_does_one_whose_callers_give_up_by_themselves),
+        cmocka_unit_test(with_the_default_timeout_no_call_waits_here_for_a_server_that_has_no_line),
         cmocka_unit_test(a_change_of_speed_is_followed),
         cmocka_unit_test(a_server_that_runs_calls_side_by_side_loses_no_call),
         cmocka_unit_test(no_call_is_refused_or_held_for_what_earlier_ones_took),
