@@ -685,8 +685,9 @@ bool call_continue_as_task(struct call *call, struct span tool, const struct ups
 
 bool call_hang_up(struct call *call)
 {
-    return call->flight != NULL && call->flight->upstream != NULL &&
-           upstream_caller_left(call->flight->upstream);
+    const struct flight *f = call->flight;
+    return f != NULL && f->upstream != NULL &&
+           (f->waiter_count > 1 || upstream_caller_left(f->upstream));
 }
 
 void call_end(struct call *call)

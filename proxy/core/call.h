@@ -59,9 +59,8 @@ bool call_start(struct pipeline *pipeline, struct call *call);
 bool call_continue_as_task(struct call *call, struct span tool,
                            const struct upstream_reply *result);
 
-/* Its client may have hung up. True if it is still queued for the upstream, and had better be
- * ended.
- */
+/* Its client has hung up. True if ending the call loses nothing: it is still queued for the
+ * upstream, or others wait for the same answer. */
 bool call_hang_up(struct call *call);
 
 /* Every call that was started is ended once. This releases its answer or, if it has none yet,

@@ -32,7 +32,7 @@ static void report_status(struct pipeline *pipeline)
         core->on_status(core->context);
 }
 
-static void on_health(void *context, bool usable)
+static void on_usable(void *context, bool usable)
 {
     struct core *core = context;
     if (core->pipeline.is_stopping)
@@ -107,7 +107,7 @@ struct core *core_new(struct settings *settings)
     struct buf why = {0};
     core->upstream = upstream_new(
         &config->upstream,
-        &(struct upstream_hooks){on_health, on_change, core, on_account, on_restarted}, &why);
+        &(struct upstream_hooks){on_usable, on_change, core, on_account, on_restarted}, &why);
     if (core->upstream == NULL) {
         log_error("%s", buf_string(&why));
         buf_free(&why);

@@ -51,7 +51,7 @@ struct upstream_listener {
 
 struct upstream_hooks {
     /* It became usable (also anew, after a restart), or stopped being so. */
-    void (*on_health)(void *context, bool usable);
+    void (*on_usable)(void *context, bool usable);
 
     /* A list_changed or resources/updated notification came, before any client hears it. */
     void (*on_change)(void *context, struct span method);

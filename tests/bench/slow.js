@@ -65,7 +65,7 @@ export async function overload() {
   const rows = [];
   for (const [what, options, settleMs, least] of [
     ['timeout = 2s, the first 20 s', {}, 0, 90],
-    ['callers that hang up after 2 s, the first 20 s', { givesUp: true }, 0, 50],
+    ['callers that hang up after 2 s, the first 20 s', { givesUp: true }, 0, 90],
     ['the same, after 15 s', { givesUp: true }, 15_000, 90],
   ]) {
     const share = await withSleeper(options, (call) => usefulShare(call, 3, settleMs));

@@ -57,13 +57,16 @@ describe('recovery', { concurrency: 2 }, () => {
     });
   }
 
+  const over = (id) => rpc({ id, error: { code: -32000, message: 'Your session is over' } });
   const UNUSUAL = [
-    [500, () => 'No transport for this sessionId', false],
-    [409, () => 'Sitzung unbekannt', false],
-    [200, (id) => rpc({ id, error: { code: -32000, message: 'Your session is over' } }), true],
+    [500, () => 'No transport for this sessionId', 'height', true],
+    [500, () => 'No transport for this sessionId', 'send_mail', false],
+    [409, () => 'Sitzung unbekannt', 'height', true],
+    [409, () => 'Sitzung unbekannt', 'send_mail', false],
+    [200, over, 'send_mail', true],
   ];
-  for (const [status, text, wasUnread] of UNUSUAL) {
-    test(`a ping finds the session lost that is told with ${status} ${text(1)}`, async (t) => {
+  for (const [status, text, tool, isResent] of UNUSUAL) {
+    test(`${tool}: a ping finds a session lost with ${status} ${text(1)}`, async (t) => {
       const intercept = ({ headers }, response, body) => {
         const id = headers['mcp-session-id'];
         const isLost = id && !upstream.sessions.has(id);
@@ -75,12 +78,9 @@ describe('recovery', { concurrency: 2 }, () => {
       const rest = restClient(await startProxy(t, { upstream }));
       await upstream.listeners.next();
       upstream.sessions.clear();
-      assert.equal((await rest.call('height')).envelope.data, 7);
-      await upstream.listeners.next();
-      upstream.sessions.clear();
-      assert.equal((await rest.call('send_mail')).status, wasUnread ? 200 : 502);
-      assert.equal((await rest.call('send_mail')).envelope.data, 7);
-      assert.equal(upstream.calls('send_mail').length, wasUnread ? 2 : 1);
+      assert.equal((await rest.call(tool)).status, isResent ? 200 : 502);
+      assert.equal((await rest.call(tool)).envelope.data, 7);
+      assert.equal(upstream.calls(tool).length, isResent ? 2 : 1);
     });
   }
 

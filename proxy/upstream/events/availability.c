@@ -25,7 +25,7 @@ static void become_usable(struct availability *availability)
     availability->usable = true;
     availability->problem[0] = '\0';
     const struct upstream_hooks *hooks = &availability->backends->upstream->hooks;
-    hooks->on_health(hooks->context, true);
+    hooks->on_usable(hooks->context, true);
 }
 
 /* The hook also runs if it has never been usable, since there is now a reason to show. */
@@ -40,7 +40,7 @@ static void become_unusable(struct availability *availability, const struct fail
     if (availability->heartbeat.id == 0)
         timer_start(availability->timer, HEARTBEAT_WHILE_DOWN_MS);
     const struct upstream_hooks *hooks = &availability->backends->upstream->hooks;
-    hooks->on_health(hooks->context, false);
+    hooks->on_usable(hooks->context, false);
 }
 
 static void describe(struct availability *availability, const struct connection *conn)
