@@ -66,7 +66,7 @@ export async function overload() {
   for (const [what, options, settleMs, least] of [
     ['timeout = 2s, the first 20 s', {}, 0, 90],
     ['callers that hang up after 2 s, the first 20 s', { givesUp: true }, 0, 90],
-    ['the same, after 15 s', { givesUp: true }, 15_000, 90],
+    ['callers that hang up after 2 s, after 15 s', { givesUp: true }, 15_000, 90],
   ]) {
     const share = await withSleeper(options, (call) => usefulShare(call, 3, settleMs));
     rows.push(valueRow(`answered, of capacity: ${what}`, share, atLeast(least, '%')));
