@@ -37,9 +37,9 @@ const char *fault_text(int rc)
     case FAULT_FORMAT:
         return "its format file is missing or garbled";
     case FAULT_NEWER:
-        return "it has a newer format version than this program knows, and is left untouched";
+        return "it has a newer format version than this program knows, and is left as it is";
     case MDB_VERSION_MISMATCH:
-        return "it has the format of another version of LMDB, and is left untouched";
+        return "it has the format of another version of LMDB, and is left as it is";
     case FAULT_BUSY:
         return "another process keeps it locked";
     case FAULT_REPLACED:

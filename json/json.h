@@ -69,6 +69,7 @@ struct js_walk {
 /* for (struct js_walk w = js_members(x); js_next(&w);) visits nothing if x is of another type. */
 struct js_walk js_members(struct span object);
 struct js_walk js_elements(struct span array);
+struct js_walk js_items(struct span container); /* its members or its elements */
 bool js_next(struct js_walk *w);
 
 /* The first member of that name, or absent. */
@@ -122,6 +123,10 @@ void js_unquote(struct buf *out, struct span string);
 /* The text of a JSON string, in place if it has no escapes and else in `scratch`. Absent if the
  * value is not a string. */
 struct span js_text(struct span string, struct buf *scratch);
+
+/* The bytes that spell the character at `at` within a string, or 0 at its end. A surrogate pair is
+ * one character. Nothing is read from `end` on, so `at` may be any place. */
+size_t js_character_size(const char *at, const char *end);
 
 /* Whether the value is a string with this text, however it is escaped. */
 bool js_is(struct span value, const char *text);

@@ -240,3 +240,24 @@ bool js_is_among(struct span value, const char *const *texts, size_t count)
             return true;
     return false;
 }
+
+/* Whether a \u escape starts the text, with a D and then one of `digits`. */
+static bool starts_surrogate(struct span text, const char *digits)
+{
+    return text.n >= 6 && span_starts_nocase(text, "\\ud") &&
+           strchr(digits, text.p[3] | 0x20) != NULL;
+}
+
+size_t js_character_size(const char *at, const char *end)
+{
+    struct span text = span_between(at, end);
+    if (text.n < 2 || *at == '"')
+        return 0;
+    if (*at != '\\')
+        return (unsigned char)*at < 0x80 ? 1 : utf8_length(at, end);
+    if (at[1] != 'u')
+        return 2;
+    if (starts_surrogate(text, "89ab") && starts_surrogate(span_after(text, 6), "cdef"))
+        return 12;
+    return text.n >= 6 ? 6 : 0;
+}

@@ -138,6 +138,11 @@ static struct span next_value(struct js_walk *w)
     return span_between(start, w->at);
 }
 
+struct js_walk js_items(struct span container)
+{
+    return js_type(container) == JS_OBJECT ? js_members(container) : js_elements(container);
+}
+
 bool js_next(struct js_walk *w)
 {
     if (w->object)

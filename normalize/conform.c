@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "base/regex.h"
+#include "normalize/schema.h"
 #include "json/json.h"
 
 #define SCHEMAS_MAX 32
@@ -14,22 +15,6 @@ struct schemas {
     size_t count;
     bool unknown; /* there are more, or a $ref leads elsewhere */
 };
-
-/* Follows a $ref within the document, such as #/$defs/Row. */
-static struct span resolve(struct span root, struct span ref)
-{
-    struct buf scratch = {0};
-    struct span path = js_text(ref, &scratch), target = SPAN_NONE;
-    if (span_is(span_cut(&path, '/'), "#"))
-        target = root;
-    while (path.n > 0) {
-        char *name = span_dup(span_cut(&path, '/'));
-        target = js_get(target, name);
-        free(name);
-    }
-    buf_free(&scratch);
-    return target;
-}
 
 static void add_schema(struct schemas *set, struct span schema)
 {
@@ -45,7 +30,7 @@ static void add_schema(struct schemas *set, struct span schema)
     set->items[set->count++] = schema;
     struct span ref = js_get(schema, "$ref");
     if (ref.n > 0) {
-        struct span target = resolve(set->root, ref);
+        struct span target = schema_resolve(set->root, ref);
         set->unknown |= target.n == 0;
         add_schema(set, target);
     }
@@ -127,20 +112,6 @@ static bool is_required(const struct schemas *set, const char *name)
     return false;
 }
 
-/* The bytes of the character at `p`, within a JSON string. A surrogate pair is one character. */
-static size_t character_size(const char *p, const char *end)
-{
-    struct span rest = span_between(p, end);
-    size_t size = 1, escape = strlen("\\u0000");
-    if (span_starts(rest, "\\u")) {
-        bool is_high = (p[2] | 0x20) == 'd' && strchr("89abAB", p[3]) != NULL;
-        return is_high && span_starts(span_after(rest, escape), "\\u") ? 2 * escape : escape;
-    }
-    while (size < rest.n && (p[size] & 0xc0) == 0x80)
-        size++;
-    return *p == '\\' ? 2 : size;
-}
-
 static void write_string(struct buf *out, const struct schemas *set, struct span whole,
                          struct span cut)
 {
@@ -149,7 +120,7 @@ static void write_string(struct buf *out, const struct schemas *set, struct span
     if (shown > 0 && (shown >= whole.n || memcmp(cut.p, whole.p, shown) != 0))
         at = end; /* the envelope has a reference to an attachment in its place */
     for (size_t left = largest(set, "minLength"); left > 0 && at < end; left--)
-        at += character_size(at, end);
+        at += MAX(js_character_size(at, end + 1), 1);
     at = MIN(end, MAX(at, whole.p + shown));
     buf_add(out, span_between(whole.p, at));
     buf_add_char(out, '"');
@@ -316,7 +287,7 @@ static bool write_widened(struct buf *out, const struct schemas *set, const stru
 /* Copies a part of the root schema, and widens those of the set that are within it. */
 static void write_with_room(struct buf *out, const struct schemas *set, struct span json)
 {
-    bool applies = false, holds_any = false, is_object = js_type(json) == JS_OBJECT;
+    bool applies = false, holds_any = false;
     for (size_t i = 0; i < set->count; i++) {
         applies |= set->items[i].p == json.p;
         holds_any |= set->items[i].p >= json.p && set->items[i].p < json.p + json.n;
@@ -326,10 +297,10 @@ static void write_with_room(struct buf *out, const struct schemas *set, struct s
         return;
     }
     buf_add_char(out, json.p[0]);
-    for (struct js_walk w = is_object ? js_members(json) : js_elements(json); js_next(&w);) {
+    for (struct js_walk w = js_items(json); js_next(&w);) {
         js_comma(out);
         buf_add(out, w.name);
-        buf_add_string(out, is_object ? ":" : "");
+        buf_add_string(out, w.object ? ":" : "");
         if (!applies || !write_widened(out, set, &w))
             write_with_room(out, set, w.value);
     }

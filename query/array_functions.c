@@ -1,6 +1,5 @@
 /* The functions over arrays and objects. */
 #include "query/compare.h"
-#include "query/evaluate.h"
 #include "query/functions.h"
 
 /* What an element is ordered by: itself, or for sort_by() and its like, the &expression's value.

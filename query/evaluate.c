@@ -1,8 +1,9 @@
-#include "query/evaluate.h"
-
+/* Runs a query: what each kind of node means. */
 #include "query/arithmetic.h"
 #include "query/compare.h"
+#include "query/functions.h"
 #include "query/hint.h"
+#include "query/query.h"
 #include "query/slice.h"
 
 /* No query can recur, so a node has one state at a time. */
@@ -301,7 +302,8 @@ struct value evaluate_reference(struct evaluation *e, struct value reference, st
     return result;
 }
 
-struct value evaluate_tree(struct evaluation *e, const struct syntax_tree *tree, struct buf *hint)
+/* Runs the tree over the evaluation's input, and writes hints on what it did not find. */
+static struct value evaluate_tree(struct evaluation *e, const struct query *tree, struct buf *hint)
 {
     e->nodes = xcalloc(tree->count, sizeof *e->nodes);
     for (const struct node *node = tree->newest; node != NULL; node = node->older)
@@ -315,4 +317,21 @@ struct value evaluate_tree(struct evaluation *e, const struct syntax_tree *tree,
     e->nodes = NULL;
     e->position = 1;
     return result;
+}
+
+bool query_run(const struct query *query, struct span json, struct query_result *result)
+{
+    if (json.n > QUERY_INPUT_MAX) {
+        query_error_set(&result->error, QUERY_LIMIT, 1, "the input is larger than %zu bytes",
+                        QUERY_INPUT_MAX);
+        return false;
+    }
+    struct evaluation e;
+    evaluation_start(&e, json, &result->error);
+    struct value value = evaluate_tree(&e, query, &result->hint);
+    value_write(&e, &result->json, value);
+    evaluation_end(&e);
+    if (result->error.kind != QUERY_OK)
+        buf_free(&result->json);
+    return result->error.kind == QUERY_OK;
 }

@@ -6,6 +6,9 @@
 /* Sets the function of a NODE_CALL. An unknown name or a wrong number of arguments is an error. */
 void functions_resolve(struct node *call, struct query_error *error);
 
+/* evaluate.c: applies an &expression to one value. */
+struct value evaluate_reference(struct evaluation *e, struct value reference, struct value current);
+
 /* These have files of their own; functions.c has their signatures. */
 typedef struct value builtin(struct evaluation *e, struct call_arguments a);
 

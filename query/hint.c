@@ -1,6 +1,5 @@
 #include "query/hint.h"
 
-#include <ctype.h>
 #include <sys/param.h>
 
 enum {
@@ -13,10 +12,7 @@ enum {
 
 static bool same_letters(const char *a, const char *b, size_t n)
 {
-    for (size_t i = 0; i < n; i++)
-        if (tolower((unsigned char)a[i]) != tolower((unsigned char)b[i]))
-            return false;
-    return true;
+    return n == 0 || strncasecmp(a, b, n) == 0;
 }
 
 /* 2 if one name begins or ends the other, 1 if they begin or end alike, and else 0. */

@@ -2,10 +2,8 @@
  * A Pratt parser. After an error the lexer gives only TOKEN_END, so parsing winds down by itself,
  * and every function still returns a node.
  */
-#include "query/parser.h"
-
 #include "query/functions.h"
-#include "query/lexer.h"
+#include "query/query.h"
 
 /* How tightly an operator binds. All above POWER_FLATTEN continue a projection. */
 enum power {
@@ -58,7 +56,7 @@ struct scope {
 
 struct parser {
     struct token_stream in;
-    struct syntax_tree *tree;
+    struct query *tree;
     struct query_error *error;
     const struct scope *scope;
     size_t depth;
@@ -379,28 +377,49 @@ static struct node *parse_with_variables(struct parser *p, struct span variables
     return let;
 }
 
-bool parser_parse(struct syntax_tree *tree, struct span text, struct span variables,
-                  struct query_error *error)
+struct query *query_new(struct span text, struct query_error *error)
 {
+    return query_new_with(text, SPAN_NONE, error);
+}
+
+struct query *query_new_with(struct span text, struct span variables, struct query_error *error)
+{
+    *error = (struct query_error){0};
     if (text.n > QUERY_LENGTH_MAX) {
         query_error_set(error, QUERY_LIMIT, 1, "the query is longer than %d bytes",
                         QUERY_LENGTH_MAX);
-        return false;
+        return NULL;
     }
-    tree->source = span_dup(text);
-    struct parser p = {.tree = tree, .error = error};
-    tokens_start(&p.in, (struct span){tree->source, text.n}, error);
-    tree->root = variables.n > 0 ? parse_with_variables(&p, variables) : parse_element(&p);
+    struct query *query = xcalloc(1, sizeof *query);
+    query->source = span_dup(text);
+    struct parser p = {.tree = query, .error = error};
+    tokens_start(&p.in, (struct span){query->source, text.n}, error);
+    query->root = variables.n > 0 ? parse_with_variables(&p, variables) : parse_element(&p);
     tokens_expect(&p.in, TOKEN_END, "an operator or the end of the query");
-    return error->kind == QUERY_OK;
+    if (error->kind == QUERY_OK)
+        return query;
+    query_free(query);
+    return NULL;
 }
 
-void parser_free_tree(struct syntax_tree *tree)
+void query_free(struct query *query)
 {
-    for (struct node *node = tree->newest, *older; node != NULL; node = older) {
+    if (query == NULL)
+        return;
+    for (struct node *node = query->newest, *older; node != NULL; node = older) {
         older = node->older;
         buf_free(&node->text);
         free(node);
     }
-    free(tree->source);
+    free(query->source);
+    free(query);
+}
+
+bool query_check(struct span text, struct buf *why)
+{
+    struct query_error error;
+    query_free(query_new(text, &error));
+    if (error.kind != QUERY_OK && why != NULL)
+        query_error_describe(why, &error);
+    return error.kind == QUERY_OK;
 }

@@ -2,7 +2,7 @@
  * JMESPath, Community edition, over JSON spans. docs/queries.md is the contract.
  *
  * The input is never turned into a tree, so numbers and strings that pass through keep their
- * spelling. A query comes from a caller, so all that it can use is bounded: see parser.h for its
+ * spelling. A query comes from a caller, so all that it can use is bounded: see below for its
  * size, evaluation.h for steps and memory, and number.h for numbers. A compiled query never
  * changes, and any number of threads may run it at once.
  */
@@ -10,6 +10,8 @@
 
 #include "query/query_error.h"
 
+#define QUERY_LENGTH_MAX 8192 /* bytes */
+#define QUERY_DEPTH_MAX 256
 #define QUERY_INPUT_MAX ((size_t)1 << 30)
 
 struct query;

@@ -74,8 +74,7 @@ struct items value_items(struct value container)
 {
     struct items items = {.container = container};
     if (!container.built)
-        items.walk = container.type == JS_OBJECT ? js_members(value_json(container))
-                                                 : js_elements(value_json(container));
+        items.walk = js_items(value_json(container));
     return items;
 }
 

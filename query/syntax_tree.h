@@ -46,7 +46,7 @@ struct node {
     struct node *older; /* the node made before this one */
 };
 
-struct syntax_tree {
+struct query {
     char *source; /* owned; the tokens point into it */
     struct node *root;
     struct node *newest; /* owns all nodes, through `older` */

@@ -118,13 +118,20 @@ struct span layout_shared_annotations(struct span layout)
     return shared;
 }
 
-bool layout_is_only_annotations(struct span layout)
+size_t layout_run_length(struct span run)
 {
-    static const char *const names[] = {"type", "annotations", "count"};
-    struct js_walk run = js_elements(layout);
-    js_next(&run);
-    for (struct js_walk w = js_members(run.value); js_next(&w);)
-        if (!js_is_among(w.name, names, COUNT(names)))
-            return false;
-    return run.at == run.end && layout_shared_annotations(layout).n > 0;
+    int64_t count;
+    return js_to_int(js_get(run, "count"), &count) && count > 1 ? (size_t)count : 1;
+}
+
+bool layout_fits_texts(struct span layout, struct span texts)
+{
+    struct js_walk text = js_elements(texts);
+    for (struct js_walk run = js_elements(layout); js_next(&run);) {
+        bool is_text = js_is(js_get(run.value, "type"), "text");
+        for (size_t left = layout_run_length(run.value); is_text && left > 0; left--)
+            if (!js_next(&text))
+                return false;
+    }
+    return texts.n > 0 && !js_next(&text);
 }

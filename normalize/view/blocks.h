@@ -20,5 +20,8 @@ bool blocks_restore_files(struct answer *answer, struct buf *storage);
 /* The annotations that all text blocks in meta.layout share, or absent. */
 struct span layout_shared_annotations(struct span layout);
 
-/* Whether meta.layout says no more than that. Text that is sent as blocks carries them itself. */
-bool layout_is_only_annotations(struct span layout);
+/* How many blocks an element of meta.layout stands for. */
+size_t layout_run_length(struct span run);
+
+/* Whether meta.layout has one text block for each string in the array `texts`. */
+bool layout_fits_texts(struct span layout, struct span texts);

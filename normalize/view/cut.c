@@ -210,7 +210,7 @@ static struct stretch fitting_stretch(const struct job *job, const struct rest *
     struct stretch all = {0}, lines = {0};
     size_t room = share_spare(container), limit = rest->from.line_limit;
     for (size_t length;
-         (length = reader_character(job->reader, container->first + all.size)) > 0;) {
+         (length = js_character_size(container->first + all.size, job->reader->end)) > 0;) {
         if ((limit > 0 && all.line_feeds == limit) ||
             (all.size + length > room && (all.size > 0 || !container->at_least_one)))
             return lines.size > 0 ? lines : all;

@@ -35,3 +35,11 @@ struct cutter {
 bool cutter_cut(struct cutter *cutter, const struct plan *plan,
                 const struct render_options *options, struct envelope *out);
 void cutter_free(struct cutter *cutter);
+
+/*
+ * minimum.c
+ *
+ * The least budget that holds a cut first view and every page after it, or `budget` if that is
+ * more. It does not depend on cursors or timing, so it holds when the call is made again.
+ */
+size_t minimum_for_cuts(struct cutter *cutter, size_t budget);

@@ -7,6 +7,7 @@
 #include "normalize/view/blocks.h"
 #include "normalize/view/columns.h"
 #include "normalize/view/markdown.h"
+#include "normalize/view/reader.h"
 
 /* A count includes its own digits. Counts only grow, so they converge within this many rounds. */
 #define SOLVE_ROUNDS 8
@@ -127,7 +128,7 @@ static void add_notices(struct buf *out, const struct envelope *e, const struct 
         js_add_member(out, "omitted_meta", e->omitted_meta);
     for (enum part part = PART_UPSTREAM; part < PART_COUNT; part++)
         js_add_member(out, part_name(part), e->parts[part]);
-    if (view->texts.n == 0 || !layout_is_only_annotations(e->layout))
+    if (!view->follows_layout)
         js_add_member(out, "layout", e->layout);
 }
 
@@ -187,14 +188,14 @@ static struct span kept_text(struct span value)
     return span_starts(value, "{\"_text\":") ? sole_string(value) : SPAN_NONE;
 }
 
-/* An array of one text would look like that text alone. */
-static bool are_kept_texts(struct span value)
+/* Whether the value is that of several blocks, of which any, or all, are text that was kept. An
+ * array of one text would look like that text alone. */
+static bool has_kept_texts(struct span value, bool all)
 {
-    size_t count = 0;
+    size_t count = 0, kept = 0;
     for (struct js_walk w = js_elements(value); js_next(&w); count++)
-        if (kept_text(w.value).n == 0)
-            return false;
-    return count > 1;
+        kept += kept_text(w.value).n > 0;
+    return count > 1 && kept >= (all ? count : 1);
 }
 
 /* A typed tool has its own name for `_text`, as in {"content":"…"}. */
@@ -203,7 +204,7 @@ bool is_whole_text(const struct answer *answer)
     struct span data = answer->payload;
     if (answer->code != 0 || answer->format == FORMAT_LINES)
         return answer->code == 0;
-    if (answer->format != FORMAT_JSON && (kept_text(data).n > 0 || are_kept_texts(data)))
+    if (answer->format != FORMAT_JSON && (kept_text(data).n > 0 || has_kept_texts(data, false)))
         return true;
     return kept_text(data).n == 0 && span_contains(sole_string(data), "\\n");
 }
@@ -219,15 +220,40 @@ static void write_texts(struct buf *out, const struct envelope *e)
                                           : sole_string(data);
         text.n = span_is(text, "\"\"") ? 0 : text.n;
     }
-    if (text.n == 0 && !are_kept_texts(data))
+    /* A text that a cut has emptied to {} could not be told from JSON. */
+    if (text.n == 0 && !has_kept_texts(data, !js_is_empty(e->omitted)))
         return;
+    struct buf json = {0};
     buf_add_char(out, '[');
     buf_add(out, text);
-    for (struct js_walk w = js_elements(data); js_next(&w);) {
+    for (struct js_walk w = js_elements(data); js_next(&w); json.n = 0) {
         js_comma(out);
-        buf_add(out, kept_text(w.value));
+        if (kept_text(w.value).n > 0) {
+            buf_add(out, kept_text(w.value));
+        } else {
+            columns_write(&json, w.value);
+            js_quote(out, buf_span(&json));
+        }
     }
     buf_add_char(out, ']');
+    buf_free(&json);
+}
+
+/* Escapes make a long message, such as a stack trace, a seventh dearer. So it follows as a text,
+ * and `error` gets the error with only the first line. Any other error stays as it is. */
+static void move_long_message(struct buf *error, struct buf *texts, const struct envelope *e)
+{
+    enum { MESSAGE_MIN = 1024, FIRST_LINE_MAX = 200 };
+    struct span whole = e->parts[PART_PAYLOAD], message = js_get(whole, "message");
+    if (message.n < MESSAGE_MIN || envelope_is_cut(e))
+        return;
+    const char *at = message.p + 1, *end = message.p + message.n;
+    for (size_t size; !is_line_feed(at, size = js_character_size(at, end)); at += size)
+        if (size == 0 || at - message.p > FIRST_LINE_MAX)
+            return;
+    buf_add(error, span_between(whole.p, at));
+    buf_add(error, span_between(end - 1, whole.p + whole.n));
+    buf_printf(texts, "[%.*s]", SPAN_ARG(message));
 }
 
 static size_t texts_tokens(const struct counter *counter, struct span texts)
@@ -251,7 +277,8 @@ static void add_payload(struct view *out, struct sections *s, const struct envel
     buf_add_string(text, "\":");
     size_t start = text->n;
     (e->code == 0 && e->options->format == VIEW_COMPACT ? columns_write : buf_add)(text, payload);
-    out->payload_at = span_equal(span_after(buf_span(text), start), payload) ? start : 0;
+    bool is_whole = out->texts.n == 0 && span_equal(span_after(buf_span(text), start), payload);
+    out->payload_at = is_whole ? start : 0;
 }
 
 /* Returns where the members of `meta` start. `opening` is what is still to write of its name. */
@@ -268,7 +295,7 @@ static size_t add_envelope(struct view *out, struct sections *s, const struct en
                            struct span meta)
 {
     struct buf *text = &out->text;
-    bool has_payload = out->texts.n == 0;
+    bool has_payload = out->texts.n == 0 || e->code != 0;
     bool leads = meta.n > 0 && (!has_payload || has_warning(e)), trails = meta.n > 0 && !leads;
     /* Reserve it all now: growing by doubling could waste as much memory as the answer takes. */
     buf_room(text, has_payload * e->parts[PART_PAYLOAD].n + meta.n + 128);
@@ -303,11 +330,18 @@ static void replace_meta(struct view *out, const struct envelope *e, struct buf 
 static void write_json(struct view *out, const struct envelope *e)
 {
     struct sections s = {&e->options->counter};
-    struct buf meta = {0};
+    struct buf meta = {0}, error = {0};
+    struct envelope shown = *e;
     if (e->is_text)
         write_texts(&out->texts, e);
+    else if (e->code != 0 && sends_text_as_blocks(e->options))
+        move_long_message(&error, &out->texts, e);
+    if (error.n > 0)
+        shown.parts[PART_PAYLOAD] = buf_span(&error);
+    out->follows_layout =
+        e->parts[PART_CONTENT].n == 0 && layout_fits_texts(e->layout, buf_span(&out->texts));
     write_meta(&meta, e, out);
-    size_t meta_at = add_envelope(out, &s, e, buf_span(&meta));
+    size_t meta_at = add_envelope(out, &s, &shown, buf_span(&meta));
     out->status_tokens = weight_in_tokens(s.status);
     out->data_tokens = weight_in_tokens(s.data);
     if (e->options->format == VIEW_JSON) {
@@ -319,6 +353,7 @@ static void write_json(struct view *out, const struct envelope *e)
         out->tokens = weight_in_tokens(s.status + s.data + s.metadata) + following;
     }
     buf_free(&meta);
+    buf_free(&error);
 }
 
 static void write_markdown(struct view *out, const struct envelope *e)

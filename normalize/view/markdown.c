@@ -212,12 +212,11 @@ static void add_value(struct buf *out, struct span value, size_t indent, unsigne
 
 static void add_list(struct buf *out, struct span value, size_t indent, unsigned depth)
 {
-    bool object = js_type(value) == JS_OBJECT;
     size_t index = 0;
-    for (struct js_walk w = object ? js_members(value) : js_elements(value); js_next(&w); index++) {
+    for (struct js_walk w = js_items(value); js_next(&w); index++) {
         add_indent(out, indent);
         buf_add_char(out, '-');
-        if (object) {
+        if (w.object) {
             buf_add_string(out, " **");
             markdown_add_inline(out, w.name);
             buf_add_string(out, ":**");

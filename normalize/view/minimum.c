@@ -1,12 +1,13 @@
 /*
+ * The least budget with which an answer can be read to its end.
+ *
  * At its smallest, a page shows one character, or one item whose value is whole or emptied.
  * Names and numbers cannot be cut, so the costliest item of the answer sets the minimum.
  */
-#include "normalize/view/minimum.h"
-
 #include <sys/param.h>
 
 #include "normalize/view/columns.h"
+#include "normalize/view/cut.h"
 #include "normalize/view/markdown.h"
 
 /* For the punctuation around an item, tokens that span two texts, and a page's endpoint name. */
@@ -144,11 +145,11 @@ static size_t minimum_for_pages(const struct envelope *whole, const struct rende
     return frame + s.costliest;
 }
 
-size_t minimum_for_cuts(struct cutter *cutter)
+size_t minimum_for_cuts(struct cutter *cutter, size_t budget)
 {
     struct render_options options = *cutter->whole->options;
     options.execution_time_ms = MAX(options.execution_time_ms, 999999);
-    size_t minimum = options.max_tokens;
+    size_t minimum = options.max_tokens = budget;
     if (options.write_cursor != NULL) {
         options.write_cursor = write_costliest_cursor;
         minimum = minimum_for_pages(cutter->whole, &options);

@@ -154,7 +154,7 @@ static void write_path(struct buf *out, struct span data, struct span value)
 {
     size_t start = out->n;
     while (data.p != value.p) {
-        struct js_walk w = js_type(data) == JS_OBJECT ? js_members(data) : js_elements(data);
+        struct js_walk w = js_items(data);
         size_t index = 0;
         while (js_next(&w) && w.at <= value.p)
             index++;

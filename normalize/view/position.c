@@ -1,28 +1,15 @@
 /* A position is a few varints, because every byte of a cursor costs a model about one token. */
 #include "normalize/view/position.h"
 
+#include "cache/codec.h"
 #include "normalize/view/blocks.h"
 
 static const enum js_type types[] = {JS_STRING, JS_ARRAY, JS_OBJECT};
 
 static void add_varint(struct buf *out, uint64_t number)
 {
-    for (; number >= 0x80; number >>= 7)
-        buf_add_char(out, (char)(number | 0x80));
-    buf_add_char(out, (char)number);
-}
-
-static bool read_varint(struct span *bytes, uint64_t *number)
-{
-    *number = 0;
-    for (unsigned shift = 0; bytes->n > 0 && shift < 63; shift += 7) {
-        unsigned char byte = (unsigned char)bytes->p[0];
-        *bytes = span_after(*bytes, 1);
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
+    char *start = buf_room(out, VARINT_MAX);
+    out->n += (size_t)(encode_varint(start, number) - start);
 }
 
 struct span sole_string(struct span object)
@@ -48,10 +35,12 @@ void position_write(struct buf *out, const struct position *position)
 bool position_read(struct position *position, struct span bytes, struct span parts[PART_COUNT],
                    struct buf *storage)
 {
-    uint64_t packed, count, line = 0, lines = 0, limit = 0;
-    if (!read_varint(&bytes, &packed) || !read_varint(&bytes, &count) ||
-        (bytes.n > 0 && !(read_varint(&bytes, &line) && read_varint(&bytes, &lines))) ||
-        (bytes.n > 0 && !read_varint(&bytes, &limit)) || bytes.n > 0)
+    struct decoder in = {bytes};
+    uint64_t packed = decode_varint(&in), count = decode_varint(&in);
+    bool has_lines = in.rest.n > 0;
+    uint64_t line = has_lines ? decode_varint(&in) : 0, lines = has_lines ? decode_varint(&in) : 0;
+    uint64_t limit = in.rest.n > 0 ? decode_varint(&in) : 0;
+    if (in.failed || in.rest.n > 0)
         return false;
     enum js_type type = types[packed % COUNT(types)];
     enum part part = (enum part)(packed / COUNT(types) % PART_COUNT);

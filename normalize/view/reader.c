@@ -44,27 +44,6 @@ bool reader_next(struct reader *r, enum js_type type, const char **at, struct it
     return !r->invalid;
 }
 
-/* Whether a \u escape starts the text, with a D and then one of `digits`. */
-static bool starts_surrogate(struct span text, const char *digits)
-{
-    return text.n >= 6 && span_starts_nocase(text, "\\ud") &&
-           strchr(digits, text.p[3] | 0x20) != NULL;
-}
-
-size_t reader_character(const struct reader *r, const char *at)
-{
-    struct span text = span_between(at, r->end);
-    if (text.n < 2 || *at == '"')
-        return 0;
-    if (*at != '\\')
-        return (unsigned char)*at < 0x80 ? 1 : utf8_length(at, r->end);
-    if (at[1] != 'u')
-        return 2;
-    if (starts_surrogate(text, "89ab") && starts_surrogate(span_after(text, 6), "cdef"))
-        return 12;
-    return text.n >= 6 ? 6 : 0;
-}
-
 struct extent reader_measure(struct reader *r, struct span value)
 {
     const struct extent *slot = slot_of(r, value.p);
@@ -73,14 +52,14 @@ struct extent reader_measure(struct reader *r, struct span value)
     struct extent extent = {value};
     if (js_type(value) == JS_STRING) {
         size_t length;
-        for (const char *at = value.p + 1; (length = reader_character(r, at)) > 0; at += length) {
+        for (const char *at = value.p + 1; (length = js_character_size(at, r->end)) > 0;
+             at += length) {
             extent.count++;
             extent.lines += is_line_feed(at, length) && at[length] != '"';
         }
         extent.lines += extent.lines > 0;
     } else {
-        bool object = js_type(value) == JS_OBJECT;
-        for (struct js_walk w = object ? js_members(value) : js_elements(value); js_next(&w);)
+        for (struct js_walk w = js_items(value); js_next(&w);)
             extent.count++;
     }
     remember(r, extent);

@@ -32,9 +32,6 @@ bool reader_at_end(const struct reader *r, enum js_type type, const char *at);
 /* Reads the element or member at *at, and moves to the next. False at the end. */
 bool reader_next(struct reader *r, enum js_type type, const char **at, struct item *item);
 
-/* The bytes that spell the character at `at` within a string, or 0 at the end. */
-size_t reader_character(const struct reader *r, const char *at);
-
 /* Whether a character of that many bytes is a line feed. */
 static inline bool is_line_feed(const char *at, size_t length)
 {

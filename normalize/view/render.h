@@ -25,7 +25,8 @@ struct render_options {
     bool with_blocks;           /* put the answer's non-text blocks in meta.content */
     enum view_format format;
     struct counter counter;
-    size_t max_tokens; /* 0: no limit */
+    size_t max_tokens;  /* 0: no limit */
+    size_t note_tokens; /* a first view that is cut leaves these for notes that are sent with it */
 
     /*
      * Appends the cursor for a position: base64url without padding, and the same each time it is
@@ -36,12 +37,12 @@ struct render_options {
 };
 
 struct view {
-    struct buf text; /* owned: the envelope, in the format that was asked for */
-    struct buf
-        texts;     /* owned: an array of strings to send as blocks in place of `data`; or empty */
-    size_t tokens; /* of the envelope, and of those strings without their escapes */
+    struct buf text;  /* owned: the envelope, in the format that was asked for */
+    struct buf texts; /* owned: an array of strings to send as blocks after it; or empty */
+    size_t tokens;    /* of the envelope, and of those strings without their escapes */
     size_t data_tokens, status_tokens; /* the parts of `tokens` in meta.token_breakdown */
     bool truncated;
+    bool follows_layout;    /* the blocks are to be sent as meta.layout says, which is left out */
     size_t resource_tokens; /* of the embedded text resources that follow the envelope over MCP */
     bool holds_resources;   /* they did not fit, so meta.content has them and they do not follow */
     size_t payload_at;      /* where `text` holds the answer's payload whole and unchanged, or 0 */

@@ -6,18 +6,13 @@
 #include "normalize/view/position.h"
 #include "normalize/view/reader.h"
 
-static struct js_walk walk_of(struct span value)
-{
-    return js_type(value) == JS_OBJECT ? js_members(value) : js_elements(value);
-}
-
 /* The innermost value that has `at` within its quotes or brackets. */
 static struct span enclosing(struct span value, const char *at)
 {
-    for (struct js_walk w = walk_of(value); js_next(&w) && w.value.p < at;) {
+    for (struct js_walk w = js_items(value); js_next(&w) && w.value.p < at;) {
         if (at < w.value.p + w.value.n) {
             value = w.value;
-            w = walk_of(value);
+            w = js_items(value);
         }
     }
     return value;
@@ -26,7 +21,7 @@ static struct span enclosing(struct span value, const char *at)
 static const char *item_at(struct span value, size_t index)
 {
     const char *at = value.p + 1;
-    for (struct js_walk w = walk_of(value); index > 0 && js_next(&w); index--)
+    for (struct js_walk w = js_items(value); index > 0 && js_next(&w); index--)
         at = w.at + strlen(",");
     return at;
 }
@@ -35,13 +30,12 @@ static const char *item_at(struct span value, size_t index)
 static void seek_character(struct position *to, struct span part, const struct seek *seek,
                            size_t from)
 {
-    struct reader reader = {.end = part.p + part.n};
     size_t index = 0;
     for (to->line = 1; seek->has_offset ? index < seek->offset
                        : seek->line > 0 ? to->line < seek->line
                                         : to->offset < from;
          index++) {
-        size_t length = reader_character(&reader, part.p + to->offset);
+        size_t length = js_character_size(part.p + to->offset, part.p + part.n);
         if (length == 0)
             break;
         to->line += is_line_feed(part.p + to->offset, length);

@@ -8,10 +8,14 @@
 #include <sys/param.h>
 
 #include "normalize/view/blocks.h"
-#include "normalize/view/minimum.h"
+#include "normalize/view/cut.h"
 
 #define TOKEN_BYTES_USUAL 3
 #define TRIES_MAX 10
+
+/* A text of more pages than this is searched rather than read, so its start is only a preview. */
+#define PREVIEW_FROM_PAGES 4
+#define PREVIEW_TOKENS 1000
 
 /* What a compact view leaves out has to fit in a header. */
 #define LEFT_OUT_UPSTREAM_MAX 1024
@@ -21,7 +25,7 @@ struct fitting {
     size_t budget;
     struct view best, tried; /* the fullest view within the budget, and the latest other one */
     size_t best_size;        /* the bytes of the answer that `best` shows */
-    bool invalid;
+    bool is_preview, invalid;
 };
 
 /* The tokens that a plan with this much room produced. */
@@ -121,9 +125,12 @@ static double next_room(struct sample least, struct sample under, struct sample 
 /* Gives the plan as much room as the budget allows. False if even none is too much. */
 static bool fill(struct fitting *f, struct plan plan)
 {
-    size_t tokens = try_plan(f, &plan), aim = f->budget - f->budget / 100;
+    size_t tokens = try_plan(f, &plan);
     if (tokens > f->budget)
         return false;
+    if (f->is_preview)
+        f->budget = MIN(f->budget, tokens + PREVIEW_TOKENS);
+    size_t aim = f->budget - f->budget / 100;
     struct sample least = {0, (double)tokens}, under = least, over = {0};
     for (int tries = 0; tries < TRIES_MAX && !is_good_enough(f); tries++) {
         double room = next_room(least, under, over, (double)aim);
@@ -229,14 +236,22 @@ static bool move_resources(struct envelope *whole, struct span blocks, struct bu
     return true;
 }
 
-static enum view_status write_cut(struct view *out, struct envelope *whole)
+static bool gets_preview(const struct answer *answer, const struct render_options *options)
 {
-    struct fitting f = {.cutter = {.whole = whole}, .budget = budget_of(whole->options)};
+    return options->text_as_blocks && answer->format != FORMAT_LINES &&
+           answer->payload.n / PREVIEW_FROM_PAGES > budget_of(options) * TOKEN_BYTES_USUAL &&
+           is_whole_text(answer);
+}
+
+static enum view_status write_cut(struct view *out, struct envelope *whole, bool is_preview)
+{
+    size_t budget = budget_of(whole->options), note_tokens = whole->options->note_tokens;
+    struct fitting f = {{whole}, budget - MIN(note_tokens, budget), .is_preview = is_preview};
     struct envelope uncut = *whole;
     if (whole->layout.n / TOKEN_BYTES_USUAL > f.budget / 2) /* it cannot be cut */
         whole->layout = SPAN("null");
-    size_t minimum = minimum_for_cuts(&f.cutter);
-    enum view_status status = minimum > f.budget ? refuse(out, &uncut, minimum) : fit(&f, out);
+    size_t minimum = minimum_for_cuts(&f.cutter, f.budget) + note_tokens;
+    enum view_status status = minimum > budget ? refuse(out, &uncut, minimum) : fit(&f, out);
     out->truncated |= status == VIEW_OK && whole->layout.p != uncut.layout.p;
     fitting_free(&f);
     return status;
@@ -280,7 +295,7 @@ enum view_status view_render(struct view *out, const struct answer *answer,
 
     struct buf resources = {0};
     bool holds_resources = move_resources(&whole, following, &resources);
-    enum view_status status = write_cut(out, &whole);
+    enum view_status status = write_cut(out, &whole, gets_preview(answer, options));
     out->holds_resources = holds_resources;
     buf_free(&resources);
     return status;

@@ -32,7 +32,6 @@ const unsigned call_transitions[CALL_STATES] = {
 
 enum {
     NAME_MAX_BYTES = 1024,
-    NOTES_TOKENS_MAX = 50,
     OWN_TIMEOUT_MS = 50000, /* for a poll or our own tool list, which nobody else would give up */
     FALLBACK_AFTER_MS = 5000,
     STALE_AFTER_MS = 3000, /* or after this many times as long as the stale answer took: */
@@ -217,17 +216,6 @@ static enum call_state step_key(struct call *call)
 
 /* LOOKUP */
 
-/* Notes are added to a view that has been fitted already, and quoting can double its tokens. */
-static void choose_view(struct call *call, const struct cached_response *response)
-{
-    struct view_options *view = &call->delivery.view;
-    *view = request_view(&call->request);
-    if (call->request.is_one_string)
-        view->max_tokens -= response->layout.blocks_size > 0
-                                ? view->max_tokens / 2
-                                : MIN(view->max_tokens / 20, NOTES_TOKENS_MAX);
-}
-
 static enum call_state serve_entry(struct call *call, struct reading *reading, enum outcome outcome)
 {
     const struct found *found = &reading->found;
@@ -318,7 +306,7 @@ static enum call_state step_lookup(struct call *call, struct reading *reading)
          !(flight_has_answer(flight) || flight_is_worth_joining(flight, request))) &&
         request_take_rate(request, LIMIT_UPSTREAM_CALLS) == 0)
         flight_unref(flight_start(pipeline, request, &reading->generations, NULL));
-    choose_view(call, &found->head);
+    delivery_choose_view(&call->delivery, &found->head);
     return serve_entry(call, reading,
                        found->freshness.state == FRESH ? OUTCOME_HIT : OUTCOME_STALE);
 }
@@ -389,7 +377,7 @@ static bool gets_reply(const struct call *call)
 
 static void want_flight_view(struct call *call)
 {
-    choose_view(call, &call->flight->response);
+    delivery_choose_view(&call->delivery, &call->flight->response);
     call->delivery.view.notes.suspect =
         call->request.origin != ORIGIN_PROXY ? call->flight->suspect : NULL;
     call->delivery.is_stored = call->flight->is_stored;
@@ -470,7 +458,7 @@ static enum call_state step_stale(struct call *call, struct reading *reading)
             leave_flight(call);
         return call->flight != NULL ? CALL_VIEW : CALL_FETCH;
     }
-    choose_view(call, &reading->found.head);
+    delivery_choose_view(&call->delivery, &reading->found.head);
     call->served.is_vouched = false;
     call->delivery.view.notes.stale = true;
     serve_entry(call, reading, request_is_tool(request) ? OUTCOME_STALE : OUTCOME_HIT);

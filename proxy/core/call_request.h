@@ -35,7 +35,7 @@ struct request {
     struct span meta;      /* its `_meta`, or absent */
     bool has_plain_meta;   /* that is known to have no members but MCP's own and ours */
     struct call_options options;
-    bool is_one_string; /* the model reads text and notes as one; beside other blocks, quoted */
+    bool quotes_beside_files; /* its client then escapes the text, which can double the tokens */
     const struct upstream_listener *listener; /* may be NULL */
     void *context;                            /* for the listener */
 

@@ -1,7 +1,7 @@
 add_library(proxy_frontend STATIC guard.c paths.c router.c
             ops/cache_route.c ops/inventory.c ops/metrics.c ops/snapshot.c ops/status.c
-            rest/components.c rest/images.c rest/open_webui.c rest/openapi.c rest/query_string.c rest/reply.c rest/rest.c
-            rest/page_reply.c rest/schema.c)
+            rest/components.c rest/open_webui.c rest/openapi.c rest/query_string.c rest/reply.c rest/rest.c
+            rest/page_reply.c)
 target_link_libraries(proxy_frontend PUBLIC proxy_mcp proxy_core proxy_http
                       PRIVATE PkgConfig::CURL PkgConfig::JANSSON PkgConfig::SODIUM PkgConfig::XXHASH)
 

@@ -23,9 +23,12 @@ test('the order of blocks, and the annotations of text, survive', async (t) => {
   const layout = [{ type: 'text' }, { type: 'image' }, { type: 'text', annotations }, { type: 'image' }];
   for (const options of [{}, {}, { model_type: 'gpt-4' }, { format: 'compact' }]) {
     const { envelope, result } = await client.call('mixed', {}, { options });
-    assert.deepEqual(envelope.meta.layout, layout);
-    const texts = options.format === 'compact' ? [text('Before'), text('After')] : [];
-    assert.deepEqual(blocksOf(result).slice(1), [...texts, IMAGE, IMAGE]);
+    assert.deepEqual(
+      [envelope.meta?.layout, blocksOf(result).slice(1)],
+      options.format === 'compact'
+        ? [undefined, [text('Before'), IMAGE, text('After', { annotations }), IMAGE]]
+        : [layout, [IMAGE, IMAGE]],
+    );
     assert.equal(result.content[0].annotations, undefined);
     const alike = await client.call('alike', {}, { options });
     assert.deepEqual(alike.result.content[0].annotations, annotations);

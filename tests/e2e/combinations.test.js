@@ -34,10 +34,10 @@ for (const kind of KINDS) {
   test(`a query on a typed tool is valid (${kind.era}, ${kind.transport})`, async (t) => {
     const [closed, open] = [schemaOfRows(false), schemaOfRows()];
     const upstream = await stdioUpstream(t, {
-      tools: { closed: typedRows, open: typedRows, off: typedRows },
-      definitions: { closed, open, off: closed },
+      tools: { closed: typedRows, open: typedRows, off: typedRows, roomy: typedRows },
+      definitions: { closed, open, off: closed, roomy: closed },
     });
-    const config = '[endpoint *]\nnormalize = auto\n[endpoint off]\nnormalize = off';
+    const config = '[endpoint *]\nnormalize = auto\n[endpoint off]\nnormalize = off\n[endpoint roomy]\nmax_tokens = 90000';
     const client = await clientThroughProxy(t, { upstream, config }, kind);
     await client.allTools();
     const readOn = async (cursor) =>
@@ -51,12 +51,18 @@ for (const kind of KINDS) {
       assert.equal(envelopeOf(failure).error.details.kind, 'invalid-type');
     }
 
-    const result = await callWith(client, 'closed', { query: 'rows[*].id', max_tokens: 400 });
+    const result = await callWith(client, 'roomy', { query: 'rows[*].id', max_tokens: 400 });
     const { data, meta } = envelopeOf(result);
     assert.deepEqual([...data, ...(await readOn(meta.omitted[0].cursor))], [...rows.keys()]);
     const [{ path, shown, cursor }] = result._meta[OMITTED];
     assert.deepEqual([path, shown], ['/rows', result.structuredContent.rows.length]);
     assert.deepEqual([...result.structuredContent.rows, ...(await readOn(cursor))], rows);
+
+    const part = await callWith(client, 'closed', { max_tokens: 400 });
+    assert.deepEqual([part.isError, part.structuredContent], [true, undefined]);
+    assert.match(part.content[0].text, /^The tool succeeded/);
+    const first = envelopeOf(part);
+    assert.deepEqual([...first.data.rows, ...(await readOn(first.meta.omitted[0].cursor))], rows);
 
     const { structuredContent: cut } = await callWith(client, 'open', { max_tokens: 400 });
     assert.deepEqual([...cut.rows, ...(await readOn(cut._proxy_note.split(' ').at(-1)))], rows);

@@ -91,7 +91,7 @@ test('the command runs from the file as it did from the shell', async (t) => {
   assert.ok((await init(t, ['--', './my server'], { cwd })).rules.chain_height);
 });
 
-test('with the real filesystem server, a file comes untouched and a write shows at once', async (t) => {
+test('with the real filesystem server, a file comes as it is and a write shows at once', async (t) => {
   const cwd = tempDir(t);
   const path = join(cwd, 'notes.md');
   writeFileSync(path, '# Error: 404\r\n- a: 1\n');

@@ -1,7 +1,10 @@
 // Cut, cached, stale and suspect reach the model, whatever its client makes of a result.
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { test } from 'node:test';
 import { getEncoding } from 'js-tiktoken';
+import ranks from 'js-tiktoken/ranks/o200k_base';
 import { HABITS } from './support/habits.js';
 import {
   eventually,
@@ -11,8 +14,10 @@ import {
   restClient,
   startProxy,
   stdioUpstream,
+  tempDir,
   textResult,
 } from './support/index.js';
+import { ranksFile } from './support/ranks.js';
 
 const o200k = getEncoding('o200k_base');
 const tokens = (text) => o200k.encode(text).length;
@@ -26,6 +31,7 @@ const KINDS = {
   get_plain: {},
   get_typed: { outputSchema: DATA },
   get_by_ref: { outputSchema: { type: 'object', $ref: '#/$defs/data', $defs: { data: DATA } } },
+  get_by_pointer: { outputSchema: { type: 'object', $ref: '#/$defs/a~1%3Cb%3E/anyOf/0', $defs: { 'a/<b>': { anyOf: [DATA] } } } },
   get_app: { outputSchema: DATA, _meta: APP },
 };
 
@@ -149,6 +155,31 @@ test('a cut comes before its data, and its cursor reads the rest', async (t) => 
   }
 });
 
+test('a cut and its notes are within the budget together', async (t) => {
+  const file = join(tempDir(t), 'ranks');
+  writeFileSync(file, ranksFile(ranks));
+  const config = `[tokens]\nmodel_type = gpt-4o\no200k_file = ${file}
+    [endpoint get_*]\nttl = 1h\nstale_if_error = 1h\nmax_tokens = 500`;
+  const { server, proxy, client, views } = await serve(t, config, { rows: rowsOf(3000) });
+  const names = ['get_plain', 'get_typed'];
+  async function check(note, refresh) {
+    for (const name of names)
+      for (const format of ['compact', 'markdown'])
+        for (const max_tokens of [500, 503, 506]) {
+          const { result } = await client.call(name, {}, { options: { format, max_tokens, refresh } });
+          for (const text of views(name, result)) {
+            assert.match(text, note);
+            assert.ok(tokens(text) <= max_tokens, `${name} in ${format}: ${tokens(text)} of ${max_tokens}`);
+          }
+        }
+  }
+  for (const name of names) await client.call(name);
+  await proxy.stored();
+  await check(/Cached/, false);
+  server.answer = textResult('Error: the service is unavailable', { isError: true });
+  await check(/stale/i, true);
+});
+
 test('a page or a query says if its answer has been invalidated since', async (t) => {
   for (const ttl of ['ttl = 1h', '']) {
     const config = `[endpoint get_*]\n${ttl}\nmax_tokens = 300\n[endpoint set_x]\ninvalidates = get_*`;
@@ -229,4 +260,39 @@ test('a text that is kept whole goes as a block of its own, for at most 8 tokens
     read += reply.result.content[1].text;
   }
   assert.equal(read, text);
+});
+
+test('so do texts among JSON, images and annotations, and a long error', async (t) => {
+  const page = Array.from({ length: 60 }, (_, n) => `- button "Row ${n}" [ref=e${n}]:\n  - é\n`).join('');
+  const text = (text, more) => ({ type: 'text', text, ...more });
+  const image = { type: 'image', data: 'aGVsbG8=', mimeType: 'image/png' };
+  const contents = {
+    get_mixed: [text('{"a":[1.50]}'), text(page), text('7')],
+    get_captions: [image, text(page), image, image, text('one'), text('two')],
+    get_marked: [text(page, { annotations: { priority: 1 } }), text('[1]', { _meta: { a: 1 } })],
+    get_resource: [{ type: 'resource', resource: { uri: 'a:b', text: page } }, text('there')],
+  };
+  const tools = Object.fromEntries(Object.entries(contents).map(([name, content]) => [name, { content }]));
+  const trace = `It "broke":\n${page}done`;
+  const upstream = await stdioUpstream(t, { tools: { ...tools, get_trace: textResult(trace, { isError: true }), set_x: '{}' } });
+  const client = modernClient(await startProxy(t, { upstream, defaults: true }));
+  for (const [name, content] of Object.entries(contents))
+    assert.deepEqual((await client.call(name)).result.content, [text('{"success":true}'), ...content]);
+
+  const { envelope, result } = await client.call('get_trace');
+  assert.deepEqual([envelope.error.message, result.content[1].text, result.isError], ['It "broke":', trace, true]);
+  assert.equal((await client.call('get_trace', {}, { options: { format: 'json' } })).envelope.error.message, trace);
+});
+
+test('a text of many pages opens with a preview, and later pages fill the budget', async (t) => {
+  const linesOf = (length) => Array.from({ length }, (_, n) => `step ${n} went on\n`).join('');
+  const upstream = await stdioUpstream(t, { tools: { get_long: linesOf(9000), get_short: linesOf(1500) } });
+  const config = '[endpoint *]\nnormalize = wrap\nmax_tokens = 4000';
+  const client = modernClient(await startProxy(t, { upstream, config, defaults: true }));
+  const shown = ({ result }) => result.content[1].text;
+  const first = await client.call('get_long');
+  const next = await client.call('proxy_read_more', { cursor: first.envelope.meta.omitted[0].cursor });
+  assert.ok(linesOf(9000).startsWith(shown(first) + shown(next)));
+  assert.ok(tokens(shown(first)) > 700 && tokens(shown(first)) < 1100);
+  for (const reply of [next, await client.call('get_short')]) assert.ok(tokens(shown(reply)) > 3000);
 });

@@ -34,7 +34,7 @@ for (const [name, result, config = ''] of [
   ['a small answer', '{"content":[{"type":"text","text":"Height:  7"}]}'],
   ['an answer with members of its own', resultWith(rows(2))],
   ['an answer that the budget cuts', resultWith(rows(500)), 'max_tokens = 500\n'],
-  ['an untouched answer', resultWith(rows(20)), 'normalize = off\n'],
+  ['a passthrough answer', resultWith(rows(20)), 'normalize = off\n'],
   ['a large answer', resultWith(rows(15_000))],
 ]) {
   test(`${name} comes back byte for byte, also after a restart`, async (t) => {

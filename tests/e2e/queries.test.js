@@ -160,7 +160,7 @@ test('the option query', async (t) => {
     assert.equal((await get('rows[2].n', { 'If-None-Match': etag })).envelope.data, 2);
   });
 
-  await t.test('works on an untouched result, and leaves a failure as it is', async () => {
+  await t.test('works on a passthrough result, and leaves a failure as it is', async () => {
     const { envelope, result } = await client.call('own', {}, { options: { query: 'sum(a)' } });
     assert.deepEqual([envelope.data, result.content.length], [3, 1]);
     assert.equal((await client.call('own')).result.content[0].text, tools.own);
@@ -245,7 +245,7 @@ test('a watch with a query sees only that member', async (t) => {
   await proxy.log.next(/^warning: watch tip failed: .*No member height.*tip/);
 });
 
-test('the cursor of an untouched result that was cut takes a query too', async (t) => {
+test('the cursor of a passthrough result that was cut takes a query too', async (t) => {
   const typed = { content: [{ type: 'text', text: JSON.stringify(LEDGER) }], structuredContent: LEDGER };
   const definitions = { typed: { outputSchema: { type: 'object', required: ['height'] } } };
   const config = '[endpoint *]\nnormalize = auto\nmax_tokens = 1000';

@@ -266,16 +266,16 @@ test('the status page says what is wrong', async (t) => {
 test("tokens saved compare with the upstream's own answer", async (t) => {
   const rows = (count) =>
     JSON.stringify(Array.from({ length: count }, (_, id) => ({ id, name: `é "${id % 10}"` })), null, 2);
-  const tools = { get_small: rows(100), get_large: rows(10000), get_untouched: rows(100) };
+  const tools = { get_small: rows(100), get_large: rows(10000), get_passthrough: rows(100) };
   const proxy = await startProxy(t, {
     upstream: await stdioUpstream(t, { tools }),
-    config: '[endpoint get_*]\nttl = 1h\n[endpoint get_large]\nmax_tokens = 500\n[endpoint get_untouched]\nnormalize = off\n',
+    config: '[endpoint get_*]\nttl = 1h\n[endpoint get_large]\nmax_tokens = 500\n[endpoint get_passthrough]\nnormalize = off\n',
   });
   for (const name of Object.keys(tools)) await modernClient(proxy).call(name);
-  const [small, large, untouched] = await Promise.all(Object.keys(tools).map((name) => statsOf(proxy, name)));
+  const [small, large, passthrough] = await Promise.all(Object.keys(tools).map((name) => statsOf(proxy, name)));
   assert.ok(small.original_tokens > small.tokens, 'white space was removed');
   assert.ok(Math.abs(large.original_tokens / small.original_tokens - 100) < 10, `${large.original_tokens}`);
-  assert.equal(untouched.original_tokens, untouched.tokens);
+  assert.equal(passthrough.original_tokens, passthrough.tokens);
 
   await proxy.restart();
   assert.equal((await modernClient(proxy).call('get_large')).outcome, 'hit');

@@ -183,7 +183,7 @@ test('a damaged store gives no wrong answer, and the proxy starts', async (t) =>
   assert.ok(setAside > 0);
 });
 
-test('a store of a newer format is left untouched', async (t) => {
+test('a store of a newer format is left as it is', async (t) => {
   const proxy = await stage(t);
   await isHit(proxy, { n: 1 });
   await proxy.stop();

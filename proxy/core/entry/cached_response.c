@@ -439,7 +439,8 @@ bool cached_response_has_view(const struct cached_response *r, const struct view
         (wanted->max_tokens == 0 || r->tokens <= wanted->max_tokens))
         own.max_tokens = wanted->max_tokens;
     own.with_blocks |= wanted->with_blocks && has_plain_envelope(r);
-    return view_options_equal(&own, wanted);
+    struct view_bytes has = view_options_bytes(&own), wants = view_options_bytes(wanted);
+    return memcmp(&has, &wants, sizeof has) == 0;
 }
 
 void cached_response_free(struct cached_response *r)

@@ -10,9 +10,9 @@
 #include "base/blob.h"
 #include "cache/entry.h"
 #include "normalize/normalize.h"
+#include "normalize/view/seek.h"
 #include "proxy/core/entry/cursor.h"
 #include "proxy/core/entry/response_head.h"
-#include "proxy/core/entry/selector.h"
 #include "proxy/core/entry/view_options.h"
 
 /* The parts in memory. */
@@ -69,6 +69,29 @@ struct cached_response {
     bool truncated;
     uint64_t minimum; /* if not 0, there is no body: the budget has to be at least this */
 };
+
+/* What a call takes from an answer: see selector.h. */
+enum selector_kind {
+    SELECT_NOTHING,
+    SELECT_SEEK,     /* no query: a cursor is to read on from another index or line */
+    SELECT_QUERY,    /* a caller's */
+    SELECT_GREP,     /* a caller's */
+    SELECT_ENDPOINT, /* the endpoint's `query`: if it fails, the caller gets the whole answer */
+    SELECT_WATCHED,  /* a watch's `query`: to find nothing is a failure */
+};
+
+struct selector {
+    enum selector_kind kind;
+    struct span text; /* the query or the pattern */
+    size_t context;   /* lines, for SELECT_GREP */
+    struct seek seek; /* for SELECT_SEEK */
+};
+
+/* Whether it runs a query or a search. */
+static inline bool selector_makes_result(const struct selector *selector)
+{
+    return selector->kind > SELECT_SEEK;
+}
 
 /* What to render. */
 struct view_request {

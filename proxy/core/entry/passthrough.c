@@ -5,7 +5,7 @@
 #include "normalize/attachments.h"
 #include "normalize/conform.h"
 #include "normalize/view/blocks.h"
-#include "proxy/core/entry/selector_view.h"
+#include "proxy/core/entry/selector.h"
 #include "json/json.h"
 
 #define META_OMITTED "ergo-mcp-proxy/omitted"
@@ -171,8 +171,8 @@ static bool is_within_budget(struct span structured, const struct cached_respons
     return is_within;
 }
 
-/* Some clients show a model nothing else, so a part is sent only where it can say that it is one;
- * or to a program that has set the budget itself, and so reads `_meta`. */
+/* Some clients show a model nothing else, so a part is sent only where it can say that it is one.
+ */
 static void write_part(struct buf *out, struct span part, struct span omitted,
                        const struct view_request *how, const struct policy *policy)
 {
@@ -186,8 +186,6 @@ static void write_part(struct buf *out, struct span part, struct span omitted,
         buf_add_char(out, '}');
     } else if (is_object && (policy->takes_note || how->view.structured == STRUCTURED_WRAPPED)) {
         buf_add(out, span_after(part, conform_open_note(out, part, buf_span(&note))));
-    } else if (policy_least_budget(policy) == 0) {
-        buf_add(out, part);
     }
     buf_free(&note);
 }

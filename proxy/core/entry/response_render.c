@@ -28,6 +28,19 @@ static void write_cursor(void *context, struct span position, struct buf *out)
     cursor_write(out, issuer->key, &issuer->cursor);
 }
 
+/* A miss leaves the room too, since a hit is the miss byte for byte and then its note. An envelope
+ * alone states every note but that one: see notes_to_add() in delivery.c. */
+static size_t room_for_notes(const struct view_request *how)
+{
+    enum { SLACK = 4 }; /* for a long age, and a tokenizer that takes more */
+    const struct view_options *view = &how->view;
+    if (view->with_blocks || (view->format == VIEW_JSON && !how->is_passthrough))
+        return 0;
+    struct notes notes = how->is_passthrough ? view->notes : (struct notes){0};
+    notes.cached = true;
+    return notes_tokens(&notes) + SLACK;
+}
+
 /* `left_out` may be NULL. */
 static void render_view(struct view *view, struct buf *left_out, enum view_format format,
                         const struct cached_response *source, const struct view_request *how)
@@ -47,11 +60,12 @@ static void render_view(struct view *view, struct buf *left_out, enum view_forma
         .selected = how->selected,
         .hint = how->hint,
         .matched_lines = how->matched_lines,
-        .text_as_blocks = !wanted->with_blocks,
+        .text_as_blocks = !wanted->with_blocks && wanted->format == VIEW_COMPACT,
         .with_blocks = wanted->with_blocks,
         .format = format,
         .counter = *how->counter,
         .max_tokens = wanted->max_tokens,
+        .note_tokens = room_for_notes(how),
         .write_cursor = how->cursor_key != NULL ? write_cursor : NULL,
         .context = &issuer,
     };
@@ -97,15 +111,48 @@ static void add_lead(struct buf *body, const struct cached_response *r)
     buf_add_string(body, "},");
 }
 
-/* Text resources that a budget has moved into the envelope do not follow it. */
-static void add_other_blocks(struct buf *body, struct span blocks, const struct view *view)
+/* Adds the next of the view's texts, with the members that its run in the layout has. */
+static bool add_text_block(struct buf *body, struct js_walk *texts, struct span run,
+                           struct span annotations)
 {
-    for (struct js_walk w = js_elements(blocks); js_next(&w);) {
-        if (!view->holds_resources || block_text(w.value).n == 0) {
-            buf_add_char(body, ',');
-            buf_add(body, w.value);
-        }
+    if (!js_next(texts))
+        return false;
+    buf_add_string(body, "," TEXT_BLOCK);
+    buf_add(body, texts->value);
+    js_add_members(body, run, (const char *[]){"type", "count", NULL});
+    js_add_member(body, "annotations", annotations);
+    buf_add_char(body, '}');
+    return true;
+}
+
+/* Text resources that a budget has moved into the envelope do not follow it. */
+static bool add_other_block(struct buf *body, struct js_walk *blocks, const struct view *view)
+{
+    if (!js_next(blocks))
+        return false;
+    if (!view->holds_resources || block_text(blocks->value).n == 0) {
+        buf_add_char(body, ',');
+        buf_add(body, blocks->value);
     }
+    return true;
+}
+
+/* The blocks after the envelope are in the upstream's order, or else the texts come first. */
+static void add_blocks(struct buf *body, const struct answer *answer, const struct view *view,
+                       struct span annotations)
+{
+    struct js_walk texts = js_elements(buf_span(&view->texts));
+    struct js_walk others = js_elements(answer->blocks);
+    for (struct js_walk run = js_elements(answer->layout); view->follows_layout && js_next(&run);) {
+        bool is_text = js_is(js_get(run.value, "type"), "text"), has_more = true;
+        for (size_t left = layout_run_length(run.value); has_more && left > 0; left--)
+            has_more = is_text ? add_text_block(body, &texts, run.value, SPAN_NONE)
+                               : add_other_block(body, &others, view);
+    }
+    while (add_text_block(body, &texts, SPAN_NONE, annotations))
+        continue;
+    while (add_other_block(body, &others, view))
+        continue;
 }
 
 /* Clients refuse a typed tool's success without valid structuredContent, but accept an error. */
@@ -136,13 +183,7 @@ static void write_result(struct buf *body, struct cached_response *r, const stru
     size_t quoted_size = body->n - quoted_at;
     js_add_member(body, "annotations", annotations);
     buf_add_char(body, '}');
-    for (struct js_walk w = js_elements(buf_span(&view->texts)); js_next(&w);) {
-        buf_add_string(body, "," TEXT_BLOCK);
-        buf_add(body, w.value);
-        js_add_member(body, "annotations", annotations);
-        buf_add_char(body, '}');
-    }
-    add_other_blocks(body, r->answer.blocks, view);
+    add_blocks(body, &r->answer, view, annotations);
     at->content_end = body->n;
     buf_add_char(body, ']');
     if (is_twice) {

@@ -27,12 +27,6 @@ struct view_bytes view_options_bytes(const struct view_options *view)
     return bytes;
 }
 
-bool view_options_equal(const struct view_options *a, const struct view_options *b)
-{
-    struct view_bytes x = view_options_bytes(a), y = view_options_bytes(b);
-    return memcmp(&x, &y, sizeof x) == 0;
-}
-
 struct view_options view_options_plain(const struct counter *counter)
 {
     struct view_options view = {.model = counter->model, .with_blocks = true};

@@ -32,7 +32,5 @@ struct view_bytes {
  * shared view and the ETag all come from these. */
 struct view_bytes view_options_bytes(const struct view_options *view);
 
-bool view_options_equal(const struct view_options *a, const struct view_options *b);
-
 /* The envelope alone, with no budget and no options. */
 struct view_options view_options_plain(const struct counter *counter);

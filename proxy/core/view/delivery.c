@@ -13,6 +13,13 @@ enum { READ_ON_LOOP_MAX = 512 << 10 };
 
 /* What the caller wants */
 
+void delivery_choose_view(struct delivery *d, const struct cached_response *response)
+{
+    d->view = request_view(d->wait->request);
+    if (d->wait->request->quotes_beside_files && response->layout.blocks_size > 0)
+        d->view.max_tokens -= d->view.max_tokens / 2;
+}
+
 /* The caller's or else the endpoint's query. A failure is passed on as it is. "@" asks for the
  * whole, in spite of the endpoint's query. */
 static struct selector query_of(const struct request *request,

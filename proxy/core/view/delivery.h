@@ -30,6 +30,9 @@ struct delivery {
     struct response_waiter waiter; /* private */
 };
 
+/* Sets the view that the request asks for, with no notes. The response's head is enough. */
+void delivery_choose_view(struct delivery *delivery, const struct cached_response *response);
+
 /*
  * These two return WAIT_DONE once `served` is set, WAIT_FAILED if the stored entry is damaged,
  * outdated or lacks the original that is wanted, or WAIT_NO_MEMORY. With WAIT_NONE, the result

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/memory.h"
-#include "proxy/core/entry/selector_view.h"
+#include "proxy/core/entry/selector.h"
 
 void served_set_response(struct served *served, const struct cached_response *response)
 {

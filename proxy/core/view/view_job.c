@@ -4,7 +4,7 @@
 
 #include "proxy/core/entry/entry_build.h"
 #include "proxy/core/entry/passthrough.h"
-#include "proxy/core/entry/selector_view.h"
+#include "proxy/core/entry/selector.h"
 #include "proxy/core/hooks.h"
 #include "proxy/core/wait.h"
 #include "proxy/loop/work.h"

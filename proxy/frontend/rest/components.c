@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "proxy/frontend/rest/schema.h"
+#include "normalize/schema.h"
 #include "json/json.h"
 
 enum { DEPTH_MAX = 64, CHAIN_MAX = 32 };
@@ -199,7 +199,7 @@ static void write_schemas(const struct scope *scope, struct buf *out, struct spa
 {
     bool is_map = js_type(all) == JS_OBJECT;
     buf_add_char(out, is_map ? '{' : '[');
-    for (struct js_walk w = is_map ? js_members(all) : js_elements(all); js_next(&w);) {
+    for (struct js_walk w = js_items(all); js_next(&w);) {
         js_comma(out);
         if (is_map)
             buf_printf(out, "%.*s:", SPAN_ARG(w.name));

@@ -1,11 +1,16 @@
-#include "proxy/frontend/rest/open_webui.h"
-
+/*
+ * Replies that Open WebUI hands to its model unchanged.
+ *
+ * It parses a JSON reply and indents it again, which doubles the tokens and rounds decimals. Only a
+ * JSON string comes through as it is, in every version and also when the browser makes the call. So
+ * the reply is the text of the call's MCP result as one string, with the notes that this has.
+ */
 #include "normalize/attachments.h"
 #include "normalize/conform.h"
 #include "normalize/equivalence.h"
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp_response.h"
-#include "proxy/frontend/rest/images.h"
+#include "proxy/frontend/rest/rest.h"
 
 enum { COMPARED_BLOCKS_MAX = 16 }; /* each comparison reads all of structuredContent */
 
@@ -41,7 +46,7 @@ static void add_line(struct reply *reply, struct span value)
 static bool add_file(struct reply *reply, struct span type, struct span data)
 {
     const char *opening = rope_size(&reply->files) > 0 ? ",\"\",\"" : ",\"";
-    return images_write_uri(&reply->files, type, data, NULL, opening, "\"");
+    return rest_write_data_uri(&reply->files, type, data, NULL, opening, "\"");
 }
 
 static void add_block(struct reply *reply, struct span block)
@@ -149,7 +154,8 @@ static void job_free(void *context)
     free(context);
 }
 
-void open_webui_reply(struct exchange *x, const struct served *served)
+/* The status is 200 for a failure too, since Open WebUI quotes any other reply inside an error. */
+void rest_reply_open_webui(struct exchange *x, const struct served *served)
 {
     struct job *job = xcalloc(1, sizeof *job);
     if (served->response != NULL) {

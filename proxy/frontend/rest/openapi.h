@@ -8,7 +8,7 @@ struct openapi_source {
     const struct config *config;
     struct span prefix, title; /* plain text; the prefix is that of all paths */
     struct span tools;         /* a JSON array, as clients see it */
-    bool for_open_webui;       /* the replies are those of open_webui.h */
+    bool for_open_webui;       /* the replies are those of open_webui.c */
 };
 
 /* A pure function, safe on any thread. */

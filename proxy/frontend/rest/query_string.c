@@ -1,7 +1,7 @@
 #include "proxy/frontend/rest/query_string.h"
 
+#include "normalize/schema.h"
 #include "proxy/frontend/paths.h"
-#include "proxy/frontend/rest/schema.h"
 #include "json/json.h"
 
 static struct span decode(struct query_string *query, struct span sent)

@@ -3,7 +3,6 @@
 
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/paths.h"
-#include "proxy/frontend/rest/open_webui.h"
 #include "proxy/frontend/rest/query_string.h"
 #include "proxy/loop/work.h"
 #include "json/json.h"
@@ -156,7 +155,7 @@ static void on_done(struct call *call)
 {
     struct rest_call *r = CONTAINER_OF(call, struct rest_call, call);
     if (call->request.origin == ORIGIN_MCP)
-        open_webui_reply(r->x, &call->served);
+        rest_reply_open_webui(r->x, &call->served);
     else if (r->page != NULL && call->served.response->answer.code == 0)
         rest_reply_page(r->x, &call->served, r->settings, r->page);
     else
@@ -214,7 +213,7 @@ void rest_serve(struct core *core, struct exchange *x, bool for_open_webui)
     } else {
         /* Open WebUI's model gets what an MCP client's would. */
         r->call.request.origin = for_open_webui ? ORIGIN_MCP : ORIGIN_REST;
-        r->call.request.is_one_string = for_open_webui;
+        r->call.request.quotes_beside_files = for_open_webui;
         route_read_endpoint(&r->name, core->settings->config, x->request.path);
     }
     frontend_write_identity(&r->identity, core, x);

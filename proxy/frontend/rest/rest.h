@@ -4,7 +4,7 @@
 #include "proxy/core/core.h"
 #include "proxy/http/exchange.h"
 
-/* Calls the endpoint that the path names. For Open WebUI, the reply is that of open_webui.h. */
+/* Calls the endpoint that the path names. For Open WebUI, the reply is that of open_webui.c. */
 void rest_serve(struct core *core, struct exchange *x, bool for_open_webui);
 
 /* Replies with a failure of our own, to a request that has not become a call. */
@@ -16,6 +16,14 @@ void rest_reply(struct exchange *x, const struct served *served);
 /* Replies, perhaps later, with the page for a success whose envelope is whole and in JSON. */
 void rest_reply_page(struct exchange *x, const struct served *served, struct settings *settings,
                      const struct page_config *page);
+
+/* Replies with the text that an MCP client would get, as one string. */
+void rest_reply_open_webui(struct exchange *x, const struct served *served);
+
+/* Writes `opening`, a URI and `closing`, from two JSON strings within `owner`, which may be NULL.
+ * Unless they are a media type and base64, it writes nothing and returns false. */
+bool rest_write_data_uri(struct rope *out, struct span type_string, struct span data_string,
+                         struct blob *owner, const char *opening, const char *closing);
 
 static inline bool rest_is_read(const struct exchange *x)
 {

@@ -265,7 +265,7 @@ static void assert_it_keeps_nothing(struct fixture *f)
     close_store(f);
 }
 
-STORE_TEST(a_newer_format_is_left_untouched)
+STORE_TEST(a_newer_format_is_left_as_it_is)
 {
     open_store(f, MIB);
     fill(f);
@@ -336,7 +336,7 @@ int main(void)
         STORE_CASE(truncation_under_a_checked_part_is_survived),
         STORE_CASE(processes_that_start_together_agree_on_one_new_store),
         STORE_CASE(a_deleted_store_is_made_again),
-        STORE_CASE(a_newer_format_is_left_untouched),
+        STORE_CASE(a_newer_format_is_left_as_it_is),
         STORE_CASE(garbage_in_the_small_files_is_damage),
         STORE_CASE(an_unusable_directory_keeps_nothing),
         STORE_CASE(a_full_disk_loses_no_invalidation),

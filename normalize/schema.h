@@ -1,4 +1,4 @@
-/* Reading a tool's input schema. It is valid JSON, but nothing says that it is a valid schema. */
+/* Reading a tool's schema. It is valid JSON, but nothing says that it is a valid schema. */
 #pragma once
 
 #include "base/buf.h"

@@ -1,6 +1,7 @@
-#include "proxy/frontend/rest/schema.h"
+#include "normalize/schema.h"
 
-#include "proxy/frontend/paths.h"
+#include <ctype.h>
+
 #include "json/json.h"
 
 /* References may form cycles and lattices, so one question may look at only so many schemas. */
@@ -90,12 +91,23 @@ static struct span definition_anchored(struct span root, const char *anchor)
     return SPAN_NONE;
 }
 
+/* libcurl could do this, but the C library that holds this file does not link it. */
+static void decode_fragment(struct buf *out, struct span text)
+{
+    for (const char *p = text.p, *end = p + text.n; p < end; p++) {
+        bool is_escape = *p == '%' && end - p > 2 && isxdigit((unsigned char)p[1]) &&
+                         isxdigit((unsigned char)p[2]);
+        buf_add_char(out, (char)(is_escape ? strtol((char[]){p[1], p[2], 0}, NULL, 16) : *p));
+        p += is_escape ? 2 : 0;
+    }
+}
+
 struct span schema_resolve(struct span root, struct span reference)
 {
     struct buf scratch = {0}, fragment = {0};
     struct span text = js_text(reference, &scratch), found = SPAN_NONE;
     if (span_starts(text, "#")) {
-        url_decode(&fragment, span_after(text, 1));
+        decode_fragment(&fragment, span_after(text, 1));
         struct span pointer = buf_span(&fragment);
         if (span_cut(&pointer, '/').n > 0)
             found = definition_anchored(root, buf_string(&fragment));
