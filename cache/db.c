@@ -27,8 +27,6 @@ enum {
     READERS_MAX = 510, /* one for each process; with its header, the lock file then has 32 KiB */
 };
 
-enum { NOTICE_MS = 1500, POLL_MS = 5 }; /* a process looks at its files each second */
-
 static const char *const table_names[TABLE_COUNT] = {"state", "entries", "ids", "due"};
 
 struct opening {
@@ -142,11 +140,7 @@ static int create(const struct db *db, int dir_fd, int (*initialize)(struct txn 
 {
     struct db temp = {.path = xformat("%s/" TEMP_FILE, db->dir)};
     unlink(temp.path);
-    /* Processes that still use a former file would serve from it after our writes, so they get the
-     * time to notice. One that is stopped keeps its lock file to itself. */
-    for (int ms = 0; ms < NOTICE_MS && has_users(db->lock_path); ms += POLL_MS)
-        usleep(POLL_MS * 1000);
-    unlinkat(dir_fd, LOCK_FILE, 0);
+    unlinkat(dir_fd, LOCK_FILE, 0); /* processes that still use a former file keep theirs */
     int rc = directory_write_format(dir_fd);
     struct opening opening = {&temp, temp.path, MDB_NOSUBDIR | MDB_NOLOCK, 0, initialize};
     if (rc == 0)
@@ -267,9 +261,14 @@ static bool is_at(const char *path, const struct stat *file)
     return stat(path, &now) == 0 && now.st_dev == file->st_dev && now.st_ino == file->st_ino;
 }
 
+bool db_file_is_current(const struct db *db)
+{
+    return is_at(db->path, &db->file);
+}
+
 bool db_is_current(const struct db *db)
 {
-    return is_at(db->path, &db->file) && is_at(db->lock_path, &db->lock_file);
+    return db_file_is_current(db) && is_at(db->lock_path, &db->lock_file);
 }
 
 int db_set_aside(const struct db *db)

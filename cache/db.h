@@ -50,13 +50,14 @@ void db_close(struct db *db);
 /* Fits the map to the budget and to the file. No transaction of this process may be active. */
 int db_remap(struct db *db, uint64_t max_size);
 
-/* Whether the directory still holds this very file, and the lock file that goes with it. */
+/* Whether the directory still holds this very file; and the lock file that goes with it too. */
+bool db_file_is_current(const struct db *db);
 bool db_is_current(const struct db *db);
 
 /* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
 int db_set_aside(const struct db *db);
 
-/* Other processes notice within a second, and begin a new store. */
+/* Other processes notice at their next read or write, and begin a new store. */
 int db_delete_file(const struct db *db);
 
 /* An LMDB file never shrinks. Deletes one that is too large for the budget or for this process's

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <sodium.h>
 
+#include "cache/clock.h"
 #include "cache/directory.h"
 #include "cache/writer.h"
 
@@ -15,6 +16,7 @@ struct store {
     unsigned depth;      /* of store_read_begin() */
     struct txn txn;      /* `mdb` is NULL unless a snapshot is held */
     struct tags tags;    /* checked once for each commit, not for each read */
+    uint64_t checked_ms; /* when the file was last seen in its directory */
 };
 
 static void follow_writer(struct store *store)
@@ -111,9 +113,15 @@ static bool guarded(struct store *store, int (*step)(void *context), void *conte
     return store->db != NULL && read_succeeded(store, fault_guard(step, context));
 }
 
+/* Writes go to whichever file the directory holds, so a deleted one must not be read. Looking once
+ * for each tick of the coarse clock is sooner than another process could make one and write. */
 static int take_snapshot(void *context)
 {
     struct store *store = context;
+    uint64_t now_ms = clock_ms(CLOCK_MONOTONIC_COARSE);
+    if (now_ms != store->checked_ms && !db_file_is_current(store->db))
+        return FAULT_REPLACED;
+    store->checked_ms = now_ms;
     int rc = mdb_txn_renew(store->db->reader);
     if (rc != 0)
         return rc;
@@ -312,6 +320,14 @@ uint64_t store_generation_gain(struct store *store, const struct key *tag)
     uint64_t gain = tags_generation_gain(&store->tags, &store->shared->invalidations, tag);
     store_read_end(store);
     return gain;
+}
+
+bool store_lacks_tag(struct store *store, const struct key *tag)
+{
+    store_read_begin(store);
+    bool is_lacking = store->db != NULL && !tags_have(&store->tags, tag);
+    store_read_end(store);
+    return is_lacking;
 }
 
 void store_note_tags(struct store *store, struct buf *note, const struct key *tags, size_t count)

@@ -95,6 +95,9 @@ uint64_t store_generation(struct store *store, const struct key *tags, size_t co
  * be added to the sum without invalidating the entries that were stored without it. */
 uint64_t store_generation_gain(struct store *store, const struct key *tag);
 
+/* Whether no invalidation of the tag has been committed. False if the store cannot be read. */
+bool store_lacks_tag(struct store *store, const struct key *tag);
+
 /*
  * So that `cache show` can tell an invalidated entry without the proxy's configuration, an entry
  * may note its tags: the sum of their generations now, then the start of each name.

@@ -102,6 +102,11 @@ uint64_t tags_generation_gain(const struct tags *tags, struct invalidations *pen
     return tags_generation(tags, pending, name) - first_generation(epoch_of(tags, pending), name);
 }
 
+bool tags_have(const struct tags *tags, const struct key *name)
+{
+    return find_row(rows_of(tags), name) != NULL;
+}
+
 static int compare_ids(const void *a, const void *b)
 {
     return memcmp(a, b, TAG_ID_SIZE);

@@ -36,6 +36,7 @@ uint64_t tags_generation_gain(const struct tags *tags, struct invalidations *pen
                               const struct key *name);
 uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
                          const struct key *name);
+bool tags_have(const struct tags *tags, const struct key *name);
 bool tags_last_saw(const struct tags *tags, struct invalidations *pending, const struct key *name,
                    const struct key *seen);
 

@@ -145,7 +145,7 @@ function op.publish(event)
     local key = event:sub(34):gsub('.', function(c) return string.format('%02x', c:byte()) end)
     local fence = text(call('HINCRBY', state, 'fence', 1))
     call('SET', state .. ':key:' .. key, GONE_ID .. ' ' .. fence .. ' ' .. epoch, 'PX', GONE_MS)
-  else
+  elseif kind ~= 'r' then
     call('HSET', state, 'tag:' .. tag, seq)
   end
   call('PUBLISH', bell, 'e')

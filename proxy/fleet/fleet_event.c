@@ -1,5 +1,10 @@
 #include "proxy/fleet/fleet_event.h"
 
+static bool has_two_keys(enum fleet_event_kind kind)
+{
+    return kind == EVENT_WATCH || kind == EVENT_GONE;
+}
+
 void fleet_event_write(struct buf *out, const struct fleet_event *event)
 {
     buf_add_char(out, (char)event->kind);
@@ -9,7 +14,7 @@ void fleet_event_write(struct buf *out, const struct fleet_event *event)
         return;
     }
     buf_add(out, key_span(&event->tag));
-    if (event->kind != EVENT_INVALIDATE)
+    if (has_two_keys(event->kind))
         buf_add(out, key_span(&event->seen));
 }
 
@@ -28,8 +33,8 @@ bool fleet_event_read(struct fleet_event *event, struct span bytes)
     *event = (struct fleet_event){.kind = (enum fleet_event_kind)bytes.p[0]};
     if (event->kind == EVENT_PURGE)
         return read_selection(&event->selection, body);
-    bool is_pair = event->kind == EVENT_WATCH || event->kind == EVENT_GONE;
-    if ((!is_pair && event->kind != EVENT_INVALIDATE) ||
+    bool is_pair = has_two_keys(event->kind);
+    if ((!is_pair && event->kind != EVENT_INVALIDATE && event->kind != EVENT_REFRESHED) ||
         body.n != (is_pair ? 2 : 1) * sizeof event->tag)
         return false;
     memcpy(&event->tag, body.p, sizeof event->tag);

@@ -103,10 +103,9 @@ test('one cache', async (t) => {
   await t.test('a refresh asks the upstream, and its answer is shared', async () => {
     await a.ask('other', { n: 4 });
     state.value = 100;
-    const { writes } = await b.fleet();
     assert.equal(await b.ask('other', { n: 4 }, { headers: { 'cache-control': 'no-cache' } }), 'miss 100');
-    await eventually(async () => (await b.fleet()).writes > writes);
-    assert.equal(await c.ask('other', { n: 4 }), 'shared 100');
+    for (const other of [a, c]) assert.equal(await other.ask('other', { n: 4 }), 'shared 100');
+    assert.equal(await b.ask('other', { n: 4 }), 'hit 100');
   });
 
   await t.test('so is that of a refresh behind a stale answer', async () => {

@@ -109,3 +109,21 @@ for (const [sharing, expected] of [
     assert.deepEqual([await look(a), await look(b), await look(a)], expected);
   });
 }
+
+test('nor is it shared with those who joined a call that was not going to be stored', async (t) => {
+  const upstream = await httpUpstream(t, { tools: { ...browser(), set_slow: HOLD } });
+  const proxy = await startProxy(t, { upstream, args: TTL });
+  const [a, b, c] = await Promise.all([0, 1, 2].map(() => legacyClient(proxy)));
+  const writing = c.call('set_slow');
+  const write = await upstream.held('set_slow');
+  const own = a.call('get_slow');
+  const running = await upstream.held('get_slow');
+  const joined = b.call('get_slow');
+  await proxy.settle(joined);
+  await a.call('open_page', { url: 'a' });
+  upstream.tools.get_slow = '["blank"]';
+  running.answer('["a"]');
+  assert.deepEqual([(await own).envelope.data, (await joined).envelope.data], [['a'], ['blank']]);
+  write.answer('0');
+  await writing;
+});

@@ -1,6 +1,6 @@
 // A write holds though it is cancelled, its proxy dies, or the store cannot be written.
 import assert from 'node:assert/strict';
-import { chmodSync, chownSync, existsSync, readdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, test } from 'node:test';
 import { joinFleet, outcomeIn } from './support/fleet.js';
@@ -108,6 +108,43 @@ test('a machine that goes down after a write loses the cache, and one that is sh
   await read(proxy, 'other');
   assert.equal(await reboot(() => proxy.stop()), 'hit 1');
   assert.equal(await reboot(() => proxy.crash()), 'miss 1');
+});
+
+test('a proxy that caches nothing leaves the store alone, until another one caches', async (t) => {
+  const { state, upstream } = await server(t);
+  upstream.tools.set = () => String(++state.value);
+  const plain = await startProxy(t, { upstream, defaults: true });
+  const file = () => readFileSync(join(plain.cacheDir, 'data.mdb'));
+  const write = () => restClient(plain).call('set');
+  await plain.stored();
+  await write();
+  const before = file();
+  for (let i = 0; i < 5; i++) await write();
+  assert.ok(file().equals(before));
+
+  const { set } = upstream.tools;
+  upstream.tools.set = HOLD;
+  const writing = write();
+  const held = await upstream.held('set');
+  const caching = await startProxy(t, { upstream, config: CONFIG, cacheDir: plain.cacheDir });
+  assert.equal(await read(caching), 'miss 7');
+  held.answer(set());
+  await writing;
+  assert.deepEqual([await read(caching), await read(caching)], ['miss 8', 'hit 8']);
+  await caching.stop();
+  upstream.tools.set = set;
+  await write();
+  assert.equal(await read(await caching.start()), 'miss 9');
+});
+
+test('nothing is served from a cache directory that has been deleted', async (t) => {
+  const { state, upstream } = await server(t);
+  const proxy = await startProxy(t, { upstream, config: CONFIG });
+  assert.equal(await read(proxy), 'miss 1');
+  rmSync(proxy.cacheDir, { recursive: true, maxRetries: 3 });
+  state.value = 2;
+  await startProxy(t, { upstream, config: CONFIG, cacheDir: proxy.cacheDir });
+  assert.equal((await restClient(proxy).call('get')).envelope.data, 2);
 });
 
 // Root has to give up its right to ignore modes and owners.

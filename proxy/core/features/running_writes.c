@@ -36,7 +36,9 @@ struct running_writes {
     LIST_HEAD(, write_group) groups;
     struct write_task *tasks;
     size_t task_count;
-    struct timer *timer; /* NULL once the proxy stops */
+    struct timer *timer;   /* NULL once the proxy stops */
+    bool caches_tools;     /* or is in a fleet, whose other proxies may */
+    bool may_have_entries; /* of its own or of an earlier run, which no write has invalidated */
 };
 
 static struct running_writes *writes_of(struct feature *feature)
@@ -129,7 +131,37 @@ static void publish_and_invalidate(struct running_writes *writes, struct flight 
 {
     publish(writes);
     invalidate_for(writes->feature.pipeline, policy);
+    writes->may_have_entries &= policy->rule.invalidates.count > 0;
     flight->has_invalidated = true;
+}
+
+/* Whether anybody has to hear of a write */
+
+/* Whoever is going to cache an answer of this upstream first invalidates this tag, once for each
+ * store. No entry has it: it only tells the other processes that their writes matter. */
+static struct key caching_tag(const struct policy *policy)
+{
+    return KEY_OF(SPAN("caching tag"), key_span(&policy->upstream_tag));
+}
+
+/* Sets that tag if the store lacks it, and returns whether it did. */
+static bool announce_caching(struct store *store, const struct policy *policy)
+{
+    struct key tag = caching_tag(policy);
+    bool is_first = store_lacks_tag(store, &tag);
+    if (is_first)
+        store_invalidate(store, &tag, NULL, NULL);
+    return is_first;
+}
+
+/* It is asked as the write begins and again as it ends, since caching may have begun meanwhile. */
+static bool may_be_cached(const struct running_writes *writes, const struct policy *policy)
+{
+    const struct pipeline *pipeline = writes->feature.pipeline;
+    if (writes->caches_tools || writes->may_have_entries || pipeline->flights.count > 0)
+        return true;
+    struct key tag = caching_tag(policy);
+    return !store_lacks_tag(pipeline->store, &tag);
 }
 
 /* Tasks */
@@ -142,16 +174,20 @@ static struct key key_of_task(struct span id)
     return key;
 }
 
-/* Takes note if the result is the handle of a task. */
-static void add_task(struct running_writes *writes, struct write_group *group,
-                     struct policy *policy, struct span result)
+/* The taskId if the reply is the handle of a task; else absent. */
+static struct span task_id_of(const struct upstream_reply *reply)
 {
-    if (result.n > HANDLE_MAX)
-        return;
+    struct span result = reply->text;
+    if (reply->kind != REPLY_RESULT || result.n > HANDLE_MAX)
+        return SPAN_NONE;
     bool is_flat = js_is(js_get(result, "resultType"), "task"); /* as 2026-07-28 has it */
     struct span id = js_get(is_flat ? result : js_get(result, "task"), "taskId");
-    if (js_type(id) != JS_STRING)
-        return;
+    return js_type(id) == JS_STRING ? id : SPAN_NONE;
+}
+
+static void add_task(struct running_writes *writes, struct write_group *group,
+                     struct policy *policy, struct span id)
+{
     if (writes->task_count == TASKS_MAX) { /* its end will go unnoticed, so its time has to pass */
         struct write_task *dropped = writes->tasks;
         dropped->group->until_ms = MAX(dropped->group->until_ms, dropped->until_ms);
@@ -216,38 +252,66 @@ static bool is_write(const struct flight *flight)
            rule_invalidates(&flight->request.policy->rule);
 }
 
-static enum hook_result before_ask(struct feature *feature, struct flight *flight)
+static enum hook_result await_commit(struct flight *flight)
 {
-    struct running_writes *writes = writes_of(feature);
-    if (flight->write.storage == STORE_BY_KEY && !flight->write.as_fallback)
-        refuse_under_intent(feature->pipeline, flight);
-    if (!is_write(flight))
-        return HOOK_GO_ON;
-    assert(flight->slots[feature->slot].pointer == NULL);
-    struct write_group *group = group_for(writes, flight->request.policy);
-    flight->slots[feature->slot].pointer = group;
-    group->flights++;
-    publish_and_invalidate(writes, flight, flight->request.policy);
-    if (!is_remote(flight))
-        return HOOK_GO_ON;
-    store_invalidate(feature->pipeline->store, NULL, barrier_on_stored,
+    store_invalidate(flight->pipeline->store, NULL, barrier_on_stored,
                      barrier_new(&flight->wait, ASK_WAIT_MS, NULL, NULL));
     return HOOK_WAIT;
 }
 
-/* The flight awaits its write no longer. */
-static void end_write(struct feature *feature, struct flight *flight, bool may_go_on)
+static enum hook_result before_ask(struct feature *feature, struct flight *flight)
 {
+    struct running_writes *writes = writes_of(feature);
+    const struct policy *policy = flight->request.policy;
+    bool must_commit = false;
+    if (flight->write.storage == STORE_BY_KEY && !flight->write.as_fallback) {
+        refuse_under_intent(feature->pipeline, flight);
+        /* A flight without a leader has to ask while its caller's session is still there. */
+        must_commit = request_is_tool(&flight->request) &&
+                      announce_caching(feature->pipeline->store, policy) && flight->leader != NULL;
+    }
+    if (is_write(flight) && may_be_cached(writes, policy)) {
+        assert(flight->slots[feature->slot].pointer == NULL);
+        struct write_group *group = group_for(writes, policy);
+        flight->slots[feature->slot].pointer = group;
+        group->flights++;
+        publish_and_invalidate(writes, flight, policy);
+        must_commit |= is_remote(flight);
+    }
+    return must_commit ? await_commit(flight) : HOOK_GO_ON;
+}
+
+/* Only its answer says whether a resource is cached. A list has notifications of its own. */
+static void on_store(struct feature *feature, struct flight *flight, struct barrier *barrier)
+{
+    (void)barrier;
+    const struct policy *policy = flight->request.policy;
+    bool is_by_key = flight->write.storage == STORE_BY_KEY;
+    writes_of(feature)->may_have_entries |= is_by_key || policy->method == NULL;
+    if (is_by_key && span_is(flight->request.method, "resources/read"))
+        announce_caching(feature->pipeline->store, policy);
+}
+
+/* The flight awaits its write no longer. One that goes on gets intents even if nothing is cached,
+ * since nobody will look again when it ends. */
+static void end_write(struct feature *feature, struct flight *flight, bool may_go_on,
+                      struct span task_id)
+{
+    struct running_writes *writes = writes_of(feature);
+    struct policy *policy = flight->request.policy;
     struct write_group *group = flight->slots[feature->slot].pointer;
-    if (group == NULL)
-        return;
     flight->slots[feature->slot].pointer = NULL;
-    group->flights--;
+    if (group != NULL)
+        group->flights--;
+    else if (may_go_on || task_id.n > 0 || may_be_cached(writes, policy))
+        group = group_for(writes, policy);
+    else
+        return;
     if (may_go_on)
         group->until_ms = MAX(group->until_ms, loop_now_ms() + ABANDONED_MS);
-    if (flight->state == FLIGHT_BUILDING && flight->reply.kind == REPLY_RESULT)
-        add_task(writes_of(feature), group, flight->request.policy, flight->reply.text);
-    publish_and_invalidate(writes_of(feature), flight, flight->request.policy);
+    if (task_id.n > 0)
+        add_task(writes, group, policy, task_id);
+    publish_and_invalidate(writes, flight, policy);
 }
 
 static void after_reply(struct feature *feature, struct flight *flight)
@@ -257,21 +321,33 @@ static void after_reply(struct feature *feature, struct flight *flight)
      */
     bool is_unanswered = (reply->kind == REPLY_FAILURE || reply->kind == REPLY_BODY) &&
                          reply->status >= 502 && reply->retry_after_s == 0;
-    end_write(feature, flight, is_unanswered && is_remote(flight));
+    if (is_write(flight))
+        end_write(feature, flight, is_unanswered && is_remote(flight), task_id_of(reply));
     follow_task(writes_of(feature), flight);
-    if (flight->request.origin == ORIGIN_TASK && is_write(flight)) /* it may have been forgotten */
-        publish_and_invalidate(writes_of(feature), flight, flight->request.policy);
 }
 
 static void on_cancelled(struct feature *feature, struct flight *flight)
 {
-    end_write(feature, flight, true);
+    if (is_write(flight))
+        end_write(feature, flight, true, SPAN_NONE);
 }
 
 /* It may have ended before it asked. */
 static void on_flight_freed(struct feature *feature, struct flight *flight)
 {
-    end_write(feature, flight, false);
+    if (flight->slots[feature->slot].pointer != NULL)
+        end_write(feature, flight, false, SPAN_NONE);
+}
+
+static void configure(struct feature *feature, struct settings *settings)
+{
+    const struct config *config = settings->config;
+    bool caches_tools = feature->pipeline->hooks.intents != 0;
+    for (size_t i = 0; i < config->section_count && !config->cache.off; i++) {
+        const struct rule *rule = &config->sections[i].rule;
+        caches_tools |= rule->ttl_ms > 0 || rule->read_ttl_ms > 0 || rule->not_found_ttl_ms > 0;
+    }
+    writes_of(feature)->caches_tools = caches_tools;
 }
 
 static void stop(struct feature *feature)
@@ -299,9 +375,12 @@ void running_writes_add(struct pipeline *pipeline)
     *writes = (struct running_writes){{.before_ask = before_ask,
                                        .cancelled = on_cancelled,
                                        .after_reply = after_reply,
+                                       .store = on_store,
                                        .flight_freed = on_flight_freed,
+                                       .configure = configure,
                                        .stop = stop,
                                        .free = free_feature},
-                                      .timer = timer_new(publish, writes)};
+                                      .timer = timer_new(publish, writes),
+                                      .may_have_entries = true};
     pipeline_add(pipeline, &writes->feature);
 }

@@ -3,6 +3,8 @@
  * may take effect at any moment, so it has write intents (see cache/store.h), under which no proxy
  * stores an answer that it would invalidate. They outlast the call if the upstream may go on with
  * it: as a task, after a cancellation or a broken connection, or when this process dies.
+ *
+ * Where nothing of this upstream is cached, by this process or any other, a write costs nothing.
  */
 #pragma once
 

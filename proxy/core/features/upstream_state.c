@@ -102,10 +102,11 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
         flight->slots[feature->slot].number != upstream_roots_changes(pipeline->upstream))
         flight_refuse(flight, NOT_STORED_PRIVATE);
 
-    /* A write was sent there after the key was made, or the child or the session is a new one. */
+    /* A write was sent there after the key was made, or the child or the session is a new one.
+     * Those who have joined must not get the answer, even if it was not going to be stored. */
     const struct request *request = &flight->request;
-    if (flight->write.storage == STORE_BY_KEY && flight->write.imported == NULL &&
-        request->policy->rule.scope != SCOPE_SESSION &&
+    if ((flight->write.storage == STORE_BY_KEY || request->policy->rule.ttl_ms > 0) &&
+        flight->write.imported == NULL && request->policy->rule.scope != SCOPE_SESSION &&
         state_id_of(request, &flight->reply.state) != request->state_id)
         flight_refuse(flight, request->state_id == 0 && config->upstream.url != NULL
                                   ? NOT_STORED_PRIVATE

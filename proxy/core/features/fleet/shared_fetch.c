@@ -187,11 +187,18 @@ static void on_store(struct feature *feature, struct flight *f, struct barrier *
     if (sharing == NULL || f->write.imported != NULL || f->write.storage < STORE_SHAREABLE)
         return;
     struct entry entry = cache_write_shared_entry(&f->write, f->request.policy, &f->response);
-    barrier->pending +=
-        (f->write.storage == STORE_BY_KEY && sharing->lease != NULL &&
-         lease_put(sharing->lease, &f->write.key, &entry, barrier_on_done, barrier)) ||
-        shared_answer_put(sharing->fleet, &(struct fencing_token){sharing->position}, NULL, &entry,
-                          barrier_on_done, barrier);
+    if (f->write.storage != STORE_BY_KEY || sharing->lease == NULL ||
+        !lease_put(sharing->lease, &f->write.key, &entry, barrier_on_done, barrier)) {
+        barrier->pending +=
+            shared_answer_put(sharing->fleet, &(struct fencing_token){sharing->position}, NULL,
+                              &entry, barrier_on_done, barrier);
+        return;
+    }
+    barrier->pending++;
+    /* The others drop their copies, and so come for the answer that has just been put. */
+    if (max_age_for(&f->request) == 0 && lease_may_have_earlier(sharing->lease))
+        shared_tier_announce(shared_of(feature)->tier,
+                             &(struct fleet_event){EVENT_REFRESHED, f->write.key}, barrier);
 }
 
 /* Most 404s are for what never was, and the fleet's log is spared those. The shared store cannot
@@ -208,9 +215,8 @@ static void on_gone(struct feature *feature, struct flight *f, bool had_success,
         (rule->invalidate_on.count > 0 && rule->stale_if_error_ms > 0);
     if (f->write.imported != NULL || rule->scope == SCOPE_SESSION || !may_be_elsewhere)
         return;
-    shared_tier_publish(shared->tier, &(struct fleet_event){EVENT_GONE, f->request.key,
-                                                            shared_key(shared, &f->request)});
-    shared_tier_confirm(shared->tier, barrier);
+    struct fleet_event gone = {EVENT_GONE, f->request.key, shared_key(shared, &f->request)};
+    shared_tier_announce(shared->tier, &gone, barrier);
 }
 
 static void on_flight_freed(struct feature *feature, struct flight *f)

@@ -131,14 +131,16 @@ static void on_confirmed(void *barrier, bool is_confirmed)
     barrier_on_done(barrier);
 }
 
-void shared_tier_confirm(struct shared_tier *tier, struct barrier *barrier)
-{
-    barrier->pending += fleet_confirm(tier->fleet, on_confirmed, barrier);
-}
-
 static void on_commit(struct feature *feature, struct barrier *barrier)
 {
-    shared_tier_confirm(tier_of(feature), barrier);
+    barrier->pending += fleet_confirm(tier_of(feature)->fleet, on_confirmed, barrier);
+}
+
+void shared_tier_announce(struct shared_tier *tier, const struct fleet_event *event,
+                          struct barrier *barrier)
+{
+    shared_tier_publish(tier, event);
+    on_commit(&tier->feature, barrier);
 }
 
 /* The others' events */

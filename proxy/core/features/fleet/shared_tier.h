@@ -16,5 +16,6 @@ struct fleet *shared_tier_fleet(const struct shared_tier *tier);
 /* Has the others apply an event. Applying it here is up to the caller. It runs no callback. */
 void shared_tier_publish(struct shared_tier *tier, const struct fleet_event *event);
 
-/* Has the barrier wait, for a bounded time, until they have applied the events so far. */
-void shared_tier_confirm(struct shared_tier *tier, struct barrier *barrier);
+/* The same, and has the barrier wait, for a bounded time, until they have applied it. */
+void shared_tier_announce(struct shared_tier *tier, const struct fleet_event *event,
+                          struct barrier *barrier);
