@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "cache/directory.h"
+#include "cache/recover.h"
 #include "cache/tables.h"
 #include "cache/tags.h"
-#include "cache/verify.h"
 
 enum { ATTEMPTS = 8 }; /* at a transaction, while the proxy grows the file past our map */
 
@@ -122,7 +122,7 @@ static int delete_store(struct command *command, uint64_t *count, struct buf *no
     command->scan = NULL;
     command->usage = NULL;
     if (rc == 0)
-        rc = db_delete_file(&command->db);
+        rc = db_give_up(&command->db, false);
     if (rc == 0)
         buf_printf(note, "the store in %s cannot be written (%s), so all of it was deleted",
                    command->db.dir, fault_text(cause));

@@ -9,8 +9,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
+#include "cache/codec.h"
 #include "cache/directory.h"
+#include "cache/frame.h"
 
 #define LOCK_FILE "lock.mdb"
 #define TEMP_FILE "draft.mdb"
@@ -271,25 +272,14 @@ bool db_is_current(const struct db *db)
     return db_file_is_current(db) && is_at(db->lock_path, &db->lock_file);
 }
 
-int db_set_aside(const struct db *db)
+int db_give_up(const struct db *db, bool is_damaged)
 {
     int dir_fd;
     int rc = directory_lock(db->dir, &dir_fd);
     if (rc != 0)
         return rc;
-    if (is_at(db->path, &db->file) && renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) != 0)
-        rc = errno;
-    close(dir_fd);
-    return rc;
-}
-
-int db_delete_file(const struct db *db)
-{
-    int dir_fd;
-    int rc = directory_lock(db->dir, &dir_fd);
-    if (rc != 0)
-        return rc;
-    if (is_at(db->path, &db->file) && unlink(db->path) != 0)
+    if (db_file_is_current(db) &&
+        (is_damaged ? renameat(dir_fd, DB_FILE, dir_fd, DB_DAMAGED_FILE) : unlink(db->path)) != 0)
         rc = errno;
     close(dir_fd);
     return rc;
@@ -354,6 +344,30 @@ int db_put(struct txn txn, enum db_table table, struct span key, struct span val
 {
     MDB_val k = {key.n, (void *)key.p}, v = {value.n, (void *)value.p};
     return mdb_put(txn.mdb, txn.db->tables[table], &k, &v, 0);
+}
+
+int db_get_state(struct txn txn, struct span key, struct span *value)
+{
+    struct decoder in = {0};
+    *value = SPAN_NONE;
+    int rc = db_get(txn, TABLE_STATE, key, &in.rest);
+    if (rc != 0)
+        return rc == MDB_NOTFOUND ? 0 : rc;
+    uint64_t checksum = decode_u64(&in);
+    if (checksum != checksum_of(in.rest))
+        return FAULT_CHECKSUM;
+    *value = in.rest;
+    return 0;
+}
+
+int db_put_state(struct txn txn, struct span key, struct buf *value)
+{
+    char *room;
+    int rc = db_reserve(txn, TABLE_STATE, key, sizeof(uint64_t) + value->n, &room);
+    if (rc == 0)
+        encode_bytes(encode_u64(room, checksum_of(buf_span(value))), buf_span(value));
+    buf_free(value);
+    return rc;
 }
 
 int db_delete(struct txn txn, enum db_table table, struct span key)

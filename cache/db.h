@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-#include "base/span.h"
+#include "base/buf.h"
 #include "cache/fault.h"
 
 #define DB_FILE "data.mdb"
@@ -54,11 +54,9 @@ int db_remap(struct db *db, uint64_t max_size);
 bool db_file_is_current(const struct db *db);
 bool db_is_current(const struct db *db);
 
-/* Renames it to DB_DAMAGED_FILE, unless another process has dealt with it already. */
-int db_set_aside(const struct db *db);
-
-/* Other processes notice at their next read or write, and begin a new store. */
-int db_delete_file(const struct db *db);
+/* Deletes the file, or renames a damaged one to DB_DAMAGED_FILE, unless another process has dealt
+ * with it already. The others notice at their next read or write, and begin a new store. */
+int db_give_up(const struct db *db, bool is_damaged);
 
 /* An LMDB file never shrinks. Deletes one that is too large for the budget or for this process's
  * limit on file size, unless it is shared. */
@@ -72,6 +70,11 @@ void db_sync_if_last(const struct db *db);
 int db_get(struct txn txn, enum db_table table, struct span key, struct span *value);
 int db_put(struct txn txn, enum db_table table, struct span key, struct span value);
 int db_delete(struct txn txn, enum db_table table, struct span key);
+
+/* A value of TABLE_STATE, which is kept behind its checksum. One that is missing reads as absent.
+ */
+int db_get_state(struct txn txn, struct span key, struct span *value);
+int db_put_state(struct txn txn, struct span key, struct buf *value); /* frees `value` */
 
 /* Makes a value of that size, which the caller fills before it changes anything else. */
 int db_reserve(struct txn txn, enum db_table table, struct span key, size_t size, char **room);

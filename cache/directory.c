@@ -128,7 +128,7 @@ int directory_write_format(int fd)
     return directory_write_file(fd, FORMAT_FILE, text, (size_t)size);
 }
 
-int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
+int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE], bool replaces)
 {
     int fd;
     int rc = directory_lock(dir, &fd);
@@ -138,21 +138,10 @@ int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE])
     size_t size = sizeof saved;
     rc = read_file(fd, SECRET_FILE, saved, &size);
     /* A power cut can leave a new file full of zeros, which anyone could guess. */
-    if (size == SECRET_SIZE && !sodium_is_zero(saved, size))
+    if (!replaces && size == SECRET_SIZE && !sodium_is_zero(saved, size))
         memcpy(secret, saved, size);
     else if (rc == 0)
         rc = directory_write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
-    close(fd);
-    return rc;
-}
-
-int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE])
-{
-    int fd;
-    int rc = directory_lock(dir, &fd);
-    if (rc != 0)
-        return rc;
-    rc = directory_write_file(fd, SECRET_FILE, secret, SECRET_SIZE);
     close(fd);
     return rc;
 }

@@ -26,9 +26,8 @@ int directory_write_format(int fd);
 /* Marks an older store as ours, so that the programs that wrote it no longer open it. */
 int directory_upgrade_format(int fd);
 
-/* Replaces `secret` with the directory's, or if that has none yet, saves it there. */
-int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE]);
-int directory_replace_secret(const char *dir, const uint8_t secret[SECRET_SIZE]);
+/* Sets `secret` to the directory's. With `replaces`, or if that has none yet, saves it there. */
+int directory_share_secret(const char *dir, uint8_t secret[SECRET_SIZE], bool replaces);
 
 /*
  * A store that has missed a write, because it could not be written, is marked as outdated. The mark

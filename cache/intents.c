@@ -2,8 +2,6 @@
 
 #include <sodium.h>
 
-#include "cache/frame.h"
-
 #define INTENTS_KEY SPAN("intents")
 
 struct row {
@@ -32,19 +30,6 @@ bool intents_exist(struct intents *own)
     return any;
 }
 
-static int read_stored(struct txn txn, struct span *rows)
-{
-    uint64_t checksum;
-    struct span value;
-    *rows = SPAN_NONE;
-    int rc = db_get(txn, TABLE_STATE, INTENTS_KEY, &value);
-    if (rc != 0 || value.n < sizeof checksum)
-        return rc == MDB_NOTFOUND ? 0 : MDB_CORRUPTED;
-    *rows = span_after(value, sizeof checksum);
-    checksum = checksum_of(*rows);
-    return memcmp(&checksum, value.p, sizeof checksum) == 0 ? 0 : FAULT_CHECKSUM;
-}
-
 /* Takes the next row that has not run out, and is not of the process `skipped`. */
 static bool take_row(struct span *rows, uint64_t skipped, struct row *row)
 {
@@ -71,7 +56,7 @@ int intents_find(const struct intents *own, struct txn txn, const struct key *ta
                  bool *is_found)
 {
     struct span stored;
-    int rc = read_stored(txn, &stored);
+    int rc = db_get_state(txn, INTENTS_KEY, &stored);
     *is_found = rc == 0 && (has_tag(buf_span(&own->rows), 0, tags, count) ||
                             has_tag(stored, own->process, tags, count));
     return rc;
@@ -80,21 +65,15 @@ int intents_find(const struct intents *own, struct txn txn, const struct key *ta
 int intents_write(struct intents *own, struct txn txn)
 {
     struct span stored;
-    int rc = read_stored(txn, &stored);
+    int rc = db_get_state(txn, INTENTS_KEY, &stored);
     if (rc != 0)
         return rc;
-    uint64_t checksum = 0;
     struct buf value = {0};
-    buf_add(&value, BYTES_OF(checksum));
     pthread_mutex_lock(&own->mutex);
     uint64_t process = own->process;
     buf_add(&value, buf_span(&own->rows));
     pthread_mutex_unlock(&own->mutex);
     for (struct row row; take_row(&stored, process, &row);)
         buf_add(&value, BYTES_OF(row));
-    checksum = checksum_of(span_after(buf_span(&value), sizeof checksum));
-    memcpy(value.p, &checksum, sizeof checksum);
-    rc = db_put(txn, TABLE_STATE, INTENTS_KEY, buf_span(&value));
-    buf_free(&value);
-    return rc;
+    return db_put_state(txn, INTENTS_KEY, &value);
 }

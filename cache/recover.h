@@ -5,6 +5,10 @@
 #include "cache/reports.h"
 #include "cache/store_types.h"
 
+/* Looks for damage before anything is written, because a write spreads it. Reads all of the store,
+ * or as much as two seconds allow. Uses `db->reader`; calls fault_guard(). */
+int verify(struct db *db, uint64_t max_size);
+
 /* Opens or creates the store, in place of one that is damaged or outdated. NULL, with a report, if
  * the directory cannot be used. */
 struct db *recover_open(const struct store_options *store, uint64_t max_size,

@@ -9,8 +9,7 @@
 
 enum { LOG_RECORDS_MAX = 32 };
 
-/* The stored value is a checksum and the next number, then the latest purges, newest first. Each is
- * its glob and its key as C strings, empty for none. */
+/* The stored value is the next number, then the latest purges, newest first. */
 struct purge_log {
     uint64_t next;
     struct span records;
@@ -43,21 +42,21 @@ bool selection_matches(const struct selection *selection, const struct frame *fr
 static int read_log(struct txn txn, struct purge_log *log)
 {
     struct decoder in = {0};
-    *log = (struct purge_log){.next = 1};
-    int rc = db_get(txn, TABLE_STATE, LOG_KEY, &in.rest);
-    if (rc != 0)
-        return rc == MDB_NOTFOUND ? 0 : rc;
-    uint64_t checksum = decode_u64(&in);
-    if (checksum != checksum_of(in.rest))
-        return FAULT_CHECKSUM;
-    log->next = decode_u64(&in);
+    int rc = db_get_state(txn, LOG_KEY, &in.rest);
+    log->next = in.rest.n > 0 ? decode_u64(&in) : 1;
     log->records = in.rest;
-    return 0;
+    return rc;
 }
 
-static struct selection take_record(struct span *records)
+void selection_write(struct buf *out, const struct selection *selection)
 {
-    struct span glob = span_cut(records, '\0'), key = span_cut(records, '\0');
+    buf_printf(out, "%.*s%c%.*s%c", SPAN_ARG(span_of(selection->glob)), '\0',
+               SPAN_ARG(span_of(selection->key)), '\0');
+}
+
+struct selection selection_take(struct span *bytes)
+{
+    struct span glob = span_cut(bytes, '\0'), key = span_cut(bytes, '\0');
     return (struct selection){glob.n > 0 ? glob.p : NULL, key.n > 0 ? key.p : NULL};
 }
 
@@ -71,18 +70,14 @@ int purge_log_add(struct txn txn, const struct selection *selection)
         return rc;
     struct span dropped = log.records;
     for (size_t i = 1; i < LOG_RECORDS_MAX; i++)
-        take_record(&dropped);
+        selection_take(&dropped);
 
     struct buf value = {0};
-    uint64_t words[] = {0, htole64(log.next + 1)};
-    buf_add(&value, BYTES_OF(words));
-    buf_printf(&value, "%.*s%c%.*s%c", SPAN_ARG(span_of(selection->glob)), '\0',
-               SPAN_ARG(span_of(selection->key)), '\0');
+    uint64_t next = htole64(log.next + 1);
+    buf_add(&value, BYTES_OF(next));
+    selection_write(&value, selection);
     buf_add_bytes(&value, log.records.p, log.records.n - dropped.n);
-    encode_u64(value.p, checksum_of(span_after(buf_span(&value), sizeof(uint64_t))));
-    rc = db_put(txn, TABLE_STATE, LOG_KEY, buf_span(&value));
-    buf_free(&value);
-    return rc;
+    return db_put_state(txn, LOG_KEY, &value);
 }
 
 int purge_log_next(struct txn txn, uint64_t *number)
@@ -99,7 +94,7 @@ int purge_log_selects(struct txn txn, uint64_t number, const struct frame *frame
     int rc = read_log(txn, &log);
     *selects = false;
     for (; rc == 0 && number < log.next && !*selects; number++) {
-        struct selection selection = take_record(&log.records); /* past the end: everything */
+        struct selection selection = selection_take(&log.records); /* past the end: everything */
         *selects = selection_matches(&selection, frame);
     }
     return rc;

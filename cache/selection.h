@@ -18,6 +18,10 @@ struct selection {
 
 bool selection_matches(const struct selection *selection, const struct frame *frame);
 
+/* As bytes, it is its glob and its key as C strings, empty for none. Taking one borrows them. */
+void selection_write(struct buf *out, const struct selection *selection);
+struct selection selection_take(struct span *bytes);
+
 /* Call these under fault_guard(). */
 
 int purge_log_add(struct txn txn, const struct selection *selection);

@@ -48,6 +48,16 @@ void store_poll(struct store *store)
     run_callbacks(store);
 }
 
+static void share_secret(struct store *store, bool replaces)
+{
+    const char *dir = store->shared->options.dir;
+    int rc = store->db != NULL ? directory_share_secret(dir, store->secret, replaces) : 0;
+    if (rc != 0)
+        reports_add(&store->shared->reports, CAUSE_EVENT,
+                    "cannot keep a secret in %s: %s; cursors will hold in this process only", dir,
+                    fault_text(rc));
+}
+
 struct store *store_open(const struct store_options *options)
 {
     if (sodium_init() < 0) /* also picks the fastest BLAKE2b for keys */
@@ -57,11 +67,7 @@ struct store *store_open(const struct store_options *options)
     store->shared = writer_shared(store->writer);
     randombytes_buf(store->secret, sizeof store->secret);
     follow_writer(store);
-    int rc = store->db != NULL ? directory_share_secret(options->dir, store->secret) : 0;
-    if (rc != 0)
-        reports_add(&store->shared->reports, CAUSE_EVENT,
-                    "cannot keep a secret in %s: %s; cursors will hold in this process only",
-                    options->dir, fault_text(rc));
+    share_secret(store, false);
     store_poll(store);
     return store;
 }
@@ -92,10 +98,7 @@ void store_set_secret(struct store *store, const uint8_t *secret)
     if (memcmp(store->secret, secret, SECRET_SIZE) == 0)
         return;
     memcpy(store->secret, secret, SECRET_SIZE);
-    int rc = store->db != NULL ? directory_replace_secret(store->shared->options.dir, secret) : 0;
-    if (rc != 0)
-        reports_add(&store->shared->reports, CAUSE_EVENT, "cannot keep a secret in %s: %s",
-                    store->shared->options.dir, fault_text(rc));
+    share_secret(store, true);
 }
 
 /* After a failure, all reads miss until the writer thread has dealt with it. */
@@ -280,7 +283,7 @@ static void put(struct store *store, enum frame_role role, const struct key *key
     job->frame.role = key != NULL ? role : FRAME_KEYLESS;
     if (key != NULL)
         job->frame.key = *key;
-    writer_put(store->writer, job);
+    writer_add(store->writer, job);
 }
 
 void store_put(struct store *store, const struct key *key, const struct entry *entry,
@@ -301,7 +304,7 @@ void store_remove(struct store *store, const struct key *key, bool is_purge,
     struct job *job = job_new(done, context);
     job->frame.key = *key;
     job->is_purge = is_purge;
-    writer_put(store->writer, job);
+    writer_add(store->writer, job);
 }
 
 uint64_t store_generation(struct store *store, const struct key *tags, size_t count)
@@ -373,7 +376,7 @@ void store_scan(struct store *store, struct scan *scan, void (*done)(void *conte
 {
     struct job *job = job_new(done, context);
     job->scan = scan;
-    writer_scan(store->writer, job);
+    writer_add(store->writer, job);
 }
 
 /* A read of its own, for a step that hands out no span. */

@@ -6,12 +6,8 @@
 
 #define TAGS_KEY SPAN("marks")
 
-/* The stored value is a head, then rows in order of name. */
-struct head {
-    uint64_t checksum; /* of all that follows */
-    uint64_t epoch;    /* random for each file, so that no generation carries over to the next */
-};
-
+/* The stored value is an epoch, then rows in order of name. The epoch is random for each file, so
+ * that no generation carries over to the next. */
 struct row {
     struct key name;
     uint64_t generation;
@@ -43,7 +39,7 @@ static int compare_names(const void *a, const void *b)
 
 static struct span rows_of(const struct tags *tags)
 {
-    return tags->txn_id != 0 ? span_after(buf_span(&tags->value), sizeof(struct head)) : SPAN_NONE;
+    return tags->txn_id != 0 ? span_after(buf_span(&tags->value), sizeof(uint64_t)) : SPAN_NONE;
 }
 
 static struct row *find_row(struct span rows, const struct key *name)
@@ -52,9 +48,9 @@ static struct row *find_row(struct span rows, const struct key *name)
     return rows.p == NULL ? NULL : bsearch(name, rows.p, rows.n / size, size, compare_names);
 }
 
-static struct head *head_of(const struct buf *value)
+static uint64_t stored_epoch(const struct tags *tags)
 {
-    return (struct head *)value->p;
+    return *(const uint64_t *)tags->value.p;
 }
 
 static uint64_t first_generation(uint64_t epoch, const struct key *name)
@@ -76,7 +72,7 @@ static struct invalidation *find_invalidation(const struct invalidations *pendin
 /* Without a store, a generation must not revert when an invalidation is pruned. */
 static uint64_t epoch_of(const struct tags *tags, const struct invalidations *pending)
 {
-    return tags->txn_id != 0 ? head_of(&tags->value)->epoch : pending->pruned;
+    return tags->txn_id != 0 ? stored_epoch(tags) : pending->pruned;
 }
 
 uint64_t tags_generation(const struct tags *tags, struct invalidations *pending,
@@ -125,8 +121,7 @@ bool tags_invalidate(const struct tags *tags, const struct entry *entry)
         memcpy(name.bytes, rest.p, TAG_ID_SIZE);
         const struct row *row =
             bsearch(&name, rows.p, rows.n / sizeof *row, sizeof *row, compare_ids);
-        sum +=
-            row != NULL ? row->generation : first_generation(head_of(&tags->value)->epoch, &name);
+        sum += row != NULL ? row->generation : first_generation(stored_epoch(tags), &name);
     }
     return sum != noted;
 }
@@ -174,26 +169,12 @@ void invalidations_prune(struct invalidations *pending)
     pthread_mutex_unlock(&pending->mutex);
 }
 
-static uint64_t value_checksum(struct span value)
-{
-    return checksum_of(span_after(value, offsetof(struct head, epoch)));
-}
-
-/* Frees `value`. */
-static int put_tags(struct txn txn, struct buf *value)
-{
-    head_of(value)->checksum = value_checksum(buf_span(value));
-    int rc = db_put(txn, TABLE_STATE, TAGS_KEY, buf_span(value));
-    buf_free(value);
-    return rc;
-}
-
 int tags_create(struct txn txn)
 {
-    struct head head = {.epoch = random_number()};
+    uint64_t epoch = random_number();
     struct buf value = {0};
-    buf_add(&value, BYTES_OF(head));
-    return put_tags(txn, &value);
+    buf_add(&value, BYTES_OF(epoch));
+    return db_put_state(txn, TAGS_KEY, &value);
 }
 
 int tags_read(struct txn txn, struct tags *tags)
@@ -202,13 +183,9 @@ int tags_read(struct txn txn, struct tags *tags)
         return 0;
     struct span value;
     tags->txn_id = 0;
-    int rc = db_get(txn, TABLE_STATE, TAGS_KEY, &value);
-    if (rc != 0 || value.n < sizeof(struct head))
-        return MDB_CORRUPTED;
-    /* Checked before it is copied, since its size may be garbage too. */
-    uint64_t checksum = value_checksum(value);
-    if (memcmp(&checksum, value.p, sizeof checksum) != 0)
-        return FAULT_CHECKSUM;
+    int rc = db_get_state(txn, TAGS_KEY, &value);
+    if (rc != 0 || value.n < sizeof(uint64_t))
+        return rc == FAULT_CHECKSUM ? rc : MDB_CORRUPTED;
     tags->value.n = 0;
     buf_add(&tags->value, value);
     tags->txn_id = mdb_txn_id(txn.mdb);
@@ -246,7 +223,7 @@ int invalidations_write(struct invalidations *pending, struct txn txn)
         struct invalidation *item = &pending->items[i];
         if (item->unwritten == 0)
             continue;
-        struct row added = {item->name, first_generation(head_of(&tags.value)->epoch, &item->name)};
+        struct row added = {item->name, first_generation(stored_epoch(&tags), &item->name)};
         struct row *row = find_row((struct span){rows_of(&tags).p, sorted}, &item->name);
         apply(item, row != NULL ? row : &added);
         if (row == NULL)
@@ -255,8 +232,8 @@ int invalidations_write(struct invalidations *pending, struct txn txn)
     pthread_mutex_unlock(&pending->mutex);
 
     size_t count = rows_of(&tags).n / sizeof(struct row);
-    qsort(head_of(&tags.value) + 1, count, sizeof(struct row), compare_names);
-    return put_tags(txn, &tags.value);
+    qsort(tags.value.p + sizeof(uint64_t), count, sizeof(struct row), compare_names);
+    return db_put_state(txn, TAGS_KEY, &tags.value);
 }
 
 void invalidations_settle(struct invalidations *pending, size_t txn_id)

@@ -338,11 +338,13 @@ static void signal_and_unlock(struct writer *w)
     pthread_cond_broadcast(&w->changed);
 }
 
-void writer_put(struct writer *w, struct job *job)
+void writer_add(struct writer *w, struct job *job)
 {
     size_t size = frame_size(&job->frame);
     pthread_mutex_lock(&w->mutex);
-    if (size <= w->shared.options.max_size / 2) {
+    if (job->scan != NULL) {
+        enqueue(w, &w->scans, job);
+    } else if (size <= w->shared.options.max_size / 2) {
         enqueue(w, &w->puts, job);
     } else {
         reports_add(&w->shared.reports, CAUSE_OVERSIZED,
@@ -351,13 +353,6 @@ void writer_put(struct writer *w, struct job *job)
                     size);
         finish(w, job, false);
     }
-    signal_and_unlock(w);
-}
-
-void writer_scan(struct writer *w, struct job *job)
-{
-    pthread_mutex_lock(&w->mutex);
-    enqueue(w, &w->scans, job);
     signal_and_unlock(w);
 }
 

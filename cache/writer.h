@@ -35,8 +35,7 @@ void writer_free(struct writer *writer);
 struct shared *writer_shared(struct writer *writer);
 
 /* These own the job until writer_take_finished(). writer_invalidate() accepts NULL. */
-void writer_put(struct writer *writer, struct job *job);
-void writer_scan(struct writer *writer, struct job *job);
+void writer_add(struct writer *writer, struct job *job);
 void writer_invalidate(struct writer *writer, struct job *job);
 void writer_take_finished(struct writer *writer, struct jobs *finished);
 

@@ -16,16 +16,11 @@
 
 enum { KEY_BYTES_IN_TABLE = KEY_SHORT_DIGITS / 2 };
 
-/* What `stats` and `list` print. */
-struct table_data {
-    struct inventory all;
-    struct disk_usage usage;
-    int name_width;
-};
-
 struct totals {
     uint64_t entries, expired, bytes;
 };
+
+#define TOTALS_JSON ",\"entries\":%" PRIu64 ",\"expired\":%" PRIu64 ",\"bytes\":%" PRIu64
 
 struct cache_command {
     const struct cache_config *cache;
@@ -33,6 +28,11 @@ struct cache_command {
     bool json, is_misused, has_store;
     bool lacks_shared_url; /* it holds a secret that only the service has */
     struct buf out, error;
+
+    /* What is selected, for all actions but `purge` */
+    struct inventory all;
+    struct disk_usage usage;
+    int name_width;
 };
 
 /* A value as a table shows it. */
@@ -84,53 +84,33 @@ static int add_escaped(struct buf *out, const char *text)
     return width;
 }
 
-static void add_name_cell(struct buf *out, const struct table_data *inventory, const char *name)
+static void add_name_cell(struct buf *out, const struct cache_command *request, const char *name)
 {
     int width = add_escaped(out, name);
-    buf_printf(out, "%*s", inventory->name_width - width, "");
+    buf_printf(out, "%*s", request->name_width - width, "");
 }
 
-static void add_text_member(struct buf *out, const char *name, const char *text)
+static bool take_inventory(struct cache_command *request)
 {
-    js_comma(out);
-    buf_printf(out, "\"%s\":", name);
-    js_quote(out, span_of(text));
-}
-
-static void add_number_member(struct buf *out, const char *name, uint64_t number)
-{
-    js_comma(out);
-    buf_printf(out, "\"%s\":%" PRIu64, name, number);
-}
-
-static void open_endpoint_object(struct buf *out, const char *endpoint)
-{
-    js_comma(out);
-    buf_add_char(out, '{');
-    add_text_member(out, "endpoint", endpoint);
-}
-
-static bool take_inventory(struct cache_command *request, struct table_data *inventory)
-{
-    struct scan scan = {request->selection, .visit = inventory_add, .context = &inventory->all};
-    if (!admin_scan(request->cache->dir, &scan, &inventory->usage, &request->error))
+    struct scan scan = {request->selection, .visit = inventory_add, .context = &request->all};
+    if (!admin_scan(request->cache->dir, &scan, &request->usage, &request->error))
         return false;
-    inventory_sort(&inventory->all);
+    inventory_sort(&request->all);
     struct buf scratch = {0};
-    inventory->name_width = (int)strlen("ENDPOINT");
-    for (size_t i = 0; i < inventory->all.count; i++, scratch.n = 0) {
-        int width = add_escaped(&scratch, inventory->all.items[i].endpoint);
-        inventory->name_width = MAX(inventory->name_width, width);
+    request->name_width = (int)strlen("ENDPOINT");
+    for (size_t i = 0; i < request->all.count; i++, scratch.n = 0) {
+        int width = add_escaped(&scratch, request->all.items[i].endpoint);
+        request->name_width = MAX(request->name_width, width);
     }
     buf_free(&scratch);
     return true;
 }
 
-static struct totals add_up(const struct table_data *inventory, size_t from, size_t to)
+static struct totals add_up(const struct cache_command *request, size_t from, size_t to)
 {
     struct totals totals = {0};
     for (size_t i = from; i < to; i++) {
-        const struct inventory_item *item = &inventory->all.items[i];
+        const struct inventory_item *item = &request->all.items[i];
         totals.entries += item->listed;
         totals.expired += item->listed && item->expired;
         totals.bytes += item->bytes;
@@ -138,105 +118,92 @@ static struct totals add_up(const struct table_data *inventory, size_t from, siz
     return totals;
 }
 
-static void write_endpoints(struct cache_command *request, const struct table_data *inventory)
+static void write_endpoints(struct cache_command *request)
 {
     struct buf *out = &request->out;
-    for (size_t from = 0, to = 0; from < inventory->all.count; from = to) {
-        const char *name = inventory->all.items[from].endpoint;
-        while (to < inventory->all.count && strcmp(inventory->all.items[to].endpoint, name) == 0)
+    for (size_t from = 0, to = 0; from < request->all.count; from = to) {
+        const char *name = request->all.items[from].endpoint;
+        while (to < request->all.count && strcmp(request->all.items[to].endpoint, name) == 0)
             to++;
-        struct totals totals = add_up(inventory, from, to);
+        struct totals totals = add_up(request, from, to);
         if (request->json) {
-            open_endpoint_object(out, name);
-            add_number_member(out, "entries", totals.entries);
-            add_number_member(out, "expired", totals.expired);
-            add_number_member(out, "bytes", totals.bytes);
-            buf_add_char(out, '}');
+            js_comma(out);
+            buf_add_string(out, "{\"endpoint\":");
+            js_quote(out, span_of(name));
+            buf_printf(out, TOTALS_JSON "}", totals.entries, totals.expired, totals.bytes);
         } else {
-            add_name_cell(out, inventory, name);
+            add_name_cell(out, request, name);
             buf_printf(out, "  %8" PRIu64 "  %8" PRIu64 "  %8s\n", totals.entries, totals.expired,
                        size_cell(totals.bytes).text);
         }
     }
 }
 
-static void write_stats_json(struct cache_command *request, const struct table_data *inventory)
+static void write_stats_json(struct cache_command *request)
 {
     struct buf *out = &request->out;
-    struct totals totals = add_up(inventory, 0, inventory->all.count);
-    buf_add_char(out, '{');
-    add_text_member(out, "directory", request->cache->dir);
-    add_number_member(out, "format_version", (uint64_t)inventory->usage.format_version);
-    add_number_member(out, "entries", totals.entries);
-    add_number_member(out, "expired", totals.expired);
-    add_number_member(out, "bytes", inventory->usage.bytes);
-    add_number_member(out, "max_size", request->cache->max_size);
-    add_number_member(out, "disk_bytes", inventory->usage.disk_bytes);
-    buf_add_string(out, ",\"endpoints\":[");
-    write_endpoints(request, inventory);
+    struct totals totals = add_up(request, 0, request->all.count);
+    const struct disk_usage *usage = &request->usage;
+    buf_add_string(out, "{\"directory\":");
+    js_quote(out, span_of(request->cache->dir));
+    buf_printf(out, ",\"format_version\":%d" TOTALS_JSON, usage->format_version, totals.entries,
+               totals.expired, usage->bytes);
+    buf_printf(out, ",\"max_size\":%" PRIu64 ",\"disk_bytes\":%" PRIu64 ",\"endpoints\":[",
+               request->cache->max_size, usage->disk_bytes);
+    write_endpoints(request);
     buf_add_string(out, "]}\n");
 }
 
-static void write_stats_table(struct cache_command *request, const struct table_data *inventory)
+static void write_stats_table(struct cache_command *request)
 {
     struct buf *out = &request->out;
-    struct totals totals = add_up(inventory, 0, inventory->all.count);
+    struct totals totals = add_up(request, 0, request->all.count);
     buf_add_string(out, "Directory  ");
     add_escaped(out, request->cache->dir);
     buf_printf(out, "\nEntries    %" PRIu64 " (%" PRIu64 " expired)\n", totals.entries,
                totals.expired);
-    buf_printf(out, "In use     %s of %s\nOn disk    %s\n", size_cell(inventory->usage.bytes).text,
-               size_cell(request->cache->max_size).text,
-               size_cell(inventory->usage.disk_bytes).text);
-    if (inventory->all.count > 0)
-        buf_printf(out, "\n%-*s  %8s  %8s  %8s\n", inventory->name_width, "ENDPOINT", "ENTRIES",
+    buf_printf(out, "In use     %s of %s\nOn disk    %s\n", size_cell(request->usage.bytes).text,
+               size_cell(request->cache->max_size).text, size_cell(request->usage.disk_bytes).text);
+    if (request->all.count > 0)
+        buf_printf(out, "\n%-*s  %8s  %8s  %8s\n", request->name_width, "ENDPOINT", "ENTRIES",
                    "EXPIRED", "SIZE");
-    write_endpoints(request, inventory);
+    write_endpoints(request);
 }
 
-static void write_list_json(struct cache_command *request, const struct table_data *inventory)
+static void write_list_json(struct cache_command *request)
 {
-    inventory_write(&request->out, &inventory->all);
+    inventory_write(&request->out, &request->all);
     buf_add_char(&request->out, '\n');
 }
 
-static void write_list_table(struct cache_command *request, const struct table_data *inventory)
+static void write_list_table(struct cache_command *request)
 {
     struct buf *out = &request->out;
-    buf_printf(out, "%-*s  %-*s  %8s  %6s  %6s\n", inventory->name_width, "ENDPOINT",
+    buf_printf(out, "%-*s  %-*s  %8s  %6s  %6s\n", request->name_width, "ENDPOINT",
                2 * KEY_BYTES_IN_TABLE, "KEY", "SIZE", "AGE", "TTL");
-    for (size_t i = 0; i < inventory->all.count; i++) {
-        const struct inventory_item *item = &inventory->all.items[i];
+    for (size_t i = 0; i < request->all.count; i++) {
+        const struct inventory_item *item = &request->all.items[i];
         if (!item->listed)
             continue;
         char key[2 * KEY_BYTES_IN_TABLE + 1];
         sodium_bin2hex(key, sizeof key, item->key.bytes, KEY_BYTES_IN_TABLE);
-        add_name_cell(out, inventory, item->endpoint);
+        add_name_cell(out, request, item->endpoint);
         buf_printf(out, "  %s  %8s  %6s  %6s%s\n", key, size_cell(item->bytes).text,
                    duration_cell(item->age_ms).text, duration_cell(item->ttl_ms).text,
                    item->expired ? "  expired" : "");
     }
 }
 
-static bool print_inventory(struct cache_command *request,
-                            void (*write)(struct cache_command *, const struct table_data *))
-{
-    struct table_data inventory = {0};
-    bool done = take_inventory(request, &inventory);
-    if (done)
-        write(request, &inventory);
-    inventory_free(&inventory.all);
-    return done;
-}
-
 static bool stats(struct cache_command *request)
 {
-    return print_inventory(request, request->json ? write_stats_json : write_stats_table);
+    (request->json ? write_stats_json : write_stats_table)(request);
+    return true;
 }
 
 static bool list(struct cache_command *request)
 {
-    return print_inventory(request, request->json ? write_list_json : write_list_table);
+    (request->json ? write_list_json : write_list_table)(request);
+    return true;
 }
 
 static bool refuse_key(struct cache_command *request, const char *key)
@@ -267,13 +234,10 @@ static void write_details(struct cache_command *request, const struct inventory_
 
 static bool show(struct cache_command *request)
 {
-    struct table_data found = {0};
     struct entry_copy copy = {0};
     struct frame frame;
-    bool done = take_inventory(request, &found);
-    const struct inventory_item *item = inventory_first(&found.all);
-    if (done && item != NULL)
-        done = admin_copy(request->cache->dir, item->id, &copy, &request->error);
+    const struct inventory_item *item = inventory_first(&request->all);
+    bool done = item == NULL || admin_copy(request->cache->dir, item->id, &copy, &request->error);
     if (done && (item == NULL || !frame_read(&frame, buf_span(&copy.frame))))
         done = refuse_key(request, request->selection.key);
     if (done) {
@@ -282,7 +246,6 @@ static bool show(struct cache_command *request)
         entry_details_free(&details);
     }
     buf_free(&copy.frame);
-    inventory_free(&found.all);
     return done;
 }
 
@@ -434,7 +397,7 @@ static int run_action(action *run, const struct arguments *arguments, struct cac
     request->has_store = admin_has_store(request->cache->dir);
     if (run != stats || !request->has_store) /* the output of `stats` names it */
         name_directory(request);
-    bool done = run(request) && print(request);
+    bool done = (run == purge || take_inventory(request)) && run(request) && print(request);
     if (request->is_misused)
         return EXIT_USAGE;
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -451,6 +414,7 @@ int command_cache(const struct arguments *arguments)
         add_escaped(&request.out, buf_string(&request.error));
         fprintf(stderr, "ergo-mcp-proxy: %s\n", buf_string(&request.out));
     }
+    inventory_free(&request.all);
     buf_free(&request.out);
     buf_free(&request.error);
     return status;

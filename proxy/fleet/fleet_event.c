@@ -9,20 +9,12 @@ void fleet_event_write(struct buf *out, const struct fleet_event *event)
 {
     buf_add_char(out, (char)event->kind);
     if (event->kind == EVENT_PURGE) {
-        buf_printf(out, "%.*s%c%.*s%c", SPAN_ARG(span_of(event->selection.glob)), '\0',
-                   SPAN_ARG(span_of(event->selection.key)), '\0');
+        selection_write(out, &event->selection);
         return;
     }
     buf_add(out, key_span(&event->tag));
     if (has_two_keys(event->kind))
         buf_add(out, key_span(&event->seen));
-}
-
-static bool read_selection(struct selection *selection, struct span bytes)
-{
-    struct span rest = bytes, glob = span_cut(&rest, '\0'), key = span_cut(&rest, '\0');
-    *selection = (struct selection){glob.n > 0 ? glob.p : NULL, key.n > 0 ? key.p : NULL};
-    return bytes.n == glob.n + key.n + 2;
 }
 
 bool fleet_event_read(struct fleet_event *event, struct span bytes)
@@ -31,8 +23,12 @@ bool fleet_event_read(struct fleet_event *event, struct span bytes)
         return false;
     struct span body = span_after(bytes, 1);
     *event = (struct fleet_event){.kind = (enum fleet_event_kind)bytes.p[0]};
-    if (event->kind == EVENT_PURGE)
-        return read_selection(&event->selection, body);
+    if (event->kind == EVENT_PURGE) {
+        bool is_whole =
+            body.n > 0 && body.p[body.n - 1] == '\0' && memchr(body.p, '\0', body.n - 1) != NULL;
+        event->selection = selection_take(&body);
+        return is_whole && body.n == 0;
+    }
     bool is_pair = has_two_keys(event->kind);
     if ((!is_pair && event->kind != EVENT_INVALIDATE && event->kind != EVENT_REFRESHED) ||
         body.n != (is_pair ? 2 : 1) * sizeof event->tag)

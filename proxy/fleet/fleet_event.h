@@ -9,7 +9,7 @@
 enum fleet_event_kind {
     EVENT_INVALIDATE = 't', /* then the tag */
     EVENT_WATCH = 'w',      /* then the tag, and the hash of what the watch saw */
-    EVENT_PURGE = 'p',      /* then the glob and the key as C strings, empty for none */
+    EVENT_PURGE = 'p',      /* then the selection */
     EVENT_GONE = 'g',       /* then a call's key, and its key in the shared store */
     EVENT_REFRESHED = 'r',  /* then a call's key, whose answer the shared store has anew */
 };

@@ -1,5 +1,6 @@
 #include "proxy/fleet/lease.h"
 
+#include <assert.h>
 #include <sodium.h>
 #include <sys/param.h>
 
@@ -170,8 +171,7 @@ static void on_lease_ended(struct fleet *fleet, struct span key)
 
 struct lease *lease_seek(struct fleet *fleet, const struct lease_request *request)
 {
-    if (!fleet_is_usable(fleet))
-        return NULL;
+    assert(fleet_is_usable(fleet));
     struct lease *lease = xmalloc(sizeof *lease);
     *lease = (struct lease){fleet, *request, .references = 1, timer_new(on_timer, lease),
                             .has_earlier = true};

@@ -23,7 +23,7 @@ struct lease_request {
     void *context;
 };
 
-/* NULL if the shared store cannot be used. */
+/* Only while the fleet is usable. */
 struct lease *lease_seek(struct fleet *fleet, const struct lease_request *request);
 
 /* Puts the answer under the lease's key, unless a later lease has put one, or a tag has been

@@ -50,8 +50,7 @@ static void on_put(void *context, const struct redisReply *reply)
                     fleet->url.shown);
     if (reply != NULL)
         fleet->is_full = !is_stored;
-    if (put->done != NULL)
-        put->done(put->context);
+    put->done(put->context);
     free(put);
 }
 
@@ -73,21 +72,5 @@ bool shared_answer_put(struct fleet *fleet, const struct fencing_token *token,
               WORD_OF(MIN(entry->keep_ms - age_ms, KEEP_MAX_MS)), WORD_OF(token->position.seq),
               span_of(token->key), WORD_OF(token->fence), token->tags);
     buf_free(&bytes);
-    return true;
-}
-
-bool shared_answer_find(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context)
-{
-    if (!fleet_is_usable(fleet))
-        return false;
-    FLEET_RUN(fleet, done, context, "find", WORD_OF(id));
-    return true;
-}
-
-bool shared_answer_origin(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context)
-{
-    if (!fleet_is_usable(fleet))
-        return false;
-    FLEET_RUN(fleet, done, context, "origin", WORD_OF(id));
     return true;
 }

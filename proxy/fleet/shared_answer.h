@@ -18,15 +18,8 @@ struct fencing_token {
  * and no purge has selected it. The frame borrows from the reply. */
 bool shared_answer_read(struct fleet *fleet, struct frame *frame, const struct redisReply *reply);
 
-/* The next three return false if the shared store cannot be used. Else `done` runs once. */
-
-/* `key` is the call's, or NULL. Only a token with a key makes the answer the current one. `done`
- * may be NULL. */
+/* `key` is the call's, or NULL. Only a token with a key makes the answer the current one. False if
+ * the shared store cannot be used; else `done` runs once. */
 bool shared_answer_put(struct fleet *fleet, const struct fencing_token *token,
                        const struct key *key, const struct entry *entry,
                        void (*done)(void *context), void *context);
-
-bool shared_answer_find(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);
-
-/* The reply is the `seq` of that answer's token, or -1 if the shared store does not have it. */
-bool shared_answer_origin(struct fleet *fleet, uint64_t id, fleet_reply_fn *done, void *context);

@@ -95,13 +95,7 @@ static void on_confirmed(void *context, bool is_confirmed)
     send_body(context);
 }
 
-/* The entry may be on other proxies only, so a key that is not here is no mistake. */
-static void await_fleet(struct cache_request *r)
-{
-    if (!fleet_confirm(r->fleet, on_confirmed, r))
-        on_confirmed(r, false);
-}
-
+/* In a fleet the entry may be on other proxies only, so a key that is not here is no mistake. */
 static void on_scanned(void *context, bool is_finished)
 {
     struct cache_request *r = context;
@@ -109,11 +103,12 @@ static void on_scanned(void *context, bool is_finished)
         free_cache_request(r);
     else if (!is_finished)
         refuse(r, 503, "The store cannot be used; the proxy's log says why");
-    else if (r->fleet != NULL)
-        await_fleet(r);
+    else if (r->fleet != NULL && fleet_confirm(r->fleet, on_confirmed, r))
+        return;
     else if (r->is_too_long)
         refuse(r, 400, "Over 100,000 entries match; choose fewer with ?endpoint=GLOB");
-    else if (r->key.n > 0 && !(r->scan.purges ? r->scan.purged > 0 : copy_entry(r)))
+    else if (r->key.n > 0 && r->fleet == NULL &&
+             !(r->scan.purges ? r->scan.purged > 0 : copy_entry(r)))
         refuse(r, 404, "No entry has this key");
     else
         send_body(r);

@@ -263,12 +263,13 @@ static void on_origin(void *context, const struct redisReply *reply)
 static void on_store_result(struct feature *feature, const struct entry *entry,
                             struct barrier *barrier)
 {
+    struct shared_fetch *shared = shared_of(feature);
+    if (!fleet_is_usable(shared->fleet))
+        return;
     struct transfer *put = xmalloc(sizeof *put);
-    *put = (struct transfer){shared_of(feature), barrier, entry};
-    if (shared_answer_origin(put->shared->fleet, entry->source_id, on_origin, put))
-        barrier->pending++;
-    else
-        free_transfer(put);
+    *put = (struct transfer){shared, barrier, entry};
+    barrier->pending++;
+    FLEET_RUN(shared->fleet, on_origin, put, "origin", WORD_OF(entry->source_id));
 }
 
 static bool is_sound(const struct frame *frame, uint64_t answer_id)
@@ -312,12 +313,12 @@ static void on_found(void *context, const struct redisReply *reply)
 /* The answer behind another proxy's cursor is first copied to the local store. */
 static enum hook_result import_answer(struct feature *feature, struct call *call)
 {
-    struct transfer *get = xmalloc(sizeof *get);
-    *get = (struct transfer){shared_of(feature), .answer_id = call->cursor_id};
-    if (!shared_answer_find(get->shared->fleet, get->answer_id, on_found, get)) {
-        free_transfer(get);
+    struct shared_fetch *shared = shared_of(feature);
+    if (!fleet_is_usable(shared->fleet))
         return HOOK_GO_ON;
-    }
+    struct transfer *get = xmalloc(sizeof *get);
+    *get = (struct transfer){shared, .answer_id = call->cursor_id};
+    FLEET_RUN(shared->fleet, on_found, get, "find", WORD_OF(get->answer_id));
     get->barrier = barrier_new(&call->wait, IMPORT_WAIT_MS, free_transfer, get);
     return HOOK_WAIT;
 }
