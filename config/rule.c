@@ -288,6 +288,16 @@ bool rule_any_catch_all_ttl(const struct config *config)
     return false;
 }
 
+bool rule_any_ttl(const struct config *config)
+{
+    for (size_t i = 0; i < config->section_count && !config->cache.off; i++) {
+        const struct rule *rule = &config->sections[i].rule;
+        if (rule->ttl_ms > 0 || rule->read_ttl_ms > 0 || rule->not_found_ttl_ms > 0)
+            return true;
+    }
+    return false;
+}
+
 bool rule_any_budget(const struct config *config)
 {
     for (size_t i = 0; i < config->client_count; i++)

@@ -58,3 +58,6 @@ bool rule_any_budget(const struct config *config);
 /* Visits each name or glob in each [endpoint] header, with its line (0 for the one of --ttl). */
 void rule_each_name(const struct config *config,
                     void (*visit)(void *context, const char *name, unsigned line), void *context);
+
+/* Whether some section caches answers. */
+bool rule_any_ttl(const struct config *config);

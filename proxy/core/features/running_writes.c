@@ -341,13 +341,8 @@ static void on_flight_freed(struct feature *feature, struct flight *flight)
 
 static void configure(struct feature *feature, struct settings *settings)
 {
-    const struct config *config = settings->config;
-    bool caches_tools = feature->pipeline->hooks.intents != 0;
-    for (size_t i = 0; i < config->section_count && !config->cache.off; i++) {
-        const struct rule *rule = &config->sections[i].rule;
-        caches_tools |= rule->ttl_ms > 0 || rule->read_ttl_ms > 0 || rule->not_found_ttl_ms > 0;
-    }
-    writes_of(feature)->caches_tools = caches_tools;
+    writes_of(feature)->caches_tools =
+        rule_any_ttl(settings->config) || feature->pipeline->hooks.intents != 0;
 }
 
 static void stop(struct feature *feature)
