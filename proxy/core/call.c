@@ -383,11 +383,15 @@ static void want_flight_view(struct call *call)
     call->delivery.is_stored = call->flight->is_stored;
 }
 
-/* A list waits too, so that its fallback exists once a client has seen it. */
+/* A list waits too, so that its fallback exists once a client has seen it; and a refresh, so that
+ * no other proxy serves the former answer after it. */
 static bool needs_store(struct call *call)
 {
     if (!request_is_tool(&call->request))
         return call->flight->write.as_fallback;
+    if (call->request.cache_use == CACHE_REFRESH && call->request.origin != ORIGIN_PROXY &&
+        call->flight->write.storage == STORE_BY_KEY)
+        return true;
     want_flight_view(call);
     return call->request.cache_use != CACHE_NO_STORE && !gets_reply(call) &&
            delivery_needs_cursors(&call->delivery, &call->flight->response);
