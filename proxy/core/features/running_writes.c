@@ -341,8 +341,11 @@ static void on_flight_freed(struct feature *feature, struct flight *flight)
 
 static void configure(struct feature *feature, struct settings *settings)
 {
-    writes_of(feature)->caches_tools =
-        rule_any_ttl(settings->config) || feature->pipeline->hooks.intents != 0;
+    const struct pipeline *pipeline = feature->pipeline;
+    bool caches_tools = rule_any_ttl(settings->config);
+    writes_of(feature)->caches_tools = caches_tools || pipeline->hooks.intents != 0;
+    if (caches_tools) /* now, so that no call has to wait for it */
+        announce_caching(pipeline->store, pipeline->registry->method_policies[0]);
 }
 
 static void stop(struct feature *feature)
