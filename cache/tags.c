@@ -179,7 +179,7 @@ int tags_create(struct txn txn)
 
 int tags_read(struct txn txn, struct tags *tags)
 {
-    if (tags->txn_id == mdb_txn_id(txn.mdb))
+    if (tags->txn_id != 0 && tags->txn_id == mdb_txn_id(txn.mdb))
         return 0;
     struct span value;
     tags->txn_id = 0;
