@@ -240,7 +240,7 @@ static bool gets_preview(const struct answer *answer, const struct render_option
 {
     return options->text_as_blocks && answer->format != FORMAT_LINES &&
            answer->payload.n / PREVIEW_FROM_PAGES > budget_of(options) * TOKEN_BYTES_USUAL &&
-           is_whole_text(answer);
+           (is_whole_text(answer) || sole_string(answer->payload).n > 0);
 }
 
 static enum view_status write_cut(struct view *out, struct envelope *whole, bool is_preview)

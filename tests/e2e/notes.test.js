@@ -180,6 +180,17 @@ test('a cut and its notes are within the budget together', async (t) => {
   await check(/stale/i, true);
 });
 
+test("a call's own budget sends no part of structuredContent that cannot say so", async (t) => {
+  const { client, views } = await serve(t, '', { rows: rowsOf(3000) });
+  for (const format of ['compact', 'json']) {
+    const { result } = await client.call('get_typed', {}, { options: { format, max_tokens: 400, model_type: 'gpt-4o' } });
+    assert.equal(result.structuredContent, undefined);
+    for (const text of views('get_typed', result)) assert.match(text, /^The tool succeeded.*cursor.*row 0/s);
+    const { token_estimate } = result._meta['ergo-mcp-proxy/meta'] ?? JSON.parse(result.content[1].text).meta;
+    assert.ok(token_estimate + tokens(result.content[0].text) <= 400);
+  }
+});
+
 test('a page or a query says if its answer has been invalidated since', async (t) => {
   for (const ttl of ['ttl = 1h', '']) {
     const config = `[endpoint get_*]\n${ttl}\nmax_tokens = 300\n[endpoint set_x]\ninvalidates = get_*`;

@@ -214,11 +214,11 @@ static bool cut_structured(struct cutting *c, struct span whole,
 }
 
 /* The structuredContent that goes with a cut envelope. Absent if no valid part of it fits. */
-static struct span structured_within_budget(struct cutting *c, struct span structured,
-                                            const struct cached_response *source,
+static struct span structured_within_budget(struct cutting *c, const struct cached_response *source,
                                             const struct view_request *how,
                                             const struct policy *policy)
 {
+    struct span structured = how->structured;
     if (js_type(structured) <= JS_NULL || how->view.shows_apps)
         return structured;
     struct buf whole = {0};
@@ -248,7 +248,7 @@ void passthrough_render(struct cached_response *out, const struct cached_respons
     if (request.view.structured == STRUCTURED_ENVELOPE)
         request.view.structured = STRUCTURED_NONE;
     if (!is_whole)
-        request.structured = structured_within_budget(&c, request.structured, &cut, how, policy);
+        request.structured = structured_within_budget(&c, &cut, &request, policy);
     if (request.structured.n > 0 && c.meta.n > 0)
         cut.meta = buf_span(&c.meta);
     selector_render(out, &cut, &request);

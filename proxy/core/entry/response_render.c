@@ -14,6 +14,14 @@
     "The tool succeeded, and its result follows. isError is set only because no part of that "     \
     "result fits both max_tokens and the tool's outputSchema."
 
+enum { NO_STRUCTURE_TOKENS = 36 };
+
+/* Whether a typed tool's result has to do without structuredContent. */
+static bool lacks_structure(const struct view_request *how)
+{
+    return how->view.structured == STRUCTURED_TYPED && how->structured.n == 0;
+}
+
 /* Envelopes */
 
 struct issuer {
@@ -28,8 +36,9 @@ static void write_cursor(void *context, struct span position, struct buf *out)
     cursor_write(out, issuer->key, &issuer->cursor);
 }
 
-/* A miss leaves the room too, since a hit is the miss byte for byte and then its note. An envelope
- * alone states every note but that one: see notes_to_add() in delivery.c. */
+/* The tokens of the blocks that are sent with a cut envelope. A miss leaves that room too, since a
+ * hit is the miss byte for byte and then its note. An envelope alone states every note but that
+ * one: see notes_to_add() in delivery.c. */
 static size_t room_for_notes(const struct view_request *how)
 {
     enum { SLACK = 4 }; /* for a long age, and a tokenizer that takes more */
@@ -38,7 +47,7 @@ static size_t room_for_notes(const struct view_request *how)
         return 0;
     struct notes notes = how->is_passthrough ? view->notes : (struct notes){0};
     notes.cached = true;
-    return notes_tokens(&notes) + SLACK;
+    return notes_tokens(&notes) + SLACK + (lacks_structure(how) ? NO_STRUCTURE_TOKENS : 0);
 }
 
 /* `left_out` may be NULL. */
@@ -157,25 +166,24 @@ static void add_blocks(struct buf *body, const struct answer *answer, const stru
 
 /* Clients refuse a typed tool's success without valid structuredContent, but accept an error. */
 static void write_result(struct buf *body, struct cached_response *r, const struct view *view,
-                         struct span structured)
+                         const struct view_request *how)
 {
     struct response_layout *at = &r->layout;
     struct span envelope = buf_span(&view->text);
     struct span annotations = layout_shared_annotations(r->answer.layout);
-    bool lacks_structure = r->view.structured == STRUCTURED_TYPED && structured.n == 0;
     bool is_twice = r->view.structured == STRUCTURED_ENVELOPE && r->view.format == VIEW_JSON &&
                     r->answer.blocks.n == 0;
 
     buf_room(body, envelope.n / 2 * 5 + view->texts.n + 512);
     buf_add_char(body, '{');
-    if (structured.n > 0)
-        add_structured(body, at, structured); /* first: see original_write_result() */
+    if (how->structured.n > 0)
+        add_structured(body, at, how->structured); /* first: see original_write_result() */
     js_add_members(body, r->members,
                    (const char *[]){"content", "structuredContent", "isError", NULL});
     js_add_member(body, "isError",
-                  r->answer.code != 0 || lacks_structure ? SPAN("true") : SPAN("false"));
+                  r->answer.code != 0 || lacks_structure(how) ? SPAN("true") : SPAN("false"));
     buf_add_string(body, ",\"content\":[");
-    if (lacks_structure)
+    if (lacks_structure(how))
         add_lead(body, r);
     buf_add_string(body, TEXT_BLOCK);
     size_t quoted_at = body->n;
@@ -256,7 +264,7 @@ static void render_envelope(struct cached_response *out, const struct cached_res
         take_as_body(&body, &r, &view.text);
         r.layout.payload_at = view.payload_at;
     } else if (r.minimum == 0) {
-        write_result(&body, &r, &view, how->structured);
+        write_result(&body, &r, &view, how);
     }
     view_free(&view);
     finish(&r, &body, how);
