@@ -10,7 +10,6 @@
 #include "base/memory.h"
 #include "proxy/commands/commands.h"
 #include "proxy/commands/missing_stdio.h"
-#include "proxy/frontend/mcp/stdio_frontend.h"
 #include "proxy/frontend/router.h"
 #include "proxy/loop/timer.h"
 #include "proxy/loop/work.h"

@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include "base/alloc.h"
+#include "proxy/loop/timer.h"
 
 struct job {
     uv_work_t request;
@@ -30,16 +31,8 @@ static struct lane lanes[] = {
     {WORK_LARGE, UINT_MAX, 0, STAILQ_HEAD_INITIALIZER(lanes[2].waiting)},
 };
 
-/* The handles exist while small jobs wait. The check handle runs them right after the loop has
- * polled, and the idle handle keeps that poll from blocking. */
-struct turn_end {
-    uv_check_t check;
-    uv_idle_t idle;
-    unsigned open_handles;
-};
-
 static STAILQ_HEAD(, job) small_jobs = STAILQ_HEAD_INITIALIZER(small_jobs);
-static struct turn_end *turn_end;
+static struct timer *turn_end; /* exists while small jobs wait */
 static size_t job_count;
 
 static void start_waiting(void);
@@ -88,39 +81,16 @@ static void start_waiting(void)
     }
 }
 
-static void on_idle(uv_idle_t *handle)
+static void run_small_jobs(void *context)
 {
-    (void)handle;
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-    struct turn_end *handles = handle->data;
-    if (--handles->open_handles == 0)
-        free(handles);
-}
-
-static void on_check(uv_check_t *handle)
-{
+    (void)context;
     for (struct job *job; (job = STAILQ_FIRST(&small_jobs)) != NULL;) {
         STAILQ_REMOVE_HEAD(&small_jobs, link);
         job->work(job->request.data);
         on_done(&job->request, 0);
     }
-    uv_close((uv_handle_t *)handle, on_closed);
-    uv_close((uv_handle_t *)&turn_end->idle, on_closed);
+    timer_free(turn_end);
     turn_end = NULL;
-}
-
-static void await_turn_end(void)
-{
-    turn_end = xmalloc(sizeof *turn_end);
-    turn_end->open_handles = 2;
-    turn_end->check.data = turn_end->idle.data = turn_end;
-    uv_check_init(uv_default_loop(), &turn_end->check);
-    uv_check_start(&turn_end->check, on_check);
-    uv_idle_init(uv_default_loop(), &turn_end->idle);
-    uv_idle_start(&turn_end->idle, on_idle);
 }
 
 void work_run(size_t size, void (*work)(void *context), void (*done)(void *context), void *context)
@@ -136,8 +106,10 @@ void work_run(size_t size, void (*work)(void *context), void (*done)(void *conte
         return;
     }
     STAILQ_INSERT_TAIL(&small_jobs, job, link);
-    if (turn_end == NULL)
-        await_turn_end();
+    if (turn_end == NULL) {
+        turn_end = timer_new(run_small_jobs, NULL);
+        timer_start(turn_end, 0);
+    }
 }
 
 void work_finish(void)

@@ -23,7 +23,7 @@ static inline size_t work_cost_of_copy(size_t size)
 }
 
 /* Runs `work`, and then `done` on the loop thread. Neither runs before this returns; for a small
- * `size`, both run at the end of this turn of the loop. Call it on the loop thread. */
+ * `size`, both run before the loop next waits. Call it on the loop thread. */
 void work_run(size_t size, void (*work)(void *context), void (*done)(void *context), void *context);
 
 /* Runs the loop until all work is done. */

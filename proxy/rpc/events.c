@@ -30,7 +30,7 @@ static void dispatch(struct events *events)
         assign(&events->last_id, buf_span(&events->id));
     if (message_buffer_overflowed(data))
         events->on_too_long(events->context,
-                            message_buffer_has_method(data) ? SPAN_NONE : message_buffer_id(data));
+                            message_buffer_id(data, true));
     else if (events->has_data)
         events->on_event(events->context, type, &data->bytes);
     message_buffer_reset(data);

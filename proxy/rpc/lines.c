@@ -19,10 +19,8 @@ static void end_line(struct lines *lines)
     message_buffer_add(line, SPAN_NONE, lines->limit);
     if (!message_buffer_overflowed(line))
         lines->on_line(lines->context, &line->bytes);
-    else if (lines->only_response_ids && message_buffer_has_method(line))
-        lines->on_too_long(lines->context, SPAN_NONE);
     else
-        lines->on_too_long(lines->context, message_buffer_id(line));
+        lines->on_too_long(lines->context, message_buffer_id(line, lines->only_response_ids));
     message_buffer_reset(line);
 }
 

@@ -107,20 +107,13 @@ static const char *annotation_flaw(struct span property, struct span annotation,
     return flaw;
 }
 
-static bool is_one_of(struct span name, const char *const *names)
-{
-    while (*names != NULL && !js_is(name, *names))
-        names++;
-    return *names != NULL;
-}
-
 /* `is_reachable` says that nothing but `properties` leads from the root to this schema. */
 static const char *schema_flaw(struct span schema, bool is_reachable, unsigned depth,
                                struct buf *seen)
 {
     static const char *const maps[] = {"properties", "patternProperties", "dependentSchemas",
-                                       "$defs",      "definitions",       NULL};
-    static const char *const values[] = {"const", "default", "enum", "examples", NULL};
+                                       "$defs",      "definitions"};
+    static const char *const values[] = {"const", "default", "enum", "examples"};
     if (depth > NESTING_MAX || !span_contains(schema, "x-mcp-header"))
         return NULL;
     const char *flaw = NULL;
@@ -130,11 +123,11 @@ static const char *schema_flaw(struct span schema, bool is_reachable, unsigned d
         if (js_is(w.name, "x-mcp-header")) {
             flaw = is_reachable && depth > 0 ? annotation_flaw(schema, w.value, seen)
                                              : "is not on a plain property";
-        } else if (is_one_of(w.name, maps)) {
+        } else if (js_is_among(w.name, maps, COUNT(maps))) {
             bool stays_reachable = is_reachable && js_is(w.name, "properties");
             for (struct js_walk each = js_members(w.value); flaw == NULL && js_next(&each);)
                 flaw = schema_flaw(each.value, stays_reachable, depth + 1, seen);
-        } else if (!is_one_of(w.name, values)) {
+        } else if (!js_is_among(w.name, values, COUNT(values))) {
             flaw = schema_flaw(w.value, false, depth + 1, seen);
         }
     }

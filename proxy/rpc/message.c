@@ -81,6 +81,15 @@ void rpc_write_request(struct buf *out, struct span id, struct span method, stru
     buf_add_char(out, '}');
 }
 
+void rpc_write_response(struct buf *out, struct span id, struct span result, struct span error)
+{
+    buf_add_string(out, "{\"jsonrpc\":\"2.0\"");
+    js_add_member(out, "id", id);
+    js_add_member(out, "result", result);
+    js_add_member(out, "error", error);
+    buf_add_char(out, '}');
+}
+
 bool rpc_is_complete(struct span result)
 {
     static const char *const names[] = {"resultType", "task", "content"};
@@ -97,4 +106,20 @@ uint64_t issued_id(struct span json)
         json = js_parse((struct span){json.p + 1, json.n - 2}, JS_STRICT, NULL).value;
     int64_t number;
     return js_to_int(json, &number) && number > 0 ? (uint64_t)number : 0;
+}
+
+void rpc_set_member(struct buf *out, struct span object, const char *name, struct span value)
+{
+    buf_add_char(out, '{');
+    js_add_members(out, object, (const char *[]){name, NULL});
+    js_add_member(out, name, value);
+    buf_add_char(out, '}');
+}
+
+void rpc_set_meta(struct buf *out, struct span object, const char *name, struct span value)
+{
+    struct buf meta = {0};
+    rpc_set_member(&meta, js_get(object, "_meta"), name, value);
+    rpc_set_member(out, object, "_meta", buf_span(&meta));
+    buf_free(&meta);
 }

@@ -63,8 +63,17 @@ void rpc_write_error(struct buf *out, int code, struct span message, struct span
 /* Writes a request, or without an id a notification. Each span is compact JSON, or absent. */
 void rpc_write_request(struct buf *out, struct span id, struct span method, struct span params);
 
+/* One of `result` and `error` is absent. */
+void rpc_write_response(struct buf *out, struct span id, struct span result, struct span error);
+
 /* Whether a result is the final one: neither input_required nor the handle of a task. */
 bool rpc_is_complete(struct span result);
 
 /* The number behind an id or a token that we issued, also if it came back as a string; or 0. */
 uint64_t issued_id(struct span json);
+
+/* Writes an object again with this member, whether or not it had one of that name. */
+void rpc_set_member(struct buf *out, struct span object, const char *name, struct span value);
+
+/* The same for a member of the object's `_meta`. */
+void rpc_set_meta(struct buf *out, struct span object, const char *name, struct span value);

@@ -74,14 +74,9 @@ void message_buffer_add(struct message_buffer *buffer, struct span piece, size_t
     scan_bytes(buffer->scanner, piece);
 }
 
-struct span message_buffer_id(const struct message_buffer *buffer)
+struct span message_buffer_id(const struct message_buffer *buffer, bool only_of_response)
 {
-    return buf_span(&buffer->scanner->id);
-}
-
-bool message_buffer_has_method(const struct message_buffer *buffer)
-{
-    return buffer->scanner->has_method;
+    return only_of_response && buffer->scanner->has_method ? SPAN_NONE : buf_span(&buffer->scanner->id);
 }
 
 void message_buffer_reset(struct message_buffer *buffer)

@@ -18,9 +18,8 @@ static inline bool message_buffer_overflowed(const struct message_buffer *buffer
     return buffer->scanner != NULL;
 }
 
-/* Of a message that overflowed: its id as JSON, or absent; and whether it has a method. */
-struct span message_buffer_id(const struct message_buffer *buffer);
-bool message_buffer_has_method(const struct message_buffer *buffer);
+/* Of a message that overflowed: its id as JSON, or absent. */
+struct span message_buffer_id(const struct message_buffer *buffer, bool only_of_response);
 
 /* Makes it empty, ready for the next message. */
 void message_buffer_reset(struct message_buffer *buffer);

@@ -110,3 +110,21 @@ struct upstream_task {
     uint64_t client_id;
     bool is_read; /* as in the request */
 };
+
+/* A call that upstream_call() has begun. */
+struct upstream_call;
+
+/* Ends a call without a reply, and tells the upstream if forward_cancel says so. May be called from
+ * any callback but that call's own on_reply. */
+void upstream_cancel(struct upstream_call *call);
+
+/* Moves the request's `deadline_ms`, so that the queue keeps the call for one who came later. */
+void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms);
+
+/* A caller has stopped waiting. True if the call is still queued, so cancelling loses nothing. */
+bool upstream_caller_left(struct upstream_call *call);
+
+/* Nobody waits any more, but a late reply is welcome: the call stops counting towards
+ * max_concurrent. False, with nothing changed, if it has not been sent yet. Of too many such
+ * calls, the oldest fails. */
+bool upstream_let_linger(struct upstream_call *call);

@@ -5,9 +5,7 @@
 
 #include "proxy/upstream/call/features.h"
 #include "proxy/upstream/connection/dialect.h"
-#include "proxy/upstream/events/availability.h"
-#include "proxy/upstream/events/dispatch.h"
-#include "proxy/upstream/events/restart.h"
+#include "proxy/upstream/events/upstream_events.h"
 #include "proxy/upstream/oauth/oauth.h"
 #include "proxy/upstream/session/capabilities.h"
 
@@ -306,7 +304,7 @@ static void on_change(struct subscriber *subscriber, struct span method, struct 
 {
     struct upstream_session *session =
         CONTAINER_OF(subscriber, struct upstream_session, subscriber);
-    recipient_notify_change(&session->recipient, method, params, false);
+    recipient_notify_change(&session->recipient, method, params);
 }
 
 struct upstream_session *upstream_session_new(struct upstream *upstream,
@@ -393,7 +391,7 @@ void upstream_notify(struct upstream *upstream, const struct caller *caller, str
     struct buf bytes = {0};
     caller_copy(&bytes, &own, (struct span *[]){&method, &params}, 2);
     struct backend *backend = caller_backend(&upstream->backends, &own);
-    struct outgoing_request notification = {method, params, .client = {own.capabilities, own.info}};
+    struct outgoing notification = {method, params, .client = {own.capabilities, own.info}};
     struct backend *to;
     for (size_t i = 0; (to = backend_member(backend, i)) != NULL; i++) {
         if (!is_worth_passing(to, method))
@@ -423,24 +421,3 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
     return call;
 }
 
-void upstream_cancel(struct upstream_call *call)
-{
-    upstream_call_cancel(call);
-}
-
-void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
-{
-    call->queued.deadline_ms = deadline_ms;
-    call->queued.is_given_up = false;
-}
-
-bool upstream_caller_left(struct upstream_call *call)
-{
-    upstream_call_give_up(call, false);
-    return call->state == CALL_QUEUED || call->state == CALL_AWAITING_CHILD;
-}
-
-bool upstream_let_linger(struct upstream_call *call)
-{
-    return upstream_call_give_up(call, true);
-}

@@ -26,7 +26,6 @@
 #include "proxy/upstream/caller.h"
 
 struct upstream;
-struct upstream_call;
 
 /* The upstream as a whole */
 
@@ -123,18 +122,3 @@ struct upstream_call *
 upstream_call(struct upstream *upstream, const struct upstream_request *request,
               const struct upstream_listener *listener,
               void (*on_reply)(void *context, const struct upstream_reply *reply), void *context);
-
-/* Ends a call without a reply, and tells the upstream if forward_cancel says so. May be called from
- * any callback but that call's own on_reply. */
-void upstream_cancel(struct upstream_call *call);
-
-/* Moves the request's `deadline_ms`, so that the queue keeps the call for one who came later. */
-void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms);
-
-/* A caller has stopped waiting. True if the call is still queued, so cancelling loses nothing. */
-bool upstream_caller_left(struct upstream_call *call);
-
-/* Nobody waits any more, but a late reply is welcome: the call stops counting towards
- * max_concurrent. False, with nothing changed, if it has not been sent yet. Of too many such
- * calls, the oldest fails. */
-bool upstream_let_linger(struct upstream_call *call);

@@ -5,7 +5,7 @@
 #include "normalize/conform.h"
 #include "normalize/equivalence.h"
 #include "normalize/tool_traits.h"
-#include "proxy/frontend/mcp/legacy_shapes.h"
+#include "proxy/frontend/mcp/revision.h"
 #include "tests/fuzz/fuzz.h"
 #include "json/json.h"
 

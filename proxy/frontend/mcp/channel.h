@@ -70,3 +70,17 @@ void channel_respond(struct channel *channel, struct batch *batch, struct span i
 
 /* The forwarded headers of an exchange, for `identity`. */
 struct blob *channel_identity(const struct mcp *mcp, const struct exchange *x);
+
+/* sse.c: begins an event stream, which frees itself when either side ends it. */
+struct channel *channel_open_stream(struct mcp *mcp, struct exchange *x);
+
+/* receive.c: what a client sends, whatever the transport: one message, or a batch of them. */
+
+/* The channel's `finish` runs once for it, perhaps before this returns. A large text or a batch is
+ * parsed in the worker pool, and later ones may overtake it while it is in the channel's `parsing`.
+ */
+void receive(struct channel *channel, struct blob *text);
+
+/* Call this when a channel closes. It cancels the channel's requests, except those that a client
+ * before 2026-07-28 sent by POST: these run on, and their responses are dropped. */
+void receive_close(struct channel *channel);

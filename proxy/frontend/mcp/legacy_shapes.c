@@ -1,6 +1,8 @@
-#include "proxy/frontend/mcp/legacy_shapes.h"
-
-#include "json/json.h"
+/*
+ * 2026-07-28 lets schemas and structuredContent be any JSON. Older clients check for objects, and
+ * refuse a whole list or result for one value that is none. These write what they accept. No I/O.
+ */
+#include "proxy/frontend/mcp/revision.h"
 
 static void add_name(struct buf *out, struct span name)
 {

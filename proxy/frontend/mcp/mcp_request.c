@@ -87,9 +87,9 @@ static void on_notification(void *context, struct span method, struct span param
         (r->progress_token.n > 0 || !span_is(r->method, "tasks/result"))) {
         if (r->progress_token.n == 0)
             return;
-        response_set_member(&ours, params, "progressToken", r->progress_token);
+        rpc_set_member(&ours, params, "progressToken", r->progress_token);
     } else if (r->is_subscription) {
-        response_set_meta(&ours, params, META_SUBSCRIPTION, r->id);
+        rpc_set_meta(&ours, params, META_SUBSCRIPTION, r->id);
     }
     struct rope message = {0};
     rpc_write_request(&message.text, SPAN_NONE, method, ours.n > 0 ? buf_span(&ours) : params);

@@ -4,7 +4,6 @@
 
 #include "normalize/conform.h"
 #include "proxy/core/call.h"
-#include "proxy/frontend/mcp/legacy_shapes.h"
 
 #define OUR_INFO "{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}"
 
@@ -15,22 +14,6 @@ static void open_response(struct buf *out, struct span id, struct span member)
     buf_add(out, SPAN("{\"jsonrpc\":\"2.0\",\"id\":"));
     buf_add(out, id.n > 0 ? id : SPAN("null"));
     buf_add(out, member);
-}
-
-void response_set_member(struct buf *out, struct span object, const char *name, struct span value)
-{
-    buf_add_char(out, '{');
-    js_add_members(out, object, (const char *[]){name, NULL});
-    js_add_member(out, name, value);
-    buf_add_char(out, '}');
-}
-
-void response_set_meta(struct buf *out, struct span object, const char *name, struct span value)
-{
-    struct buf meta = {0};
-    response_set_member(&meta, js_get(object, "_meta"), name, value);
-    response_set_member(out, object, "_meta", buf_span(&meta));
-    buf_free(&meta);
 }
 
 /* Errors */
@@ -79,7 +62,7 @@ int response_write_passed_error(struct rope *out, struct span id, enum era era, 
         buf_add(&out->text, error);
     } else {
         char *number = xformat("%d", (int)code);
-        response_set_member(&out->text, error, "code", span_of(number));
+        rpc_set_member(&out->text, error, "code", span_of(number));
         free(number);
     }
     buf_add_char(&out->text, '}');
@@ -238,10 +221,10 @@ static void write_capabilities(struct buf *out, struct span description)
     struct span tools = js_get(capabilities, "tools");
     struct buf ours = {0};
     if (tools.p != NULL)
-        response_set_member(&ours, tools, "listChanged", SPAN("true"));
+        rpc_set_member(&ours, tools, "listChanged", SPAN("true"));
     js_comma(out);
     buf_add_string(out, "\"capabilities\":");
-    response_set_member(out, capabilities, "tools", buf_span(&ours));
+    rpc_set_member(out, capabilities, "tools", buf_span(&ours));
     buf_free(&ours);
 }
 
@@ -260,7 +243,7 @@ void response_write_initialized(struct rope *out, struct span id, enum revision 
     write_capabilities(text, description);
     js_add_member(text, "serverInfo", server_info_of(description));
     struct buf meta = {0};
-    response_set_member(&meta, js_get(description, "_meta"), META_SERVER_INFO, SPAN_NONE);
+    rpc_set_member(&meta, js_get(description, "_meta"), META_SERVER_INFO, SPAN_NONE);
     js_add_member(text, "_meta", js_is_empty(buf_span(&meta)) ? SPAN_NONE : buf_span(&meta));
     buf_free(&meta);
     js_add_members(text, description,
@@ -276,7 +259,7 @@ static void write_description(struct buf *out, struct span description)
     buf_add_string(out, ",\"supportedVersions\":");
     revision_write_all(out);
     buf_add_string(out, ",\"_meta\":");
-    response_set_member(out, js_get(description, "_meta"), META_SERVER_INFO,
+    rpc_set_member(out, js_get(description, "_meta"), META_SERVER_INFO,
                         server_info_of(description));
 }
 
@@ -352,7 +335,7 @@ void response_write_passthrough(struct rope *out, struct span id, const struct c
     } else if (span_is(call->request.method, "subscriptions/listen")) {
         js_comma(text);
         buf_add_string(text, "\"_meta\":");
-        response_set_member(text, js_get(result, "_meta"), META_SUBSCRIPTION, id);
+        rpc_set_member(text, js_get(result, "_meta"), META_SUBSCRIPTION, id);
     }
     buf_add_string(text, "}}");
 }

@@ -29,9 +29,3 @@ void response_write_initialized(struct rope *out, struct span id, enum revision 
 
 void response_write_server_request(struct rope *out, uint64_t request_id, struct span method,
                                    struct span params);
-
-/* Writes an object again with this member, whether or not it had one of that name. */
-void response_set_member(struct buf *out, struct span object, const char *name, struct span value);
-
-/* The same for a member of the object's `_meta`. */
-void response_set_meta(struct buf *out, struct span object, const char *name, struct span value);

@@ -1,5 +1,4 @@
-#include "proxy/frontend/mcp/receive.h"
-
+/* What a client sends: one message, or a batch of them. */
 #include "proxy/frontend/mcp/mcp_request.h"
 #include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/loop/work.h"

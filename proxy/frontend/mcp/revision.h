@@ -35,3 +35,6 @@ enum era revision_check(struct refusal *refusal, struct span method, struct span
 /* Checks the Mcp-Param headers of a modern tool call against its arguments. */
 void revision_check_params(struct refusal *refusal, const struct endpoint *endpoint,
                            struct span arguments, const struct http_request *http);
+
+/* legacy_shapes.c: writes an array of tools, without any outputSchema that describes no object. */
+void legacy_write_tools(struct buf *out, struct span tools);

@@ -1,14 +1,70 @@
-/* The HTTP+SSE transport of 2024-11-05: all messages go out on one stream, and come in by POST. */
+/*
+ * Channels that are long-lived event streams: a session's GET on /mcp, and the HTTP+SSE transport of
+ * 2024-11-05, in which all messages go out on one stream, and come in by POST.
+ */
 #include <sodium.h>
 
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp.h"
-#include "proxy/frontend/mcp/receive.h"
-#include "proxy/frontend/mcp/stream.h"
+#include "proxy/frontend/mcp/channel.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/loop/work.h"
 
 #define NAME_PARAMETER "sessionId="
+
+struct stream {
+    struct channel channel;
+    struct exchange *x;
+    char name[33]; /* empty, or its key among the named streams */
+    struct table_node node;
+};
+
+static bool send_event(struct channel *channel, const struct rope *message)
+{
+    http_stream_send(CONTAINER_OF(channel, struct stream, channel)->x, "message", message);
+    return true;
+}
+
+static void finish(struct channel *channel, const struct rope *response,
+                   const struct response_info *info)
+{
+    (void)info;
+    if (response != NULL)
+        send_event(channel, response);
+}
+
+static void stream_free(void *context)
+{
+    struct stream *stream = context;
+    if (stream->name[0] != '\0')
+        table_remove(&stream->channel.mcp->named_streams, &stream->node);
+    receive_close(&stream->channel);
+    free(stream);
+}
+
+static void end(struct channel *channel)
+{
+    struct stream *stream = CONTAINER_OF(channel, struct stream, channel);
+    http_stream_end(stream->x);
+    stream_free(stream);
+}
+
+struct channel *channel_open_stream(struct mcp *mcp, struct exchange *x)
+{
+    struct stream *stream = xcalloc(1, sizeof *stream);
+    stream->x = x;
+    stream->channel = (struct channel){.send = send_event,
+                                       .finish = finish,
+                                       .end = end,
+                                       .mcp = mcp,
+                                       .credential = x->credential,
+                                       .identity = channel_identity(mcp, x)};
+    channel_open(&stream->channel);
+    x->on_abort = stream_free;
+    x->context = stream;
+    http_stream_begin(x);
+    return &stream->channel;
+}
 
 void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
 {
@@ -25,7 +81,7 @@ void mcp_serve_sse(struct mcp *mcp, struct exchange *x)
         mcp_refuse(x, 400, BAD_PREFIX);
         return;
     }
-    struct stream *stream = stream_open(mcp, x);
+    struct stream *stream = CONTAINER_OF(channel_open_stream(mcp, x), struct stream, channel);
     uint8_t random[sizeof stream->name / 2];
     randombytes_buf(random, sizeof random);
     sodium_bin2hex(stream->name, sizeof stream->name, random, sizeof random);

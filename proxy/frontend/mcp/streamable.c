@@ -2,8 +2,6 @@
 #include "proxy/frontend/common.h"
 #include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/mcp/mcp_request.h"
-#include "proxy/frontend/mcp/receive.h"
-#include "proxy/frontend/mcp/stream.h"
 
 #define TYPE_EVENTS "text/event-stream"
 
@@ -152,7 +150,7 @@ static void serve_session(struct mcp *mcp, struct exchange *x, struct session *s
         session_delete(session);
         http_reply(x, 200, NULL, NULL);
     } else {
-        session_attach(&stream_open(mcp, x)->channel, session_ref(session));
+        session_attach(channel_open_stream(mcp, x), session_ref(session));
     }
 }
 

@@ -17,10 +17,10 @@ static void on_refuse(struct queue_entry *entry, bool is_full)
     struct upstream_call *call = CONTAINER_OF(entry, struct upstream_call, queued);
     const struct admission *admission = &call->set->admission;
     struct failure failure =
-        is_full ? failure_busy("the upstream is busy: %" PRIu64 " calls are running "
+        is_full ? failure_of(FAILURE_BUSY, "the upstream is busy: %" PRIu64 " calls are running "
                                "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
                                admission->running, admission->queued)
-                : failure_busy("the upstream was busy with other calls for the whole timeout, so "
+                : failure_of(FAILURE_BUSY, "the upstream was busy with other calls for the whole timeout, so "
                                "this one was not sent");
     upstream_call_fail(call, &failure);
 }
@@ -48,6 +48,31 @@ void upstream_calls_enqueue(struct upstream_call *call)
     admission_enter(&calls->admission, &call->queued, server, name, loop_now_ms());
     if (was_empty && calls->admission.queued > 0)
         timer_start(calls->review, ADMISSION_REVIEW_MS);
+}
+
+void upstream_set_deadline(struct upstream_call *call, uint64_t deadline_ms)
+{
+    call->queued.deadline_ms = deadline_ms;
+    call->queued.is_given_up = false;
+}
+
+bool upstream_caller_left(struct upstream_call *call)
+{
+    uint64_t now_ms = loop_now_ms(), deadline_ms = call->queued.deadline_ms;
+    admission_given_up(&call->queued, now_ms);
+    if (call_may_run(call))
+        rpc_client_note_given_up(&call->backend->conn->rpc, call->pending.id,
+                                 deadline_ms != 0 && now_ms >= deadline_ms);
+    return call->state < CALL_CONNECTING;
+}
+
+bool upstream_let_linger(struct upstream_call *call)
+{
+    if (upstream_caller_left(call) || call->state == CALL_CONNECTING)
+        return false;
+    call->recipient.has_left = true;
+    admission_overdue(&call->set->admission, &call->queued, loop_now_ms());
+    return true;
 }
 
 void upstream_calls_init(struct upstream_calls *calls, struct backends *backends,

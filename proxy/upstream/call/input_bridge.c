@@ -124,7 +124,7 @@ static void on_completion(struct upstream_call *call, const struct completion *c
     count_down(call, count > 0 ? 0 : pause_ms);
 }
 
-static void before_send(struct upstream_call *call, struct outgoing_request *request,
+static void before_send(struct upstream_call *call, struct outgoing *request,
                         struct buf *scratch)
 {
     if (call->input == NULL || call->input->retries == 0)
@@ -202,7 +202,7 @@ static void suspend_if_asked(struct upstream_call *call)
     }
     issue_state(call);
     buf_printf(&result, "},\"requestState\":\"%s\"}", call->input->request_state);
-    upstream_call_schedule(call, SUSPENDED_MS, upstream_call_cancel);
+    upstream_call_schedule(call, SUSPENDED_MS, upstream_cancel);
     upstream_call_suspend(call, buf_span(&result));
     buf_free(&result);
 }

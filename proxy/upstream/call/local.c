@@ -111,7 +111,7 @@ static void on_change(struct subscriber *subscriber, struct span method, struct 
 {
     struct upstream_call *call = CONTAINER_OF(subscriber, struct upstream_call, subscriber);
     if (call->state == CALL_LISTENING && is_change(method))
-        recipient_notify_change(&call->recipient, method, params, true);
+        recipient_notify_change(&call->recipient, method, params);
 }
 
 /* Tool changes are always granted, since the proxy makes some. So is all before a handshake. */
@@ -161,7 +161,7 @@ static void acknowledge(struct upstream_call *call)
     buf_add_string(&params, "}}");
     upstream_call_wait(call, CALL_LISTENING);
     recipient_notify_change(&call->recipient, SPAN("\"notifications/subscriptions/acknowledged\""),
-                            buf_span(&params), true);
+                            buf_span(&params));
     buf_free(&params);
 }
 

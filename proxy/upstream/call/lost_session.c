@@ -28,11 +28,13 @@ static bool is_forgotten(const struct completion *completion)
     return completion->failure != NULL && completion->failure->kind == FAILURE_FORGOTTEN;
 }
 
+/* Some servers have no word for it, and only turn the request away unread as invalid. */
 static bool speaks_of_session(const struct completion *completion)
 {
     if (completion->failure != NULL)
         return names_session(span_of(completion->failure->excerpt));
-    return completion->reply.kind == REPLY_ERROR && names_session(completion->reply.text);
+    struct span error = completion->reply.kind == REPLY_ERROR ? completion->reply.text : SPAN_NONE;
+    return names_session(error) || (completion->lacks_id && rpc_error_code(error) == RPC_INVALID_REQUEST);
 }
 
 /* The statuses left out have a plain meaning of their own, or come from a gateway. */
@@ -98,7 +100,7 @@ static void on_completion(struct upstream_call *call, const struct completion *c
         call->ping.on_end = on_ping;
         call->pinged_opening = conn->openings;
         rpc_client_send(&conn->rpc, &call->ping,
-                        &(struct outgoing_request){SPAN("ping"), .repeatable = true});
+                        &(struct outgoing){SPAN("ping"), .repeatable = true});
     }
 }
 

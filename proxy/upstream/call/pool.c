@@ -93,7 +93,7 @@ static bool make_room(struct upstream_call *call)
         upstream_call_wait(call, CALL_AWAITING_CHILD);
     } else {
         struct failure failure =
-            failure_busy("cannot start a child for this caller: %" PRIu64 " other sessions "
+            failure_of(FAILURE_BUSY, "cannot start a child for this caller: %" PRIu64 " other sessions "
                          "or clients have one, and max_processes allows no more",
                          awake);
         upstream_call_fail(call, &failure);

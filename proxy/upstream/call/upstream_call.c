@@ -200,7 +200,7 @@ static void transmit(struct upstream_call *call)
 {
     struct connection *conn = call->backend->conn;
     struct buf capabilities = {0}, scratch = {0};
-    struct outgoing_request request = {call->method, call->params, call->input_schema,
+    struct outgoing request = {call->method, call->params, call->input_schema,
                                        .arguments = blob_span(call->arguments)};
     if (rpc_client_era(&conn->rpc) == ERA_MODERN)
         request.client = client_of(&call->caller, &capabilities);
@@ -386,9 +386,7 @@ static void reply_stopping(struct upstream_call *call)
 {
     struct failure failure = failure_of(FAILURE_UNAVAILABLE, "the proxy is shutting down");
     if (call->state == CALL_LISTENING)
-        upstream_call_reply(
-            call, false,
-            SPAN("{\"resultType\":\"complete\",\"_meta\":{\"" META_SUBSCRIPTION "\":0}}"));
+        upstream_call_reply(call, false, SPAN("{}"));
     else
         upstream_call_fail(call, &failure);
 }
@@ -423,28 +421,12 @@ struct upstream_call *upstream_call_submit(struct upstream_calls *calls,
     return call;
 }
 
-bool upstream_call_give_up(struct upstream_call *call, bool lingers)
-{
-    admission_given_up(&call->queued, loop_now_ms());
-    if (call_may_run(call))
-        rpc_client_note_given_up(&call->backend->conn->rpc, call->pending.id,
-                                 call->queued.deadline_ms != 0 &&
-                                     loop_now_ms() >= call->queued.deadline_ms);
-    if (call->state < CALL_SENT)
-        return false;
-    if (lingers) {
-        call->recipient.has_left = true;
-        admission_overdue(&call->set->admission, &call->queued, loop_now_ms());
-    }
-    return true;
-}
-
 /* It is never freed at once, so that a callback may cancel the call that it was made for. */
-void upstream_call_cancel(struct upstream_call *call)
+void upstream_cancel(struct upstream_call *call)
 {
     struct connection *conn = call->backend->conn;
     bool forwards = conn->upstream->config.forward_cancel;
-    upstream_call_give_up(call, false);
+    upstream_caller_left(call);
     enter(call, CALL_CANCELLED);
     call->recipient = (struct recipient){.has_left = true};
     if (forwards && conn->state == CONNECTION_OPEN)
@@ -471,7 +453,7 @@ void upstream_calls_stop(struct upstream_calls *calls)
     calls->admission.max_running = 0;
     LIST_FOREACH (call, &calls->all, entry) {
         if (call->state == CALL_SUSPENDED || call->state == CALL_HELD)
-            upstream_call_cancel(call);
+            upstream_cancel(call);
         if (call->state == CALL_CANCELLED)
             upstream_call_schedule(call, 0, call_free);
         else if (call->state != CALL_REPLYING)

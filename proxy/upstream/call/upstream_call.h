@@ -38,7 +38,7 @@ struct call_feature {
     bool (*serve)(struct upstream_call *call, const struct failure *outage);
 
     /* May change the request. `scratch` lasts until it is sent, and is for one feature alone. */
-    void (*before_send)(struct upstream_call *call, struct outgoing_request *request,
+    void (*before_send)(struct upstream_call *call, struct outgoing *request,
                         struct buf *scratch);
 
     /* `call->reply` has the response or the failure. A feature that moves the call to
@@ -113,11 +113,6 @@ void upstream_calls_continue(struct backend *backend, const struct failure *outa
 
 struct upstream_call *upstream_call_submit(struct upstream_calls *calls,
                                            const struct upstream_request *request);
-void upstream_call_cancel(struct upstream_call *call);
-
-/* Nobody waits for it any more. Returns whether it has been sent. With `lingers` it gives up its
- * slot; otherwise it goes on as it was. */
-bool upstream_call_give_up(struct upstream_call *call, bool lingers);
 
 /* It has a slot, or needs none. */
 void upstream_call_start(struct upstream_call *call);

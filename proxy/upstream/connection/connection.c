@@ -210,7 +210,7 @@ static void on_request_ended(struct connection *conn, uint64_t id, const struct 
 
 static void note_contact(struct connection *conn, const struct arrival *arrival)
 {
-    if (arrival->message.kind == RPC_RESPONSE) {
+    if (arrival->message.result.n > 0) {
         conn->has_answered = true;
         conn->useless_sessions = 0;
     }
@@ -295,11 +295,6 @@ struct connection *connection_new(struct upstream_context *upstream,
 void connection_hand_over(struct connection *conn, void *context)
 {
     conn->context = conn->rpc.context = context;
-}
-
-bool connection_keeps_state(const struct connection *conn)
-{
-    return !dialect_is_stateless(conn->upstream, conn->params.preferred);
 }
 
 void connection_open(struct connection *conn)

@@ -55,7 +55,7 @@ struct connection {
     /* Sessions in a row that the upstream forgot within seconds, and those of them in which it had
      * answered nothing. */
     unsigned brief_sessions, useless_sessions;
-    bool has_answered; /* in this opening */
+    bool has_answered; /* with a result, in this opening */
 
     bool has_failed; /* it has been down at some time */
     bool is_asleep;  /* only connection_open() opens it; its owner may set this before the first */
@@ -101,9 +101,6 @@ bool connection_declare(struct connection *conn, struct span capabilities, bool 
 /* Permanently. Pending requests are dropped, and their `on_end` does not run. */
 void connection_close(struct connection *conn);
 void connection_free(struct connection *conn);
-
-/* Whether the upstream may remember from one call to the next. */
-bool connection_keeps_state(const struct connection *conn);
 
 /* Whether its child began before a restart was last asked for. */
 static inline bool connection_is_outdated(const struct connection *conn)

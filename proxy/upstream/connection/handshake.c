@@ -57,18 +57,18 @@ static void succeed(struct handshake *handshake, enum era era, struct span versi
     handshake_stop(handshake);
     if (era == ERA_LEGACY)
         rpc_client_notify(handshake->rpc,
-                          &(struct outgoing_request){SPAN("notifications/initialized"),
+                          &(struct outgoing){SPAN("notifications/initialized"),
                                                      .ordered = true, .repeatable = true});
     handshake->done(handshake->rpc, description, NULL);
 }
 
 static void send_opening(struct handshake *handshake, enum era era)
 {
-    struct outgoing_request request = {SPAN("server/discover"), .client = handshake->params->client,
+    struct outgoing request = {SPAN("server/discover"), .client = handshake->params->client,
                                        .repeatable = true};
     struct buf params = {0};
     if (era == ERA_LEGACY) {
-        compose_initialize_params(&params, handshake->version, &handshake->params->client);
+        rpc_client_write_hello(&params, handshake->version, &handshake->params->client);
         request.method = SPAN("initialize");
         request.params = buf_span(&params);
     }

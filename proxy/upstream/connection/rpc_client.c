@@ -71,22 +71,86 @@ void pending_fail(struct pending_request *pending, const struct failure *failure
                         &(struct completion){.reply.kind = REPLY_FAILURE, .failure = failure});
 }
 
-static void transmit(struct rpc_client *rpc, struct buf *text, struct outgoing message)
+static void transmit(struct rpc_client *rpc, uint64_t id, struct buf *text, struct outgoing message)
 {
+    message.id = id;
     message.text = blob_take(text);
     rpc->transport->type->send(rpc->transport, &message);
     blob_unref(message.text);
 }
 
-static void send_request(struct rpc_client *rpc, uint64_t id,
-                         const struct outgoing_request *request)
+static struct span capabilities_of(const struct client_meta *client)
+{
+    return client->capabilities.n > 0 ? client->capabilities : SPAN("{}");
+}
+
+static struct span info_of(const struct client_meta *client)
+{
+    if (js_type(client->info) == JS_OBJECT)
+        return client->info;
+    return SPAN("{\"name\":\"ergo-mcp-proxy\",\"version\":\"" PROJECT_VERSION "\"}");
+}
+
+static void add_meta(struct buf *out, enum era era, uint64_t id, struct span meta,
+                     const struct client_meta *client)
+{
+    static const char *const ours[] = {
+        META_VERSION,   META_CAPABILITIES, META_CLIENT_INFO,
+        META_LOG_LEVEL, META_OPTIONS,      "progressToken",
+        NULL,
+    };
+    size_t before = out->n;
+    js_add_member(out, "_meta", SPAN("{"));
+    size_t empty = out->n;
+    js_add_members(out, meta, ours);
+    if (id != 0 && js_get(meta, "progressToken").n > 0) {
+        js_comma(out);
+        buf_add_string(out, "\"progressToken\":");
+        buf_add_uint(out, id);
+    }
+    if (era == ERA_MODERN) {
+        js_add_member(out, META_VERSION, SPAN("\"" MCP_MODERN "\""));
+        js_add_member(out, META_CLIENT_INFO, info_of(client));
+        js_add_member(out, META_CAPABILITIES, capabilities_of(client));
+        js_add_member(out, META_LOG_LEVEL, client->log_level);
+    }
+    if (out->n == empty)
+        out->n = before;
+    else
+        buf_add_char(out, '}');
+}
+
+void rpc_client_write_hello(struct buf *out, struct span version,
+                               const struct client_meta *client)
+{
+    buf_add_string(out, "{\"protocolVersion\":");
+    js_quote(out, version);
+    js_add_member(out, "capabilities", capabilities_of(client));
+    js_add_member(out, "clientInfo", info_of(client));
+    buf_add_char(out, '}');
+}
+
+/* Writes the `_meta` of the upstream's era. Without an id it is a notification. */
+static void send_request(struct rpc_client *rpc, uint64_t id, const struct outgoing *request)
 {
     struct buf text = {0};
-    compose_request(&text, rpc_client_era(rpc), id, request->method, request->params,
-                    request->arguments, &request->client);
-    transmit(rpc, &text,
-             (struct outgoing){NULL, id, request->method, request->params, request->input_schema,
-                               request->ordered, request->repeatable, request->arguments});
+    buf_add_string(&text, "{\"jsonrpc\":\"2.0\"");
+    if (id != 0) {
+        buf_add_string(&text, ",\"id\":");
+        buf_add_uint(&text, id);
+    }
+    buf_add_string(&text, ",\"method\":");
+    js_quote(&text, request->method);
+    if (request->params.n > 0 || rpc_client_era(rpc) == ERA_MODERN) {
+        const char *replaced = request->arguments.n > 0 ? "arguments" : NULL;
+        js_add_member(&text, "params", SPAN("{"));
+        js_add_members(&text, request->params, (const char *const[]){"_meta", replaced, NULL});
+        js_add_member(&text, "arguments", request->arguments);
+        add_meta(&text, rpc_client_era(rpc), id, js_get(request->params, "_meta"), &request->client);
+        buf_add_char(&text, '}');
+    }
+    buf_add_char(&text, '}');
+    transmit(rpc, id, &text, *request);
 }
 
 static void note_unread(struct rpc_client *rpc, uint64_t after_id)
@@ -97,7 +161,7 @@ static void note_unread(struct rpc_client *rpc, uint64_t after_id)
 }
 
 void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
-                     const struct outgoing_request *request)
+                     const struct outgoing *request)
 {
     if (rpc->silence.since_ms == 0)
         rpc->silence.since_ms = loop_now_ms();
@@ -116,7 +180,7 @@ void rpc_client_note_given_up(struct rpc_client *rpc, uint64_t id, bool has_time
     rpc->silence.has_blocked_others |= rpc->silence.pinged_ms != 0 && id > rpc->silence.ping_id;
 }
 
-void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification)
+void rpc_client_notify(struct rpc_client *rpc, const struct outgoing *notification)
 {
     note_unread(rpc, rpc->last_id);
     send_request(rpc, 0, notification);
@@ -132,10 +196,10 @@ void rpc_client_respond(struct rpc_client *rpc, struct span id, struct span resu
                         struct span error)
 {
     struct buf text = {0};
-    compose_response(&text, id, result, error);
+    rpc_write_response(&text, id, result, error);
     rpc->response_hashes[rpc->response_count++ % COUNT(rpc->response_hashes)] =
         response_hash(id, result, error);
-    transmit(rpc, &text, (struct outgoing){.repeatable = true});
+    transmit(rpc, 0, &text, (struct outgoing){.repeatable = true});
 }
 
 bool rpc_client_listen(struct rpc_client *rpc, struct pending_request *pending)
@@ -154,7 +218,7 @@ void rpc_client_cancel(struct rpc_client *rpc, const struct pending_request *pen
     buf_add_string(&params, "{\"requestId\":");
     buf_add_uint(&params, pending->id);
     buf_add_char(&params, '}');
-    rpc_client_notify(rpc, &(struct outgoing_request){SPAN("notifications/cancelled"),
+    rpc_client_notify(rpc, &(struct outgoing){SPAN("notifications/cancelled"),
                                                       buf_span(&params), .repeatable = true});
     buf_free(&params);
 }
@@ -216,7 +280,7 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
                                    is_error ? arrival->status : 0,
                                    .as_sent = is_error ? SPAN_NONE : arrival->as_sent};
     answer(rpc, id,
-           &(struct completion){reply, .needs_input = !is_error && arrival->needs_input, .id = id});
+           &(struct completion){reply, .needs_input = !is_error && arrival->needs_input, .lacks_id = js_type(response->id) <= JS_NULL, .id = id});
     return !is_error || (id != 0 && id <= rpc->last_id);
 }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "base/table.h"
-#include "proxy/upstream/connection/compose.h"
 #include "proxy/upstream/transport/transport.h"
 
 struct completion {
     struct upstream_reply reply; /* a failure has only its kind, and `failure` */
     const struct failure *failure;
     bool needs_input; /* the result is input_required */
+    bool lacks_id;    /* the response came without one */
     uint64_t id;      /* of a request that has a response; it was also its progress token */
 };
 
@@ -20,14 +20,6 @@ struct pending_request {
     bool is_idle_stream;        /* a subscription that has been acknowledged */
     struct table_node node;
     TAILQ_ENTRY(pending_request) entry;
-};
-
-struct outgoing_request {
-    struct span method;               /* plain text */
-    struct span params, input_schema; /* compact, or absent */
-    struct client_meta client;        /* for a modern upstream */
-    bool ordered, repeatable;         /* as in struct outgoing */
-    struct span arguments;            /* likewise */
 };
 
 struct rpc_client {
@@ -86,10 +78,13 @@ static inline bool rpc_client_has_streams(const struct rpc_client *rpc)
     return rpc->transport->type->end != NULL;
 }
 
-/* With no `pending`, the response is ignored. */
+/* Writes the params of `initialize`. */
+void rpc_client_write_hello(struct buf *out, struct span version, const struct client_meta *client);
+
+/* With no `pending`, the response is ignored. A progress token is replaced by the request's id. */
 void rpc_client_send(struct rpc_client *rpc, struct pending_request *pending,
-                     const struct outgoing_request *request);
-void rpc_client_notify(struct rpc_client *rpc, const struct outgoing_request *notification);
+                     const struct outgoing *request);
+void rpc_client_notify(struct rpc_client *rpc, const struct outgoing *notification);
 void rpc_client_respond(struct rpc_client *rpc, struct span id, struct span result,
                         struct span error);
 

@@ -1,4 +1,4 @@
-#include "proxy/upstream/events/availability.h"
+#include "proxy/upstream/events/upstream_events.h"
 
 #include <stdio.h>
 #include <sys/param.h>
@@ -198,7 +198,7 @@ static void on_heartbeat(struct pending_request *pending, const struct completio
 static void ping(struct rpc_client *rpc, struct pending_request *pending)
 {
     struct span method = rpc_client_era(rpc) == ERA_MODERN ? SPAN("server/discover") : SPAN("ping");
-    rpc_client_send(rpc, pending, &(struct outgoing_request){method, .repeatable = true});
+    rpc_client_send(rpc, pending, &(struct outgoing){method, .repeatable = true});
 }
 
 /* For how long it has been silent, if it has not answered a ping either; else 0. */

@@ -1,4 +1,4 @@
-#include "proxy/upstream/events/dispatch.h"
+#include "proxy/upstream/events/upstream_events.h"
 
 #include "proxy/upstream/call/features.h"
 #include "proxy/upstream/session/capabilities.h"
@@ -183,7 +183,7 @@ static void dispatch_change(struct backend *backend, const struct pending_reques
     hooks->on_change(hooks->context, change->method);
     if (call != NULL && backend->kind == BACKEND_SESSION &&
         !session_is_listening(backend_primary(backend)->owner))
-        recipient_notify_change(&call->recipient, change->method, change->params, false);
+        recipient_notify_change(&call->recipient, change->method, change->params);
     subscriptions_broadcast(&backend_primary(backend)->subs, change->method, change->params);
 }
 
@@ -212,10 +212,7 @@ static void dispatch_task_progress(struct backend *backend, const struct rpc_mes
     if (task == NULL || task->progress_token.n == 0)
         return;
     struct buf params = {0};
-    buf_add_char(&params, '{');
-    js_add_member(&params, "progressToken", task->progress_token);
-    js_add_members(&params, progress->params, (const char *[]){"progressToken", NULL});
-    buf_add_char(&params, '}');
+    rpc_set_member(&params, progress->params, "progressToken", task->progress_token);
     struct addressee to = {.session = task->session};
     if (!session_is_listening(task->session))
         to = addressee_of_task(backend, task);

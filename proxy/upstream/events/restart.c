@@ -1,4 +1,4 @@
-#include "proxy/upstream/events/restart.h"
+#include "proxy/upstream/events/upstream_events.h"
 
 #include <assert.h>
 

@@ -7,12 +7,6 @@
 static void on_message(void *context, struct buf *text)
 {
     struct body *body = context;
-    if (body->intercept != NULL && text->n > 0) {
-        bool is_taken = body->intercept(body, buf_span(text));
-        body->intercept = NULL;
-        if (is_taken)
-            return;
-    }
     inbox_add_text(body->inbox, body->request, body->status, text);
 }
 

@@ -11,10 +11,6 @@ struct body {
     size_t limit;
     void (*on_endpoint)(struct body *body, struct span url); /* of HTTP+SSE; may be NULL */
 
-    /* May be NULL. Sees the first message of the body, and returns true to keep it from the inbox.
-     */
-    bool (*intercept)(struct body *body, struct span text);
-
     /* Others may read these. */
     int status;
     enum { BODY_WHOLE, BODY_LINES, BODY_EVENTS } framing;

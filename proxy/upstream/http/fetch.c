@@ -4,7 +4,6 @@
 
 #include "config/redact.h"
 #include "proxy/loop/timer.h"
-#include "proxy/upstream/http/cookie_jar.h"
 #include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/oauth/bearer.h"
@@ -383,7 +382,7 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
         .cookies = cookie_jar_ref(plan->cookies),
         .repeatable = plan->repeatable,
     };
-    http_prepare(upstream->http, &fetch->transfer);
+    http_prepare(upstream->http, &fetch->transfer, fetch->cookies);
     CURL *easy = fetch->transfer.easy;
     curl_easy_setopt(easy, CURLOPT_URL, fetch->url);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, plan->method);
@@ -399,8 +398,6 @@ struct fetch *fetch_start(struct upstream_context *upstream, const struct fetch_
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)plan->body->bytes.n);
         curl_easy_setopt(easy, CURLOPT_POSTFIELDS, plan->body->bytes.p);
     }
-    if (fetch->cookies != NULL)
-        cookie_jar_attach(fetch->cookies, easy);
     set_headers(fetch, plan);
     upstream_context_hold(upstream);
     send_or_refuse(fetch, plan);

@@ -22,10 +22,16 @@ enum {
 
 struct http {
     const struct upstream_config *config;
-    struct url_facts url;
+    bool is_loopback;
+    char *user, *password; /* in the URL; or NULL */
     CURLM *multi;
     struct timer *timer;
     bool is_in_timeout;
+};
+
+struct cookie_jar {
+    CURLSH *share;
+    size_t references;
 };
 
 static void act(struct http *http, curl_socket_t socket, int events)
@@ -121,14 +127,13 @@ struct http *http_new(const struct upstream_config *config, struct buf *why)
         buf_printf(why, "ca_file: cannot read %s: %s", config->ca_file, strerror(errno));
         return NULL;
     }
-    struct url_facts url;
-    if (!url_examine(config->url, &url)) {
+    if (url_port(config->url) == 0) {
         buf_add_string(why, "url: not a well-formed address (try http://127.0.0.1:8000/mcp)");
         return NULL;
     }
     curl_global_init(CURL_GLOBAL_DEFAULT);
     struct http *http = xmalloc(sizeof *http);
-    *http = (struct http){config, url, curl_multi_init(), timer_new(on_timeout, http)};
+    *http = (struct http){config, url_is_loopback(config->url), url_user(config->url), url_password(config->url), curl_multi_init(), timer_new(on_timeout, http)};
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
     curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
@@ -144,8 +149,8 @@ void http_free(struct http *http)
     curl_multi_cleanup(http->multi);
     curl_global_cleanup();
     timer_free(http->timer);
-    free(http->url.user);
-    free(http->url.password);
+    free(http->user);
+    free(http->password);
     free(http);
 }
 
@@ -168,9 +173,9 @@ CURL *http_easy_new(const struct upstream_config *config, bool is_loopback)
     return easy;
 }
 
-void http_prepare(struct http *http, struct transfer *transfer)
+void http_prepare(struct http *http, struct transfer *transfer, const struct cookie_jar *cookies)
 {
-    CURL *easy = transfer->easy = http_easy_new(http->config, http->url.is_loopback);
+    CURL *easy = transfer->easy = http_easy_new(http->config, http->is_loopback);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, (long)CONNECT_TIMEOUT_S);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)IDLE_MAX_S);
@@ -190,9 +195,13 @@ void http_prepare(struct http *http, struct transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 
     /* A redirect's Location lacks them, and no transfer leaves the origin. */
-    if (http->url.user != NULL) {
-        curl_easy_setopt(easy, CURLOPT_USERNAME, http->url.user);
-        curl_easy_setopt(easy, CURLOPT_PASSWORD, http->url.password);
+    if (http->user != NULL) {
+        curl_easy_setopt(easy, CURLOPT_USERNAME, http->user);
+        curl_easy_setopt(easy, CURLOPT_PASSWORD, http->password);
+    }
+    if (cookies != NULL) {
+        curl_easy_setopt(easy, CURLOPT_SHARE, cookies->share);
+        curl_easy_setopt(easy, CURLOPT_COOKIEFILE, ""); /* turns cookies on, and reads no file */
     }
 }
 
@@ -204,4 +213,27 @@ void http_start(struct http *http, struct transfer *transfer)
 void http_stop(struct http *http, struct transfer *transfer)
 {
     curl_multi_remove_handle(http->multi, transfer->easy);
+}
+
+struct cookie_jar *cookie_jar_new(void)
+{
+    struct cookie_jar *jar = xmalloc(sizeof *jar);
+    *jar = (struct cookie_jar){curl_share_init(), 1};
+    curl_share_setopt(jar->share, CURLSHOPT_SHARE, CURL_LOCK_DATA_COOKIE);
+    return jar;
+}
+
+struct cookie_jar *cookie_jar_ref(struct cookie_jar *jar)
+{
+    if (jar != NULL)
+        jar->references++;
+    return jar;
+}
+
+void cookie_jar_unref(struct cookie_jar *jar)
+{
+    if (jar == NULL || --jar->references > 0)
+        return;
+    curl_share_cleanup(jar->share);
+    free(jar);
 }

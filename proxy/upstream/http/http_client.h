@@ -21,8 +21,15 @@ void http_free(struct http *http); /* accepts NULL */
  * an authorization server. The caller cleans it up. */
 CURL *http_easy_new(const struct upstream_config *config, bool is_loopback);
 
-/* Gives the transfer an easy handle, which its owner cleans up. */
-void http_prepare(struct http *http, struct transfer *transfer);
+/* The cookies of one session with the upstream. A load balancer routes by them. */
+struct cookie_jar *cookie_jar_new(void);
+
+/* Both accept NULL. A transfer that uses the jar holds a reference until it is cleaned up. */
+struct cookie_jar *cookie_jar_ref(struct cookie_jar *jar);
+void cookie_jar_unref(struct cookie_jar *jar);
+
+/* Gives the transfer an easy handle, which its owner cleans up. `cookies` may be NULL. */
+void http_prepare(struct http *http, struct transfer *transfer, const struct cookie_jar *cookies);
 
 /* Neither may be called from a callback of libcurl's. */
 void http_start(struct http *http, struct transfer *transfer);

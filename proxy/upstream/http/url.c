@@ -123,16 +123,13 @@ bool url_is_loopback(const char *url)
     return is_local;
 }
 
-bool url_examine(const char *url, struct url_facts *facts)
+char *url_user(const char *url)
 {
-    CURLU *parsed = parse(url);
-    if (parsed == NULL)
-        return false;
-    char *host = part_of(parsed, CURLUPART_HOST, 0);
-    facts->is_loopback = host != NULL && is_loopback(host);
-    facts->user = part_of(parsed, CURLUPART_USER, CURLU_URLDECODE);
-    facts->password = part_of(parsed, CURLUPART_PASSWORD, CURLU_URLDECODE);
-    free(host);
-    curl_url_cleanup(parsed);
-    return true;
+    return parse_part(url, CURLUPART_USER, CURLU_URLDECODE);
 }
+
+char *url_password(const char *url)
+{
+    return parse_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
+}
+

@@ -21,10 +21,6 @@ char *url_path(const char *url);
 uint16_t url_port(const char *url); /* 0 if it is no URL */
 bool url_is_loopback(const char *url);
 
-struct url_facts {
-    bool is_loopback;
-    char *user, *password; /* decoded; or NULL */
-};
-
-/* False if it is no URL. */
-bool url_examine(const char *url, struct url_facts *facts);
+/* Decoded; NULL if it has none. */
+char *url_user(const char *url);
+char *url_password(const char *url);

@@ -127,19 +127,19 @@ bool oauth_check_address(const char *what, const char *address, const char *upst
 {
     struct span text = span_of(address);
     bool is_https = span_starts_nocase(text, "https://");
-    struct url_facts facts = {0};
+    bool is_loopback = url_is_loopback(address);
+    char *user = url_user(address);
     const char *problem = NULL;
     if (!is_one_word(text) || !(is_https || span_starts_nocase(text, "http://")) ||
-        !url_examine(address, &facts) || facts.user != NULL)
+        url_port(address) == 0 || user != NULL)
         problem = "is not an HTTPS address";
-    else if (facts.is_loopback && !url_is_loopback(upstream_url))
+    else if (is_loopback && !url_is_loopback(upstream_url))
         problem = "is on this machine, and the upstream is not";
-    else if (!facts.is_loopback && !is_https)
+    else if (!is_loopback && !is_https)
         problem = "does not use HTTPS";
     if (problem != NULL)
         buf_printf(why, "the %s \"%.200s\" %s", what, address != NULL ? address : "", problem);
-    free(facts.user);
-    free(facts.password);
+    free(user);
     return problem == NULL;
 }
 

@@ -1,5 +1,6 @@
 #include "proxy/upstream/session/backend.h"
 
+#include <sodium.h>
 #include <assert.h>
 #include <sys/param.h>
 
@@ -8,6 +9,47 @@
 
 enum { UNUSED_MAX = 64, UNUSED_MS = 5 * 60 * 1000 };
 
+/* Roots */
+
+/* Servers check new roots on disk before they use them, and meanwhile answer by the old ones. */
+enum { APPLY_MS = 100 };
+
+void roots_unsettle(struct roots *roots, bool is_request)
+{
+    roots->was_asked |= is_request;
+    roots->is_in_key = roots->was_asked;
+    randombytes_buf(&roots->key, sizeof roots->key);
+}
+
+/* The connection has opened anew, so the server has no roots. Returns whether it had any. */
+static bool roots_forget(struct roots *roots)
+{
+    bool had_any = roots->was_given;
+    *roots = (struct roots){.was_asked = had_any};
+    roots_unsettle(roots, false);
+    return had_any;
+}
+
+void roots_settle(struct roots *roots, struct span result)
+{
+    if (result.n == 0) {
+        roots->is_in_key = roots->was_given;
+        return;
+    }
+    struct buf canonical = {0}, duplicate = {0};
+    struct span list = js_parse(js_get(result, "roots"), JS_STRICT, NULL).value;
+    bool is_sound = list.n > 0 && js_canonical(&canonical, list, NULL, 0, &duplicate);
+    roots->key = KEY_OF(is_sound ? buf_span(&canonical) : result);
+    if (memcmp(&roots->key, &roots->given, sizeof roots->key) != 0)
+        roots->apply_ms = loop_now_ms() + APPLY_MS;
+    roots->given = roots->key;
+    roots->is_in_key = roots->was_given = true;
+    buf_free(&canonical);
+    buf_free(&duplicate);
+}
+
+/* Logging */
+
 static void send_severity(struct backend *backend)
 {
     if (backend->severity == SEVERITY_NONE || !connection_speaks(backend->conn, ERA_LEGACY))
@@ -15,7 +57,7 @@ static void send_severity(struct backend *backend)
     struct buf params = {0};
     buf_printf(&params, "{\"level\":%.*s}", SPAN_ARG(severity_name(backend->severity)));
     rpc_client_send(&backend->conn->rpc, NULL,
-                    &(struct outgoing_request){SPAN("logging/setLevel"), buf_span(&params),
+                    &(struct outgoing){SPAN("logging/setLevel"), buf_span(&params),
                                                .ordered = true, .repeatable = true});
     buf_free(&params);
 }
@@ -58,7 +100,7 @@ void backend_note_client(struct backend *backend, uint64_t client)
 /* Any child of a pool may get a call, so its state is that of them all. */
 struct upstream_state backend_state(struct backend *backend)
 {
-    struct upstream_state state = {.exists = connection_keeps_state(backend->conn)};
+    struct upstream_state state = {.exists = !dialect_is_stateless(backend->set->upstream, backend->conn->params.preferred)};
     const struct backend *member;
     for (size_t i = 0; state.exists && (member = backend_member(backend, i)) != NULL; i++) {
         state.has_written |= member->conn->has_written;

@@ -8,7 +8,6 @@
  */
 #pragma once
 
-#include "proxy/upstream/session/roots.h"
 #include "proxy/upstream/session/subscriptions.h"
 #include "proxy/upstream/session/task_table.h"
 
@@ -36,6 +35,18 @@ struct backends {
     uint64_t last_client, last_backend, last_server_request;
     uint64_t roots_changes;
     bool uses_roots; /* the upstream has asked some client for them */
+};
+
+/*
+ * The roots that one connection's server has been given. A server remembers them and answers by
+ * them, so they belong in the cache key from the moment that it asks. {0}: it has never asked.
+ */
+struct roots {
+    bool was_asked, was_given;
+    bool is_in_key;
+    struct key key;    /* of the roots; random while it is not known which the server is using */
+    struct key given;  /* of the last answer */
+    uint64_t apply_ms; /* by when the server will have taken up new ones */
 };
 
 enum backend_kind {
@@ -143,3 +154,9 @@ void backend_renew(struct backend *backend);
 
 /* Has a legacy upstream send log messages of this severity, also after it restarts. */
 void backend_want_logs(struct backend *backend, int severity);
+
+/* The server has asked for them, or has been told that they changed. */
+void roots_unsettle(struct roots *roots, bool is_request);
+
+/* The client's result, or absent if the request was refused. */
+void roots_settle(struct roots *roots, struct span result);

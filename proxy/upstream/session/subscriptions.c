@@ -24,7 +24,7 @@ static void send_about(struct topic *topic, struct pending_request *pending, str
     struct buf params = {0};
     buf_printf(&params, "{\"uri\":%.*s}", SPAN_ARG(topic->uri->bytes));
     rpc_client_send(&topic->subs->conn->rpc, pending,
-                    &(struct outgoing_request){method, buf_span(&params),
+                    &(struct outgoing){method, buf_span(&params),
                                                .ordered = pending == NULL, .repeatable = true});
     buf_free(&params);
 }
@@ -190,7 +190,7 @@ static void send_listen(struct subscriptions *subs)
         buf_printf(&params, ",\"resourceSubscriptions\":[%s]", buf_string(&uris));
     buf_add_string(&params, "}}");
     rpc_client_send(&subs->conn->rpc, &subs->opening->pending,
-                    &(struct outgoing_request){SPAN("subscriptions/listen"), buf_span(&params),
+                    &(struct outgoing){SPAN("subscriptions/listen"), buf_span(&params),
                                                .client = subs->conn->params.client,
                                                .repeatable = true});
     buf_free(&params);

@@ -11,24 +11,13 @@ bool recipient_notify(const struct recipient *call, const struct upstream_sessio
     return to != NULL;
 }
 
-void recipient_notify_change(const struct recipient *to, struct span method, struct span params,
-                             bool to_subscription)
+void recipient_notify_change(const struct recipient *to, struct span method, struct span params)
 {
-    if (to->listener == NULL)
-        return;
-    struct span meta = js_get(params, "_meta");
-    if (!to_subscription && js_get(meta, META_SUBSCRIPTION).n == 0) {
-        to->listener->on_notification(to->context, method, params);
-        return;
-    }
     struct buf own = {0};
-    buf_add_char(&own, '{');
-    js_add_members(&own, params, (const char *const[]){"_meta", NULL});
-    js_add_member(&own, "_meta", SPAN("{"));
-    js_add_members(&own, meta, (const char *const[]){META_SUBSCRIPTION, NULL});
-    js_add_member(&own, META_SUBSCRIPTION, to_subscription ? SPAN("0") : SPAN_NONE);
-    buf_add_string(&own, "}}");
-    to->listener->on_notification(to->context, method, buf_span(&own));
+    if (js_get(js_get(params, "_meta"), META_SUBSCRIPTION).n > 0)
+        rpc_set_meta(&own, params, META_SUBSCRIPTION, SPAN_NONE);
+    if (to->listener != NULL)
+        to->listener->on_notification(to->context, method, own.n > 0 ? buf_span(&own) : params);
     buf_free(&own);
 }
 

@@ -30,9 +30,8 @@ struct backend *caller_backend(struct backends *backends, const struct caller *c
 bool recipient_notify(const struct recipient *call, const struct upstream_session *session,
                       struct span method, struct span params);
 
-/* Passes on a change without the upstream's subscriptionId; a subscription gets a placeholder. */
-void recipient_notify_change(const struct recipient *to, struct span method, struct span params,
-                             bool to_subscription);
+/* Passes on a change without the upstream's subscriptionId. */
+void recipient_notify_change(const struct recipient *to, struct span method, struct span params);
 
 struct backend *session_backend(struct upstream_session *session);
 void upstream_session_unref(struct upstream_session *session); /* accepts NULL */

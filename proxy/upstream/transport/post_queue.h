@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proxy/upstream/http/body.h"
-#include "proxy/upstream/http/cookie_jar.h"
+#include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/http/fetch.h"
 #include "proxy/upstream/transport/transport.h"
 

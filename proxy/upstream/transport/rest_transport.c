@@ -3,7 +3,6 @@
  * to a known tool starts with a fresh /openapi.json; a subscription polls it.
  */
 #include "proxy/loop/timer.h"
-#include "proxy/upstream/connection/compose.h"
 #include "proxy/upstream/http/fetch.h"
 #include "proxy/upstream/http/url.h"
 #include "proxy/upstream/transport/openapi_import.h"
@@ -57,7 +56,7 @@ static void respond(struct rest *rest, uint64_t id, struct span result, struct s
 {
     struct buf number = {0}, text = {0};
     buf_add_uint(&number, id);
-    compose_response(&text, buf_span(&number), result, error);
+    rpc_write_response(&text, buf_span(&number), result, error);
     inbox_add_text(rest->inbox, id, 0, &text);
     buf_free(&number);
 }

@@ -59,15 +59,15 @@ static void on_done(struct queued_post *post, const struct failure *failure)
         inbox_add_closed(inbox, end);
     } else if (failure != NULL) {
         inbox_add_end(inbox, post->id, *failure);
-    } else if (body_is_success(body)
-                   ? reports_lost_session(buf_span(&body->whole), 0)
-                   : status_reports_lost_session(body->status, buf_span(&body->whole), false)) {
+    } else if (status_reports_lost_session(body->status, buf_span(&body->whole), false)) {
         struct failure lost = failure_forgotten(true);
         failure_quote(&lost, buf_span(&body->whole));
         lost.may_have_run = body->status >= 500;
         inbox_add_end(inbox, post->id, lost);
     } else if (!body_is_success(body)) {
         inbox_add_end(inbox, post->id, failure_of_status(body->status, buf_span(&body->whole)));
+    } else if (span_contains(buf_span(&body->whole), "\"error\"")) {
+        body_end(&post->body); /* it was turned away, and nothing will come on the stream */
     }
     queued_post_free(post, 0);
 }

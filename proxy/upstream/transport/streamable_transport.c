@@ -74,26 +74,6 @@ static bool can_tell_of_session(const struct streamable *self, const struct queu
            (post->text != NULL || (post->resume == NULL && self->has_streamed));
 }
 
-static struct failure forget_session(struct streamable *self, const struct queued_post *post)
-{
-    struct failure failure = failure_forgotten(post->session == self->session && !self->forgotten);
-    self->forgotten |= failure.ends_session;
-    return failure;
-}
-
-static bool intercept_lost_session(struct body *body, struct span text)
-{
-    struct queued_post *post = CONTAINER_OF(body, struct queued_post, body);
-    struct streamable *self = streamable_of(&post->queue->transport);
-    if (post->is_initialize || !can_tell_of_session(self, post) ||
-        !reports_lost_session(text, post->id))
-        return false;
-    struct failure failure = forget_session(self, post);
-    failure_quote(&failure, text);
-    inbox_add_end(body->inbox, post->id, failure);
-    return true;
-}
-
 static void streamable_send(struct transport *transport, const struct outgoing *message)
 {
     struct streamable *self = streamable_of(transport);
@@ -114,7 +94,6 @@ static void streamable_send(struct transport *transport, const struct outgoing *
     if (post == NULL)
         return;
     post->is_initialize = is_initialize;
-    post->body.intercept = intercept_lost_session;
     post->session = self->session_id != NULL ? self->session : 0;
     post_queue_flush(&self->queue);
 }
@@ -163,7 +142,8 @@ static struct failure failure_of_error_status(struct streamable *self, struct qu
     bool was_read = post->id != 0 && issued_id(response.id) == post->id;
     struct failure failure = denial != NULL ? *denial : failure_of_status(status, body);
     if (can_tell_of_session(self, post) && status_reports_lost_session(status, body, was_read)) {
-        failure = forget_session(self, post);
+        failure = failure_forgotten(post->session == self->session && !self->forgotten);
+        self->forgotten |= failure.ends_session;
         failure_quote(&failure, body);
         failure.may_have_run = status >= 500 || (was_read && status != 404);
     } else if (denial == NULL && post->id != 0 && post->text != NULL &&

@@ -8,17 +8,22 @@
 #include "proxy/upstream/transport/inbox.h"
 #include "proxy/upstream/transport/upstream_context.h"
 
+/* What a request says about its client. Each is compact JSON, or absent. */
+struct client_meta {
+    struct span capabilities, info, log_level;
+};
+
 struct outgoing {
+    struct span method;               /* plain text; absent in a response */
+    struct span params, input_schema; /* compact, or absent */
+    struct span arguments;            /* if present, they take the place of those in `params` */
+    struct client_meta client;        /* for a modern upstream */
+    bool ordered;                     /* later messages may not overtake it */
+    bool repeatable;                  /* running it twice does no harm */
+
+    /* The RPC client sets these for the transport. */
     struct blob *text; /* the whole message, on one line */
     uint64_t id;       /* of a request; otherwise 0 */
-
-    /* For the MCP headers, and for translation to REST. Absent in a response. */
-    struct span method, params, input_schema;
-
-    bool ordered;    /* later messages may not overtake it */
-    bool repeatable; /* running it twice does no harm */
-
-    struct span arguments; /* if present, `text` has these in place of those in `params` */
 };
 
 static inline struct span outgoing_arguments(const struct outgoing *message)

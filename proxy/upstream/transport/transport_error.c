@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "normalize/pattern.h"
-#include "proxy/rpc/message.h"
 
 struct failure failure_of(enum failure_kind kind, const char *format, ...)
 {
@@ -13,18 +12,6 @@ struct failure failure_of(enum failure_kind kind, const char *format, ...)
     va_start(args, format);
     vsnprintf(failure.text, sizeof failure.text, format, args);
     va_end(args);
-    return failure;
-}
-
-struct failure failure_busy(const char *format, ...)
-{
-    struct failure failure = {FAILURE_UNAVAILABLE, .retry_after_s = 1};
-    va_list args;
-    va_start(args, format);
-    vsnprintf(failure.text, sizeof failure.text, format, args);
-    va_end(args);
-    size_t used = strlen(failure.text); /* a model sees the message, and no header */
-    snprintf(failure.text + used, sizeof failure.text - used, "; try again in 1 s");
     return failure;
 }
 
@@ -69,7 +56,7 @@ static int status_of(const struct failure *failure, bool has_own_credentials)
         (failure->kind == FAILURE_DENIED && status != 0 && has_own_credentials))
         return status;
     bool is_away = failure->kind == FAILURE_UNREACHABLE || failure->kind == FAILURE_UNAVAILABLE ||
-                   failure->kind == FAILURE_SILENT;
+                   failure->kind == FAILURE_SILENT || failure->kind == FAILURE_BUSY;
     return is_away ? 503 : 502;
 }
 
@@ -77,7 +64,7 @@ struct upstream_reply failure_reply(const struct failure *failure, bool has_own_
                                     bool with_excerpt)
 {
     struct upstream_reply reply = {REPLY_FAILURE, .status = status_of(failure, has_own_credentials),
-                                   .retry_after_s = failure->retry_after_s};
+                                   .retry_after_s = failure->kind == FAILURE_BUSY};
     bool is_callers = reply.status == 401 || reply.status == 403;
     struct buf bytes = {0};
     if (is_callers)
@@ -85,6 +72,8 @@ struct upstream_reply failure_reply(const struct failure *failure, bool has_own_
                    reply.status);
     else
         buf_add_string(&bytes, failure->text);
+    if (failure->kind == FAILURE_BUSY) /* a model sees the message, and no header */
+        buf_add_string(&bytes, "; try again in 1 s");
     if (failure->excerpt[0] != '\0' && with_excerpt)
         buf_printf(&bytes, ": %s", failure->excerpt);
     size_t length = bytes.n;
@@ -117,17 +106,3 @@ bool status_reports_lost_session(int http_status, struct span body, bool was_rea
     return http_status >= 400 && builtin_matches(&lost, body);
 }
 
-/* Each of the three signs has other meanings too, so it takes two. A tool's own error may show two
- * as well, but it has the request's id. */
-bool reports_lost_session(struct span text, uint64_t request)
-{
-    enum { REPORT_MAX_BYTES = 4096 };
-    if (text.n > REPORT_MAX_BYTES || !span_contains(text, "\"error\""))
-        return false;
-    struct rpc_message response = rpc_read(js_parse(text, JS_LENIENT, NULL).value);
-    int signs = (js_type(response.id) <= JS_NULL) +
-                (rpc_error_code(response.error) == RPC_INVALID_REQUEST) +
-                names_session(js_get(response.error, "message"));
-    return js_type(response.error) == JS_OBJECT && signs >= 2 &&
-           (request == 0 || issued_id(response.id) != request);
-}

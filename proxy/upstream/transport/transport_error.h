@@ -10,12 +10,12 @@ enum failure_kind {
     FAILURE_BAD,         /* what came is no answer */
     FAILURE_DENIED,      /* HTTP 401 or 403 */
     FAILURE_FORGOTTEN,   /* turned away, because the upstream does not know the session */
+    FAILURE_BUSY, /* the proxy has no room for the call now */
 };
 
 struct failure {
     enum failure_kind kind;
     int http_status;        /* or 0 */
-    unsigned retry_after_s; /* when the proxy itself refuses a call; or 0 */
     uint64_t reconnect_ms;  /* the `retry:` of an event stream that has ended; or 0 */
     bool ends_session;      /* the first FAILURE_FORGOTTEN of the current session */
     bool may_have_run;      /* a FAILURE_FORGOTTEN whose status does not say that it was unread */
@@ -27,9 +27,6 @@ struct failure {
 };
 
 PRINTF(2) struct failure failure_of(enum failure_kind kind, const char *format, ...);
-
-/* The proxy has no room for the call now. */
-PRINTF(1) struct failure failure_busy(const char *format, ...);
 
 struct failure *failure_copy(const struct failure *failure); /* to be freed; NULL for NULL */
 
@@ -48,10 +45,6 @@ struct upstream_reply failure_reply(const struct failure *failure, bool has_own_
 /* Whether an error status says that the session is unknown. `was_read`: its body is the response to
  * the request. */
 bool status_reports_lost_session(int http_status, struct span body, bool was_read);
-
-/* Whether a response with a status of success is really an error that turns the request away
- * unread, because the session is unknown. With a `request`, never the response to that. */
-bool reports_lost_session(struct span text, uint64_t request);
 
 /* Whether an error has a word about sessions, whatever it says of them. */
 bool names_session(struct span text);

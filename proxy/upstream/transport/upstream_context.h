@@ -4,7 +4,6 @@
 #include "config/config.h"
 #include "normalize/pattern.h"
 #include "proxy/upstream/caller.h"
-#include "proxy/upstream/transport/retry_after.h"
 #include "proxy/upstream/transport/throttle.h"
 
 /* A transport, and the way a conversation opens on it. */
@@ -17,6 +16,18 @@ enum dialect {
     DIALECT_SSE,
     DIALECT_REST,
     DIALECT_COUNT
+};
+
+/*
+ * What the upstream has said with Retry-After. A limit usually belongs to a credential, so each
+ * identity (a caller's forwarded headers) has its own pause. {0} has none.
+ */
+struct pauses {
+    struct pause {
+        uint64_t identity; /* a hash */
+        uint64_t until_ms;
+        int status; /* 429 or 503 */
+    } items[64];
 };
 
 struct upstream_context {
@@ -50,6 +61,14 @@ void upstream_context_configure(struct upstream_context *upstream,
 
 /* Whether it is for a caller with these forwarded headers to bring the upstream's credentials. */
 bool upstream_forwards_credentials(const struct upstream_context *upstream, struct span headers);
+
+/* When all are in use, it replaces the one that ends first. */
+void pauses_add(struct pauses *pauses, struct span identity, int status, uint64_t seconds,
+                uint64_t now_ms);
+
+/* The seconds left, rounded up, and the status that came with them; or 0. */
+unsigned pauses_left(const struct pauses *pauses, struct span identity, uint64_t now_ms,
+                     int *status);
 
 void upstream_context_hold(struct upstream_context *upstream);
 void upstream_context_release(struct upstream_context *upstream);

@@ -1,4 +1,4 @@
-#include "proxy/upstream/transport/retry_after.h"
+#include "proxy/upstream/transport/upstream_context.h"
 #include "tests/unit/unit.h"
 
 static int status;
