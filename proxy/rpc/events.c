@@ -29,8 +29,7 @@ static void dispatch(struct events *events)
     if (events->has_id)
         assign(&events->last_id, buf_span(&events->id));
     if (message_buffer_overflowed(data))
-        events->on_too_long(events->context,
-                            message_buffer_id(data, true));
+        events->on_too_long(events->context, message_buffer_id(data, true));
     else if (events->has_data)
         events->on_event(events->context, type, &data->bytes);
     message_buffer_reset(data);

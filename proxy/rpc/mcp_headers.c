@@ -112,7 +112,7 @@ static const char *schema_flaw(struct span schema, bool is_reachable, unsigned d
                                struct buf *seen)
 {
     static const char *const maps[] = {"properties", "patternProperties", "dependentSchemas",
-                                       "$defs",      "definitions"};
+                                       "$defs", "definitions"};
     static const char *const values[] = {"const", "default", "enum", "examples"};
     if (depth > NESTING_MAX || !span_contains(schema, "x-mcp-header"))
         return NULL;

@@ -76,7 +76,8 @@ void message_buffer_add(struct message_buffer *buffer, struct span piece, size_t
 
 struct span message_buffer_id(const struct message_buffer *buffer, bool only_of_response)
 {
-    return only_of_response && buffer->scanner->has_method ? SPAN_NONE : buf_span(&buffer->scanner->id);
+    return only_of_response && buffer->scanner->has_method ? SPAN_NONE
+                                                           : buf_span(&buffer->scanner->id);
 }
 
 void message_buffer_reset(struct message_buffer *buffer)

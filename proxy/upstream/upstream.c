@@ -420,4 +420,3 @@ upstream_call(struct upstream *upstream, const struct upstream_request *request,
     call->on_reply = on_reply;
     return call;
 }
-

@@ -260,7 +260,7 @@ static void write_description(struct buf *out, struct span description)
     revision_write_all(out);
     buf_add_string(out, ",\"_meta\":");
     rpc_set_member(out, js_get(description, "_meta"), META_SERVER_INFO,
-                        server_info_of(description));
+                   server_info_of(description));
 }
 
 /* The client may cache the result for what remains of the upstream's ttlMs. */

@@ -1,12 +1,12 @@
 /*
- * Channels that are long-lived event streams: a session's GET on /mcp, and the HTTP+SSE transport of
- * 2024-11-05, in which all messages go out on one stream, and come in by POST.
+ * Channels that are long-lived event streams: a session's GET on /mcp, and the HTTP+SSE transport
+ * of 2024-11-05, in which all messages go out on one stream, and come in by POST.
  */
 #include <sodium.h>
 
 #include "proxy/frontend/common.h"
-#include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/mcp/channel.h"
+#include "proxy/frontend/mcp/mcp.h"
 #include "proxy/frontend/paths.h"
 #include "proxy/loop/work.h"
 

@@ -3,11 +3,11 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/frontend/mcp/channel.h"
+#include "proxy/frontend/mcp/mcp.h"
+#include "proxy/frontend/mcp/mcp_response.h"
 #include "proxy/loop/output.h"
 #include "proxy/rpc/lines.h"
-#include "proxy/frontend/mcp/mcp.h"
 
 enum {
     BACKLOG_HIGH = 1 << 20,        /* no further input is read while more than this is unsent */

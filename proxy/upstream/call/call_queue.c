@@ -17,11 +17,13 @@ static void on_refuse(struct queue_entry *entry, bool is_full)
     struct upstream_call *call = CONTAINER_OF(entry, struct upstream_call, queued);
     const struct admission *admission = &call->set->admission;
     struct failure failure =
-        is_full ? failure_of(FAILURE_BUSY, "the upstream is busy: %" PRIu64 " calls are running "
-                               "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
-                               admission->running, admission->queued)
-                : failure_of(FAILURE_BUSY, "the upstream was busy with other calls for the whole timeout, so "
-                               "this one was not sent");
+        is_full ? failure_of(FAILURE_BUSY,
+                             "the upstream is busy: %" PRIu64 " calls are running "
+                             "(max_concurrent) and %" PRIu64 " are queued (max_queued)",
+                             admission->running, admission->queued)
+                : failure_of(FAILURE_BUSY,
+                             "the upstream was busy with other calls for the whole timeout, so "
+                             "this one was not sent");
     upstream_call_fail(call, &failure);
 }
 

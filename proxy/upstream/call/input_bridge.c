@@ -124,8 +124,7 @@ static void on_completion(struct upstream_call *call, const struct completion *c
     count_down(call, count > 0 ? 0 : pause_ms);
 }
 
-static void before_send(struct upstream_call *call, struct outgoing *request,
-                        struct buf *scratch)
+static void before_send(struct upstream_call *call, struct outgoing *request, struct buf *scratch)
 {
     if (call->input == NULL || call->input->retries == 0)
         return;

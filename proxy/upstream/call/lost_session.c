@@ -34,7 +34,8 @@ static bool speaks_of_session(const struct completion *completion)
     if (completion->failure != NULL)
         return names_session(span_of(completion->failure->excerpt));
     struct span error = completion->reply.kind == REPLY_ERROR ? completion->reply.text : SPAN_NONE;
-    return names_session(error) || (completion->lacks_id && rpc_error_code(error) == RPC_INVALID_REQUEST);
+    return names_session(error) ||
+           (completion->lacks_id && rpc_error_code(error) == RPC_INVALID_REQUEST);
 }
 
 /* The statuses left out have a plain meaning of their own, or come from a gateway. */

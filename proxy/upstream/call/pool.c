@@ -8,8 +8,8 @@
 
 #include "proxy/upstream/call/features.h"
 
-/* How often a child whose session has ended is checked for calls that are still running. */
-enum { LAST_CALLS_MS = 100 };
+/* How often a child that is wanted out of the way is checked for calls that are still running. */
+enum { RECHECK_MS = 20 };
 
 /* A child for each session or named client */
 
@@ -60,7 +60,7 @@ static void stop_if_idle(void *context)
     uint64_t unused_ms = loop_now_ms() - backend->used_ms;
     bool has_ended = backend->kind == BACKEND_SESSION && backend->owner == NULL;
     if (is_awaited(backend, true) || is_needed(backend))
-        timer_start(backend->idle, has_ended ? LAST_CALLS_MS : idle_ms);
+        timer_start(backend->idle, has_ended ? RECHECK_MS : idle_ms);
     else if (!has_ended && unused_ms < idle_ms)
         timer_start(backend->idle, idle_ms - unused_ms);
     else
@@ -89,13 +89,14 @@ static bool make_room(struct upstream_call *call)
     if (unneeded != NULL) {
         stop(unneeded);
     } else if (may_come_free) {
-        call->set->awaits_child = true;
         upstream_call_wait(call, CALL_AWAITING_CHILD);
+        upstream_call_schedule(call, RECHECK_MS, upstream_call_start);
     } else {
         struct failure failure =
-            failure_of(FAILURE_BUSY, "cannot start a child for this caller: %" PRIu64 " other sessions "
-                         "or clients have one, and max_processes allows no more",
-                         awake);
+            failure_of(FAILURE_BUSY,
+                       "cannot start a child for this caller: %" PRIu64 " other sessions "
+                       "or clients have one, and max_processes allows no more",
+                       awake);
         upstream_call_fail(call, &failure);
     }
     return unneeded != NULL;
@@ -110,20 +111,6 @@ static bool wake(struct upstream_call *call)
         backend->idle = timer_new(stop_if_idle, backend);
     timer_start(backend->idle, backend->set->upstream->config.process_idle_ms);
     return true;
-}
-
-/* The end of any call may leave a child idle. */
-static void on_end(struct upstream_call *call)
-{
-    struct upstream_calls *calls = call->set;
-    if (!calls->awaits_child)
-        return;
-    calls->awaits_child = false;
-    struct backend *backend;
-    LIST_FOREACH (backend, &calls->backends->all, entry)
-        TAILQ_FOREACH (call, &backend->calls, backend_entry)
-            if (call->state == CALL_AWAITING_CHILD)
-                upstream_call_schedule(call, 0, upstream_call_start);
 }
 
 /* A pool */
@@ -209,5 +196,4 @@ static bool route(struct upstream_call *call)
     return false;
 }
 
-const struct call_feature pool_feature = {
-    .route = route, .on_completion = on_completion, .on_end = on_end};
+const struct call_feature pool_feature = {.route = route, .on_completion = on_completion};

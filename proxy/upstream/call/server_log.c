@@ -29,8 +29,7 @@ static uint64_t count_suspect_lines(struct transport *transport)
     return transport->suspect_lines;
 }
 
-static void before_send(struct upstream_call *call, struct outgoing *request,
-                        struct buf *scratch)
+static void before_send(struct upstream_call *call, struct outgoing *request, struct buf *scratch)
 {
     (void)scratch;
     struct connection *conn = call->backend->conn;

@@ -5,14 +5,11 @@
 
 enum { TASK_WAITS_PER_OVERDUE = 4, HANDLE_MAX_BYTES = 64 << 10, TTL_MAX_MS = 60 * 60 * 1000 };
 
-static const struct task_record *find(struct upstream_call *call, struct span id)
-{
-    return task_by_id(&call->set->backends->tasks, backend_primary(call->backend)->number, id);
-}
-
 static const struct task_record *subject_of(struct upstream_call *call)
 {
-    return span_starts(call->method, "tasks/") ? find(call, js_get(call->params, "taskId")) : NULL;
+    return span_starts(call->method, "tasks/")
+               ? backend_find_task(call->backend, js_get(call->params, "taskId"))
+               : NULL;
 }
 
 /* tasks/result asks no work of its own, and tasks/cancel must not wait behind the work. */
@@ -89,7 +86,8 @@ static void list_own_tasks(struct upstream_call *call, struct span result)
     struct buf out = {0};
     buf_add_string(&out, "{\"tasks\":[");
     for (struct js_walk w = js_elements(js_get(result, "tasks")); js_next(&w);) {
-        const struct task_record *task = find(call, js_get(w.value, "taskId"));
+        const struct task_record *task =
+            backend_find_task(call->backend, js_get(w.value, "taskId"));
         if (task != NULL && task->session != NULL && task->session == call->caller.session) {
             js_comma(&out);
             buf_add(&out, w.value);

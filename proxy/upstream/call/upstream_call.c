@@ -201,7 +201,7 @@ static void transmit(struct upstream_call *call)
     struct connection *conn = call->backend->conn;
     struct buf capabilities = {0}, scratch = {0};
     struct outgoing request = {call->method, call->params, call->input_schema,
-                                       .arguments = blob_span(call->arguments)};
+                               .arguments = blob_span(call->arguments)};
     if (rpc_client_era(&conn->rpc) == ERA_MODERN)
         request.client = client_of(&call->caller, &capabilities);
     for (EACH_FEATURE(call))

@@ -38,8 +38,7 @@ struct call_feature {
     bool (*serve)(struct upstream_call *call, const struct failure *outage);
 
     /* May change the request. `scratch` lasts until it is sent, and is for one feature alone. */
-    void (*before_send)(struct upstream_call *call, struct outgoing *request,
-                        struct buf *scratch);
+    void (*before_send)(struct upstream_call *call, struct outgoing *request, struct buf *scratch);
 
     /* `call->reply` has the response or the failure. A feature that moves the call to
      * another state is the last to see it. */
@@ -60,7 +59,6 @@ struct upstream_calls {
     /* Of features. */
     struct table suspended; /* input_bridge.c: by requestState */
     struct paging *paging;  /* result_filter.c */
-    bool awaits_child;      /* pool.c: some call may be in CALL_AWAITING_CHILD */
 };
 
 struct upstream_call {

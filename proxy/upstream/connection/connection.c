@@ -66,7 +66,7 @@ static void go_down(struct connection *conn, struct failure failure)
         upstream_is_child(conn->upstream) ? CHILD_BACKOFF_MAX_MS : HTTP_BACKOFF_MAX_MS;
     uint64_t backoff_ms = backoff_failed(&conn->backoff, max_ms);
     timer_start(conn->retry, MAX(backoff_ms, failure.reconnect_ms));
-    conn->hooks->on_down(conn->context, &failure);
+    conn->hooks->on_down(conn->rpc.context, &failure);
     fail_pending(conn, last_id, &failure);
 }
 
@@ -153,7 +153,7 @@ static void on_handshake(struct rpc_client *rpc, struct blob *description,
     backoff_worked(&conn->backoff);
     dialect_remember(conn->upstream, conn->params.preferred, conn->dialect,
                      rpc_client_era(&conn->rpc));
-    conn->hooks->on_open(conn->context);
+    conn->hooks->on_open(conn->rpc.context);
 }
 
 /* `rejected` fails once the connection is opening, so that its owner can wait to send it again.
@@ -201,7 +201,7 @@ void connection_renew_session(struct connection *conn)
 static void on_request_ended(struct connection *conn, uint64_t id, const struct failure *failure)
 {
     if (conn->state == CONNECTION_OPEN && failure->kind == FAILURE_UNREACHABLE)
-        conn->hooks->on_contact(conn->context, failure);
+        conn->hooks->on_contact(conn->rpc.context, failure);
     if (conn->state == CONNECTION_OPEN && failure->ends_session)
         on_session_lost(conn, id, failure);
     else
@@ -215,7 +215,7 @@ static void note_contact(struct connection *conn, const struct arrival *arrival)
         conn->useless_sessions = 0;
     }
     if (!connection_is_forgetful(conn))
-        conn->hooks->on_contact(conn->context, NULL);
+        conn->hooks->on_contact(conn->rpc.context, NULL);
 }
 
 /* A pattern may be meant for the text of a log message, or for its level. */
@@ -276,7 +276,7 @@ struct connection *connection_new(struct upstream_context *upstream,
                                   const struct connection_hooks *hooks, void *context)
 {
     struct connection *conn = xmalloc(sizeof *conn);
-    *conn = (struct connection){upstream, *params, hooks, context, ++upstream->last_connection};
+    *conn = (struct connection){upstream, *params, hooks, ++upstream->last_connection};
     struct caller client = {.headers = params->identity,
                             .capabilities = params->client.capabilities,
                             .info = params->client.info};
@@ -290,11 +290,6 @@ struct connection *connection_new(struct upstream_context *upstream,
     conn->handshake = handshake_new(&conn->rpc, &conn->params, on_handshake);
     conn->retry = timer_new(on_backoff_over, conn);
     return conn;
-}
-
-void connection_hand_over(struct connection *conn, void *context)
-{
-    conn->context = conn->rpc.context = context;
 }
 
 void connection_open(struct connection *conn)

@@ -32,9 +32,8 @@ enum connection_state {
 
 struct connection {
     struct upstream_context *upstream;
-    struct handshake_params params; /* its spans are in `bytes` and `declared` */
-    const struct connection_hooks *hooks;
-    void *context;
+    struct handshake_params params;       /* its spans are in `bytes` and `declared` */
+    const struct connection_hooks *hooks; /* they get `rpc.context`, which the owner may change */
 
     /* Others may read these. */
     uint64_t number; /* not 0 */
@@ -74,9 +73,6 @@ struct connection {
 struct connection *connection_new(struct upstream_context *upstream,
                                   const struct handshake_params *params,
                                   const struct connection_hooks *hooks, void *context);
-
-/* The hooks get this context from now on. */
-void connection_hand_over(struct connection *conn, void *context);
 
 /* Begins to open, if it is idle or down. A child that is down waits out its backoff. */
 void connection_open(struct connection *conn);

@@ -56,16 +56,15 @@ static void succeed(struct handshake *handshake, enum era era, struct span versi
     set_era(handshake, era, version);
     handshake_stop(handshake);
     if (era == ERA_LEGACY)
-        rpc_client_notify(handshake->rpc,
-                          &(struct outgoing){SPAN("notifications/initialized"),
-                                                     .ordered = true, .repeatable = true});
+        rpc_client_notify(handshake->rpc, &(struct outgoing){SPAN("notifications/initialized"),
+                                                             .ordered = true, .repeatable = true});
     handshake->done(handshake->rpc, description, NULL);
 }
 
 static void send_opening(struct handshake *handshake, enum era era)
 {
     struct outgoing request = {SPAN("server/discover"), .client = handshake->params->client,
-                                       .repeatable = true};
+                               .repeatable = true};
     struct buf params = {0};
     if (era == ERA_LEGACY) {
         rpc_client_write_hello(&params, handshake->version, &handshake->params->client);

@@ -120,8 +120,7 @@ static void add_meta(struct buf *out, enum era era, uint64_t id, struct span met
         buf_add_char(out, '}');
 }
 
-void rpc_client_write_hello(struct buf *out, struct span version,
-                               const struct client_meta *client)
+void rpc_client_write_hello(struct buf *out, struct span version, const struct client_meta *client)
 {
     buf_add_string(out, "{\"protocolVersion\":");
     js_quote(out, version);
@@ -146,7 +145,8 @@ static void send_request(struct rpc_client *rpc, uint64_t id, const struct outgo
         js_add_member(&text, "params", SPAN("{"));
         js_add_members(&text, request->params, (const char *const[]){"_meta", replaced, NULL});
         js_add_member(&text, "arguments", request->arguments);
-        add_meta(&text, rpc_client_era(rpc), id, js_get(request->params, "_meta"), &request->client);
+        add_meta(&text, rpc_client_era(rpc), id, js_get(request->params, "_meta"),
+                 &request->client);
         buf_add_char(&text, '}');
     }
     buf_add_char(&text, '}');
@@ -218,8 +218,8 @@ void rpc_client_cancel(struct rpc_client *rpc, const struct pending_request *pen
     buf_add_string(&params, "{\"requestId\":");
     buf_add_uint(&params, pending->id);
     buf_add_char(&params, '}');
-    rpc_client_notify(rpc, &(struct outgoing){SPAN("notifications/cancelled"),
-                                                      buf_span(&params), .repeatable = true});
+    rpc_client_notify(rpc, &(struct outgoing){SPAN("notifications/cancelled"), buf_span(&params),
+                                              .repeatable = true});
     buf_free(&params);
 }
 
@@ -280,7 +280,8 @@ static bool receive_response(struct rpc_client *rpc, const struct arrival *arriv
                                    is_error ? arrival->status : 0,
                                    .as_sent = is_error ? SPAN_NONE : arrival->as_sent};
     answer(rpc, id,
-           &(struct completion){reply, .needs_input = !is_error && arrival->needs_input, .lacks_id = js_type(response->id) <= JS_NULL, .id = id});
+           &(struct completion){reply, .needs_input = !is_error && arrival->needs_input,
+                                .lacks_id = js_type(response->id) <= JS_NULL, .id = id});
     return !is_error || (id != 0 && id <= rpc->last_id);
 }
 

@@ -14,9 +14,14 @@ enum { DENIALS_MAX = 3, DENIED_MS = 60 * 1000 };
 enum { CHILD_TICK_MS = 1000, PING_AFTER_MS = 5000, PING_PATIENCE_MS = 2000 };
 
 /* A silent child is killed after several times its longest call, but no sooner than this. A caller
- * that cancels may only have changed its mind, so that counts only once a later call has been given
- * up as well, and then for less than a timeout. */
-enum { LONGEST_CALLS = 3, FROZEN_TIMED_OUT_MS = 15 * 1000, FROZEN_CANCELLED_MS = 60 * 1000 };
+ * that cancels may only have changed its mind, so that counts for less than a timeout, and for
+ * little until a later call has been given up as well. */
+enum {
+    LONGEST_CALLS = 3,
+    FROZEN_TIMED_OUT_MS = 15 * 1000,
+    FROZEN_BLOCKING_MS = 60 * 1000,
+    FROZEN_CANCELLED_MS = 5 * 60 * 1000,
+};
 
 static void become_usable(struct availability *availability)
 {
@@ -233,14 +238,16 @@ bool availability_is_frozen(const struct availability *availability)
 static bool is_past_hope(const struct availability *availability, const struct backend *backend)
 {
     const struct silence *silence = &backend->conn->rpc.silence;
-    uint64_t least_ms = silence->has_timed_out ? FROZEN_TIMED_OUT_MS : FROZEN_CANCELLED_MS;
-    if (!(silence->has_timed_out || silence->has_blocked_others) ||
+    uint64_t least_ms = silence->has_timed_out        ? FROZEN_TIMED_OUT_MS
+                        : silence->has_blocked_others ? FROZEN_BLOCKING_MS
+                                                      : FROZEN_CANCELLED_MS;
+    if (!silence->has_given_up ||
         frozen_ms(backend) < MAX(least_ms, LONGEST_CALLS * availability->longest_call_ms))
         return false;
     const struct upstream_call *call;
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
         if (call_may_run(call) && call->pending.id < silence->ping_id && !call->urgent &&
-            !call->queued.is_given_up)
+            !call->recipient.has_left && !call->queued.is_given_up)
             return false;
     return true;
 }

@@ -44,11 +44,6 @@ static struct addressee infer_addressee(struct backend *backend, bool is_about_n
     return (struct addressee){suspect, suspect->caller.session};
 }
 
-static const struct task_record *find_task(struct backend *backend, struct span id)
-{
-    return task_by_id(&backend->set->tasks, backend_primary(backend)->number, id);
-}
-
 /* A client that waits in tasks/result hears of its task there, since it may have no other stream.
  */
 static struct addressee addressee_of_task(struct backend *backend, const struct task_record *task)
@@ -57,7 +52,7 @@ static struct addressee addressee_of_task(struct backend *backend, const struct 
     TAILQ_FOREACH (call, &backend->calls, backend_entry)
         if (call_may_run(call) && !call->recipient.has_left &&
             span_is(call->method, "tasks/result") &&
-            find_task(backend, js_get(call->params, "taskId")) == task)
+            backend_find_task(backend, js_get(call->params, "taskId")) == task)
             return (struct addressee){call, call->caller.session};
     return (struct addressee){.session = task->session, .is_ambiguous = task->session == NULL};
 }
@@ -74,7 +69,7 @@ static struct addressee addressee_of(struct backend *backend, const struct pendi
                                      const struct rpc_message *message)
 {
     struct span task_id = task_id_in(message);
-    const struct task_record *task = find_task(backend, task_id);
+    const struct task_record *task = backend_find_task(backend, task_id);
     if (task != NULL &&
         (origin == NULL || origin->call == NULL || origin->call->caller.session != task->session))
         return addressee_of_task(backend, task);

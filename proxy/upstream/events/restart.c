@@ -93,8 +93,10 @@ static void swap_connections(struct backend *backend, struct backend *spare)
     struct connection *old = backend->conn, *new = spare->conn;
     subscriptions_move(&backend->subs, new);
     subscriptions_move(&spare->subs, old);
-    connection_hand_over(backend->conn = new, backend);
-    connection_hand_over(spare->conn = old, spare);
+    backend->conn = new;
+    spare->conn = old;
+    new->rpc.context = backend;
+    old->rpc.context = spare;
     new->openings = old->openings; /* which count the restarts after a loss */
     new->rpc.transport->quiet_until_ms = loop_now_ms() + FIRST_WORDS_MS;
     spare->subs.always = false;

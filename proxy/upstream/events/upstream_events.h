@@ -8,7 +8,8 @@
  * if any. This is an `on_message` hook, whose context is a backend. */
 void dispatch(void *context, struct pending_request *origin, const struct rpc_message *message);
 
-/* availability.c: whether the upstream is usable, by the primary backend and the fate of any call. */
+/* availability.c: whether the upstream is usable, by the primary backend and the fate of any call.
+ */
 
 struct availability {
     struct backends *backends;

@@ -133,7 +133,12 @@ struct http *http_new(const struct upstream_config *config, struct buf *why)
     }
     curl_global_init(CURL_GLOBAL_DEFAULT);
     struct http *http = xmalloc(sizeof *http);
-    *http = (struct http){config, url_is_loopback(config->url), url_user(config->url), url_password(config->url), curl_multi_init(), timer_new(on_timeout, http)};
+    *http = (struct http){config,
+                          url_is_loopback(config->url),
+                          url_user(config->url),
+                          url_password(config->url),
+                          curl_multi_init(),
+                          timer_new(on_timeout, http)};
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETFUNCTION, on_socket);
     curl_multi_setopt(http->multi, CURLMOPT_SOCKETDATA, http);
     curl_multi_setopt(http->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);

@@ -132,4 +132,3 @@ char *url_password(const char *url)
 {
     return parse_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
 }
-

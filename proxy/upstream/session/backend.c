@@ -1,7 +1,7 @@
 #include "proxy/upstream/session/backend.h"
 
-#include <sodium.h>
 #include <assert.h>
+#include <sodium.h>
 #include <sys/param.h>
 
 #include "proxy/upstream/connection/dialect.h"
@@ -57,8 +57,8 @@ static void send_severity(struct backend *backend)
     struct buf params = {0};
     buf_printf(&params, "{\"level\":%.*s}", SPAN_ARG(severity_name(backend->severity)));
     rpc_client_send(&backend->conn->rpc, NULL,
-                    &(struct outgoing){SPAN("logging/setLevel"), buf_span(&params),
-                                               .ordered = true, .repeatable = true});
+                    &(struct outgoing){SPAN("logging/setLevel"), buf_span(&params), .ordered = true,
+                                       .repeatable = true});
     buf_free(&params);
 }
 
@@ -100,7 +100,8 @@ void backend_note_client(struct backend *backend, uint64_t client)
 /* Any child of a pool may get a call, so its state is that of them all. */
 struct upstream_state backend_state(struct backend *backend)
 {
-    struct upstream_state state = {.exists = !dialect_is_stateless(backend->set->upstream, backend->conn->params.preferred)};
+    struct upstream_state state = {
+        .exists = !dialect_is_stateless(backend->set->upstream, backend->conn->params.preferred)};
     const struct backend *member;
     for (size_t i = 0; state.exists && (member = backend_member(backend, i)) != NULL; i++) {
         state.has_written |= member->conn->has_written;

@@ -104,6 +104,12 @@ static inline struct backend *backend_primary(struct backend *backend)
     return backend->spare_of != NULL ? backend->spare_of : backend;
 }
 
+/* Among the tasks of those who use this backend. `id` is JSON. */
+static inline const struct task_record *backend_find_task(struct backend *backend, struct span id)
+{
+    return task_by_id(&backend->set->tasks, backend_primary(backend)->number, id);
+}
+
 /* The backends that may get a call for this one, from index 0 until NULL. */
 static inline struct backend *backend_member(struct backend *backend, size_t index)
 {

@@ -24,8 +24,8 @@ static void send_about(struct topic *topic, struct pending_request *pending, str
     struct buf params = {0};
     buf_printf(&params, "{\"uri\":%.*s}", SPAN_ARG(topic->uri->bytes));
     rpc_client_send(&topic->subs->conn->rpc, pending,
-                    &(struct outgoing){method, buf_span(&params),
-                                               .ordered = pending == NULL, .repeatable = true});
+                    &(struct outgoing){method, buf_span(&params), .ordered = pending == NULL,
+                                       .repeatable = true});
     buf_free(&params);
 }
 
@@ -191,8 +191,7 @@ static void send_listen(struct subscriptions *subs)
     buf_add_string(&params, "}}");
     rpc_client_send(&subs->conn->rpc, &subs->opening->pending,
                     &(struct outgoing){SPAN("subscriptions/listen"), buf_span(&params),
-                                               .client = subs->conn->params.client,
-                                               .repeatable = true});
+                                       .client = subs->conn->params.client, .repeatable = true});
     buf_free(&params);
     buf_free(&uris);
 }

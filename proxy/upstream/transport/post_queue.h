@@ -2,8 +2,8 @@
 #pragma once
 
 #include "proxy/upstream/http/body.h"
-#include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/http/fetch.h"
+#include "proxy/upstream/http/http_client.h"
 #include "proxy/upstream/transport/transport.h"
 
 struct queued_post {

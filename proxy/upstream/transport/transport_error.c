@@ -105,4 +105,3 @@ bool status_reports_lost_session(int http_status, struct span body, bool was_rea
         return names_session(body);
     return http_status >= 400 && builtin_matches(&lost, body);
 }
-

@@ -10,17 +10,17 @@ enum failure_kind {
     FAILURE_BAD,         /* what came is no answer */
     FAILURE_DENIED,      /* HTTP 401 or 403 */
     FAILURE_FORGOTTEN,   /* turned away, because the upstream does not know the session */
-    FAILURE_BUSY, /* the proxy has no room for the call now */
+    FAILURE_BUSY,        /* the proxy has no room for the call now */
 };
 
 struct failure {
     enum failure_kind kind;
-    int http_status;        /* or 0 */
-    uint64_t reconnect_ms;  /* the `retry:` of an event stream that has ended; or 0 */
-    bool ends_session;      /* the first FAILURE_FORGOTTEN of the current session */
-    bool may_have_run;      /* a FAILURE_FORGOTTEN whose status does not say that it was unread */
-    char text[512];         /* for people */
-    char challenge[4096];   /* every WWW-Authenticate */
+    int http_status;       /* or 0 */
+    uint64_t reconnect_ms; /* the `retry:` of an event stream that has ended; or 0 */
+    bool ends_session;     /* the first FAILURE_FORGOTTEN of the current session */
+    bool may_have_run;     /* a FAILURE_FORGOTTEN whose status does not say that it was unread */
+    char text[512];        /* for people */
+    char challenge[4096];  /* every WWW-Authenticate */
 
     /* The start of the upstream's body. It may echo a header, so only a tool's caller gets it. */
     char excerpt[256];

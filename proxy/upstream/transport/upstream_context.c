@@ -1,8 +1,8 @@
 #include "proxy/upstream/transport/upstream_context.h"
 
-#include <xxhash.h>
-#include <sys/param.h>
 #include <assert.h>
+#include <sys/param.h>
+#include <xxhash.h>
 
 #include "proxy/loop/timer.h"
 #include "proxy/upstream/http/http_client.h"
