@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { joinFleet, outcomeIn, startFleet } from './support/fleet.js';
-import { eventually, HOLD, restClient, startProxy, stdioUpstream } from './support/index.js';
+import { eventually, HOLD, modernClient, restClient, startProxy, stdioUpstream } from './support/index.js';
 
 const GONE = 'Error: box not found';
 const DOWN = 'Error: the node is away';
@@ -30,6 +30,26 @@ test('after a refresh that gets 404, the answer is neither a hit nor stale', asy
   assert.deepEqual([await read(proxy), await read(proxy, { id: 2 })], ['miss 502', 'hit 7']);
   upstream.tools.box = '8';
   assert.deepEqual([await read(proxy), await read(proxy)], ['miss 8', 'hit 8']);
+});
+
+test('nor is it after a 410', async (t) => {
+  const { upstream, proxy } = await stage(t, configOf('1h'));
+  await read(proxy);
+  upstream.tools.box = '{"status":410,"message":"Gone"}';
+  assert.deepEqual([await read(proxy, {}, REFRESH), await read(proxy)], ['miss 410', 'miss 410']);
+});
+
+test('nor is a resource that is not found any more', async (t) => {
+  const found = () => ({ contents: [{ uri: 'a:b', text: '7' }], ttlMs: 60000, cacheScope: 'public' });
+  const upstream = await stdioUpstream(t, { era: 'modern', methods: { 'resources/read': found } });
+  const proxy = await startProxy(t, { upstream });
+  const code = async (headers) =>
+    (await modernClient(proxy, { headers }).request('resources/read', { uri: 'a:b' })).error?.code;
+  await code();
+  upstream.methods['resources/read'] = () => {
+    throw Object.assign(new Error('Resource not found'), { code: -32602 });
+  };
+  assert.deepEqual([await code(), await code({ 'cache-control': 'no-cache' }), await code()], [undefined, -32602, -32602]);
 });
 
 test('with not_found_ttl, the 404 takes its place', async (t) => {

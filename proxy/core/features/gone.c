@@ -15,13 +15,25 @@ static bool has_success(struct store *store, const struct request *request)
     return is_found && found.head.answer.code == 0;
 }
 
-/* A 404 that is suspect may only mean that the server's own backend is down. */
+/* A 404 that is suspect may only mean that the server's own backend is down. Only a refresh asks
+ * for a resource that can still be served, since resources have no stale windows. */
+static bool says_gone(const struct flight *flight)
+{
+    const struct request *request = &flight->request;
+    if (request_is_tool(request))
+        return (flight_code(flight) == 404 || flight_code(flight) == 410) &&
+               flight->suspect == NULL && request->origin != ORIGIN_TASK;
+    if (flight->reply.kind != REPLY_ERROR || request->cache_use != CACHE_REFRESH)
+        return false;
+    int code = rpc_error_code(flight->reply.text);
+    return code == RPC_RESOURCE_NOT_FOUND || code == RPC_INVALID_PARAMS;
+}
+
 static enum hook_result before_store(struct feature *feature, struct flight *flight)
 {
     struct pipeline *pipeline = feature->pipeline;
     const struct request *request = &flight->request;
-    if (flight_code(flight) != 404 || flight->suspect != NULL || !request_is_tool(request) ||
-        request->policy->rule.ttl_ms == 0 || request->origin == ORIGIN_TASK)
+    if (request->policy->rule.ttl_ms == 0 || !says_gone(flight))
         return HOOK_GO_ON;
     /* The removal counts as a purge, which must not keep the 404 itself out of the store. */
     if (store_was_purged(pipeline->store, flight->write.next_purge, &request->key, request->name))
