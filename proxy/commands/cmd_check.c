@@ -145,7 +145,7 @@ static bool check_certificate(const struct server_config *server)
     if (is_left_unread(server->tls_cert_file) || is_left_unread(server->tls_key_file))
         return true;
     struct buf why = {0};
-    struct tls_context *context = tls_context_new(server, &why);
+    SSL_CTX *context = tls_context_new(server, &why);
     bool is_usable = context != NULL;
     if (!is_usable)
         warnx("%s", buf_string(&why));

@@ -61,7 +61,7 @@ struct outbox {
 
 struct http_server {
     struct http_handler handler;
-    struct tls_context *tls; /* owned; or NULL */
+    SSL_CTX *tls; /* owned; or NULL */
     size_t max_request, max_connections, max_backlog;
     size_t max_surplus; /* how many connections over the limit get a 503; the rest are closed */
     uint64_t request_timeout_ms, idle_timeout_ms;

@@ -106,9 +106,7 @@ static void on_sweep(void *context)
                     "with %zu bytes unsent",
                     server->stalled_count, server->stalled_count > 1 ? "s" : "",
                     server->stalled_bytes);
-    uint64_t shortest = server->request_timeout_ms < server->idle_timeout_ms
-                            ? server->request_timeout_ms
-                            : server->idle_timeout_ms;
+    uint64_t shortest = MIN(server->request_timeout_ms, server->idle_timeout_ms);
     bool is_soon = server->is_probing || server->is_draining || shortest < 4000;
     timer_start(server->sweeper, is_soon ? CONN_PROBE_MS : 1000);
 }
@@ -160,7 +158,7 @@ bool http_server_load_tls(struct http_server *server, const struct config *confi
     }
     if (file == NULL)
         return true;
-    struct tls_context *loaded = tls_context_new(&config->server, why);
+    SSL_CTX *loaded = tls_context_new(&config->server, why);
     if (loaded == NULL)
         return false;
     if (tls_context_has_expired(loaded)) {

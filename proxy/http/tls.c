@@ -10,10 +10,6 @@
 
 enum { RECORD_OVERHEAD = 32 };
 
-struct tls_context {
-    SSL_CTX *ssl;
-};
-
 struct tls {
     SSL *ssl;
     struct span *input; /* while decrypting */
@@ -62,7 +58,7 @@ static bool load_key(SSL_CTX *ssl, const char *file, struct buf *why)
     return is_loaded;
 }
 
-struct tls_context *tls_context_new(const struct server_config *config, struct buf *why)
+SSL_CTX *tls_context_new(const struct server_config *config, struct buf *why)
 {
     ERR_clear_error();
     SSL_CTX *ssl = SSL_CTX_new(TLS_server_method());
@@ -81,21 +77,17 @@ struct tls_context *tls_context_new(const struct server_config *config, struct b
         SSL_CTX_free(ssl);
         return NULL;
     }
-    struct tls_context *context = xmalloc(sizeof *context);
-    context->ssl = ssl;
-    return context;
+    return ssl;
 }
 
-void tls_context_free(struct tls_context *context)
+void tls_context_free(SSL_CTX *context)
 {
-    if (context != NULL)
-        SSL_CTX_free(context->ssl);
-    free(context);
+    SSL_CTX_free(context);
 }
 
-bool tls_context_has_expired(const struct tls_context *context)
+bool tls_context_has_expired(const SSL_CTX *context)
 {
-    return X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context->ssl))) < 0;
+    return X509_cmp_current_time(X509_get0_notAfter(SSL_CTX_get0_certificate(context))) < 0;
 }
 
 /* OpenSSL reads and writes through a BIO. Unlike its memory BIO, this one keeps no buffer while
@@ -149,11 +141,11 @@ bool tls_is_first_byte(char byte)
     return byte == SSL3_RT_HANDSHAKE;
 }
 
-struct tls *tls_new(struct tls_context *context)
+struct tls *tls_new(SSL_CTX *context)
 {
     struct tls *tls = xcalloc(1, sizeof *tls);
     BIO *bio = BIO_new(bio_method());
-    tls->ssl = SSL_new(context->ssl);
+    tls->ssl = SSL_new(context);
     assert(bio != NULL && tls->ssl != NULL); /* they fail only when out of memory */
     BIO_set_data(bio, tls);
     BIO_set_init(bio, 1);

@@ -2,16 +2,16 @@
  */
 #pragma once
 
+#include <openssl/types.h>
+
 #include "base/rope.h"
 #include "config/config.h"
 
-/* A certificate and its key. Connections keep it alive for as long as they need it. */
-struct tls_context;
-
-/* Loads tls_cert_file and tls_key_file. On failure returns NULL, and adds the reason to `why`. */
-struct tls_context *tls_context_new(const struct server_config *config, struct buf *why);
-void tls_context_free(struct tls_context *context); /* accepts NULL */
-bool tls_context_has_expired(const struct tls_context *context);
+/* Loads tls_cert_file and tls_key_file. On failure returns NULL, and adds the reason to `why`.
+ * Connections keep the context alive for as long as they need it. */
+SSL_CTX *tls_context_new(const struct server_config *config, struct buf *why);
+void tls_context_free(SSL_CTX *context); /* accepts NULL */
+bool tls_context_has_expired(const SSL_CTX *context);
 
 /* Whether a connection that starts with this byte speaks TLS, rather than plain HTTP. */
 bool tls_is_first_byte(char byte);
@@ -19,7 +19,7 @@ bool tls_is_first_byte(char byte);
 /* One connection. */
 struct tls;
 
-struct tls *tls_new(struct tls_context *context);
+struct tls *tls_new(SSL_CTX *context);
 void tls_free(struct tls *tls); /* accepts NULL */
 
 #define TLS_RECORD_MAX (16 << 10)

@@ -46,9 +46,7 @@ test('nor is a resource that is not found any more', async (t) => {
   const code = async (headers) =>
     (await modernClient(proxy, { headers }).request('resources/read', { uri: 'a:b' })).error?.code;
   await code();
-  upstream.methods['resources/read'] = () => {
-    throw Object.assign(new Error('Resource not found'), { code: -32602 });
-  };
+  upstream.methods['resources/read'] = (request) => request.fail(-32602, 'Resource not found');
   assert.deepEqual([await code(), await code({ 'cache-control': 'no-cache' }), await code()], [undefined, -32602, -32602]);
 });
 

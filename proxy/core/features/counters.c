@@ -1,6 +1,6 @@
-#include "proxy/core/features/counters.h"
-
+/* Counts calls and flights for the metrics and the status page, and writes the access log. */
 #include "proxy/core/call.h"
+#include "proxy/core/features/add.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 

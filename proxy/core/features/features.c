@@ -1,13 +1,7 @@
 #include "proxy/core/features/features.h"
 
-#include "proxy/core/features/counters.h"
-#include "proxy/core/features/fleet/shared_fetch.h"
-#include "proxy/core/features/gone.h"
-#include "proxy/core/features/keep_warm.h"
-#include "proxy/core/features/read_more.h"
-#include "proxy/core/features/running_writes.h"
+#include "proxy/core/features/add.h"
 #include "proxy/core/features/suspect_log.h"
-#include "proxy/core/features/upstream_state.h"
 #include "proxy/core/policy/settings.h"
 
 /* Those that make a flight wait come before those that act on the moment of asking or storing. */

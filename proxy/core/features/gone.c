@@ -1,6 +1,7 @@
-#include "proxy/core/features/gone.h"
-
+/* What is gone stays gone: a 404 removes the success that is stored for the same call, before any
+ * caller hears of it. It would otherwise be a hit again, or come back as a stale answer. */
 #include "proxy/core/entry/lookup.h"
+#include "proxy/core/features/add.h"
 #include "proxy/core/flight/flight.h"
 
 enum { REMOVE_WAIT_MS = 2000 };

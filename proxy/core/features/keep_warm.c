@@ -1,9 +1,12 @@
-#include "proxy/core/features/keep_warm.h"
-
+/*
+ * keep_warm: refreshes an endpoint's entries that are most in demand, once a watch has invalidated
+ * them and shortly before their ttl ends. The arguments are held in memory only.
+ */
 #include <sys/param.h>
 
 #include "config/keys.h"
 #include "proxy/core/call.h"
+#include "proxy/core/features/add.h"
 #include "proxy/loop/timer.h"
 
 enum {

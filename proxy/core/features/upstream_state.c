@@ -1,6 +1,9 @@
-#include "proxy/core/features/upstream_state.h"
-
+/*
+ * Keeps apart the answers that may depend on what the upstream remembers of a caller: its roots,
+ * its session, what it has written, and the account that is signed in.
+ */
 #include "proxy/core/call.h"
+#include "proxy/core/features/add.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 

@@ -1,11 +1,13 @@
-#include "proxy/core/features/fleet/shared_fetch.h"
-
+/* The fleet's hooks that get and put answers. Another proxy may have an answer, be fetching it, or
+ * have given the cursor that a call brings. */
 #include <sys/param.h>
 
 #include "base/memory.h"
 #include "cache/frame.h"
 #include "proxy/core/call.h"
 #include "proxy/core/entry/entry_build.h"
+#include "proxy/core/features/add.h"
+#include "proxy/core/features/fleet/shared_tier.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/fleet/lease.h"
 
