@@ -1,6 +1,6 @@
 /* Counts calls and flights for the metrics and the status page, and writes the access log. */
 #include "proxy/core/call.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 

@@ -1,6 +1,6 @@
 #include "proxy/core/features/features.h"
 
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/features/suspect_log.h"
 #include "proxy/core/policy/settings.h"
 

@@ -1,7 +1,7 @@
 /* What is gone stays gone: a 404 removes the success that is stored for the same call, before any
  * caller hears of it. It would otherwise be a hit again, or come back as a stale answer. */
 #include "proxy/core/entry/lookup.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/flight/flight.h"
 
 enum { REMOVE_WAIT_MS = 2000 };
@@ -26,7 +26,7 @@ static bool says_gone(const struct flight *flight)
                flight->suspect == NULL && request->origin != ORIGIN_TASK;
     if (flight->reply.kind != REPLY_ERROR || request->cache_use != CACHE_REFRESH)
         return false;
-    int code = rpc_error_code(flight->reply.text);
+    int64_t code = rpc_error_code(flight->reply.text);
     return code == RPC_RESOURCE_NOT_FOUND || code == RPC_INVALID_PARAMS;
 }
 

@@ -6,7 +6,7 @@
 
 #include "config/keys.h"
 #include "proxy/core/call.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/loop/timer.h"
 
 enum {

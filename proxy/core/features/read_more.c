@@ -1,7 +1,7 @@
 /* The tools that the proxy adds, proxy_read_more and proxy_query: their definitions, and reading
  * their arguments. Both take a cursor, and neither calls the upstream. */
 #include "proxy/core/call.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 
 /* A model pays for these texts in every conversation, so together they stay under 300 tokens. */
 #define READ_MORE_DESCRIPTION                                                                      \

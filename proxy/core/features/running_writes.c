@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "proxy/core/entry/invalidation.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 

@@ -3,7 +3,7 @@
  * its session, what it has written, and the account that is signed in.
  */
 #include "proxy/core/call.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 

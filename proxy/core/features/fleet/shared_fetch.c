@@ -6,7 +6,7 @@
 #include "cache/frame.h"
 #include "proxy/core/call.h"
 #include "proxy/core/entry/entry_build.h"
-#include "proxy/core/features/add.h"
+#include "proxy/core/feature_list.h"
 #include "proxy/core/features/fleet/shared_tier.h"
 #include "proxy/core/flight/flight.h"
 #include "proxy/fleet/lease.h"

@@ -1,4 +1,4 @@
-/* The features that have only hooks, and which nothing else calls. Each file says what it does. */
+/* The features that have only hooks, and which nothing else calls. Each is in features/. */
 #pragma once
 
 #include "proxy/core/pipeline.h"
