@@ -109,6 +109,7 @@ const struct config_key config_keys[] = {
     {ENDPOINT("normalize", normalize), &TYPE_NORMALIZE, "auto"},
     {ENDPOINT("format", format), &TYPE_FORMAT, "compact"},
     {ENDPOINT("structured_content", structured_content), &TYPE_SWITCH, "on"},
+    {ENDPOINT("restart_if_suspect", restart_if_suspect), &TYPE_SWITCH, "off"},
     {ENDPOINT("detect_errors", detect_errors), &TYPE_SWITCH, "on"},
     {ENDPOINT("error_match", error_match), &TYPE_PATTERN, NULL, KEY_REPEATS},
     {ENDPOINT("no_cache_match", no_cache_match), &TYPE_PATTERN, NULL, KEY_REPEATS},

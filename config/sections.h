@@ -136,7 +136,7 @@ struct rule {
     enum normalize_mode normalize;
     enum output_format format;
     enum hiding hide;
-    bool structured_content, detect_errors;
+    bool structured_content, detect_errors, restart_if_suspect;
 
     /* These are no keys, but follow from the keys and the tool. */
     char *query, *final_if, *description; /* or NULL */

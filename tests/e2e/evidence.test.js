@@ -90,19 +90,19 @@ test('restart_on asks a new child for what the watch invalidated', async (t) => 
 });
 
 test('a child that may remember a suspect answer is replaced', async (t) => {
-  const upstream = await stdioUpstream(t, { tools: { get_height: () => '1', get_rows: HOLD } });
+  const upstream = await stdioUpstream(t, { tools: { get_rows: HOLD } });
   const proxy = await startProxy(t, {
     upstream,
-    config: `[upstream]\nrestart_on = tip\nsuspect_log = ^ERROR
-[watch tip]\nendpoint = get_height\nevery = 1h
-[endpoint get_rows]\nttl = 1h\ninvalidate_on = tip\n`,
+    config: `[upstream]\nsuspect_log = ^ERROR
+[endpoint get_rows]\nttl = 1h\nrestart_if_suspect = on\n`,
   });
   const client = modernClient(proxy);
   const replies = [1, 2].map((n) => client.call('get_rows', { n }));
   const partial = [await upstream.held(), await upstream.held()];
   partial[0].channel.stderr(TROUBLE);
   for (const call of partial) call.answer('[]');
-  for (const call of [await upstream.held(), await upstream.held()]) {
+  for (let i = 0; i < partial.length; i++) {
+    const call = await upstream.held();
     assert.notEqual(call.channel.pid, partial[0].channel.pid);
     call.answer('[7]');
   }
@@ -129,4 +129,20 @@ test("the old child's answer is suspect while the new one cannot start", async (
   const { envelope } = await modernClient(proxy).call('get_box');
   assert.equal(envelope.data, 1);
   assert.match(envelope.meta.suspect, /being restarted/);
+});
+
+test('retries run one at a time, so only the call at fault is marked', async (t) => {
+  const { upstream, client } = await startLogging(t);
+  const replies = [1, 2, 3].map((n) => client.call('get_rows', { n }));
+  const calls = [await upstream.held(), await upstream.held(), await upstream.held()];
+  calls[0].channel.stderr(TROUBLE);
+  for (const call of calls) call.answer('[]');
+  for (let i = 0; i < calls.length; i++) {
+    const call = await upstream.held();
+    if (call.args.n === 1) call.channel.stderr(TROUBLE);
+    call.answer('[]');
+    await replies[call.args.n - 1];
+  }
+  const marks = (await Promise.all(replies)).map((r) => 'suspect' in r.envelope.meta);
+  assert.deepEqual(marks, [true, false, false]);
 });

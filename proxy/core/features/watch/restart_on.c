@@ -42,11 +42,11 @@ void restart_on_restarted(struct restart_on *restart)
 
 static bool needs_new_child(const struct flight *flight)
 {
-    const struct strings *own = &flight->request.policy->rule.invalidate_on;
-    for (size_t i = 0; i < own->count; i++)
-        if (strings_contain(watch_names(flight->pipeline), own->items[i]))
-            return flight->request.origin != ORIGIN_PROXY;
-    return false;
+    const struct rule *rule = &flight->request.policy->rule;
+    bool remembers = rule->restart_if_suspect;
+    for (size_t i = 0; i < rule->invalidate_on.count; i++)
+        remembers |= strings_contain(watch_names(flight->pipeline), rule->invalidate_on.items[i]);
+    return remembers && flight->request.origin != ORIGIN_PROXY;
 }
 
 /* A flight's slot has the time of the last restart that began before it asked. */
@@ -73,7 +73,8 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
     if (!needs_new_child(flight))
         return HOOK_GO_ON;
     if (reply->logged_trouble) { /* suspect_log marks this answer, or asks again */
-        if (!reply->is_outdated && flight_code(flight) == 0)
+        if (flight->request.policy->rule.restart_if_suspect && !reply->is_outdated &&
+            !upstream_status(feature->pipeline->upstream).is_restarting)
             begin(restart);
     } else if (reply->is_outdated) {
         if (flight->slots[feature->slot].number == restart->began_ms && flight_code(flight) == 0)
