@@ -80,6 +80,18 @@ test('a client that stays connected keeps its login while others idle out', asyn
   stream.abort();
 });
 
+test('a client that stays connected keeps a child that has only read', async (t) => {
+  const proxy = await start(t, '[upstream]\nprocess_idle_timeout = 500ms\n');
+  const client = await legacyClient(proxy, as('a'));
+  const stream = client.listen();
+  await stream.head;
+  const pid = await data(client, 'get_pid');
+  const idle = await data(restClient(proxy, as('b')), 'get_pid');
+  await eventually(() => !isRunning(idle));
+  assert.equal(await data(client, 'get_pid'), pid);
+  stream.abort();
+});
+
 test("a removed client's child stops, and its successor in name starts afresh", async (t) => {
   const proxy = await start(t);
   const client = restClient(proxy, as('a'));

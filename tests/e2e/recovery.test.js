@@ -34,6 +34,21 @@ describe('recovery', { concurrency: 2 }, () => {
     assert.ok(!isRunning(frozen.pid));
   });
 
+  test('a pool whose children are all blocked still spreads its calls', async (t) => {
+    const upstream = await stdioUpstream(t, { tools: { slow: HOLD }, methods: { ping: HOLD } });
+    const proxy = await startProxy(t, { upstream, config: '[upstream]\nprocesses = 2\n' });
+    for (let i = 0; i < 2; i++) await upstream.next('notifications/initialized');
+    const two = (make) => Promise.all([make(), make()]);
+    const calls = [two(() => restClient(proxy).call('slow'))];
+    const first = await two(() => upstream.held('slow'));
+    await two(() => upstream.held('ping'));
+    calls.push(two(() => restClient(proxy).call('slow')));
+    const later = await two(() => upstream.held('slow'));
+    assert.notEqual(later[0].channel.pid, later[1].channel.pid);
+    for (const request of [...first, ...later]) request.answer('7');
+    await Promise.all(calls);
+  });
+
   const LOSSES = [
     [410, () => 'Gone', true],
     [401, () => 'Unknown session', true],

@@ -59,7 +59,9 @@ static void stop_if_idle(void *context)
     uint64_t idle_ms = backend->set->upstream->config.process_idle_ms;
     uint64_t unused_ms = loop_now_ms() - backend->used_ms;
     bool has_ended = backend->kind == BACKEND_SESSION && backend->owner == NULL;
-    if (is_awaited(backend, true) || is_needed(backend))
+    /* A named client that stays connected does not wait for a new start, unless room is needed. */
+    bool is_connected = backend->kind == BACKEND_KEYED && backend->subs.listeners > 0;
+    if (is_connected || is_awaited(backend, true) || is_needed(backend))
         timer_start(backend->idle, has_ended ? RECHECK_MS : idle_ms);
     else if (!has_ended && unused_ms < idle_ms)
         timer_start(backend->idle, idle_ms - unused_ms);

@@ -33,7 +33,7 @@ static void set_failure(struct connection *conn, const struct failure *failure)
 
 static void drop_transport(struct connection *conn)
 {
-    handshake_stop(conn->handshake);
+    handshake_stop(&conn->handshake);
     if (conn->rpc.transport != NULL)
         conn->rpc.transport->type->close(conn->rpc.transport);
     conn->rpc.transport = NULL;
@@ -73,7 +73,7 @@ static void go_down(struct connection *conn, struct failure failure)
 static void start_handshake(struct connection *conn)
 {
     enum dialect dialect = conn->dialect, known = conn->upstream->known[ERA_MODERN];
-    handshake_start(conn->handshake, dialect, dialect == DIALECT_HTTP_MODERN && known != dialect);
+    handshake_start(&conn->handshake, dialect, dialect == DIALECT_HTTP_MODERN && known != dialect);
 }
 
 static void try_next_dialect(struct connection *conn)
@@ -287,7 +287,7 @@ struct connection *connection_new(struct upstream_context *upstream,
     conn->rpc = (struct rpc_client){NULL, hooks->on_message, context};
     TAILQ_INIT(&conn->rpc.pending);
     inbox_init(&conn->inbox, on_arrival, conn);
-    conn->handshake = handshake_new(&conn->rpc, &conn->params, on_handshake);
+    handshake_init(&conn->handshake, &conn->rpc, &conn->params, on_handshake);
     conn->retry = timer_new(on_backoff_over, conn);
     return conn;
 }
@@ -344,9 +344,8 @@ void connection_sleep(struct connection *conn)
 
 bool connection_declare(struct connection *conn, struct span capabilities, bool is_news)
 {
-    bool was_told =
-        connection_speaks(conn, ERA_LEGACY) ||
-        (conn->state == CONNECTION_OPENING && handshake_has_initialized(conn->handshake));
+    bool was_told = connection_speaks(conn, ERA_LEGACY) ||
+                    (conn->state == CONNECTION_OPENING && conn->handshake.sent[ERA_LEGACY]);
     conn->declared.n = 0;
     buf_add(&conn->declared, capabilities);
     conn->params.client.capabilities = buf_span(&conn->declared);
@@ -373,7 +372,7 @@ void connection_close(struct connection *conn)
 void connection_free(struct connection *conn)
 {
     connection_close(conn);
-    handshake_free(conn->handshake);
+    timer_free(conn->handshake.timer);
     inbox_free(&conn->inbox);
     timer_free(conn->retry);
     table_free(&conn->rpc.ids);

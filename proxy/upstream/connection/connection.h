@@ -61,7 +61,7 @@ struct connection {
 
     bool stays_open; /* it opens again by itself */
     unsigned tried;  /* a bit for each dialect of this opening */
-    struct handshake *handshake;
+    struct handshake handshake;
     struct inbox inbox;
     struct backoff backoff;
     struct timer *retry;

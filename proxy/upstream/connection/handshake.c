@@ -19,23 +19,6 @@ enum {
     TIMEOUT_MAX_MS = 240 * 1000,
 };
 
-struct handshake {
-    struct rpc_client *rpc;
-    const struct handshake_params *params;
-    handshake_done *done;
-    enum dialect dialect;
-    bool is_guess;
-    struct pending_request probe, initialize;
-    bool sent[2]; /* by era */
-    bool has_probed_again;
-    struct span version;     /* to ask for in initialize */
-    unsigned versions_asked; /* a bit for each of `legacy_versions` */
-    bool was_unread;         /* at the last look */
-    struct blob *discovered; /* the probe's result, while initialize is outstanding */
-    uint64_t started_ms, timeout_ms;
-    struct timer *timer;
-};
-
 static void fail(struct handshake *handshake, const struct failure *failure)
 {
     handshake_stop(handshake);
@@ -225,10 +208,9 @@ static void on_tick(void *context)
     }
 }
 
-struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_params *params,
-                                handshake_done *done)
+void handshake_init(struct handshake *handshake, struct rpc_client *rpc,
+                    const struct handshake_params *params, handshake_done *done)
 {
-    struct handshake *handshake = xmalloc(sizeof *handshake);
     *handshake = (struct handshake){rpc,
                                     params,
                                     done,
@@ -236,7 +218,6 @@ struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_p
                                     .initialize.on_end = on_initialized,
                                     .timeout_ms = TIMEOUT_MS};
     handshake->timer = timer_new(on_tick, handshake);
-    return handshake;
 }
 
 void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_guess)
@@ -253,11 +234,6 @@ void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_
     send_opening(handshake, dialects[handshake->dialect].first);
 }
 
-bool handshake_has_initialized(const struct handshake *handshake)
-{
-    return handshake->sent[ERA_LEGACY];
-}
-
 void handshake_stop(struct handshake *handshake)
 {
     rpc_client_end(handshake->rpc, &handshake->probe);
@@ -265,11 +241,4 @@ void handshake_stop(struct handshake *handshake)
     timer_stop(handshake->timer);
     blob_unref(handshake->discovered);
     handshake->discovered = NULL;
-}
-
-void handshake_free(struct handshake *handshake)
-{
-    handshake_stop(handshake);
-    timer_free(handshake->timer);
-    free(handshake);
 }

@@ -16,14 +16,30 @@ struct handshake_params {
  * set; or NULL and a failure. It runs once for each start, later, unless the handshake is stopped.
  */
 typedef void handshake_done(struct rpc_client *rpc, struct blob *result, const struct failure *);
-struct handshake *handshake_new(struct rpc_client *rpc, const struct handshake_params *params,
-                                handshake_done *done);
+
+/* Lives inside its connection. */
+struct handshake {
+    struct rpc_client *rpc;
+    const struct handshake_params *params;
+    handshake_done *done;
+    enum dialect dialect;
+    bool is_guess;
+    struct pending_request probe, initialize;
+    bool sent[2]; /* by era, since the start; others may read it */
+    bool has_probed_again;
+    struct span version;     /* to ask for in initialize */
+    unsigned versions_asked; /* a bit for each of `legacy_versions` */
+    bool was_unread;         /* at the last look */
+    struct blob *discovered; /* the probe's result, while initialize is outstanding */
+    uint64_t started_ms, timeout_ms;
+    struct timer *timer;
+};
+
+/* The owner frees `timer`, once the handshake is stopped. */
+void handshake_init(struct handshake *handshake, struct rpc_client *rpc,
+                    const struct handshake_params *params, handshake_done *done);
 
 /* A dialect that `is_guess` gets only a part of the time allowed. */
 void handshake_start(struct handshake *handshake, enum dialect dialect, bool is_guess);
 
-/* Whether `initialize` has been sent since the start. */
-bool handshake_has_initialized(const struct handshake *handshake);
-
 void handshake_stop(struct handshake *handshake);
-void handshake_free(struct handshake *handshake);

@@ -257,6 +257,10 @@ static bool is_past_hope(const struct availability *availability, const struct b
 static void watch_child(struct availability *availability, struct backend *backend)
 {
     struct rpc_client *rpc = &backend->conn->rpc;
+    const struct upstream_call *call;
+    TAILQ_FOREACH (call, &backend->calls, backend_entry) /* it may block right after an answer */
+        if (rpc->silence.since_ms == 0 && call_may_run(call) && !call->recipient.has_left)
+            rpc->silence.since_ms = loop_now_ms();
     if (backend->conn->state != CONNECTION_OPEN || rpc->silence.since_ms == 0)
         return;
     uint64_t silent_ms = loop_now_ms() - rpc->silence.since_ms;

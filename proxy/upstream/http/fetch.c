@@ -19,8 +19,7 @@ struct fetch {
     struct curl_slist *headers;
     struct blob *body;
     struct cookie_jar *cookies;
-    struct timer *grace;
-    struct timer *unsent; /* if it is not sent, because of a Retry-After */
+    struct timer *timer; /* that fails it unsent, or closes it once it is abandoned; or NULL */
     struct blob *identity;
     struct buf denial; /* the start of the body of a 401 or 403 */
     struct bearer bearer;
@@ -38,8 +37,7 @@ static void fetch_free(struct fetch *fetch)
     curl_slist_free_all(fetch->headers);
     bearer_free(&fetch->bearer, fetch->upstream->oauth);
     blob_unref(fetch->body);
-    timer_free(fetch->grace);
-    timer_free(fetch->unsent);
+    timer_free(fetch->timer);
     blob_unref(fetch->identity);
     upstream_context_release(fetch->upstream);
     buf_free(&fetch->denial);
@@ -357,8 +355,8 @@ static void send_or_refuse(struct fetch *fetch, const struct fetch_plan *plan)
     struct upstream_context *upstream = fetch->upstream;
     if (plan->obeys_pause &&
         pauses_left(&upstream->pauses, plan->identity, loop_now_ms(), &fetch->status) > 0) {
-        fetch->unsent = timer_new(fail_unsent, fetch);
-        timer_start(fetch->unsent, 0);
+        fetch->timer = timer_new(fail_unsent, fetch);
+        timer_start(fetch->timer, 0);
     } else {
         fetch->bearer.waiter.resume = on_token_awaited;
         if (upstream->oauth == NULL ||
@@ -420,6 +418,7 @@ void fetch_abandon(struct fetch *fetch, uint64_t grace_ms)
         close_early(fetch);
         return;
     }
-    fetch->grace = timer_new(close_early, fetch);
-    timer_start(fetch->grace, grace_ms);
+    timer_free(fetch->timer);
+    fetch->timer = timer_new(close_early, fetch);
+    timer_start(fetch->timer, grace_ms);
 }
