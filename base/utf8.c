@@ -18,3 +18,11 @@ size_t utf8_length(const char *p, const char *end)
             return 0;
     return length;
 }
+
+size_t utf8_valid_size(struct span text)
+{
+    size_t size = 0;
+    for (size_t n; size < text.n && (n = utf8_length(text.p + size, text.p + text.n)) > 0;)
+        size += n;
+    return size;
+}

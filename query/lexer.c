@@ -139,14 +139,9 @@ enum { QUOTED_MAX = 40 }; /* characters of a token in a message */
 
 void tokens_start(struct token_stream *in, struct span text, struct query_error *error)
 {
-    size_t position = 1;
-    for (size_t at = 0, length; at < text.n; at += length, position++) {
-        length = utf8_length(text.p + at, text.p + text.n);
-        if (length == 0) {
-            query_error_set(error, QUERY_SYNTAX, position, "the query is not UTF-8");
-            break;
-        }
-    }
+    struct span valid = {text.p, utf8_valid_size(text)};
+    if (valid.n < text.n)
+        query_error_set(error, QUERY_SYNTAX, text_length(valid) + 1, "the query is not UTF-8");
     *in = (struct token_stream){.rest = span_skip_bom(text), .position = 1, .error = error};
     in->token = lexer_next(in);
 }

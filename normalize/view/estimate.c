@@ -1,12 +1,22 @@
 /*
- * A count without a vocabulary. It is driven by tables because ids change class every other byte:
- * code that branches on each run of letters or digits is several times slower on them.
+ * Estimates tokens without a vocabulary: a state machine gives each character a state, from its
+ * class and the state before it, and the weights of the states are summed.
+ *
+ * It is driven by tables because ids change class every other byte: code that branches on each run
+ * of letters or digits is several times slower on them.
  */
-#include "normalize/view/estimate.h"
-
 #include <uchar.h>
 
 #include "base/utf8.h"
+#include "normalize/view/tokens.h"
+
+enum family { CLAUDE, CL100K, O200K, LLAMA, MISTRAL, GEMINI, FAMILY_COUNT };
+
+static const enum family families[] = {
+    [MODEL_CLAUDE] = CLAUDE, [MODEL_GPT_35] = CL100K,   [MODEL_GPT_4] = CL100K,
+    [MODEL_GPT_4O] = O200K,  [MODEL_MISTRAL] = MISTRAL, [MODEL_LLAMA] = LLAMA,
+    [MODEL_GEMINI] = GEMINI,
+};
 
 enum state {
     START,
@@ -354,8 +364,9 @@ static enum state script_state(enum state before, const char **at, const char *e
     }
 }
 
-uint64_t estimate_weight(enum family family, struct span text)
+uint64_t tokens_estimate_weight(enum model model, struct span text)
 {
+    enum family family = families[model];
     uint64_t weight = 0;
     size_t state = START;
     for (const char *p = text.p, *end = p + text.n; p < end;) {

@@ -1,7 +1,6 @@
 /* Model names, and the choice between an exact count and an estimate. */
 #include "normalize/view/tokens.h"
 
-#include "normalize/view/estimate.h"
 #include "json/json.h"
 
 /* The first match wins, so a name comes before any name that is a prefix of it. */
@@ -42,12 +41,6 @@ bool model_find(struct span name, enum model *model, struct buf *why)
     return false;
 }
 
-static const enum family families[] = {
-    [MODEL_CLAUDE] = CLAUDE, [MODEL_GPT_35] = CL100K,   [MODEL_GPT_4] = CL100K,
-    [MODEL_GPT_4O] = O200K,  [MODEL_MISTRAL] = MISTRAL, [MODEL_LLAMA] = LLAMA,
-    [MODEL_GEMINI] = GEMINI,
-};
-
 static const struct vocabulary *vocabulary_of(const struct counter *counter)
 {
     if (counter->model == MODEL_GPT_35 || counter->model == MODEL_GPT_4)
@@ -62,7 +55,7 @@ uint64_t tokens_weight(const struct counter *counter, struct span text)
     const struct vocabulary *vocabulary = vocabulary_of(counter);
     if (vocabulary != NULL)
         return (uint64_t)vocabulary_count(vocabulary, text) * TOKEN_WEIGHT;
-    return estimate_weight(families[counter->model], text);
+    return tokens_estimate_weight(counter->model, text);
 }
 
 size_t tokens_count(const struct counter *counter, struct span text)

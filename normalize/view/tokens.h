@@ -43,6 +43,9 @@ static inline size_t tokens_count_up_to(const struct counter *counter, struct sp
 
 uint64_t tokens_weight(const struct counter *counter, struct span text);
 
+/* estimate.c: the weight without a vocabulary. */
+uint64_t tokens_estimate_weight(enum model model, struct span text);
+
 static inline size_t weight_in_tokens(uint64_t weight)
 {
     return (size_t)((weight + TOKEN_WEIGHT - 1) / TOKEN_WEIGHT);

@@ -287,13 +287,11 @@ size_t vocabulary_count(const struct vocabulary *vocabulary, struct span text)
     pcre2_set_match_limit(m->limits, UINT32_MAX);
 
     size_t count = 0;
-    for (const char *p = text.p, *end = p + text.n; p < end;) {
-        const char *start = p;
-        for (size_t length; p < end && (length = utf8_length(p, end)) > 0;)
-            p += length;
-        count += count_valid(m, span_between(start, p));
-        if (p < end) /* a byte of invalid UTF-8 is one token */
-            count++, p++;
+    while (text.n > 0) {
+        size_t valid = utf8_valid_size(text);
+        bool has_stray = valid < text.n; /* a byte of invalid UTF-8 is one token */
+        count += count_valid(m, (struct span){text.p, valid}) + has_stray;
+        text = span_after(text, valid + has_stray);
     }
     pcre2_match_context_free(m->limits);
     pcre2_match_data_free(m->match);

@@ -4,8 +4,10 @@
 
 #include "normalize/attachments.h"
 #include "normalize/conform.h"
+#include "normalize/equivalence.h"
 #include "normalize/view/blocks.h"
 #include "proxy/core/entry/selector.h"
+#include "proxy/rpc/message.h"
 #include "json/json.h"
 
 #define META_OMITTED "ergo-mcp-proxy/omitted"
@@ -81,26 +83,13 @@ bool passthrough_is_ready(const struct cached_response *response, const struct v
 
 /* A new result */
 
-static bool is_same_json(struct span a, struct span b)
-{
-    struct buf x = {0}, y = {0}, duplicate = {0};
-    bool is_same =
-        span_equal(a, b) ||
-        (js_parse(b, JS_STRICT, NULL).error == JS_OK && js_canonical(&x, a, NULL, 0, &duplicate) &&
-         js_canonical(&y, b, NULL, 0, &duplicate) && span_equal(buf_span(&x), buf_span(&y)));
-    buf_free(&x);
-    buf_free(&y);
-    buf_free(&duplicate);
-    return is_same;
-}
-
 /* Replaces a string of the result, if its text is the same JSON with more white space. */
 static bool minify_string(struct buf *result, struct span string, struct span structured)
 {
     struct buf scratch = {0}, compact = {0}, rewritten = {0};
     struct span text = js_text(string, &scratch);
     bool repeats = js_type(js_parse(text, JS_STRICT, &compact).value) >= JS_ARRAY &&
-                   compact.n < text.n && is_same_json(buf_span(&compact), structured);
+                   compact.n < text.n && text_is_equivalent(text, structured);
     if (repeats) {
         buf_room(&rewritten, result->n);
         buf_add(&rewritten, span_between(result->p, string.p));
@@ -120,11 +109,13 @@ void passthrough_minify(struct buf *result, const struct policy *policy)
     if (policy->mode != RESULT_PASSTHROUGH_IN_BUDGET || !tool.typed ||
         tool_returns_exact_text(tool))
         return;
-    struct span structured = js_get(buf_span(result), "structuredContent");
+    struct buf structured = {0};
+    js_parse(js_get(buf_span(result), "structuredContent"), JS_LENIENT, &structured);
     for (struct js_walk w = js_elements(js_get(buf_span(result), "content")); js_next(&w);)
         if (structured.n > 0 && js_is(js_get(w.value, "type"), "text") &&
-            minify_string(result, js_get(w.value, "text"), structured))
-            return;
+            minify_string(result, js_get(w.value, "text"), buf_span(&structured)))
+            break;
+    buf_free(&structured);
 }
 
 /* It is counted once, now, if it is going to be stored or has a budget to meet. */
@@ -149,14 +140,6 @@ void passthrough_build(struct cached_response *out, const struct cached_response
 struct cutting {
     struct buf structured, meta;
 };
-
-static void list_cuts_in_meta(struct buf *out, struct span meta, struct span omitted)
-{
-    buf_add_char(out, '{');
-    js_add_members(out, meta, (const char *[]){META_OMITTED, NULL});
-    js_add_member(out, META_OMITTED, omitted);
-    buf_add_char(out, '}');
-}
 
 static bool is_within_budget(struct span structured, const struct cached_response *source,
                              const struct view_request *how)
@@ -206,7 +189,7 @@ static bool cut_structured(struct cutting *c, struct span whole,
         buf_add(&c->structured, whole);
     } else if (part.n > 0) {
         write_part(&c->structured, buf_span(&part), omitted, how, policy);
-        list_cuts_in_meta(&c->meta, source->meta, omitted);
+        rpc_set_member(&c->meta, source->meta, META_OMITTED, omitted);
     }
     view_free(&view);
     buf_free(&part);

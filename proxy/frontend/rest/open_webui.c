@@ -69,13 +69,10 @@ static void write_data(struct buf *out, struct span structured, struct span cont
 {
     struct buf compact = {0};
     js_parse(structured, JS_LENIENT, &compact);
-    if (js_type(buf_span(&compact)) == JS_OBJECT) {
-        buf_add_char(out, '{');
-        js_add_members(out, buf_span(&compact), (const char *[]){NOTE_NAME, NULL});
-        buf_add_char(out, '}');
-    } else if (js_type(buf_span(&compact)) > JS_NULL) {
+    if (js_type(buf_span(&compact)) == JS_OBJECT)
+        rpc_set_member(out, buf_span(&compact), NOTE_NAME, SPAN_NONE);
+    else if (js_type(buf_span(&compact)) > JS_NULL)
         buf_add(out, buf_span(&compact));
-    }
     if (out->n > 0)
         attachments_refer_to(content, out);
     buf_free(&compact);

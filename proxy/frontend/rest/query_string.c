@@ -11,14 +11,6 @@ static struct span decode(struct query_string *query, struct span sent)
     return span_after(buf_span(&query->text), start);
 }
 
-static bool is_utf8(struct span text)
-{
-    size_t n;
-    while (text.n > 0 && (n = utf8_length(text.p, text.p + text.n)) > 0)
-        text = span_after(text, n);
-    return text.n == 0;
-}
-
 static bool is_option(struct span name)
 {
     return span_is(name, "_model_type") || span_is(name, "_max_tokens") ||
@@ -51,7 +43,7 @@ bool query_string_read(struct query_string *query, struct span sent, struct call
         if (pair.n == 0)
             continue;
         struct span name = decode(query, span_cut(&rest, '=')), value = decode(query, rest);
-        if (!is_utf8(name) || !is_utf8(value)) {
+        if (utf8_valid_size(name) < name.n || utf8_valid_size(value) < value.n) {
             buf_printf(why, "The query's \"%.*s\" is not UTF-8", SPAN_ARG(pair));
             return false;
         }
