@@ -107,6 +107,7 @@ bool expand_value(struct expansion *e, enum value_syntax syntax, struct span wri
 {
     switch (syntax) {
     case SYNTAX_PLAIN:
+    case SYNTAX_WORD:
     case SYNTAX_FREE_TEXT:
     case SYNTAX_STRUCTURED:
         return add_item(e, ini_unquote(written));

@@ -1,34 +1,17 @@
 /* The types of value.h that end up in HTTP messages, or are compared with them. */
 #include <ctype.h>
 
+#include "base/words.h"
 #include "config/value.h"
 
 #define TOKEN_MARKS "!#$%&'*+-.^_`|~" /* RFC 9110, section 5.6.2 */
 #define HOST_MARKS ".-_:[]"
 
 /* Hop-by-hop headers, and those that frame a message or choose its encoding. */
-static const char *const own_headers[] = {
-    "accept",
-    "accept-encoding",
-    "connection",
-    "content-encoding",
-    "content-length",
-    "content-type",
-    "expect",
-    "keep-alive",
-    "last-event-id",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-    "mcp-method",
-    "mcp-name",
-    "mcp-protocol-version",
-    "mcp-session-id",
-};
+static const char own_headers[] =
+    " accept accept-encoding connection content-encoding content-length content-type expect"
+    " keep-alive last-event-id proxy-authenticate proxy-authorization proxy-connection te trailer"
+    " transfer-encoding upgrade mcp-method mcp-name mcp-protocol-version mcp-session-id ";
 
 static const char *const own_routes[] = {
     "",         "/mcp",    "/sse",     "/messages", "/openapi.json",
@@ -56,10 +39,7 @@ static bool is_one_word(struct span text)
 
 static bool is_own_header(struct span name)
 {
-    for (size_t i = 0; i < COUNT(own_headers); i++)
-        if (span_is_nocase(name, own_headers[i]))
-            return true;
-    return span_starts_nocase(name, "mcp-param-");
+    return word_is_among(name, own_headers) || span_starts_nocase(name, "mcp-param-");
 }
 
 static char *read_url(struct value_input *input)
@@ -153,10 +133,9 @@ static char *read_path_prefix(struct value_input *input)
  * set, and neither can a request object (RFC 9101), which would take their place. */
 static char *read_parameter(struct value_input *input)
 {
-    static const char *const own[] = {
-        "client_id",     "client_secret", "code",         "code_challenge", "code_challenge_method",
-        "code_verifier", "grant_type",    "redirect_uri", "refresh_token",  "request",
-        "request_uri",   "response_type", "state"};
+    static const char own[] =
+        " client_id client_secret code code_challenge code_challenge_method code_verifier"
+        " grant_type redirect_uri refresh_token request request_uri response_type state ";
     struct span value = input->text, name = span_trim(span_cut(&value, '='));
     value = span_trim(value);
     if (!span_contains(input->text, "=") || !is_made_of(name, "-._:") || has_control(value))
@@ -164,16 +143,15 @@ static char *read_parameter(struct value_input *input)
             input, "is not NAME=VALUE (try audience=api, or resource= to leave that one out)");
     /* This changes no request. It says that the server has PKCE, although it declares none. */
     bool confirms_pkce = span_is(name, "code_challenge_method") && span_is(value, "S256");
-    for (size_t i = 0; i < COUNT(own); i++)
-        if (span_is_nocase(name, own[i]) && !confirms_pkce)
-            return input_refuse(input, "cannot be set: the safety of a sign-in depends on %s",
-                                own[i]);
+    if (word_is_among(name, own) && !confirms_pkce)
+        return input_refuse(input, "cannot be set: the safety of a sign-in depends on %.*s",
+                            SPAN_ARG(name));
     return xformat("%.*s=%.*s", SPAN_ARG(name), SPAN_ARG(value));
 }
 
 const struct value_type TYPE_PARAMETER = {HOLDS_LIST, SYNTAX_STRUCTURED, .read = read_parameter};
-const struct value_type TYPE_PATH_PREFIX = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_path_prefix};
-const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_url};
+const struct value_type TYPE_PATH_PREFIX = {HOLDS_TEXT, SYNTAX_WORD, .read = read_path_prefix};
+const struct value_type TYPE_URL = {HOLDS_TEXT, SYNTAX_WORD, .read = read_url};
 const struct value_type TYPE_HEADER = {HOLDS_LIST, SYNTAX_STRUCTURED, .read = read_header};
 const struct value_type TYPE_HEADER_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_header_name};
 const struct value_type TYPE_ORIGINS = {HOLDS_LIST, SYNTAX_NAMES, .read = read_origin};

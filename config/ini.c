@@ -205,6 +205,11 @@ const char *ini_cut_comment(struct span *value, const struct value_type *type)
     bool is_one_value = syntax != SYNTAX_NAMES && syntax != SYNTAX_COMMAND && syntax != SYNTAX_CODE;
     if (syntax == SYNTAX_VERBATIM || value->n == 0)
         return NULL;
+    if (!is_text && type->storage != HOLDS_ADDRESS) { /* no number or choice holds a # */
+        *value = trim(span_cut(value, '#'));
+        *value = trim(span_cut(value, ';'));
+        return NULL;
+    }
     bool has_quotes = !is_one_value || is_quote(value->p[0]);
     size_t at = find_comment(*value,
                              syntax == SYNTAX_CODE ? "\"'`"
@@ -216,8 +221,8 @@ const char *ini_cut_comment(struct span *value, const struct value_type *type)
         return NULL;
 
     /* Where the value could go on with such a character, as `--color #fff` does, do not guess. */
-    bool is_clear = !is_text || syntax == SYNTAX_NAMES || syntax == SYNTAX_CODE ||
-                    (is_one_value && ini_is_quoted(before));
+    bool is_clear = !is_text || syntax == SYNTAX_WORD || syntax == SYNTAX_NAMES ||
+                    syntax == SYNTAX_CODE || (is_one_value && ini_is_quoted(before));
     bool stands_apart = comment.n == 1 || is_blank(comment.p[1]) || comment.p[1] == '#';
     if (syntax == SYNTAX_PLAIN || syntax == SYNTAX_COMMAND)
         is_clear |= stands_apart && (syntax == SYNTAX_PLAIN || comment.p[0] == '#');

@@ -106,14 +106,14 @@ const struct value_type TYPE_NAME = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_line
 const struct value_type TYPE_TEXT = {HOLDS_TEXT, SYNTAX_FREE_TEXT, .read = read_line};
 const struct value_type TYPE_TEXTS = {HOLDS_LIST, SYNTAX_FREE_TEXT, .read = read_line};
 const struct value_type TYPE_FILES = {HOLDS_LIST, SYNTAX_PLAIN, .read = read_file_name};
-const struct value_type TYPE_RATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_rate};
+const struct value_type TYPE_RATE = {HOLDS_TEXT, SYNTAX_WORD, .read = read_rate};
 const struct value_type TYPE_NAMES = {HOLDS_LIST, SYNTAX_NAMES, .read = read_line};
 const struct value_type TYPE_FILE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_file_name};
 const struct value_type TYPE_TEMPLATE = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_template};
 const struct value_type TYPE_COMMAND = {HOLDS_LIST, SYNTAX_COMMAND, .read = read_any};
 const struct value_type TYPE_VARIABLE = {HOLDS_LIST, SYNTAX_ASSIGNMENT, .read = read_variable};
 const struct value_type TYPE_PATTERN = {HOLDS_LIST, SYNTAX_VERBATIM, .read = read_pattern};
-const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_PLAIN, .read = read_model};
+const struct value_type TYPE_MODEL = {HOLDS_TEXT, SYNTAX_WORD, .read = read_model};
 const struct value_type TYPE_JSON_OBJECT = {HOLDS_TEXT, SYNTAX_CODE, .read = read_json_object};
 const struct value_type TYPE_QUERY = {HOLDS_TEXT, SYNTAX_CODE, .read = read_query};
 /* A query that may name watches, so that it can be checked only once the whole file is read. */

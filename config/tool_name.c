@@ -3,9 +3,10 @@
 #include <ctype.h>
 
 #include "base/buf.h"
+#include "base/words.h"
 
 /* The lists of writing words are generous, since taking a read for a write only costs a miss, and
- * those of reading words are strict. Each word stands between spaces. */
+ * those of reading words are strict. */
 
 static const char reading_verbs[] =
     " get list read search fetch lookup describe show view inspect count retrieve explain calculate"
@@ -13,6 +14,9 @@ static const char reading_verbs[] =
 
 /* These still say so later in a name (`issue_read`), where `git_fetch` does not. */
 static const char late_reading_verbs[] = " get list read search lookup describe ";
+
+/* These are nouns too, and then the verb comes later, as in `view_update`. */
+static const char reading_nouns[] = " list search lookup view count estimate ";
 
 /* What follows these is their object, but some tools so named start a job or keep its result. */
 static const char inquiring_verbs[] =
@@ -22,10 +26,12 @@ static const char inquiring_verbs[] =
 static const char made_things[] = " video recording storage pdf ";
 
 static const char waiting_verbs[] = " wait await sleep delay watch listen ";
-static const char stream_words[] = " next more stream tail poll receive recv output ";
-static const char time_words[] = " time date datetime timestamp clock now today uptime ";
+static const char stream_words[] =
+    " next more new since updates stream chunk queue tail poll receive recv output terminal ";
+static const char time_words[] = " time date datetime timestamp clock now today uptime epoch ";
 static const char time_qualifiers[] =
     " current tell what is it the and server system local utc unix ";
+static const char prepositions[] = " at by for from in of on to with ";
 static const char chance_words[] = " random dice uuid ";
 
 /* These also count as the start or end of a longer word: `createrecord`, `bulkinsert`, `deletes`.
@@ -69,7 +75,8 @@ static const char writing_verbs[] =
     " reply reserve resize resolve respond resume retry revert rm rmdir rollback rollout rotate"
     " rpop rpush rsvp sadd scaffold scale schedule scroll seed select sell sequentialthinking"
     " settle share shuffle shutdown sign signin signout signup silence skip snooze spawn speak"
-    " spend split spop squash srem stage stake star start stash step store suppress suspend swap"
+    " sort spend split spop squash srem stage stake star start stash step store suppress suspend "
+    "swap"
     " swipe switch symlink sync tag taint take tap teach teardown teleport terminate think tick"
     " topup touch track trade train transfer transition trash trigger turn tweet type unblock"
     " uncheck undo unzip upd upgrade upvote use vacuum visit void vote wake whitelist wipe"
@@ -95,18 +102,7 @@ static const char conjunctions[] = " and or then n else plus ";
 
 /* These are never nouns, so they write even as the last word after one that may be: `list_add`. */
 static const char pure_verbs[] =
-    " add append clear create delete destroy insert pop push remove rename replace ";
-
-static bool is_among(struct span word, const char *list)
-{
-    const char *end = list + strlen(list);
-    for (const char *at = list; word.n > 0; at++) {
-        at = memmem(at, (size_t)(end - at), word.p, word.n);
-        if (at == NULL || (at[-1] == ' ' && at[word.n] == ' '))
-            return at != NULL;
-    }
-    return false;
-}
+    " add append clear create delete destroy insert move pop push remove rename replace ";
 
 static bool has_affix(struct span word, const char *list, bool at_end_too)
 {
@@ -122,11 +118,11 @@ static bool has_affix(struct span word, const char *list, bool at_end_too)
 
 static enum name_meaning meaning_of(struct span word)
 {
-    if (is_among(word, open_words))
+    if (word_is_among(word, open_words))
         return NAME_OPEN;
-    if (is_among(word, innocent_words))
+    if (word_is_among(word, innocent_words))
         return NAME_SILENT;
-    if (is_among(word, writing_verbs) || has_affix(word, writing_stems, true) ||
+    if (word_is_among(word, writing_verbs) || has_affix(word, writing_stems, true) ||
         has_affix(word, writing_prefixes, false))
         return NAME_WRITES;
     bool has_prefix = span_starts(word, "re") || span_starts(word, "un");
@@ -151,11 +147,27 @@ static struct span first_of(struct span words)
     return span_cut(&words, ' ');
 }
 
-static bool has_word(struct span words, const char *list)
+/* The words before the first preposition, which say what the tool acts on. */
+static struct span main_words(struct span words)
 {
-    while (words.n > 0)
-        if (is_among(span_cut(&words, ' '), list))
+    struct span rest = words;
+    while (rest.n > 0 && !word_is_among(first_of(rest), prepositions))
+        span_cut(&rest, ' ');
+    return (struct span){words.p, words.n - rest.n};
+}
+
+/* Whether a word of `rest` may be the verb, with the word before them all as its object. A thing
+ * that is listed or searched is mostly in the plural, so the last word counts in any case. */
+static bool has_later_verb(struct span rest)
+{
+    for (rest = main_words(rest); rest.n > 0;) {
+        struct span word = span_cut(&rest, ' ');
+        struct span stem = span_starts(word, "re") ? span_after(word, 2) : word;
+        if (word_is_among(word, pure_verbs) || word_is_among(word, writing_stems) ||
+            (rest.n == 0 &&
+             (word_is_among(word, writing_verbs) || word_is_among(stem, writing_verbs))))
             return true;
+    }
     return false;
 }
 
@@ -163,37 +175,45 @@ static bool has_word(struct span words, const char *list)
 static enum name_meaning meaning_after_read(struct span verb, struct span rest,
                                             enum name_meaning meaning)
 {
+    if (word_is_among(verb, reading_nouns) && has_later_verb(rest))
+        meaning = NAME_OPEN;
     bool counts = false;
     for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
         struct span word = span_cut(&rest, ' ');
-        if (rest.n == 0 && (i == 0 || span_is(verb, "list")) && is_among(word, pure_verbs))
+        if (rest.n == 0 && (i == 0 || span_is(verb, "list")) && word_is_among(word, pure_verbs))
             return NAME_WRITES;
+        if (word_is_among(word, counts ? waiting_verbs : " until blocking "))
+            return NAME_WAITS;
         if (counts && meaning_of(word) != NAME_SILENT)
             meaning = meaning_of(word);
-        counts |= is_among(word, conjunctions);
+        counts |= word_is_among(word, conjunctions);
     }
     return meaning;
 }
 
 static enum name_meaning meaning_of_words(struct span words)
 {
-    if (words.n == 0 || is_among(span_trim(words), programs))
+    if (words.n == 0 || word_is_among(span_trim(words), programs))
         return NAME_OPEN;
     enum name_meaning meaning = NAME_SILENT;
     struct span rest = words;
     for (size_t i = 0; rest.n > 0 && meaning != NAME_WRITES; i++) {
         struct span word = span_cut(&rest, ' '), next = first_of(rest);
-        if (i == 0 && is_among(word, inquiring_verbs))
+        /* A word in -ize is a verb, so `list` or `search` after it is a noun. */
+        if (i == 0 && (word_is_among(word, inquiring_verbs) ||
+                       (span_ends(word, "ize") && meaning_of(word) == NAME_SILENT)))
             return meaning_after_read(word, rest, NAME_SILENT);
-        if (i == 0 && is_among(word, reading_verbs))
+        if (i == 0 && word_is_among(word, reading_verbs))
             return meaning_after_read(word, rest, NAME_READS);
         /* The verb may be a noun here, and the next word the verb, as in `mailing_list_join`. */
-        if (is_among(word, late_reading_verbs))
+        if (word_is_among(word, late_reading_verbs))
             return meaning_after_read(word, rest,
                                       meaning_of(next) == NAME_WRITES ? NAME_OPEN : NAME_READS);
-        if (is_among(word, waiting_verbs) && (i == 0 || rest.n == 0 || span_starts(word, "wait")))
+        if (word_is_among(word, waiting_verbs) &&
+            (i == 0 || rest.n == 0 || span_starts(word, "wait")))
             return NAME_WAITS;
-        if (i < 2 && is_among(word, opening_verbs) && rest.n > 0 && !is_among(next, reading_verbs))
+        if (i < 2 && word_is_among(word, opening_verbs) && rest.n > 0 &&
+            !word_is_among(next, reading_verbs))
             return NAME_WRITES;
         if (meaning_of(word) != NAME_SILENT)
             meaning = meaning_of(word);
@@ -206,22 +226,26 @@ static bool tells_time(struct span words)
 {
     for (struct span rest = words; rest.n > 0;) {
         struct span word = span_cut(&rest, ' ');
-        if (!is_among(word, time_words) && !is_among(word, time_qualifiers))
+        if (!word_is_among(word, time_words) && !word_is_among(word, time_qualifiers))
             return false;
     }
-    return has_word(words, time_words);
+    return any_word_is_among(words, time_words);
 }
 
 /* Whether a tool that reads would answer differently each time. `get_time_zones` would not. */
 static bool is_volatile(struct span words)
 {
     struct span last = SPAN_NONE;
-    for (struct span rest = words; rest.n > 0;)
-        last = span_cut(&rest, ' ');
-    bool is_current = has_word(words, " current now ") && has_word(words, time_words);
-    bool takes_from_queue = span_is(first_of(words), "read") && is_among(last, " messages events ");
-    return is_among(last, time_words) || is_current || takes_from_queue ||
-           has_word(words, stream_words) || has_word(words, chance_words);
+    for (struct span rest = main_words(words); rest.n > 0;) {
+        struct span word = span_cut(&rest, ' ');
+        last = word_is_among(word, time_qualifiers) ? last : word;
+    }
+    bool is_current =
+        any_word_is_among(words, " current now ") && any_word_is_among(words, time_words);
+    bool takes_from_queue =
+        span_is(first_of(words), "read") && word_is_among(last, " messages events ");
+    return word_is_among(last, time_words) || is_current || takes_from_queue ||
+           any_word_is_among(words, stream_words) || any_word_is_among(words, chance_words);
 }
 
 struct tool_name tool_name_read(const char *name)
@@ -232,13 +256,13 @@ struct tool_name tool_name_read(const char *name)
     struct tool_name result = {meaning_of_words(words), is_volatile(words)};
     /* Only annotations can settle `pull_request_read`, or `next_page`, which may turn a page. */
     bool is_noun_before_read = result.meaning == NAME_WRITES && span_ends(words, " read ") &&
-                               !has_word(words, " mark set as ");
+                               !any_word_is_among(words, " mark set as ");
     if (tells_time(words))
         result = (struct tool_name){NAME_READS, true};
     else if (is_noun_before_read || span_is(first_of(words), "next"))
         result.meaning = NAME_OPEN;
     else if (result.meaning != NAME_READS && result.meaning != NAME_WAITS &&
-             has_word(words, made_things))
+             any_word_is_among(words, made_things))
         result.meaning = NAME_WRITES;
     buf_free(&text);
     return result;
@@ -248,7 +272,7 @@ bool tool_name_has_word(const char *name, const char *list)
 {
     struct buf words = {0};
     split(&words, (const unsigned char *)name);
-    bool has = has_word(buf_span(&words), list);
+    bool has = any_word_is_among(buf_span(&words), list);
     buf_free(&words);
     return has;
 }

@@ -16,6 +16,7 @@ enum value_storage {
 
 enum value_syntax {
     SYNTAX_PLAIN,      /* one value, perhaps in quotes */
+    SYNTAX_WORD,       /* the same, where it has no blanks, so that any " #" opens a comment */
     SYNTAX_FREE_TEXT,  /* the same, where " # " may be a part of it, and so needs them */
     SYNTAX_CODE,       /* a query or JSON, which has quotes of its own, and no # outside them */
     SYNTAX_VERBATIM,   /* one value, in which quotes and # are text */

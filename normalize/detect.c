@@ -87,34 +87,44 @@ static struct builtin_pattern doubtful_opening = {
     "  | service \\h unavailable | unauthorized \\b | forbidden \\b"
     ")"};
 
-/* The words with which a server declines, anywhere in a short answer. Followed by a value, they are
- * a record's key.
- */
+/* How a server declines, anywhere in a short answer: it denies something, asks for something, or
+ * puts the caller off. That a thing was not found is an answer. Followed by a value, the words are
+ * a record's key. */
 static struct builtin_pattern declining_words = {
-    "(?ix) \\b (?: try (?: \\h \\w+ ){0,3} \\h (?: again | later ) | retry | please | sorry"
-    "  | (?: come | check ) \\h back | slow \\h down"
-    "  | missing | required | requires | invalid | malformed | unsupported | unrecognized"
-    "  | must \\h (?: be | not | have | provide | specify ) | expected \\h .{1,40} \\h (?: got | "
-    "received )"
-    "  | (?: not | \\w+n't | no \\h longer ) \\h (?: be \\h | been \\h )? (?: currently \\h | yet "
-    "\\h )?"
-    "    (?: allowed | permitted | authori[sz]ed | authenticated | supported | available | ready"
-    "      | configured | connected | initiali[sz]ed | enabled | responding | valid | provided"
-    "      | (?: logged | signed ) \\h in | have \\h (?: access | permission ) )"
-    "  | unavailable | unreachable | unauthori[sz]ed | unauthenticated | forbidden | denied | "
-    "refused"
-    "  | insufficient | (?: authentication | login ) \\h (?: needed | expired )"
-    "  | (?: token | session | key | credentials? ) \\h (?: has \\h | have \\h | is \\h )? expired"
-    "  | rate [\\h_-]? limit \\w* | throttl \\w+ | too \\h many | exceeded | exhausted"
-    "  | (?: limit | quota ) \\h (?: has \\h been \\h )? reached | out \\h of \\h (?: credits | "
-    "quota )"
-    "  | overloaded | (?: is | too | server ) \\h (?: busy | down ) | at \\h capacity | temporar "
-    "\\w+"
-    "  | (?: for | under | undergoing ) \\h (?: \\w+ \\h )? maintenance | timed \\h out | bad \\h "
-    "gateway"
-    "  | unable \\h to | failed \\h to | could \\h not | couldn't | cannot | can't | went \\h wrong"
-    ") \\b (?! [\\h\\w]{0,20} \\** : \\** \\h* (?: \\d | true \\b | false \\b | yes \\b | no \\b | "
-    "none \\b ) )"};
+    "(?ix) \\b (?: (?: not | cannot | \\w+n['’]t | no \\h longer | unable ) (?! \\h found )"
+    "  | no \\h (?: \\w+ \\h ){1,3} (?: provided | given | specified | selected | configured | set "
+    "| left )"
+    "  | no \\h (?: active | access | permission | connection | response )"
+    "  | un (?: available | reachable | authori[sz]ed | authenticated | supported | recognized )"
+    "  | missing | invalid | malformed | insufficient | forbidden | denied | refused | rejected"
+    "  | (?: is | are | was | been | has | account | token | session | key ) \\h (?: currently \\h "
+    ")?"
+    "    (?: expired | revoked | suspended | disabled | blocked | locked | offline | down | busy | "
+    "starting"
+    "      | restarting | loading | indexing | warming )"
+    "  | please | sorry | must | require[ds] | needed | you (?: '?ll )? \\h (?: need | lack ) | "
+    "expected \\h .{1,40} \\h (?: got | received )"
+    "  | (?: \\A | (?<= [.!:] \\h ) ) (?: provide | specify | upgrade | contact | wait | "
+    "authenticate | (?: sign | log ) \\h? in )"
+    "  | try (?: \\h \\w+ ){0,3} \\h again | retry | later | shortly | right \\h now | at \\h (?: "
+    "the \\h moment | this \\h time )"
+    "  | (?: come | check | be ) \\h back | slow \\h down | back \\h? off | still \\h \\w+ing | "
+    "temporar \\w+"
+    "  | rate [\\h_-]? limit \\w* | throttl \\w+ | too \\h (?: many | fast | busy | large | long ) "
+    "| exceed (?: s | ed ) | exhausted"
+    "  | (?: reached | hit | over | used | out \\h of ) \\h (?: \\w+ \\h ){0,4} (?: limit | quota "
+    "| credits )"
+    "  | (?: limit | quota ) \\h (?: \\w+ \\h ){0,2} reached | server \\h (?: busy | down )"
+    "  | overloaded | at \\h capacity | maintenance | timed \\h out | bad \\h (?: gateway | "
+    "request | credentials )"
+    "  | failed \\h to | went \\h wrong"
+    ") \\b (?! [\\h\\w]{0,20} \\** : \\** \\h* (?: \\d | (?: true | false | yes | no | none ) \\b "
+    ") )"};
+
+/* A longer refusal ends by putting the caller off, or is a gateway's error page. */
+static struct builtin_pattern long_refusal = {
+    "(?ix) \\b (?: try \\h again | retry \\h (?: later | in | after ) ) \\b .{0,80} \\z"
+    "| <title> \\s* (?: error \\h )? [45]\\d\\d \\b"};
 
 /* A frame of a JavaScript or Java stack trace, which makes an error message longer than usual. */
 static struct builtin_pattern stack_frame = {"\\A\\s*(?:.+\\R){1,3}\\h+at .*:\\d+"};
@@ -138,6 +148,7 @@ static enum detection detect_in_text(struct span text)
     bool may_refuse = is_short(text) &&
                       (builtin_matches(&doubtful_opening, text) ||
                        (text.n <= DECLINE_BYTES_MAX && builtin_matches(&declining_words, text)));
+    may_refuse |= text.n <= BUILTIN_SUBJECT_MAX && builtin_matches(&long_refusal, text);
     return may_refuse ? DETECTED_DOUBT : DETECTED_NOTHING;
 }
 
@@ -149,83 +160,68 @@ static bool is_zero(struct span number)
     return at == number.n || number.p[at] == 'e' || number.p[at] == 'E';
 }
 
-static bool is_one_of_strings(struct span value, const char *const *words)
-{
-    if (js_type(value) != JS_STRING)
-        return false;
-    while (*words != NULL && !span_is_nocase((struct span){value.p + 1, value.n - 2}, *words))
-        words++;
-    return *words != NULL;
-}
-
 /* Objects */
 
-static const char *const message_names[] = {
-    "message",           "msg",    "error_message", "errorMessage", "error_msg",
-    "error_description", "reason", "detail",        "description",  NULL};
-static const char *const status_names[] = {"status", "code", "status_code", "statusCode", NULL};
-static const char *const failed_states[] = {"failed", "failure", "fail", "error", "errored", NULL};
+static const char message_names[] =
+    " message msg errormessage errormsg errordescription reason detail description ";
+static const char failed_states[] = " failed failure fail error errored ";
+static const char error_names[] = " error errors err iserror errno errorcode errortype "
+                                  "errormessage errormsg exception fault retryafter ";
 
 /* The other members in which APIs describe an error, or the request that met it. */
-static const char *const detail_names[] = {"error",       "errors",
-                                           "success",     "ok",
-                                           "object",      "type",
-                                           "title",       "errno",
-                                           "error_code",  "errorCode",
-                                           "error_type",  "details",
-                                           "hint",        "suggestion",
-                                           "stack",       "traceback",
-                                           "meta",        "metadata",
-                                           "timestamp",   "jsonrpc",
-                                           "request_id",  "requestId",
-                                           "trace_id",    "traceId",
-                                           "request",     "arguments",
-                                           "params",      "path",
-                                           "method",      "instance",
-                                           "retry_after", "retryAfter",
-                                           "retryable",   "documentation_url",
-                                           NULL};
+static const char detail_names[] =
+    " success ok object type title details hint suggestion stack traceback meta metadata timestamp"
+    " jsonrpc requestid traceid request arguments params path method instance retryable "
+    "documentationurl ";
 
 /* What one walk finds in an object. */
 struct survey {
     struct span message;   /* a string, or absent */
+    struct span words;     /* the last string among the facts, or absent */
     bool has_error_status; /* a number from 400 to 599, as its status or code */
-    bool is_typed_error;   /* its `type` or `object` is "error" */
+    bool hints_at_error;   /* it has a member such as `exception`, or its `type` is "error" */
+    bool has_named_code;   /* such as "rate_limited" */
     bool opens_with_mark, has_empty_list, has_figure;
     int facts; /* all that is neither empty nor about an error: 1 for a value, 2 for more */
 };
 
-static int facts_in(struct span name, struct span value)
+static bool is_set(struct span value)
 {
     enum js_type type = js_type(value);
-    if (type >= JS_ARRAY)
-        return js_is_empty(value) ? 0 : 2;
-    if (type == JS_STRING && (js_is(name, "state") || js_is(name, "status"))) /* of some job */
-        return !is_one_of_strings(value, failed_states) ? 2 : !js_is(value, "error");
-    return type == JS_TRUE || (type == JS_STRING && value.n > 2) ||
+    return type == JS_TRUE || (type == JS_STRING && value.n > 2) || !js_is_empty(value) ||
            (type == JS_NUMBER && !is_zero(value));
+}
+
+/* A thing that has an id or a state of its own is a record, so those count double. */
+static int facts_in(struct span name, struct span value)
+{
+    if (js_type(value) == JS_STRING && string_is_among(name, " state status "))
+        return !string_is_among(value, failed_states) ? 2 : !string_is_among(value, " error ");
+    return !is_set(value) ? 0 : js_type(value) >= JS_ARRAY || js_is(name, "id") ? 2 : 1;
 }
 
 static struct survey survey_of(struct span object)
 {
-    static const char *const mark_names[] = {"error", "success", "ok", "status", NULL};
     struct survey survey = {0};
     bool is_first = true;
     for (struct js_walk w = js_members(object); js_next(&w); is_first = false) {
         enum js_type type = js_type(w.value);
-        int64_t number = 0;
-        survey.opens_with_mark |= is_first && is_one_of_strings(w.name, mark_names);
-        survey.is_typed_error |=
-            (js_is(w.name, "type") || js_is(w.name, "object")) && js_is(w.value, "error");
-        if (is_one_of_strings(w.name, message_names)) {
+        bool is_error = string_is_among(w.name, error_names),
+             is_status = error_status_of(w.name, w.value) != 0;
+        survey.opens_with_mark |=
+            is_first && string_is_among(w.name, " error success ok status jsonrpc ");
+        survey.has_error_status |= is_status;
+        survey.hints_at_error |= (is_error && is_set(w.value) && type != JS_NUMBER) ||
+                                 (string_is_among(w.name, " type object status ") &&
+                                  string_is_among(w.value, " error "));
+        if (string_is_among(w.name, message_names)) {
             survey.message = type == JS_STRING ? w.value : survey.message;
-        } else if (is_one_of_strings(w.name, status_names) &&
-                   (type == JS_NUMBER || !js_is(w.name, "status"))) {
-            js_to_int(type == JS_STRING ? (struct span){w.value.p + 1, w.value.n - 2} : w.value,
-                      &number);
-            survey.has_error_status |= number >= 400 && number <= 599;
-        } else if (!is_one_of_strings(w.name, detail_names)) {
+        } else if (string_is_among(w.name, " code statuscode ") ||
+                   (js_is(w.name, "status") && type == JS_NUMBER)) {
+            survey.has_named_code |= type == JS_STRING && span_contains(w.value, "_");
+        } else if (!is_error && !is_status && !string_is_among(w.name, detail_names)) {
             survey.facts += facts_in(w.name, w.value);
+            survey.words = type == JS_STRING ? w.value : survey.words;
             survey.has_empty_list |= type == JS_ARRAY && js_is_empty(w.value);
             survey.has_figure |= type == JS_NUMBER && !js_is(w.name, "id");
         }
@@ -237,10 +233,9 @@ static struct survey survey_of(struct span object)
 static bool has_error(const struct document *document)
 {
     struct span error = document->marks.error;
-    enum js_type type = js_type(error);
     int64_t code = 0;
-    if (type != JS_NUMBER)
-        return type == JS_TRUE || (type == JS_STRING && error.n > 2) || !js_is_empty(error);
+    if (js_type(error) != JS_NUMBER)
+        return is_set(error);
     bool is_alone = document->json.n == strlen("{\"error\":}") + error.n;
     return !is_zero(error) && (is_alone || (!span_contains(error, ".") && js_to_int(error, &code)));
 }
@@ -271,16 +266,15 @@ static enum detection judge_marked(const struct document *document, const struct
     if (!has_flag && !has_status && js_type(o->error) == JS_NUMBER && survey->has_figure &&
         survey->message.n == 0)
         return DETECTED_DOUBT; /* a count of errors, perhaps */
-    int signs = survey->opens_with_mark + survey->has_empty_list + (has_flag || has_status) +
-                survey->has_error_status;
+    int signs = survey->opens_with_mark + survey->has_empty_list + survey->has_error_status;
     int allowed = has_cause ? 1 + signs : has_flag;
     return survey->facts <= allowed ? DETECTED_FAILURE : DETECTED_DOUBT;
 }
 
 static bool is_doubtful(const struct marks *marks)
 {
-    return is_one_of_strings(marks->status, failed_states) ||
-           is_one_of_strings(marks->state, failed_states) ||
+    return string_is_among(marks->status, failed_states) ||
+           string_is_among(marks->state, failed_states) ||
            (js_type(marks->data) <= JS_NULL && !js_is_empty(marks->errors)); /* GraphQL */
 }
 
@@ -291,11 +285,14 @@ static enum detection judge_unmarked(const struct document *document, const stru
     if (survey->facts == 0 && survey->has_error_status &&
         (has_message || js_get(document->json, "title").n > 0)) /* the latter is RFC 9457's */
         return DETECTED_FAILURE;
-    if (survey->has_error_status || survey->is_typed_error || is_doubtful(&document->marks))
+    if (survey->has_error_status || is_doubtful(&document->marks) ||
+        (survey->hints_at_error && survey->facts <= 2) ||
+        (survey->has_named_code && has_message && survey->facts == 0))
         return DETECTED_DOUBT;
     struct buf scratch = {0};
-    bool may_refuse = has_message && survey->facts <= 2 &&
-                      detect_in_text(js_text(survey->message, &scratch)) != DETECTED_NOTHING;
+    bool may_refuse = survey->facts <= (has_message ? 2 : 1) &&
+                      detect_in_text(js_text(has_message ? survey->message : survey->words,
+                                             &scratch)) != DETECTED_NOTHING;
     buf_free(&scratch);
     return may_refuse ? DETECTED_DOUBT : DETECTED_NOTHING;
 }

@@ -1,5 +1,6 @@
 #include "normalize/document.h"
 
+#include "base/words.h"
 #include "normalize/text/text.h"
 #include "json/json.h"
 
@@ -79,4 +80,29 @@ enum answer_format document_write(const struct document *document, struct buf *o
     else
         return text_read(out, document->text);
     return FORMAT_TEXT;
+}
+
+bool string_is_among(struct span string, const char *list)
+{
+    char word[32];
+    size_t n = 0;
+    if (js_type(string) != JS_STRING || string.n > sizeof word)
+        return false;
+    for (size_t i = 1; i + 1 < string.n; i++)
+        if (string.p[i] != '_' && string.p[i] != '-')
+            word[n++] = string.p[i];
+    return word_is_among((struct span){word, n}, list);
+}
+
+int error_status_of(struct span name, struct span value)
+{
+    int64_t number = 0;
+    if (js_type(value) == JS_STRING)
+        value = (struct span){value.p + 1, value.n - 2};
+    bool is_status =
+        value.n == strlen("404") && js_to_int(value, &number) && number >= 400 && number <= 599;
+    return is_status &&
+                   string_is_among(name, " status code statuscode errorcode httpstatus httpcode ")
+               ? (int)number
+               : 0;
 }

@@ -29,3 +29,11 @@ bool document_is_envelope(const struct document *document);
 
 /* Writes it as JSON: as it is if it is JSON already, or else through text_read(). */
 enum answer_format document_write(const struct document *document, struct buf *out);
+
+/* Whether a JSON string is in a list of base/words.h, if its letter case, `_` and `-` are ignored.
+ */
+bool string_is_among(struct span string, const char *list);
+
+/* The HTTP status from 400 to 599 that a member such as `status` or `errorCode` gives, or else 0.
+ */
+int error_status_of(struct span name, struct span value);

@@ -125,20 +125,13 @@ void failure_message(struct buf *out, const struct document *document)
         buf_add(out, document->json);
 }
 
-static int status_in(struct span value)
-{
-    int64_t number = 0;
-    return js_to_int(value, &number) && number >= 400 && number <= 599 ? (int)number : 0;
-}
-
 /* A status that the JSON gives as a number. 401 and 407 would ask our own caller to sign in. */
 static int code_in(struct span details)
 {
-    static const char *const names[] = {"code", "status", "status_code", "statusCode"};
     struct span holders[] = {js_get(details, "error"), details};
     for (size_t h = 0; h < COUNT(holders); h++) {
-        for (size_t n = 0; n < COUNT(names); n++) {
-            int code = status_in(js_get(holders[h], names[n]));
+        for (struct js_walk w = js_members(holders[h]); js_next(&w);) {
+            int code = error_status_of(w.name, w.value);
             if (code != 0 && code != 401 && code != 407)
                 return code;
         }
@@ -167,5 +160,6 @@ int failure_code_of_own_envelope(const struct document *document)
     for (struct js_walk w = js_members(marks->error); js_next(&w);)
         if (!js_is(w.name, "code") && !js_is(w.name, "message") && !js_is(w.name, "details"))
             return 0;
-    return status_in(js_get(marks->error, "code"));
+    struct span code = js_get(marks->error, "code");
+    return js_type(code) == JS_NUMBER ? error_status_of(SPAN("\"code\""), code) : 0;
 }

@@ -3,6 +3,10 @@
 
 #include "base/span.h"
 
+#define LOWER "abcdefghijklmnopqrstuvwxyz"
+#define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+#define DIGITS "0123456789"
+
 enum block_kind {
     BLOCK_TEXT,    /* `line` */
     BLOCK_PAIR,    /* `key` and `value`, which has several lines if it was wrapped */

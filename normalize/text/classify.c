@@ -1,12 +1,22 @@
 #include "normalize/text/classify.h"
 
+#include "base/words.h"
 #include "normalize/text/block.h"
 #include "normalize/text/block_reader.h"
-#include "normalize/text/identifier.h"
+#include "normalize/text/member_name.h"
 
 #define SENTENCE_WORDS_MIN 6 /* fewer are a caption, such as "Ranked by amount." */
+#define PHRASE_WORDS_MIN 3
+#define WORDS_PER_VALUE 4 /* with less prose than this, a text without headings is a report */
 
 /* Formats that look like a record but are not: YAML, INI, diffs, listings and search hits */
+
+/* A run of pairs, whose keys may be the names of things and not captions. */
+struct listing {
+    size_t names, captions;
+    size_t figures;    /* names with a number for their value, as most captions have too */
+    bool has_capitals; /* so that snake_case would respell some name */
+};
 
 /* {0} is the state before the first block. */
 struct syntax {
@@ -17,9 +27,9 @@ struct syntax {
     size_t comments, markdown;      /* `# lines`; all other headings, tables, fences and bold */
     size_t lines, unlike_sentences; /* plain text; that which does not open as a sentence does */
     size_t minus, plus, other_bullets;
+    struct listing listing;
 };
 
-#define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define CAPITALS_MIN 4 /* a shorter word in capitals is an abbreviation: ID, URL */
 
 static bool opens_code_block(const struct block *block)
@@ -44,7 +54,7 @@ static bool is_ini_section(const struct block *block)
 /* `12:    return x` from grep -n, whose value has indentation of its own. */
 static bool is_numbered_line(const struct block *pair)
 {
-    return pair->marker == MARKER_NONE && prefix_length(pair->key, "0123456789") == pair->key.n &&
+    return pair->marker == MARKER_NONE && prefix_length(pair->key, DIGITS) == pair->key.n &&
            pair->value.p - pair->key.p > (ptrdiff_t)(pair->key.n + strlen(": "));
 }
 
@@ -60,31 +70,72 @@ static bool assigns_constant(const struct block *pair)
 {
     struct span after_key = span_between(pair->key.p + pair->key.n, pair->value.p);
     return span_contains(after_key, "=") && pair->key.n > 1 &&
-           prefix_length(pair->key, CAPITALS "0123456789") == pair->key.n;
+           prefix_length(pair->key, UPPER DIGITS) == pair->key.n;
 }
 
-static bool is_named_pair(const struct block *block)
+/* Whether the key alone shows a listing of files: no caption is spelled as README or Makefile. */
+static bool names_file(const struct block *pair)
 {
-    return block->kind == BLOCK_PAIR && block->marker == MARKER_NONE && is_upper(block->key.p[0]) &&
-           !span_contains(block->key, " ");
-}
-
-/*
- * In a listing such as that of file(1), each key is the name of a thing and not a caption. Such a
- * name is spelled as no caption is (README, Makefile), or has the same words for its value as the
- * one before, which two fields of one record seldom have.
- */
-static bool lists_names(const struct block *block, const struct block *before)
-{
-    struct span key = block->key, value = block->value;
-    if (!is_named_pair(block))
+    struct span key = pair->key;
+    if (pair->kind != BLOCK_PAIR || pair->marker != MARKER_NONE || !is_upper(key.p[0]) ||
+        span_contains(key, " "))
         return false;
-    bool has_words = is_letter(value.p[0]) && !span_is(value, "true") && !span_is(value, "false");
-    return (key.n >= CAPITALS_MIN && prefix_length(key, CAPITALS) == key.n &&
-            !is_digit(value.p[0])) ||
-           (span_ends(key, "file") && !span_is(key, "Profile")) ||
-           (has_words && is_named_pair(before) && !block->after_blank &&
-            span_equal(value, before->value) && !span_equal(key, before->key));
+    return (key.n >= CAPITALS_MIN && prefix_length(key, UPPER) == key.n &&
+            !is_digit(pair->value.p[0])) ||
+           (span_ends(key, "file") && !span_is(key, "Profile"));
+}
+
+/* `Ann: admin` has the same shape as `Role: admin`, so a key counts as a name unless something
+ * shows that it is a caption. A caption that is missed only keeps its text whole. */
+static bool is_caption(struct span key, struct span value)
+{
+    static const char captions[] =
+        " account age amount author average balance body branch category city class code color "
+        "colour"
+        " comment count country cpu currency date depth description disk duration email end error "
+        "fee"
+        " file format free from hash height high host id info key kind label language length level"
+        " location low max mean median memory message method min mode model name network node note"
+        " number open owner path phone port price priority project rank rate reason region reply "
+        "result role score"
+        " size source start state status subject sum summary symbol tag target temperature text "
+        "time title"
+        " to token total type unit url user value version weight width zone ";
+    bool has_figure = !is_letter(value.p[0]) && is_ascii(value.p[0]);
+    struct span rest = key, first = span_cut(&rest, ' ');
+    if (first.n < 2 || first.n >= ID_LENGTH_MIN || prefix_length(key, LOWER UPPER " ") < key.n ||
+        word_is_among(value, " true false yes no none null ") || any_word_is_among(key, captions))
+        return true;
+    if (has_figure) /* `Block Reward`, `Peers`, `Indexed` and `Pending` say what is counted */
+        return rest.n > 0 || span_ends(key, "s") || span_ends(key, "ed") || span_ends(key, "ing");
+    return rest.n > 0 && is_lower(rest.p[0]);
+}
+
+/* Two names with words for their values make a listing, or three with numbers, unless captions are
+ * common among them. */
+static bool is_listing(const struct listing *l)
+{
+    return l->has_capitals && l->names >= (l->figures > 0 ? 3 : 2) && l->names > 2 * l->captions;
+}
+
+/* True if the block ends a listing. */
+static bool listing_add(struct listing *listing, const struct block *block)
+{
+    bool ends = block->kind != BLOCK_PAIR || block->after_blank;
+    bool was_listing = ends && is_listing(listing);
+    if (ends)
+        *listing = (struct listing){0};
+    if (block->kind != BLOCK_PAIR)
+        return was_listing;
+    struct span key = key_without_markup(block->key);
+    if (is_caption(key, block->value)) {
+        listing->captions++;
+    } else {
+        listing->names++;
+        listing->figures += !is_letter(block->value.p[0]) && prefix_length(key, UPPER) < key.n;
+        listing->has_capitals |= is_upper(key.p[0]);
+    }
+    return was_listing;
 }
 
 static void add_key(struct syntax *syntax, const struct block *block, const struct block *before)
@@ -93,7 +144,7 @@ static void add_key(struct syntax *syntax, const struct block *block, const stru
     syntax->keys++;
     syntax->config_keys += config_style && plain;
     syntax->pascal_keys += plain && block->indent == 0 && key_is_pascal_case(block->key);
-    if (key_has_identifier(block->key) || is_ini_section(before) || lists_names(block, before))
+    if (key_has_identifier(block->key) || is_ini_section(before) || names_file(block))
         syntax->certain = true;
     else if (block->kind == BLOCK_LABEL) /* a YAML mapping, a Makefile target, `class A:` */
         syntax->certain |= config_style || (plain && is_lower(block->key.p[0]));
@@ -114,8 +165,8 @@ static void syntax_add(struct syntax *syntax, const struct block *block, const s
     enum block_kind kind = block->kind;
     bool comment = kind == BLOCK_HEADING && span_starts(block->line, "# ");
     bool after_marker = before->first && span_is(before->line, "---") && !block->after_blank;
-    syntax->certain |= is_directive(block->line) || opens_code_block(block) ||
-                       (after_marker && kind != BLOCK_HEADING);
+    syntax->certain |= listing_add(&syntax->listing, block) || is_directive(block->line) ||
+                       opens_code_block(block) || (after_marker && kind != BLOCK_HEADING);
     if (kind == BLOCK_PAIR || kind == BLOCK_LABEL)
         add_key(syntax, block, before);
     syntax->separators += !block->first && (comment || kind == BLOCK_RULE);
@@ -139,7 +190,8 @@ static bool syntax_is_foreign(const struct syntax *s)
                 (s->minus > 0 || (s->lines > 0 && s->comments + s->markdown == 0));
     bool config = s->keys > 0 && s->config_keys == s->keys && s->separators > 0;
     bool script = s->comments > 0 && s->unlike_sentences >= 2 && 2 * s->unlike_sentences > s->lines;
-    return s->certain || diff || s->pascal_keys >= 2 || (s->markdown == 0 && (config || script));
+    return is_listing(&s->listing) || diff || s->pascal_keys >= 2 ||
+           (s->markdown == 0 && (config || script));
 }
 
 /* Records */
@@ -193,12 +245,11 @@ static bool opens_python_block(struct span line)
 
 static bool names_log_level(struct span key)
 {
-    static const char *const levels[] = {"TRACE", "DEBUG", "INFO", "WARN", "WARNING", "ERROR"};
     while (key.n > 0) {
         struct span word = span_cut(&key, ' ');
-        for (size_t i = 0; i < COUNT(levels); i++)
-            if (span_is(word, levels[i]))
-                return true;
+        if (prefix_length(word, UPPER) == word.n &&
+            word_is_among(word, " trace debug info warn warning error "))
+            return true;
     }
     return false;
 }
@@ -316,22 +367,26 @@ static bool ends_sentence(struct span line)
     return ends_in_one_of(line, ".!?") || span_ends(line, "。");
 }
 
-/* The words of a line of prose. A bullet is prose only if it is a whole sentence, and a line in
- * italics is a remark, such as a report makes of an empty section. */
+/* The words of a line of prose. A bullet is prose only if it is a sentence or a phrase, and a line
+ * in italics is a remark, such as a report makes of an empty section. */
 static size_t prose_words(const struct block *block)
 {
     if (span_starts(block->line, "*") && span_ends(block->line, "*") && !ends_sentence(block->line))
         return 0;
-    if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
-        return count_words(block->line);
-    bool is_sentence = (block->kind == BLOCK_TEXT && ends_sentence(block->line)) ||
-                       (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE && !block->bold);
-    return is_sentence ? count_words(block->line) : 0;
+    bool is_plain = block->marker == MARKER_NONE;
+    if (block->kind != BLOCK_TEXT)
+        return block->kind == BLOCK_LABEL && is_plain && !block->bold ? count_words(block->line)
+                                                                      : 0;
+    size_t words = count_words(block->line);
+    bool is_phrase = words >= PHRASE_WORDS_MIN && !is_digit(block->line.p[0]);
+    return is_plain || is_phrase || ends_sentence(block->line) ? words : 0;
 }
 
 /* `1. Stop the service`, where a report would have `1. Box ID: de1a` or `1. 9gaZ`. */
 static bool is_step(const struct block *block)
 {
+    if (block->kind == BLOCK_PAIR && span_starts_nocase(key_without_markup(block->key), "step "))
+        return count_words(block->value) >= 2;
     if (block->marker == MARKER_NUMBER && block->kind == BLOCK_PAIR)
         return ends_sentence(block->value) && count_words(block->value) >= 2;
     if (block->marker == MARKER_NUMBER)
@@ -340,22 +395,38 @@ static bool is_step(const struct block *block)
            (span_starts(block->line, "[ ] ") || span_starts_nocase(block->line, "[x] "));
 }
 
+/* `Note: the lift is out of order today.` is a paragraph that happens to open with a key. */
+static bool holds_sentence(const struct block *block)
+{
+    return block->kind == BLOCK_PAIR &&
+           count_words(block->value) >=
+               (ends_sentence(block->value) ? PHRASE_WORDS_MIN : SENTENCE_WORDS_MIN);
+}
+
 bool classify_as_document(struct span text)
 {
-    size_t headings = 0, steps = 0, values = 0, paragraph = 0;
-    bool has_prose = false, has_paragraph = false;
+    size_t headings = 0, steps = 0, numbered = 0, values = 0, sentences = 0, paragraph = 0,
+           prose = 0;
+    bool has_paragraph = false, has_short_paragraph = false;
     for (struct block_reader b = block_reader_of(text); block_next(&b);) {
         const struct block *block = &b.block;
         size_t words = prose_words(block);
-        bool is_text = block->kind == BLOCK_TEXT;
+        bool is_text = block->kind == BLOCK_TEXT, is_sentence = holds_sentence(block);
         paragraph = words == 0 || block->opens_paragraph ? words : paragraph + words;
-        has_prose |= is_text && words > 0;
-        has_paragraph |=
-            paragraph >= SENTENCE_WORDS_MIN ||
-            (is_text && words >= 2 && block->after_blank && ends_sentence(block->line));
+        prose += is_text ? words : 0;
+        has_paragraph |= paragraph >= SENTENCE_WORDS_MIN;
+        has_short_paragraph |= is_text && block->after_blank &&
+                               words >= (ends_sentence(block->line) ? 2 : PHRASE_WORDS_MIN);
         headings += block->kind == BLOCK_HEADING;
         steps += is_step(block);
-        values += block->kind == BLOCK_PAIR || block->kind == BLOCK_TABLE || block->json;
+        numbered += is_text && block->marker == MARKER_NUMBER && count_words(block->line) > 0;
+        sentences += is_sentence;
+        values += (block->kind == BLOCK_PAIR && !is_sentence) || block->kind == BLOCK_TABLE ||
+                  block->json;
     }
-    return steps >= 2 || (headings > 0 && (has_paragraph || (has_prose && values == 0)));
+    if (steps >= 2 || (values == 0 && numbered >= 2) || (sentences >= 2 && sentences > values))
+        return true;
+    if (headings > 0)
+        return has_paragraph || has_short_paragraph || (values == 0 && prose + sentences > 0);
+    return has_paragraph && prose > WORDS_PER_VALUE * values;
 }

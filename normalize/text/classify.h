@@ -11,5 +11,5 @@ struct text_class {
 
 struct text_class classify_text(struct span text);
 
-/* Whether it has paragraphs under headings, numbered steps or a list of tasks. */
+/* Whether it is prose under headings, mostly prose, numbered steps or a list of tasks. */
 bool classify_as_document(struct span text);

@@ -1,6 +1,5 @@
 #include "normalize/text/markdown_table.h"
 
-#include "normalize/text/identifier.h"
 #include "normalize/text/scalar.h"
 #include "json/json.h"
 

@@ -24,3 +24,16 @@ struct span member_name(struct name_builder *builder, struct span words);
 struct span member_name_of_heading(struct name_builder *builder, struct span words);
 
 void name_builder_free(struct name_builder *builder);
+
+/* The key less the marks and brackets around it. */
+struct span key_without_markup(struct span key);
+
+/* Whether a key or column holds a path, flag, variable or the like that member_name() would alter.
+ */
+bool key_has_identifier(struct span key);
+
+/* Whether the key is one word in lower case, as in YAML and other configuration files. */
+bool key_is_config_style(struct span key);
+
+/* Whether the key is one word such as MemTotal, which may be a field or a brand's name. */
+bool key_is_pascal_case(struct span key);

@@ -1,9 +1,9 @@
 #include "normalize/text/scalar.h"
 
+#include "base/words.h"
 #include "normalize/text/block.h"
 #include "json/json.h"
 
-#define DIGITS "0123456789"
 #define DIGITS_MAX 20      /* as many as 2^64 has; a longer run is an id */
 #define PHONE_DIGITS_MIN 7 /* +4930123456 is no signed number */
 #define UNIT_LENGTH_MAX 19
@@ -59,29 +59,18 @@ static size_t number_length(struct span text)
     return fraction > 0 ? at + 1 + fraction : at;
 }
 
-/* 5 May and 9 PM are no quantities. */
-static bool is_calendar_word(struct span word)
+/* 5 May, 9 PM and 200 OK are no quantities. In lower case most such words count things: 3 created.
+ */
+static bool is_date_or_status(struct span word)
 {
-    static const char *const months[] = {"January",   "February", "March",    "April",
-                                         "May",       "June",     "July",     "August",
-                                         "September", "October",  "November", "December"};
-    for (size_t i = 0; i < COUNT(months); i++)
-        if (span_is(word, months[i]) || span_equal(word, (struct span){months[i], 3}))
-            return true;
-    return span_is_nocase(word, "am") || span_is_nocase(word, "pm");
-}
-
-/* Nor are 200 OK and 403 Forbidden. In lower case most of these words count things: 3 created. */
-static bool is_status_word(struct span word)
-{
-    static const char *const words[] = {
-        "Accepted",   "Conflict",  "Continue", "Created", "Error",        "Failed",
-        "Failure",    "Forbidden", "Found",    "Gone",    "Locked",       "Moved",
-        "Processing", "Redirect",  "Success",  "Timeout", "Unauthorized", "Unavailable"};
-    for (size_t i = 0; is_upper(word.p[0]) && i < COUNT(words); i++)
-        if (span_is_nocase(word, words[i]))
-            return true;
-    return span_is_nocase(word, "ok");
+    static const char capitalized[] =
+        " january february march april may june july august september october november december"
+        " jan feb mar apr jun jul aug sep oct nov dec accepted conflict continue created error "
+        "failed"
+        " failure forbidden found gone locked moved processing redirect success timeout "
+        "unauthorized unavailable ";
+    return word_is_among(word, " am pm ok ") ||
+           (is_upper(word.p[0]) && word_is_among(word, capitalized));
 }
 
 /* The unit in what follows a number: % or, after a space, one word such as ms, °C or MH/s. */
@@ -90,8 +79,7 @@ static struct span unit_of(struct span rest)
     struct span unit = span_trim(rest);
     if (span_is(unit, "%"))
         return unit;
-    if (unit.n == 0 || unit.n > UNIT_LENGTH_MAX || rest.p[0] != ' ' || is_calendar_word(unit) ||
-        is_status_word(unit))
+    if (unit.n == 0 || unit.n > UNIT_LENGTH_MAX || rest.p[0] != ' ' || is_date_or_status(unit))
         return SPAN_NONE;
     for (size_t i = 0; i < unit.n; i++)
         if (!is_letter(unit.p[i]) && is_ascii(unit.p[i]) && (unit.p[i] != '/' || i == 0))
@@ -125,50 +113,49 @@ static void write_value(struct buf *out, struct span text)
     }
 }
 
-static bool last_word_is_one_of(struct span name, const char *const *words)
-{
-    const char *underscore = name.n > 0 ? memrchr(name.p, '_', name.n) : NULL;
-    struct span last = underscore != NULL ? span_between(underscore + 1, name.p + name.n) : name;
-    while (*words != NULL && !span_is(last, *words))
-        words++;
-    return *words != NULL;
-}
-
 /* Bare digits that a client would respell as a number: it rounds a long id, and makes 1.1 of 1.10.
- * A sign, a unit or commas would show a quantity, which can bear that. */
+ * A unit or commas would show a quantity, which can bear that. */
 static bool may_be_label(struct span text)
 {
+    bool is_negative = text.p[0] == '-'; /* as the id of a group chat is, but no version */
+    text = span_after(text, is_negative);
     size_t whole = prefix_length(text, DIGITS), fraction = 0;
     if (span_starts(span_after(text, whole), "."))
         fraction = prefix_length(span_after(text, whole + 1), DIGITS);
     if (whole == 0 || whole + (fraction > 0) + fraction != text.n)
         return false;
     return (whole >= SERIAL_DIGITS_MIN && whole + fraction > DOUBLE_DIGITS) ||
-           (fraction > 0 && fraction <= MINOR_VERSION_DIGITS && span_ends(text, "0"));
+           (!is_negative && fraction > 0 && fraction <= MINOR_VERSION_DIGITS &&
+            span_ends(text, "0"));
 }
 
-/* Whether a text that opens with a digit stays a string under this name. */
+/* Whether a text that opens as a number does stays a string under this name. */
 static bool is_string(struct span name, struct span text)
 {
-    static const char *const amounts[] = {"amount", "balance", "cost", "count",  "difficulty",
-                                          "fee",    "price",   "sum",  "supply", "total",
-                                          "value",  "volume",  NULL};
-    static const char *const not_quantities[] = {"code", "status", "subject", "title", NULL};
-    static const char *const lists[] = {"codes", "ids", "pids", "port", "ports", NULL};
-    if (last_word_is_one_of(name, (const char *[]){"version", NULL}))
+    const char *underscore = name.n > 0 ? memrchr(name.p, '_', name.n) : NULL;
+    struct span last = underscore != NULL ? span_between(underscore + 1, name.p + name.n) : name;
+    if (word_is_among(last,
+                      " phone tel telephone mobile fax zip postcode pin isbn sku commit sha "))
+        return true;
+    if (word_is_among(last, " version versions release revision id "))
         return prefix_length(text, DIGITS) < text.n || may_be_label(text);
     if (span_contains(text, " "))
-        return last_word_is_one_of(name, not_quantities) || span_is(name, "address") ||
-               span_is(name, "name");
+        return word_is_among(last, " code status subject title model street room ") ||
+               word_is_among(name, " address name ");
     if (span_contains(text, ","))
-        return last_word_is_one_of(name, lists);
-    return may_be_label(text) && !last_word_is_one_of(name, amounts);
+        return word_is_among(last, " codes ids pids port ports ");
+    if (text.p[0] == '+')
+        return word_is_among(last, " code prefix ");
+    return may_be_label(text) &&
+           !word_is_among(
+               last,
+               " amount balance cost count difficulty fee price sum supply total value volume ");
 }
 
 void scalar_write_member(struct buf *out, struct span name, struct span text)
 {
     text = scalar_strip_markup(text);
-    if (text.n > 0 && is_digit(text.p[0]) && is_string(name, text))
+    if (text.n > 0 && is_one_of(text.p[0], DIGITS "+-") && is_string(name, text))
         js_quote(out, text);
     else
         write_value(out, text);

@@ -4,7 +4,6 @@
 #include "normalize/text/block.h"
 #include "normalize/text/block_reader.h"
 #include "normalize/text/classify.h"
-#include "normalize/text/identifier.h"
 #include "normalize/text/markdown_table.h"
 #include "normalize/text/member_name.h"
 #include "normalize/text/scalar.h"

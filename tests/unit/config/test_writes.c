@@ -38,13 +38,15 @@ UNIT(names_of_real_servers)
                     "list_items_add cache_get_or_set redis_get_delete",
                     NAME_WRITES);
     assert_all_mean("git kubectl kubectl_generic node_management browser_tabs mailing_list_join "
-                    "apt_get_install_package",
+                    "apt_get_install_package view_update list_delete_item search_index_rebuild "
+                    "lookup_table_create",
                     NAME_OPEN);
     assert_all_mean("slack_get_channel_history slack_list_channels github_get_issue "
                     "jira_issue_search issue_read kubectl_describe "
                     "show_create_table current_time get_wait_time",
                     NAME_READS);
-    assert_all_mean("browser_wait_for waitFor sleep job_wait await_task", NAME_WAITS);
+    assert_all_mean("browser_wait_for waitFor sleep job_wait await_task get_or_wait read_until",
+                    NAME_WAITS);
 }
 
 static uint64_t ttl_of(const char *text, const char *name, unsigned hints)
@@ -85,6 +87,9 @@ UNIT(a_catch_all_caches_only_what_is_known_to_read)
     assert_int_equal(ttl_of(ALL, "get_current_time", HINT_READ_ONLY), 0);
     assert_int_equal(ttl_of(ALL, "read_process_output", HINT_READ_ONLY), 0);
     assert_int_equal(ttl_of(ALL, "next_event", HINT_READ_ONLY), 0);
+    assert_int_equal(ttl_of(ALL, "get_local_time_for_city", HINT_READ_ONLY), 0);
+    assert_int_equal(ttl_of(ALL, "optimize_search_index", HINT_NOTHING), UNCACHED_WRITE);
+    assert_int_equal(ttl_of(ALL, "search_by_tag", HINT_NOTHING), 1);
     assert_int_equal(ttl_of(ALL, "list_time_zones", HINT_NOTHING), 1);
     assert_int_equal(ttl_of(ALL "writes = off", "get_time", HINT_NOTHING), 0);
 }

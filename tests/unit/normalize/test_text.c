@@ -1,4 +1,5 @@
 /* The corners of the line reader. The main rules are tested through docs/envelope.md. */
+#include "normalize/text/text.h"
 #include "tests/unit/normalize/answers.h"
 
 static void reads(const char *text, const char *data)
@@ -210,6 +211,46 @@ UNIT(a_status_or_a_name_is_not_a_quantity)
           "'fee':{'value':200,'unit':'ERG'},'rows':{'value':3,'unit':'created'}}");
 }
 
+UNIT(names_keep_their_spelling)
+{
+    static const char *const listings[] = {
+        "Ann: admin\nBob: viewer",
+        "Count: 2\n\nUsers:\n- **Ann**: admin\n- **Bob**: viewer\n\nTotal: 2",
+        "Ann Lee: admin\nBob Ito: viewer", "Oslo: 3\nRome: 18\nLima: 14", "USD: 1.08\nGBP: 0.85"};
+    for (size_t i = 0; i < COUNT(listings); i++)
+        assert_whole(span_of(listings[i]));
+    reads("Role: admin\nShell: zsh", "{'role':'admin','shell':'zsh'}");
+    reads("Peers: 3\nIndexed: 4\nBehind: 0", "{'peers':3,'indexed':4,'behind':0}");
+}
+
+UNIT(digits_that_name_something_stay_a_string)
+{
+    reads("Chat: -1001234567890123456\nPhone: 5551234567\nCountry code: +44\nRelease: "
+          "22.04\nChange: +3",
+          "{'chat':'-1001234567890123456','phone':'5551234567','country_code':'+44','release':'22."
+          "04','change':3}");
+}
+
+UNIT(a_document_is_told_from_a_report)
+{
+    static const char *const documents[] = {
+        "# Notes\n- Call Bob about the lease\n- Rest",
+        "1. Open\n2. Save",
+        "Step 1: Open the lid\nStep 2: Pour the water",
+        "# Idea\n\nBuy a boat\n\nBudget: 5000",
+        "Subject: Lunch\nFrom: Ann\n\nShall we meet at noon tomorrow by the river?",
+        "# FAQ\nQ: How do I sign in?\nA: Use the button.",
+        "**Summary**\n\nThe disk was full for an hour.\n\n- Add an alert\n- Grow it"};
+    static const char *const reports[] = {
+        "Found 2 rows.\nA: 1\nB: 2",
+        "# Token\n- Name: a\n- Description: A coin for us all.\n- Supply: 5",
+        "Owner: pool\nTokens:\n- 2000 Noodle Coin (ID: 07)"};
+    for (size_t i = 0; i < COUNT(documents); i++)
+        assert_true(text_is_document(span_of(documents[i])));
+    for (size_t i = 0; i < COUNT(reports); i++)
+        assert_false(text_is_document(span_of(reports[i])));
+}
+
 UNIT(a_record_may_use_the_words_of_code)
 {
     reads("package name: a\nreturn value: f(x)", "{'package_name':'a','return_value':'f(x)'}");
@@ -284,6 +325,9 @@ int main(void)
         cmocka_unit_test(indentation_with_a_meaning_is_never_dropped),
         cmocka_unit_test(a_lone_carriage_return_ends_a_line),
         cmocka_unit_test(a_status_or_a_name_is_not_a_quantity),
+        cmocka_unit_test(names_keep_their_spelling),
+        cmocka_unit_test(digits_that_name_something_stay_a_string),
+        cmocka_unit_test(a_document_is_told_from_a_report),
         cmocka_unit_test(a_record_may_use_the_words_of_code),
         cmocka_unit_test(json_is_text_past_its_depth_limit),
         cmocka_unit_test(large_shapes_keep_their_size),
