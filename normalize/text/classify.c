@@ -364,22 +364,20 @@ static bool ends_sentence(struct span line)
 {
     while (ends_in_one_of(line, "*_\"')"))
         line.n--;
-    return ends_in_one_of(line, ".!?") || span_ends(line, "。");
+    return (ends_in_one_of(line, ".!?") && !span_ends(line, "...")) || span_ends(line, "。");
 }
 
-/* The words of a line of prose. A bullet is prose only if it is a sentence or a phrase, and a line
- * in italics is a remark, such as a report makes of an empty section. */
+/* The words of a line of prose. A bullet is prose only if it is a whole sentence, and a line in
+ * italics is a remark, such as a report makes of an empty section. */
 static size_t prose_words(const struct block *block)
 {
     if (span_starts(block->line, "*") && span_ends(block->line, "*") && !ends_sentence(block->line))
         return 0;
-    bool is_plain = block->marker == MARKER_NONE;
-    if (block->kind != BLOCK_TEXT)
-        return block->kind == BLOCK_LABEL && is_plain && !block->bold ? count_words(block->line)
-                                                                      : 0;
-    size_t words = count_words(block->line);
-    bool is_phrase = words >= PHRASE_WORDS_MIN && !is_digit(block->line.p[0]);
-    return is_plain || is_phrase || ends_sentence(block->line) ? words : 0;
+    if (block->kind == BLOCK_TEXT && block->marker == MARKER_NONE)
+        return count_words(block->line);
+    bool is_sentence = (block->kind == BLOCK_TEXT && ends_sentence(block->line)) ||
+                       (block->kind == BLOCK_LABEL && block->marker == MARKER_NONE && !block->bold);
+    return is_sentence ? count_words(block->line) : 0;
 }
 
 /* `1. Stop the service`, where a report would have `1. Box ID: de1a` or `1. 9gaZ`. */
@@ -403,30 +401,46 @@ static bool holds_sentence(const struct block *block)
                (ends_sentence(block->value) ? PHRASE_WORDS_MIN : SENTENCE_WORDS_MIN);
 }
 
+/* Counts of blocks, and of the words of prose in them. */
+struct writing {
+    size_t headings, steps, values;
+    size_t sentences; /* pairs that hold one, which are not among the values */
+    size_t numbered;  /* items that are words, however few */
+    size_t words, paragraph_words;
+    bool has_text, has_paragraph, has_short_paragraph;
+};
+
+static void writing_add(struct writing *w, const struct block *block)
+{
+    size_t words = prose_words(block);
+    w->paragraph_words = words + (words == 0 || block->opens_paragraph ? 0 : w->paragraph_words);
+    w->has_paragraph |= w->paragraph_words >= SENTENCE_WORDS_MIN;
+    w->headings += block->kind == BLOCK_HEADING;
+    w->steps += is_step(block);
+    if (holds_sentence(block))
+        w->sentences++;
+    else
+        w->values += block->kind == BLOCK_PAIR || block->kind == BLOCK_TABLE || block->json;
+    if (block->kind != BLOCK_TEXT)
+        return;
+    bool is_phrase = is_upper(block->line.p[0]) && count_words(block->line) >= PHRASE_WORDS_MIN;
+    w->words += block->marker == MARKER_NONE ? words : 0;
+    w->numbered += block->marker == MARKER_NUMBER && count_words(block->line) > 0;
+    w->has_text |= words > 0 || is_phrase;
+    w->has_short_paragraph |=
+        block->after_blank && words >= 2 && (is_phrase || ends_sentence(block->line));
+}
+
 bool classify_as_document(struct span text)
 {
-    size_t headings = 0, steps = 0, numbered = 0, values = 0, sentences = 0, paragraph = 0,
-           prose = 0;
-    bool has_paragraph = false, has_short_paragraph = false;
-    for (struct block_reader b = block_reader_of(text); block_next(&b);) {
-        const struct block *block = &b.block;
-        size_t words = prose_words(block);
-        bool is_text = block->kind == BLOCK_TEXT, is_sentence = holds_sentence(block);
-        paragraph = words == 0 || block->opens_paragraph ? words : paragraph + words;
-        prose += is_text ? words : 0;
-        has_paragraph |= paragraph >= SENTENCE_WORDS_MIN;
-        has_short_paragraph |= is_text && block->after_blank &&
-                               words >= (ends_sentence(block->line) ? 2 : PHRASE_WORDS_MIN);
-        headings += block->kind == BLOCK_HEADING;
-        steps += is_step(block);
-        numbered += is_text && block->marker == MARKER_NUMBER && count_words(block->line) > 0;
-        sentences += is_sentence;
-        values += (block->kind == BLOCK_PAIR && !is_sentence) || block->kind == BLOCK_TABLE ||
-                  block->json;
-    }
-    if (steps >= 2 || (values == 0 && numbered >= 2) || (sentences >= 2 && sentences > values))
+    struct writing w = {0};
+    for (struct block_reader b = block_reader_of(text); block_next(&b);)
+        writing_add(&w, &b.block);
+    if (w.steps >= 2 || (w.values == 0 && w.numbered >= 2) ||
+        (w.sentences >= 2 && w.sentences > w.values))
         return true;
-    if (headings > 0)
-        return has_paragraph || has_short_paragraph || (values == 0 && prose + sentences > 0);
-    return has_paragraph && prose > WORDS_PER_VALUE * values;
+    if (w.headings == 0)
+        return w.has_paragraph && w.words > WORDS_PER_VALUE * w.values;
+    return w.has_paragraph || w.has_short_paragraph ||
+           (w.values == 0 && (w.has_text || w.sentences > 0));
 }

@@ -40,7 +40,7 @@ static const struct {
     {E "ttl = \x1b[2J", "ttl: \"?[2J\""},
     {E "timeout = 0s", "must be above 0 (the default is 10m)"},
     {E "max_tokens = 5,000", "is not a whole number"},
-    {E "hide = maybe", "is not on or off"},
+    {E "hide = maybe", "is not on, off or from_lists"},
     {E "error_match = bad", "error_match: \"bad\" is not a pattern: it is bad"},
     {E "error_match = a${2", "write $${"},
     {"[watch tip]\nendpoint = e\n" E "invalidate_on = top", "[watch top] (did you mean \"tip\"?)"},

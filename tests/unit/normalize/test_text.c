@@ -244,7 +244,7 @@ UNIT(a_document_is_told_from_a_report)
     static const char *const reports[] = {
         "Found 2 rows.\nA: 1\nB: 2",
         "# Token\n- Name: a\n- Description: A coin for us all.\n- Supply: 5",
-        "Owner: pool\nTokens:\n- 2000 Noodle Coin (ID: 07)"};
+        "Owner: pool\nTokens:\n- 2000 Noodle Coin (ID: 07...)\n- 7 Lucky Old Dog (ID: be...)"};
     for (size_t i = 0; i < COUNT(documents); i++)
         assert_true(text_is_document(span_of(documents[i])));
     for (size_t i = 0; i < COUNT(reports); i++)
