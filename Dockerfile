@@ -1,4 +1,4 @@
-# docs/containers.md describes this image. BASE may be any image of Debian 12 or later.
+# docs/operations.md describes this image. BASE may be any image of Debian 12 or later.
 ARG BASE=debian:12-slim
 
 FROM ${BASE} AS build

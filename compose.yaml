@@ -1,5 +1,5 @@
 # Open WebUI in one container, and the proxy with Ergo Explorer MCP as its child in another.
-# docs/containers.md has the steps, and the variables to put in .env.
+# docs/operations.md has the steps, and the variables to put in .env.
 name: ergo
 
 services:

@@ -1,4 +1,4 @@
-# Alerts for the troubles that the status page shows. docs/monitoring.md explains them.
+# Alerts for the troubles that the status page shows. docs/operations.md explains them.
 groups:
   - name: ergo-mcp-proxy
     rules:

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { test } from 'node:test';
 import { repoPath, run, tempDir } from './support/index.js';
 
-const EXAMPLE = /```c\n(.*?)```/s.exec(readFileSync(repoPath('docs/library.md'), 'utf8'))[1];
+const EXAMPLE = /```c\n(.*?)```/s.exec(readFileSync(repoPath('docs/envelope.md'), 'utf8'))[1];
 
 // Prints the status, the code and the text of each call on a line of their own.
 const CALLS = String.raw`
