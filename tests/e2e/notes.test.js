@@ -307,3 +307,15 @@ test('a text of many pages opens with a preview, and later pages fill the budget
   assert.ok(tokens(shown(first)) > 700 && tokens(shown(first)) < 1100);
   for (const reply of [next, await client.call('get_short')]) assert.ok(tokens(shown(reply)) > 3000);
 });
+
+test('a schema gains room for a note from suspect_log, and one without room is not cached', async (t) => {
+  const upstream = await stdioUpstream(t, {
+    era: 'modern',
+    tools: { get_list: textResult('[1]', { structuredContent: [1] }), send_row: '{}' },
+    definitions: { get_list: { outputSchema: { type: 'array' } }, send_row: { outputSchema: ROW } },
+  });
+  const config = '[upstream]\nsuspect_log = ERROR\n[endpoint *]\nttl = 1h';
+  const client = modernClient(await startProxy(t, { upstream, config, defaults: true }));
+  assert.ok((await client.listTools())[1].outputSchema.properties._proxy_note);
+  for (let i = 0; i < 2; i++) assert.equal((await client.call('get_list')).outcome, 'bypass');
+});

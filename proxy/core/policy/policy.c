@@ -64,7 +64,7 @@ static bool may_get_note(const struct policy *policy)
 {
     const struct config *config = policy->settings->config;
     const struct rule *rule = &policy->rule;
-    bool may_be_suspect = rule->no_cache_match.count > 0;
+    bool may_be_suspect = rule->no_cache_match.count > 0 || config->upstream.suspect_log.count > 0;
     for (size_t i = 0; i < config->watch_count; i++)
         may_be_suspect |= config->watches[i].health;
     return may_be_suspect ||
@@ -95,6 +95,11 @@ static void fit_tool(struct policy *policy, const struct tool_facts *facts)
     policy->takes_note = (policy_is_passthrough(policy) && may_get_note(policy) &&
                           conform_write_schema(&policy->noted_schema, policy->output_schema)) ||
                          conform_allows_note(policy->output_schema);
+
+    /* Its hits could pass for fresh answers, so only the operator's word makes it cached. */
+    if (policy->mode == RESULT_PASSTHROUGH_IN_BUDGET && policy->output_schema.n > 0 &&
+        !policy->takes_note && !policy->rule.is_by_config)
+        policy->rule.ttl_ms = 0;
 }
 
 static struct policy *allocate(struct settings *settings, struct span name, struct stats *stats)
