@@ -1,13 +1,10 @@
 #include "config/config.h"
 
-#include <arpa/inet.h>
+#include <netdb.h>
 
-#include "config/crosscheck.h"
 #include "config/environment.h"
 #include "config/file.h"
-#include "config/named_sections.h"
-#include "config/oauth_section.h"
-#include "config/parse.h"
+#include "config/loader.h"
 
 enum { FILE_MAX = 16 * 1024 * 1024 };
 
@@ -239,11 +236,19 @@ const struct page_config *config_page_at(const struct config *config, struct spa
 bool config_is_exposed(const struct config *config)
 {
     const char *host = config->server.listen.host;
-    struct in_addr v4;
-    struct in6_addr v6;
-    if (host != NULL && inet_pton(AF_INET, host, &v4) == 1)
-        return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET;
-    return host != NULL && inet_pton(AF_INET6, host, &v6) == 1 && !IN6_IS_ADDR_LOOPBACK(&v6);
+    struct addrinfo *found;
+    if (host == NULL || getaddrinfo(host, NULL, NULL, &found) != 0)
+        return false;
+    bool is_exposed = false;
+    for (const struct addrinfo *a = found; a != NULL; a = a->ai_next) {
+        const struct sockaddr_in *v4 = (const void *)a->ai_addr;
+        const struct sockaddr_in6 *v6 = (const void *)a->ai_addr;
+        is_exposed |= a->ai_family == AF_INET
+                          ? ntohl(v4->sin_addr.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET
+                          : !IN6_IS_ADDR_LOOPBACK(&v6->sin6_addr);
+    }
+    freeaddrinfo(found);
+    return is_exposed;
 }
 
 const char *config_exposure_problem(const struct config *config)

@@ -43,7 +43,7 @@ static inline bool config_needs_key(const struct config *config)
     return config->server.api_key != NULL || config->client_count > 0;
 }
 
-/* Whether `listen` is an IP address other than loopback. What a host name leads to shows later. */
+/* Whether `listen` leads to an address other than loopback. It looks a host name up. */
 bool config_is_exposed(const struct config *config);
 
 /* Why this configuration must not serve beyond loopback, or NULL if it may. */

@@ -1,4 +1,4 @@
-#include "config/crosscheck.h"
+#include "config/loader.h"
 
 #include <errno.h>
 #include <sys/param.h>

@@ -51,3 +51,42 @@ unsigned loader_line_in(const struct loader *loader, enum section_kind kind, con
 
 /* Appends an [endpoint] section, which takes over the names. */
 struct section *loader_add_section(struct loader *loader, struct strings names, unsigned line);
+
+/* The steps of a load: parse.c */
+
+/* Parses the lines of a file into the fields of the configuration. */
+void parse_file(struct loader *loader, struct span text);
+
+/* What [client] and [page] sections need beyond the table of keys: named_sections.c */
+
+/* Appends a client, and returns the struct that its keys fill; NULL if the name is taken. */
+struct client_config *client_section_open(struct loader *loader, const char *name);
+
+/* After its last key: reads its key files, and checks that its keys are its own. */
+void client_section_close(struct loader *loader, struct client_config *client, unsigned line);
+
+/* After the whole file: checks the clients' keys against [server] and [upstream]. */
+void client_sections_check(struct loader *loader);
+
+/* Appends a page, and sets `page` to the struct that its keys fill. Returns a problem, or NULL. */
+const char *page_section_open(struct loader *loader, const struct strings *names, void **page);
+
+/* After its last key: checks that it is complete, and reads its template. */
+void page_section_close(struct loader *loader, struct page_config *page, unsigned line);
+
+/* After the whole file: checks the pages against each other and the [endpoint] sections. */
+void page_sections_check(struct loader *loader);
+
+/* Errors that no single value shows, such as keys that conflict: crosscheck.c */
+
+void crosscheck_file(struct loader *loader);
+void crosscheck_upstream(struct loader *loader); /* after the flags have been applied */
+
+/* Returns the secret that a file holds alone, which the caller frees, or reports why it cannot. */
+char *crosscheck_read_secret(struct loader *loader, unsigned line, const char *key_name,
+                             const char *path);
+
+/* Checking [oauth] against the upstream, and filling in what it leaves open: oauth_section.c */
+
+/* Call it once the flags have been applied. */
+void oauth_section_complete(struct loader *loader, bool has_url_flag, bool has_token_file_flag);

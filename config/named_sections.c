@@ -1,9 +1,8 @@
-#include "config/named_sections.h"
+#include "config/loader.h"
 
 #include <errno.h>
 
 #include "base/utf8.h"
-#include "config/crosscheck.h"
 #include "config/file.h"
 #include "config/ini.h"
 

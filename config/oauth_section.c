@@ -1,10 +1,9 @@
-#include "config/oauth_section.h"
+#include "config/loader.h"
 
 #include <sodium.h>
 #include <unistd.h>
 
 #include "base/key.h"
-#include "config/crosscheck.h"
 #include "config/environment.h"
 
 enum { NAME_BYTES = 8 };

@@ -1,9 +1,8 @@
-#include "config/parse.h"
+#include "config/loader.h"
 
 #include "config/environment.h"
 #include "config/expand.h"
 #include "config/ini.h"
-#include "config/named_sections.h"
 #include "config/redact.h"
 #include "config/suggest.h"
 

@@ -6,35 +6,37 @@
 #define STEPS_BASE 1000000
 #define STEPS_PER_BYTE 32
 
-struct pattern {
-    struct regex *regex;
-};
-
-struct pattern *pattern_new(const char *source, struct buf *why)
+static struct regex *pattern_new(const char *source, struct buf *why)
 {
     struct regex_error error;
     struct regex *regex = regex_new(span_of(source), &error);
-    if (regex == NULL) {
+    if (regex == NULL)
         buf_printf(why, "%s at offset %zu", error.message, error.offset);
-        return NULL;
-    }
-    struct pattern *pattern = xmalloc(sizeof *pattern);
-    pattern->regex = regex;
-    return pattern;
+    return regex;
 }
 
-void pattern_free(struct pattern *pattern)
+bool patterns_add(struct patterns *patterns, const char *source, struct buf *why)
 {
-    if (pattern != NULL)
-        regex_free(pattern->regex);
-    free(pattern);
+    struct regex *regex = pattern_new(source, why);
+    if (regex == NULL)
+        return false;
+    patterns->items = xrealloc(patterns->items, (patterns->count + 1) * sizeof(struct regex *));
+    patterns->items[patterns->count++] = regex;
+    return true;
 }
 
-static enum match pattern_match(const struct pattern *pattern, struct span subject,
-                                const char **mark)
+void patterns_free(struct patterns *patterns)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        regex_free(patterns->items[i]);
+    free(patterns->items);
+    *patterns = (struct patterns){0};
+}
+
+static enum match pattern_match(const struct regex *regex, struct span subject, const char **mark)
 {
     struct regex_matcher *matcher =
-        regex_matcher_new(pattern->regex, STEPS_BASE + STEPS_PER_BYTE * subject.n);
+        regex_matcher_new(regex, STEPS_BASE + STEPS_PER_BYTE * subject.n);
     enum match match = regex_match(matcher, subject);
     if (match == MATCH_YES && mark != NULL)
         *mark = regex_mark(matcher);

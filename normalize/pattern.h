@@ -4,13 +4,13 @@
 #include "base/regex.h"
 
 struct patterns {
-    struct pattern **items;
+    struct regex **items;
     size_t count;
 };
 
-/* NULL if the source does not compile; the reason and the offset are then added to `why`. */
-struct pattern *pattern_new(const char *source, struct buf *why);
-void pattern_free(struct pattern *pattern);
+/* False if the source does not compile; the reason and the offset are then added to `why`. */
+bool patterns_add(struct patterns *patterns, const char *source, struct buf *why);
+void patterns_free(struct patterns *patterns); /* leaves it empty */
 
 /*
  * MATCH_YES if any of them matches, or else MATCH_GAVE_UP if any gave up, as one does when the work
@@ -28,7 +28,7 @@ enum match patterns_match_mark(const struct patterns *patterns, struct span subj
  */
 struct builtin_pattern {
     const char *source;
-    struct pattern *_Atomic compiled;
+    struct regex *_Atomic compiled;
 };
 
 /* Searches the first BUILTIN_SUBJECT_MAX bytes of the subject. */

@@ -38,28 +38,28 @@ static bool is_typed(struct span schema)
     return js_type(schema) == JS_OBJECT && !is_wrapper;
 }
 
-static bool takes(struct span tool, struct builtin_pattern *argument)
+/* What the patterns are matched with. `arguments` has their names, with quotes around each. */
+struct wording {
+    struct span name, description, arguments;
+};
+
+static bool reads_files(struct wording tool)
 {
-    struct span properties = js_get(js_get(tool, "inputSchema"), "properties");
-    for (struct js_walk w = js_members(properties); js_next(&w);)
-        if (builtin_matches(argument, w.name))
-            return true;
-    return false;
+    return !builtin_matches(&about_files, tool.name) &&
+           (builtin_matches(&names_files, tool.name) ||
+            (builtin_matches(&names_reading, tool.name) &&
+             builtin_matches(&path_argument, tool.arguments)) ||
+            builtin_matches(&describes_reading, tool.description));
 }
 
-static bool reads_files(struct span tool, struct span name, struct span description)
+static bool runs_commands(struct wording tool)
 {
-    return !builtin_matches(&about_files, name) &&
-           (builtin_matches(&names_files, name) ||
-            (builtin_matches(&names_reading, name) && takes(tool, &path_argument)) ||
-            builtin_matches(&describes_reading, description));
-}
-
-static bool runs_commands(struct span tool, struct span name, struct span description)
-{
-    return takes(tool, &command_argument) || builtin_matches(&describes_running, description) ||
-           (builtin_matches(&names_shell, name) && !builtin_matches(&about_files, name)) ||
-           (builtin_matches(&names_running, name) && takes(tool, &program_argument));
+    return builtin_matches(&command_argument, tool.arguments) ||
+           builtin_matches(&describes_running, tool.description) ||
+           (builtin_matches(&names_shell, tool.name) &&
+            !builtin_matches(&about_files, tool.name)) ||
+           (builtin_matches(&names_running, tool.name) &&
+            builtin_matches(&program_argument, tool.arguments));
 }
 
 /* "ui/resourceUri" is the extension's earlier spelling, and the last is OpenAI's Apps SDK's. */
@@ -80,14 +80,21 @@ static bool is_hidden_from_models(struct span meta)
 
 struct tool_traits tool_traits_of(struct span tool)
 {
-    struct buf scratch = {0};
-    struct span name = js_get(tool, "name"), meta = js_get(tool, "_meta");
-    struct span description = js_text(js_get(tool, "description"), &scratch);
-    struct tool_traits traits = {.typed = is_typed(js_get(tool, "outputSchema")),
-                                 .reads_files = reads_files(tool, name, description),
-                                 .runs_commands = runs_commands(tool, name, description),
-                                 .is_app = is_app(meta),
-                                 .is_app_only = is_hidden_from_models(meta)};
+    enum { NAME, DESCRIPTION, INPUT, OUTPUT, META };
+    static const char *const names[] = {"name", "description", "inputSchema", "outputSchema",
+                                        "_meta"};
+    struct span v[COUNT(names)];
+    js_pick(&(struct js_pick){names, v, COUNT(names)}, tool);
+    struct buf scratch = {0}, arguments = {0};
+    for (struct js_walk w = js_members(js_get(v[INPUT], "properties")); js_next(&w);)
+        buf_add(&arguments, w.name);
+    struct wording wording = {v[NAME], js_text(v[DESCRIPTION], &scratch), buf_span(&arguments)};
+    struct tool_traits traits = {.typed = is_typed(v[OUTPUT]),
+                                 .reads_files = reads_files(wording),
+                                 .runs_commands = runs_commands(wording),
+                                 .is_app = is_app(v[META]),
+                                 .is_app_only = is_hidden_from_models(v[META])};
     buf_free(&scratch);
+    buf_free(&arguments);
     return traits;
 }

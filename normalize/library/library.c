@@ -23,14 +23,9 @@ struct job {
 
 static bool compile(struct patterns *patterns, const char *const *sources, struct buf *why)
 {
-    size_t count = 0;
-    while (sources != NULL && sources[count] != NULL)
-        count++;
-    patterns->items = xcalloc(count + 1, sizeof(struct pattern *));
-    for (; patterns->count < count; patterns->count++) {
-        buf_printf(why, "error_match[%zu]: ", patterns->count);
-        patterns->items[patterns->count] = pattern_new(sources[patterns->count], why);
-        if (patterns->items[patterns->count] == NULL)
+    for (size_t i = 0; sources != NULL && sources[i] != NULL; i++) {
+        buf_printf(why, "error_match[%zu]: ", i);
+        if (!patterns_add(patterns, sources[i], why))
             return false;
         why->n = 0;
     }
@@ -82,9 +77,7 @@ static enum ergo_mcp_status end(struct job *job, enum ergo_mcp_status status,
         out->tokens = job->tokens;
         out->code = job->normalized.answer.code;
     }
-    for (size_t i = 0; i < job->rules.error_match.count; i++)
-        pattern_free(job->rules.error_match.items[i]);
-    free(job->rules.error_match.items);
+    patterns_free(&job->rules.error_match);
     normalized_free(&job->normalized);
     return status;
 }

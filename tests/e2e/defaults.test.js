@@ -170,6 +170,18 @@ test('beyond loopback the proxy needs a key, or the word that it needs none', as
   }
   for (const config of ['anonymous = on # a demo', 'api_key = k', '[client a]\napi_key = k'])
     assert.equal((await run(config, 'check')).status, 0, config);
+  for (const [host, status] of [['[::]', 2], ['0', 2], ['localhost', 0], ['[::1]', 0]]) {
+    writeFileSync(join(home, 'host.conf'), `[server]\nlisten = ${host}:0\n[endpoint a]\nttl = 5m# a block`);
+    assert.equal((await runProxy(['check', '-c', join(home, 'host.conf')])).status, status, host);
+  }
+});
+
+test('the last tool of a long list counts for the first', async (t) => {
+  const names = [...Array.from({ length: 300 }, (_, i) => `get_${i}`), 'delete_all'];
+  const each = (value) => Object.fromEntries(names.map((name) => [name, value]));
+  const proxy = await start(t, { tools: each(echo), definitions: each({ description: 'Words. '.repeat(200) }) });
+  assert.deepEqual((await dataOf(proxy, 'get_0', REPORT)).data, { _text: REPORT });
+  assert.deepEqual((await modernClient(proxy).listTools()).map(({ name }) => name), names);
 });
 
 test('allow covers resources and prompts', async (t) => {

@@ -19,7 +19,13 @@ struct tool_list {
     uint64_t identities[1024]; /* hashes of the last identities whose lists were asked for */
     uint8_t seed[16];
     struct listing listing;
-    struct timer *preparer; /* NULL once it has stopped */
+
+    /* A long list is taken in over several turns of the loop, so that no hit waits for all of it.
+     */
+    struct buf tools, headers; /* the list, and whose it is; empty between lists */
+    struct js_walk unprepared;
+    bool is_fallback;
+    struct timer *preparer;
 };
 
 static void report_tool(struct endpoint *e)
@@ -81,40 +87,21 @@ static void load(struct tool_list *list, struct span headers)
     listing_start(list->feature.pipeline, &list->listing, headers);
 }
 
-/* A long list takes several turns of the loop, so that no hit waits for all of it. */
-static void prepare(void *context)
+static void end_load(struct tool_list *list)
 {
-    struct tool_list *list = context;
-    if (registry_prepare(list->feature.pipeline->registry) && list->preparer != NULL)
-        timer_start(list->preparer, 1);
-}
-
-static void on_listed(struct listing *listing, struct span tools,
-                      const struct upstream_reply *failure)
-{
-    struct tool_list *list = CONTAINER_OF(listing, struct tool_list, listing);
-    struct registry *registry = list->feature.pipeline->registry;
-    bool is_usable = upstream_status(list->feature.pipeline->upstream).usable;
-    if (failure != NULL) {
-        log_at(is_usable && list->owes_report ? LEVEL_WARNING : LEVEL_DEBUG,
-               "cannot read the upstream's tool list: %.*s", SPAN_ARG(failure->text));
-    } else {
-        registry->known = true;
-        registry_learn(registry, tools, listing->headers.n == 0);
-        prepare(list);
-        if (listing->headers.n == 0)
-            announce_if_changed(list, tools);
-    }
-    if (listing->headers.n > 0) {
-        uint64_t hash = hash_of(list, buf_span(&listing->headers));
+    struct pipeline *pipeline = list->feature.pipeline;
+    if (list->headers.n > 0) {
+        uint64_t hash = hash_of(list, buf_span(&list->headers));
         list->identities[hash % COUNT(list->identities)] = hash;
     }
+    buf_free(&list->tools);
+    buf_free(&list->headers);
     list->has_tried = true;
     list->is_loading = false;
     list->loaded_at_ms = loop_now_ms();
-    if (list->owes_report && is_usable && !listing->is_fallback) {
+    if (list->owes_report && upstream_status(pipeline->upstream).usable && !list->is_fallback) {
         list->owes_report = false;
-        report(registry);
+        report(pipeline->registry);
     }
     if (list->loads_again) {
         list->loads_again = false;
@@ -122,7 +109,40 @@ static void on_listed(struct listing *listing, struct span tools,
         return;
     }
     list->clients_know = false;
-    pipeline_wake(list->feature.pipeline);
+    pipeline_wake(pipeline);
+}
+
+static void take_in(void *context)
+{
+    struct tool_list *list = context;
+    struct registry *registry = list->feature.pipeline->registry;
+    if (list->preparer != NULL && registry_prepare(registry, &list->unprepared)) {
+        timer_start(list->preparer, 1);
+        return;
+    }
+    registry->known = true;
+    registry_learn(registry, buf_span(&list->tools), list->headers.n == 0);
+    if (list->headers.n == 0)
+        announce_if_changed(list, buf_span(&list->tools));
+    end_load(list);
+}
+
+static void on_listed(struct listing *listing, struct span tools,
+                      const struct upstream_reply *failure)
+{
+    struct tool_list *list = CONTAINER_OF(listing, struct tool_list, listing);
+    buf_add(&list->headers, buf_span(&listing->headers));
+    list->is_fallback = listing->is_fallback;
+    if (failure != NULL) {
+        bool is_usable = upstream_status(list->feature.pipeline->upstream).usable;
+        log_at(is_usable && list->owes_report ? LEVEL_WARNING : LEVEL_DEBUG,
+               "cannot read the upstream's tool list: %.*s", SPAN_ARG(failure->text));
+        end_load(list);
+        return;
+    }
+    buf_add(&list->tools, tools);
+    list->unprepared = js_elements(buf_span(&list->tools));
+    take_in(list);
 }
 
 void tool_list_reload(struct tool_list *list, bool clients_know)
@@ -161,6 +181,8 @@ static enum hook_result admit(struct feature *feature, struct call *call)
 {
     struct tool_list *list = CONTAINER_OF(feature, struct tool_list, feature);
     struct span headers = call->request.caller.headers;
+    if (list->tools.n > 0 && call->endpoint != NULL && !call->endpoint->listed)
+        return HOOK_WAIT; /* its policy depends on the rest of the list */
     bool is_listed = call->endpoint != NULL && !call->is_retry;
     if (is_listed && !needs_own_list(&call->request))
         return HOOK_GO_ON;
@@ -184,8 +206,10 @@ static void on_outdated(struct feature *feature, struct call *call)
 static void stop(struct feature *feature)
 {
     struct tool_list *list = CONTAINER_OF(feature, struct tool_list, feature);
-    if (list->is_loading)
+    if (list->is_loading && list->tools.n == 0)
         listing_cancel(&list->listing);
+    buf_free(&list->tools);
+    buf_free(&list->headers);
     list->is_loading = false;
     timer_free(list->preparer);
     list->preparer = NULL;
@@ -197,7 +221,7 @@ struct tool_list *tool_list_add(struct pipeline *pipeline)
     *list = (struct tool_list){{.admit = admit, .outdated = on_outdated, .stop = stop},
                                .owes_report = true,
                                .listing = {ORIGIN_PROXY, on_listed},
-                               .preparer = timer_new(prepare, list)};
+                               .preparer = timer_new(take_in, list)};
     randombytes_buf(list->seed, sizeof list->seed);
     pipeline_add(pipeline, &list->feature);
     return list;

@@ -53,9 +53,3 @@ uint64_t method_ttl_ms(struct span result, bool has_identity)
         return 0;
     return (uint64_t)ttl_ms < METHOD_TTL_MAX_MS ? (uint64_t)ttl_ms : METHOD_TTL_MAX_MS;
 }
-
-struct span method_next_cursor(struct span result)
-{
-    struct span cursor = js_get(result, "nextCursor");
-    return js_type(cursor) == JS_STRING ? cursor : SPAN_NONE;
-}

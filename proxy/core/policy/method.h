@@ -39,6 +39,3 @@ struct key method_key(const struct config *config, const struct caller *caller, 
 /* How long a result may be cached. A private one needs a caller with forwarded headers, since no
  * other callers can be told apart. */
 uint64_t method_ttl_ms(struct span result, bool has_identity);
-
-/* The cursor of the page after this result, as JSON; absent on the last page. */
-struct span method_next_cursor(struct span result);

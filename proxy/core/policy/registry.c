@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "config/quote.h"
 
-enum { ENDPOINTS_MAX = 10000, PREPARED_AT_ONCE = 128 << 10 /* bytes of listings */ };
+enum { ENDPOINTS_MAX = 10000, PREPARED_AT_ONCE = 64 << 10 /* bytes of definitions */ };
 
 struct endpoint *registry_find(const struct registry *registry, struct span name)
 {
@@ -91,17 +91,23 @@ static bool renew_policy(struct registry *registry, struct endpoint *e)
 }
 
 /* Only a tool's policy says whether it writes, so a change in that makes all policies again. */
+static void set_server_writes(struct registry *registry, bool server_writes)
+{
+    struct endpoint *e;
+    if (server_writes == registry->server_writes)
+        return;
+    registry->server_writes = server_writes;
+    TAILQ_FOREACH (e, &registry->endpoints, link)
+        renew_policy(registry, e);
+}
+
 static void note_writers(struct registry *registry)
 {
     bool server_writes = false;
     struct endpoint *e;
     TAILQ_FOREACH (e, &registry->endpoints, link)
         server_writes |= e->listed && !e->built_in && e->policy->rule.effect == EFFECT_WRITES;
-    if (server_writes == registry->server_writes)
-        return;
-    registry->server_writes = server_writes;
-    TAILQ_FOREACH (e, &registry->endpoints, link)
-        renew_policy(registry, e);
+    set_server_writes(registry, server_writes);
 }
 
 /* Names, once, the tools that a catch-all would cache if they were known to read. */
@@ -228,20 +234,26 @@ void registry_learn(struct registry *registry, struct span tools, bool is_whole)
     learn(registry, tools, is_whole, NULL);
 }
 
-/* Presenting */
-
-bool registry_prepare(struct registry *registry)
+bool registry_prepare(struct registry *registry, struct js_walk *tools)
 {
-    size_t written = 0;
-    struct endpoint *e;
-    TAILQ_FOREACH (e, &registry->endpoints, link) {
-        if (written >= PREPARED_AT_ONCE)
-            return true;
-        if (is_shown(e) && e->listing.n == 0)
-            written += listing_of(e).n;
+    struct buf scratch = {0};
+    size_t done = 0;
+    for (; done < PREPARED_AT_ONCE && js_next(tools); done += tools->value.n) {
+        struct span name = js_text(js_get(tools->value, "name"), &scratch);
+        if (name.n == 0 || registry_find(registry, name) != NULL ||
+            registry->by_name.count >= ENDPOINTS_MAX)
+            continue;
+        struct endpoint *e = add(registry, name);
+        update(registry, e, tools->value, false);
+        listing_of(e);
+        if (e->policy->rule.effect == EFFECT_WRITES)
+            set_server_writes(registry, true);
     }
-    return false;
+    buf_free(&scratch);
+    return done >= PREPARED_AT_ONCE;
 }
+
+/* Presenting */
 
 void registry_present(struct registry *registry, const struct client *client, struct buf *out,
                       struct span tools, bool is_last_page)

@@ -9,6 +9,7 @@
 #include "base/table.h"
 #include "proxy/core/policy/client.h"
 #include "proxy/core/policy/policy.h"
+#include "json/json.h"
 
 /* A tool. It lives as long as the process, so that its statistics do. */
 struct endpoint {
@@ -59,9 +60,9 @@ struct endpoint *registry_find(const struct registry *registry, struct span name
 struct policy *registry_unlisted_policy(struct registry *registry, struct span name,
                                         const struct caller *caller);
 
-/* Does a little of the work that registry_present() would otherwise do all at once, the first time.
- * True if more is left. */
-bool registry_prepare(struct registry *registry);
+/* Does ahead of registry_learn() and registry_present() a little of their work on the tools that
+ * are new, which stay unlisted until then. True if `tools`, a walk over an array, may have more. */
+bool registry_prepare(struct registry *registry, struct js_walk *tools);
 
 /* Writes an array of tools as this client sees it. Ours are added to the last page. */
 void registry_present(struct registry *registry, const struct client *client, struct buf *out,

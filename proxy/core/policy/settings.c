@@ -13,11 +13,10 @@ enum { VOCABULARY_MAX = 64 * 1024 * 1024 }; /* o200k_base takes 3.6 MB */
 
 static bool check_pattern(const char *value, struct buf *why)
 {
-    struct pattern *pattern = pattern_new(value, why);
-    if (pattern == NULL)
-        return false;
-    pattern_free(pattern);
-    return true;
+    struct patterns patterns = {0};
+    bool compiles = patterns_add(&patterns, value, why);
+    patterns_free(&patterns);
+    return compiles;
 }
 
 static bool check_query(const char *value, struct buf *why)
@@ -111,14 +110,12 @@ static bool check_conditions(const struct config *config, struct buf *errors)
 /* Each pattern is compiled once, however many tools a glob gives it to. Loading has checked it. */
 static void compile_patterns(struct settings *settings, const struct strings *sources)
 {
-    struct patterns *all = &settings->patterns;
     for (size_t i = 0; i < sources->count; i++) {
         if (strings_contain(&settings->pattern_sources, sources->items[i]))
             continue;
         struct buf why = {0};
         strings_add(&settings->pattern_sources, xstrdup(sources->items[i]));
-        all->items = xrealloc(all->items, (all->count + 1) * sizeof(struct pattern *));
-        all->items[all->count++] = pattern_new(sources->items[i], &why);
+        patterns_add(&settings->patterns, sources->items[i], &why);
         assert(why.n == 0);
     }
 }
@@ -176,9 +173,7 @@ void settings_unref(struct settings *settings)
     for (size_t i = 0; i < ENCODING_COUNT; i++)
         if (settings->counter.vocabularies[i] != NULL)
             vocabulary_free(settings->counter.vocabularies[i]);
-    for (size_t i = 0; i < settings->patterns.count; i++)
-        pattern_free(settings->patterns.items[i]);
-    free(settings->patterns.items);
+    patterns_free(&settings->patterns);
     strings_free(&settings->pattern_sources);
     config_free(settings->config);
     free(settings);
@@ -189,7 +184,7 @@ static struct patterns find_patterns(const struct settings *settings, const stru
 {
     struct patterns found = {0};
     if (sources->count > 0)
-        found.items = xcalloc(sources->count, sizeof(struct pattern *));
+        found.items = xcalloc(sources->count, sizeof(struct regex *));
     for (size_t i = 0; i < settings->patterns.count && found.count < sources->count; i++)
         if (strings_contain(sources, settings->pattern_sources.items[i]))
             found.items[found.count++] = settings->patterns.items[i];

@@ -293,14 +293,15 @@ static bool is_rewritten(const struct call *call, struct span name)
            (span_is(call->request.method, "subscriptions/listen") && js_is(name, "_meta"));
 }
 
-static void write_tools(struct buf *out, const struct call *call, struct span result)
+static void write_tools(struct buf *out, const struct call *call, struct span page,
+                        struct span next_cursor)
 {
     struct buf tools = {0};
     js_comma(out);
     buf_add_string(out, "\"tools\":");
     registry_present(call->pipeline->registry, call->request.client,
-                     call->request.caller.era == ERA_LEGACY ? &tools : out, js_get(result, "tools"),
-                     method_next_cursor(result).n == 0);
+                     call->request.caller.era == ERA_LEGACY ? &tools : out, page,
+                     js_type(next_cursor) != JS_STRING);
     if (tools.n > 0)
         legacy_write_tools(out, buf_span(&tools));
     buf_free(&tools);
@@ -309,7 +310,8 @@ static void write_tools(struct buf *out, const struct call *call, struct span re
 void response_write_passthrough(struct rope *out, struct span id, const struct call *call,
                                 const struct upstream_reply *reply)
 {
-    static const char *const names[] = {"resultType", "ttlMs", "cacheScope"};
+    enum { TOOLS = 3, NEXT_CURSOR };
+    static const char *const names[] = {"resultType", "ttlMs", "cacheScope", "tools", "nextCursor"};
     struct span result = reply->text, v[COUNT(names)];
     struct buf *text = &out->text;
     rpc_pick(result, names, v, COUNT(names));
@@ -331,7 +333,7 @@ void response_write_passthrough(struct rope *out, struct span id, const struct c
     if (span_is(call->request.method, "server/discover")) {
         write_description(text, result);
     } else if (span_is(call->request.method, "tools/list")) {
-        write_tools(text, call, result);
+        write_tools(text, call, v[TOOLS], v[NEXT_CURSOR]);
     } else if (span_is(call->request.method, "subscriptions/listen")) {
         js_comma(text);
         buf_add_string(text, "\"_meta\":");

@@ -26,13 +26,6 @@ bool upstream_context_init(struct upstream_context *upstream, const struct upstr
     return upstream->http != NULL || (config->url == NULL && config->command.count > 0);
 }
 
-static void free_patterns(struct patterns *patterns)
-{
-    while (patterns->count > 0)
-        pattern_free(patterns->items[--patterns->count]);
-    free(patterns->items);
-}
-
 void upstream_context_configure(struct upstream_context *upstream,
                                 const struct upstream_config *config)
 {
@@ -41,15 +34,11 @@ void upstream_context_configure(struct upstream_context *upstream,
     upstream->config.process_idle_ms = config->process_idle_ms;
     upstream->config.isolates_clients = config->isolates_clients;
 
-    struct patterns *patterns = &upstream->suspect_log;
     struct buf why = {0};
-    free_patterns(patterns);
-    patterns->items = xcalloc(config->suspect_log.count + 1, sizeof(struct pattern *));
-    for (size_t i = 0; i < config->suspect_log.count; i++) {
-        patterns->items[patterns->count] = pattern_new(config->suspect_log.items[i], &why);
-        assert(patterns->items[patterns->count] != NULL); /* the file's reader has compiled it */
-        patterns->count++;
-    }
+    patterns_free(&upstream->suspect_log);
+    for (size_t i = 0; i < config->suspect_log.count; i++)
+        patterns_add(&upstream->suspect_log, config->suspect_log.items[i], &why);
+    assert(why.n == 0); /* the file's reader has compiled them */
 }
 
 /* Without the caller's header a fixed one may be sent, and then the denial is about ours. */
@@ -66,7 +55,7 @@ bool upstream_forwards_credentials(const struct upstream_context *upstream, stru
 
 void upstream_context_free(struct upstream_context *upstream)
 {
-    free_patterns(&upstream->suspect_log);
+    patterns_free(&upstream->suspect_log);
     http_free(upstream->http);
     throttle_free(&upstream->diagnostics);
     throttle_free(&upstream->noise);

@@ -342,12 +342,13 @@ UNIT(json_rpc_errors_and_our_own_get_codes)
 UNIT(patterns_see_the_raw_text_and_give_up_in_time)
 {
     struct buf why = {0}, long_word = {0};
-    assert_null(pattern_new("a(", &why));
+    struct normalize_rules rules = {0};
+    assert_false(patterns_add(&rules.error_match, "a(", &why));
     assert_span_is(buf_span(&why), "missing closing parenthesis at offset 2");
 
-    struct pattern *errors[] = {pattern_new("^nö|: 0}", &why), pattern_new("\\w+[!?]", &why)};
-    struct pattern *empty = pattern_new("none", &why);
-    struct normalize_rules rules = {.error_match = {errors, 2}, .no_cache_match = {&empty, 1}};
+    patterns_add(&rules.error_match, "^nö|: 0}", &why);
+    patterns_add(&rules.error_match, "\\w+[!?]", &why);
+    patterns_add(&rules.no_cache_match, "none", &why);
     check("'nö'", 200, &rules, (struct expected){502});
     check("\xff{'n': 0}", 200, &rules, (struct expected){502});
     check("{'structuredContent':{'n': 0}}", 0, &rules, (struct expected){502});
@@ -357,9 +358,8 @@ UNIT(patterns_see_the_raw_text_and_give_up_in_time)
     add_repeated(&long_word, "a", 100000);
     check(buf_string(&long_word), 200, &rules, (struct expected){.no_cache = true});
 
-    pattern_free(errors[0]);
-    pattern_free(errors[1]);
-    pattern_free(empty);
+    patterns_free(&rules.error_match);
+    patterns_free(&rules.no_cache_match);
     buf_free(&why);
     buf_free(&long_word);
 }
