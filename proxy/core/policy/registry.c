@@ -246,8 +246,10 @@ bool registry_prepare(struct registry *registry, struct js_walk *tools)
         struct endpoint *e = add(registry, name);
         update(registry, e, tools->value, false);
         listing_of(e);
-        if (e->policy->rule.effect == EFFECT_WRITES)
+        if (e->policy->rule.effect == EFFECT_WRITES && !registry->server_writes) {
             set_server_writes(registry, true);
+            done += registry->by_name.count * tools->value.n; /* it went over all tools again */
+        }
     }
     buf_free(&scratch);
     return done >= PREPARED_AT_ONCE;
