@@ -25,6 +25,7 @@ struct tool_list {
     struct buf tools, headers; /* the list, and whose it is; empty between lists */
     struct js_walk unprepared;
     bool is_fallback;
+    bool is_long, is_learnt;
     struct timer *preparer;
 };
 
@@ -116,15 +117,22 @@ static void take_in(void *context)
 {
     struct tool_list *list = context;
     struct registry *registry = list->feature.pipeline->registry;
-    if (list->preparer != NULL && registry_prepare(registry, &list->unprepared)) {
-        timer_start(list->preparer, 1);
+    if (list->is_learnt) {
+        end_load(list);
         return;
     }
-    registry->known = true;
-    registry_learn(registry, buf_span(&list->tools), list->headers.n == 0);
-    if (list->headers.n == 0)
-        announce_if_changed(list, buf_span(&list->tools));
-    end_load(list);
+    if (list->preparer != NULL && registry_prepare(registry, &list->unprepared)) {
+        list->is_long = true;
+    } else {
+        registry->known = list->is_learnt = true;
+        registry_learn(registry, buf_span(&list->tools), list->headers.n == 0);
+        if (list->headers.n == 0)
+            announce_if_changed(list, buf_span(&list->tools));
+    }
+    if (list->is_long) /* the report has a line for each tool, and so gets a turn too */
+        timer_start(list->preparer, 1);
+    else
+        end_load(list);
 }
 
 static void on_listed(struct listing *listing, struct span tools,
@@ -142,6 +150,7 @@ static void on_listed(struct listing *listing, struct span tools,
     }
     buf_add(&list->tools, tools);
     list->unprepared = js_elements(buf_span(&list->tools));
+    list->is_long = list->is_learnt = false;
     take_in(list);
 }
 
