@@ -26,7 +26,7 @@ struct span member_name_of_heading(struct name_builder *builder, struct span wor
 void name_builder_free(struct name_builder *builder);
 
 /* The key less the marks and brackets around it. */
-struct span key_without_markup(struct span key);
+struct span key_without_markup(struct span s);
 
 /* Whether a key or column holds a path, flag, variable or the like that member_name() would alter.
  */

@@ -103,8 +103,8 @@ void barrier_on_done(void *context)
     free(barrier);
 }
 
-void barrier_on_stored(void *barrier, bool is_stored)
+void barrier_on_stored(void *context, bool is_stored)
 {
-    ((struct barrier *)barrier)->result = is_stored ? WAIT_DONE : WAIT_FAILED;
-    barrier_on_done(barrier);
+    ((struct barrier *)context)->result = is_stored ? WAIT_DONE : WAIT_FAILED;
+    barrier_on_done(context);
 }

@@ -94,6 +94,6 @@ struct barrier {
 struct barrier *barrier_new(struct wait *wait, uint64_t timeout_ms, void (*release)(void *context),
                             void *context);
 
-/* The callbacks for the store's write, and for each other one. */
-void barrier_on_stored(void *barrier, bool is_stored);
-void barrier_on_done(void *barrier);
+/* The callbacks for the store's write, and for each other one. `context` is the barrier. */
+void barrier_on_stored(void *context, bool is_stored);
+void barrier_on_done(void *context);

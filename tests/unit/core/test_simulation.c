@@ -12,7 +12,7 @@
 #include "proxy/core/flight/flight.h"
 #include "tests/unit/core/rig.h"
 
-enum { CALLERS = 40, KEYS = 3, STEPS = 4000, RUNS = 12 };
+enum { CALLERS = 40, KEYS = 3, STEPS = 4000, RUNS = 12, RUNS_MAX = 200 };
 
 static const char *const configs[] = {
     "[endpoint get_*]\nttl = 5s\nstale_if_error = 1m\ntimeout = 2s\n"
@@ -308,14 +308,23 @@ static void simulate(uint64_t seed)
 
 static uint64_t chosen_seed;
 
+static bool has_taken_all(void)
+{
+    return memcmp(taken[false], call_transitions, sizeof call_transitions) == 0 &&
+           memcmp(taken[true], flight_transitions, sizeof flight_transitions) == 0;
+}
+
 UNIT(every_caller_gets_its_own_answer_once)
 {
-    for (uint64_t run = 1; run <= (chosen_seed != 0 ? 1 : RUNS); run++)
-        simulate(chosen_seed != 0 ? chosen_seed : run);
-    for (unsigned from = 0; chosen_seed == 0 && from < CALL_STATES; from++)
-        assert_int_equal(taken[false][from], call_transitions[from]);
-    for (unsigned from = 0; chosen_seed == 0 && from < FLIGHT_STATES; from++)
-        assert_int_equal(taken[true][from], flight_transitions[from]);
+    if (chosen_seed != 0) {
+        simulate(chosen_seed);
+        return;
+    }
+    /* Some transitions are rare, so the runs go on until each has been taken. */
+    for (uint64_t run = 1; run <= RUNS || !has_taken_all(); run++) {
+        assert_in_range(run, 1, RUNS_MAX);
+        simulate(run);
+    }
 }
 
 int main(int argc, char **argv)
