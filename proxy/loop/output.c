@@ -10,7 +10,7 @@
 
 #include "base/memory.h"
 
-enum { PIECES_MAX = ROPE_PIECES + 2, WORTH_SENDFILE = 16 << 10 };
+enum { PIECES_MAX = ROPE_PIECES + 2, WORTH_SENDFILE = 16 << 10, CORKED_MAX = 256 << 10 };
 
 /* A write goes on for as long as its reader keeps up, and nobody else is served meanwhile. So a
  * large message goes in slices, one for each turn of the loop. */
@@ -186,12 +186,12 @@ static ssize_t send_some(const struct output *output, const struct pieces *rest,
 }
 
 /* sendfile() takes no MSG_MORE, so without a cork what follows it would go as a packet of its own.
- */
+ * Beside many packets that one does not count, and there a cork was measured to cost more. */
 static bool needs_cork(const struct output *output, const struct pieces *all)
 {
     for (size_t i = 0; i + 1 < all->count; i++)
         if (goes_by_sendfile(output, &all->items[i]))
-            return output->stream->type == UV_TCP;
+            return output->stream->type == UV_TCP && all->items[i].bytes.n <= CORKED_MAX;
     return false;
 }
 
