@@ -11,7 +11,7 @@ install(FILES ${CMAKE_CURRENT_BINARY_DIR}/ergo-mcp-proxy.1 DESTINATION ${CMAKE_I
 install(FILES ../proxy.conf.example ../proxy.older-ergo.conf.example
         DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
 install(FILES prometheus/alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/${PROJECT_NAME})
-install(FILES ../README.md TYPE DOC)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(FILES ../LICENSE TYPE DOC RENAME copyright)
 install(DIRECTORY ../docs TYPE DOC)
 
