@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import {
+  eventually,
   httpUpstream,
   legacyClient,
   modernClient,
@@ -38,8 +39,11 @@ test('a session that has not been asked yet shares nothing with callers without 
     const { id } = await first.events.next((m) => m.method === 'roots/list');
     await client.respond(id, rootsOf(name));
     assert.equal(told(await first), `miss ${name}`);
-    assert.equal(told(await client.call('whereami')), `miss ${name}`);
-    assert.equal(told(await client.call('whereami')), `hit ${name}`);
+    await eventually(async () => {
+      const reply = await client.call('whereami');
+      assert.equal(reply.envelope.data.root, name);
+      return reply.outcome === 'hit';
+    });
   }
 });
 
@@ -74,6 +78,7 @@ async function ownChildren(t, config = '') {
   const proxy = await startProxy(t, { upstream, config, args: TTL, stdio: true });
   const client = await stdioClient(proxy, ROOTS);
   const outcome = async () => (await client.call('whereami')).outcome;
+  const untilHit = () => eventually(async () => (await outcome()) === 'hit');
   let asked = 0;
   async function giveRoots(child, name) {
     const id = `roots-${++asked}`;
@@ -82,28 +87,29 @@ async function ownChildren(t, config = '') {
     await client.respond(request.id, rootsOf(name));
     await upstream.received.next((m) => m.id === id);
   }
-  return { upstream, client, outcome, giveRoots };
+  return { upstream, client, outcome, untilHit, giveRoots };
 }
 
 test('new roots are in the key only once every child of a pool has them', async (t) => {
-  const { upstream, client, outcome, giveRoots } = await ownChildren(t, '[upstream]\nprocesses = 2');
+  const config = '[upstream]\nprocesses = 2';
+  const { upstream, client, outcome, untilHit, giveRoots } = await ownChildren(t, config);
   const children = [await upstream.children.next(), await upstream.children.next()];
   for (let i = 0; i < children.length; i++) await upstream.next('notifications/initialized');
   for (const child of children) await giveRoots(child, 'a');
-  assert.deepEqual([await outcome(), await outcome()], ['miss', 'hit']);
+  await untilHit();
   await client.notify('notifications/roots/list_changed');
   await giveRoots(children[0], 'b');
   assert.equal(await outcome(), 'miss'); // the second child could have answered, by the old ones
   await giveRoots(children[1], 'b');
-  assert.deepEqual([await outcome(), await outcome()], ['miss', 'hit']);
+  await untilHit();
 });
 
 test('a child that has restarted no longer has the roots', async (t) => {
-  const { upstream, client, outcome, giveRoots } = await ownChildren(t);
+  const { upstream, client, outcome, untilHit, giveRoots } = await ownChildren(t);
   const { child } = upstream;
   await upstream.next('notifications/initialized');
   await giveRoots(child, 'a');
-  assert.equal(await outcome(), 'miss');
+  await untilHit();
   await child.exit(1);
   const next = await upstream.replaced(child);
   await upstream.next('notifications/initialized');

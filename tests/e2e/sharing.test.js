@@ -6,6 +6,7 @@ import { test } from 'node:test';
 import { pathToFileURL } from 'node:url';
 import {
   HOLD,
+  eventually,
   httpUpstream,
   legacyClient,
   modernClient,
@@ -44,13 +45,11 @@ test("clients with different roots never get each other's files", async (t) => {
       },
     );
     // The server takes up roots in its own time. Were an early answer cached, this would not end.
-    user.settle = async () => {
-      for (let tries = 0; tries < 2000; tries++) {
+    user.settle = () =>
+      eventually(async () => {
         const { content } = await user.client.call('list_allowed_directories', {});
-        if (content[0].text.includes(user.root)) return;
-      }
-      assert.fail('the server never had the roots');
-    };
+        return content[0].text.includes(user.root);
+      });
     user.read = async () => {
       const result = await user.client.call('read_text_file', { path: 'notes.txt' });
       return `${result.content[0].text} ${outcomeOf(result)}`;
@@ -59,7 +58,8 @@ test("clients with different roots never get each other's files", async (t) => {
     return user;
   }
   const [a, b] = [await connect(folders[0]), await connect(folders[1])];
-  assert.deepEqual([await a.read(), await a.read()], ['first miss', 'first hit']);
+  assert.equal(await a.read(), 'first miss');
+  await eventually(async () => (await a.read()) === 'first hit');
   assert.equal(await b.read(), 'second miss');
 
   a.root = folders[2];

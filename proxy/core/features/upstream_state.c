@@ -7,30 +7,6 @@
 #include "proxy/core/flight/flight.h"
 #include "proxy/loop/timer.h"
 
-struct state_feature {
-    struct feature feature;
-    struct timer *timer; /* wakes the calls that wait for new roots to take effect */
-};
-
-static enum hook_result await_roots(struct feature *feature, struct call *call)
-{
-    if (call->request.policy->rule.ttl_ms == 0 ||
-        upstream_roots_changes(feature->pipeline->upstream) == 0)
-        return HOOK_GO_ON;
-    struct caller_state state =
-        upstream_caller_state(feature->pipeline->upstream, &call->request.caller);
-    if (!state.has_roots || state.roots_apply_ms <= loop_now_ms())
-        return HOOK_GO_ON;
-    timer_start(CONTAINER_OF(feature, struct state_feature, feature)->timer,
-                state.roots_apply_ms - loop_now_ms());
-    return HOOK_WAIT;
-}
-
-static void on_roots_applied(void *context)
-{
-    pipeline_wake(context);
-}
-
 static void add_to_key(struct request *request, struct span what, struct span value)
 {
     request->key = KEY_OF(what, key_span(&request->key), value);
@@ -89,9 +65,16 @@ static void on_key(struct feature *feature, struct call *call)
     }
 }
 
+/* Notes how often roots have changed so far. While the upstream may still answer by earlier roots,
+ * it notes a count that is never reached, as if they changed during the call. */
 static enum hook_result before_ask(struct feature *feature, struct flight *flight)
 {
-    flight->slots[feature->slot].number = upstream_roots_changes(feature->pipeline->upstream);
+    struct upstream *upstream = feature->pipeline->upstream;
+    uint64_t changes = upstream_roots_changes(upstream);
+    if (changes > 0 &&
+        upstream_caller_state(upstream, &flight->request.caller).roots_apply_ms > loop_now_ms())
+        changes = UINT64_MAX;
+    flight->slots[feature->slot].number = changes;
     return HOOK_GO_ON;
 }
 
@@ -121,20 +104,10 @@ static enum hook_result before_store(struct feature *feature, struct flight *fli
     return HOOK_GO_ON;
 }
 
-static void free_feature(struct feature *feature)
-{
-    struct state_feature *own = CONTAINER_OF(feature, struct state_feature, feature);
-    timer_free(own->timer);
-}
-
 void upstream_state_add(struct pipeline *pipeline)
 {
-    struct state_feature *own = xmalloc(sizeof *own);
-    *own = (struct state_feature){{.admit = await_roots,
-                                   .key = on_key,
-                                   .before_ask = before_ask,
-                                   .before_store = before_store,
-                                   .free = free_feature},
-                                  timer_new(on_roots_applied, pipeline)};
-    pipeline_add(pipeline, &own->feature);
+    struct feature *feature = xmalloc(sizeof *feature);
+    *feature =
+        (struct feature){.key = on_key, .before_ask = before_ask, .before_store = before_store};
+    pipeline_add(pipeline, feature);
 }

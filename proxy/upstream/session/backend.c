@@ -11,8 +11,9 @@ enum { UNUSED_MAX = 64, UNUSED_MS = 5 * 60 * 1000 };
 
 /* Roots */
 
-/* Servers check new roots on disk before they use them, and meanwhile answer by the old ones. */
-enum { APPLY_MS = 100 };
+/* Servers check new roots on disk before they use them, and meanwhile answer by the old ones.
+ * They never say when they are done, and on a busy machine it takes tenths of a second. */
+enum { APPLY_MS = 3000 };
 
 void roots_unsettle(struct roots *roots, bool is_request)
 {
