@@ -36,6 +36,9 @@ endif()
 # Assertions guard our own invariants, and stay on in releases.
 add_compile_options(-UNDEBUG -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wformat=2 -Wvla -Wno-missing-field-initializers -fstack-protector-strong)
+# TAILQ_LAST and TAILQ_PREV of <sys/queue.h> read a link as if it were a list's head. With strict
+# aliasing, GCC then reuses what it read before an insertion.
+add_compile_options(-fno-strict-aliasing)
 if(SANITIZE)
   add_compile_options(-g -fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SANITIZE})
