@@ -137,10 +137,11 @@ test('uncached calls are never merged, and queue in order within a bound', async
   const { error } = (await client.call('slow')).envelope;
   assert.deepEqual([error.code, /max_queued/.test(error.message)], [503, true]);
   assert.equal(await read('n'), 'hit 1');
+  const running = [await upstream.held(), await upstream.held()];
   assert.equal(upstream.calls('slow').length, 2);
 
   for (const [turn, call] of calls.entries()) {
-    (await upstream.held()).answer(String(turn));
+    (running[turn] ?? (await upstream.held())).answer(String(turn));
     assert.equal((await call).envelope.data, turn);
   }
   assert.deepEqual(
